@@ -1,0 +1,28 @@
+"""Screen the features of a click log in one pass, on PySpark.
+
+The names below are the whole public surface. They load on first use, because executors import
+this package with nothing but numpy and pyarrow installed.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from logsieve.errors import InputError
+    from logsieve.pipelines.result import Result
+    from logsieve.pipelines.screening import screen
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Result", "screen"]
+
+_HOMES = {
+    "InputError": "logsieve.errors",
+    "Result": "logsieve.pipelines.result",
+    "screen": "logsieve.pipelines.screening",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'logsieve' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

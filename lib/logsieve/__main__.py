@@ -1,0 +1,3 @@
+from logsieve.cli.main import main
+
+raise SystemExit(main())

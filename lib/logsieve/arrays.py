@@ -1,0 +1,53 @@
+"""Array types, and the grouping of integer keys that every kernel rests on."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+# int64 or float64. Integers stay integers, because a float cannot tell 19-digit ids apart.
+Values = NDArray[Any]
+
+
+def factorize(keys: Ints) -> tuple[Ints, Ints]:
+    """Return the distinct keys, in no promised order, and each key's position among them."""
+    if not len(keys):
+        return keys, np.zeros(0, np.intp)
+    low, high = int(keys.min()), int(keys.max())
+    if high - low > 16 * len(keys) + 1024:
+        encoded = pa.array(keys).dictionary_encode()
+        return encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)
+    offsets = keys - low
+    seen = np.zeros(high - low + 1, bool)
+    seen[offsets] = True
+    distinct = np.flatnonzero(seen)
+    position = np.empty(len(seen), np.intp)
+    position[distinct] = np.arange(len(distinct))
+    return distinct + low, position.take(offsets)
+
+
+def sum_by(group: Ints, values: Values, groups: int) -> Floats:
+    return np.bincount(group, values, groups).astype(np.float64, copy=False)
+
+
+def run_starts(values: Values) -> Mask:
+    """Mark the first of each run of equal values."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def ratio(above: Values, below: Values) -> Floats:
+    """Divide, with 0 where the divisor is 0."""
+    shape = np.broadcast_shapes(np.shape(above), np.shape(below))
+    return np.divide(above, below, out=np.zeros(shape), where=below != 0)
+
+
+def steadied(values: Values) -> Floats:
+    """Round to 11 digits, so that sums that differ only by their order compare as equal."""
+    mantissa, exponent = np.frexp(values)
+    return np.ldexp(np.round(mantissa * 2.0**36), exponent - 36)

@@ -1,0 +1,92 @@
+"""Builds the flags from the settings models, so that each option is declared once."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from logsieve import __version__, config
+from logsieve.errors import InputError, suggestion
+
+# For each command: its settings, what it does, and its usage.
+COMMANDS: dict[str, tuple[type[config.LogSettings], str, str]] = {
+    "screen": (
+        config.ScreenSettings,
+        "rank the features of a log by the signal that they carry",
+        "INPUT... --label COL --out OUT",
+    ),
+}
+_INPUT = "a path, a glob, table:db.name or 'sql:SELECT ...'"
+_EXIT = "Exit status: 0 done; 2 a mistake in the input or the options; 1 anything else."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def parse_arguments(arguments: list[str]) -> dict[str, Any]:
+    parser = _Parser(
+        prog="logsieve",
+        description="Screen the features of a click log in one pass, on Spark.",
+        epilog=_EXIT,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"logsieve {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parsers = {name: _add_command(commands, name) for name in COMMANDS}
+    purpose = "screen a made-up click log whose truth is known"
+    demo = commands.add_parser("demo", help=purpose, description=purpose, allow_abbrev=False)
+    demo.add_argument("--out", help="keep the result tables here")
+    demo.add_argument("--overwrite", action="store_true", help="replace an earlier run in OUT")
+
+    if arguments and arguments[0] in parsers:
+        # Only a parser without subcommands lets inputs stand between the flags.
+        command = parsers[arguments[0]]
+        parsed, unknown = command.parse_known_intermixed_args(arguments[1:])
+        if unknown:
+            flags = map(config.flag, COMMANDS[arguments[0]][0].model_fields)
+            name = unknown[0].partition("=")[0]
+            raise InputError(f"Unknown option {name!r}.{suggestion(name, flags)}")
+        return vars(parsed) | {"command": arguments[0]}
+    return vars(parser.parse_args(arguments or ["--help"]))
+
+
+def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
+    model, purpose, usage = COMMANDS[name]
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=purpose,
+        description=purpose,
+        usage=f"logsieve {name} {usage} [options]",
+        epilog=_EXIT,
+        allow_abbrev=False,
+    )
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT)
+    parser.add_argument("--config", metavar="FILE", help="YAML file of options; flags win")
+    for group in model.__mro__:
+        if config.Options in group.__bases__:
+            section = parser.add_argument_group(group.__doc__)
+            for field in vars(group)["__annotations__"]:
+                _add_option(section, field, model.model_fields[field])
+    return parser
+
+
+def _add_option(section: Any, name: str, field: FieldInfo) -> None:
+    """A flag that is not given stays None, so that the configuration file can speak."""
+    text = field.description or ""
+    if field.annotation is bool:
+        section.add_argument(config.flag(name), action="store_true", default=None, help=text)
+        return
+    if field.default not in (None, []):
+        text += f" (default: {field.default})"
+    types = (field.annotation, *get_args(field.annotation))
+    choices = [value for kind in types if get_origin(kind) is Literal for value in get_args(kind)]
+    section.add_argument(
+        config.flag(name),
+        action="append" if field.default == [] else "store",
+        metavar=field.title or "|".join(choices),
+        help=text.replace("%", "%%"),
+    )

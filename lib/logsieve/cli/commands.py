@@ -1,0 +1,51 @@
+"""Runs a command whose settings are valid. Loading this module loads Spark."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from logsieve.cli.progress import showing_progress
+from logsieve.cli.quiet import spark_silenced
+from logsieve.config import LogSettings, ScreenSettings
+from logsieve.pipelines.demo import PLANTED, write_demo_log
+from logsieve.pipelines.result import Result
+from logsieve.pipelines.screening import run_screen
+from logsieve.report import terminal
+from logsieve.report.text import plain
+
+_PIPELINES: dict[str, Any] = {"screen": run_screen}
+_WIDTH_IN_A_FILE = 150
+
+
+def run_command(command: str, inputs: list[str], settings: LogSettings) -> Result:
+    with spark_silenced() as stderr, showing_progress(Console(file=stderr)) as progress:
+        result: Result = _PIPELINES[command](inputs, settings, progress)
+    console = _console()
+    terminal.show(result.tables, console)
+    if settings.out:
+        console.print(plain(f"Wrote {', '.join(result.tables)} to {settings.out}"))
+    return result
+
+
+def run_demo(out: str | None, overwrite: bool) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "clicks.parquet")
+        write_demo_log(log)
+        settings = ScreenSettings(label="click", out=out, overwrite=overwrite)
+        features = run_command("screen", [log.as_uri()], settings).tables["features"].to_pylist()
+    console = _console()
+    console.print("\nThe log was made up, so the truth is known:", style="bold")
+    wrong = 0
+    for row in features:
+        planted, verdict = PLANTED[row["feature"]]
+        wrong += row["verdict"] != verdict
+        mark = "right" if row["verdict"] == verdict else "WRONG"
+        console.print(plain(f"  {row['feature']:<14} {row['verdict']:<9} {mark}  {planted}"))
+    return int(wrong > 0)
+
+
+def _console() -> Console:
+    console = Console(highlight=False)
+    return console if console.is_terminal else Console(highlight=False, width=_WIDTH_IN_A_FILE)

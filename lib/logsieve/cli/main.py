@@ -1,0 +1,37 @@
+"""The entry point: arguments in, exit status out."""
+
+import sys
+
+from logsieve.cli.arguments import COMMANDS, parse_arguments
+from logsieve.config import load_settings
+from logsieve.errors import InputError
+from logsieve.report.text import printable
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except InputError as mistake:
+        lines = map(printable, str(mistake).split("\n"))
+        print("error:", "\n       ".join(lines), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(arguments: list[str]) -> int:
+    options = parse_arguments(arguments)
+    command = options.pop("command")
+    if command == "demo":
+        from logsieve.cli.commands import run_demo
+
+        return run_demo(**options)
+    inputs = options.pop("inputs")
+    settings = load_settings(COMMANDS[command][0], options)
+    if settings.out is None:
+        raise InputError("Name a directory for the results with --out.")
+    # Imported late, so that help and mistakes in flags do not wait for Spark to load.
+    from logsieve.cli.commands import run_command
+
+    run_command(command, inputs, settings)
+    return 0

@@ -1,0 +1,1 @@
+"""Turns Arrow columns into numbers and levels. numpy and Arrow only."""

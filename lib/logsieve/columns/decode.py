@@ -1,0 +1,146 @@
+"""One reading of an Arrow column for both readers, so that they cannot disagree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logsieve.arrays import Floats, Ints, Mask, factorize
+from logsieve.columns.spec import Column
+from logsieve.columns.spelling import Spelling, parse
+from logsieve.errors import InputError
+
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as its distinct keys (int64 or large_binary) and each row's position among them.
+
+    The last key is null, and stands for every kind of missing value. A key may be unused.
+    """
+
+    keys: pa.Array
+    codes: Ints
+
+
+def read_coded(chunk: pa.Table, column: Column) -> Coded:
+    array = chunk.column(column.slot)
+    if column.spelled or column.type == "text":
+        keys, codes = _encode_text(array)
+        if column.decoded:
+            _refuse_undecoded(keys, column)
+        markers = pa.array([marker.encode() for marker in column.missing], keys.type)
+    else:
+        keys, codes = _encode_integers(_as_integers(array.combine_chunks(), column))
+        markers = _integer_markers(column)
+    if len(markers):
+        kept = ~pc.is_in(keys, markers).to_numpy(zero_copy_only=False)
+        if not kept.all():
+            position = np.where(kept, np.cumsum(kept) - 1, kept.sum())
+            keys, codes = keys.filter(kept), np.append(position, kept.sum())[codes]
+    return Coded(pa.concat_arrays([keys, pa.nulls(1, keys.type)]), codes)
+
+
+def read_floats(chunk: pa.Table, column: Column) -> Floats:
+    """Read a typed column as float64, with NaN for missing. Times are seconds since 1970."""
+    array = chunk.column(column.slot).combine_chunks()
+    if pa.types.is_decimal(array.type):
+        # Arrow's own cast can miss the nearest float, and so split 0.3 from a typed 0.3.
+        array = array.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_temporal(array.type):
+        values = _seconds(array)
+    else:
+        if not pa.types.is_floating(array.type):
+            array = array.cast(pa.float64(), safe=False)
+        values = array.to_numpy(zero_copy_only=False)
+    if column.missing:
+        markers = parse(pa.array(column.missing), column).floats().astype(values.dtype)
+        values = np.where(np.isin(values, markers), np.nan, values)
+    return values.astype(np.float64, copy=False)
+
+
+def read_quantity(chunk: pa.Table, column: Column) -> tuple[Floats, Mask]:
+    """Read a column that must hold numbers: its values, and the rows that hold a word instead."""
+    if not column.spelled and column.type != "text":
+        return read_floats(chunk, column), np.zeros(len(chunk), bool)
+    coded = read_coded(chunk, column)
+    parsed = parse(coded.keys, column)
+    return parsed.floats()[coded.codes], (parsed.spelling == Spelling.WORD)[coded.codes]
+
+
+def key_texts(keys: pa.Array, column: Column) -> list[str | None]:
+    """Spell a few keys for people."""
+    if pa.types.is_integer(keys.type):
+        if column.type == "boolean":
+            keys = keys.cast(pa.bool_())
+        elif column.type == "float":
+            keys = keys.view(pa.float64())
+        elif column.type == "time":
+            stamps = keys.view(pa.timestamp("us")).cast(pa.string())
+            keys = pc.replace_substring_regex(stamps, r"( 00:00:00)?\.000000$", "")
+        return keys.cast(pa.string()).to_pylist()
+    return [None if key is None else key.decode(errors="backslashreplace") for key in keys.tolist()]
+
+
+def _encode_text(array: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
+    if not pa.types.is_dictionary(array.type):
+        if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
+            array = array.cast(pa.string())
+        array = array.dictionary_encode()
+    encoded = array.combine_chunks()
+    keys = encoded.dictionary.cast(pa.large_binary())
+    indices = encoded.indices.fill_null(len(keys)) if encoded.null_count else encoded.indices
+    return keys, indices.to_numpy()
+
+
+def _encode_integers(array: pa.Array) -> tuple[pa.Array, Ints]:
+    if not array.null_count:
+        keys, codes = factorize(array.to_numpy())
+        return pa.array(keys), codes
+    keys, present_codes = factorize(array.drop_null().to_numpy())
+    codes = np.full(len(array), len(keys))
+    codes[np.flatnonzero(array.is_valid().to_numpy(zero_copy_only=False))] = present_codes
+    return pa.array(keys), codes
+
+
+def _as_integers(array: pa.Array, column: Column) -> pa.Array:
+    """Give every type an int64 key: a float's bits, a time's microseconds."""
+    if column.type in ("integer", "boolean"):
+        return array.cast(pa.int64())
+    values = read_floats(pa.table({column.slot: array}), column)
+    missing = np.isnan(values)
+    values = np.where(missing, 0, values) + 0.0
+    if column.type == "time":
+        return pa.array(np.round(values * 1e6).astype(np.int64), mask=missing)
+    return pa.array(values.view(np.int64), mask=missing)
+
+
+def _integer_markers(column: Column) -> pa.Array:
+    if not column.missing or column.type not in ("integer", "boolean"):
+        return pa.array([], pa.int64())
+    markers = [parse(pa.array([text]), column) for text in column.missing]
+    values = [marker.values[0] for marker in markers if marker.is_number[0]]
+    return pa.array([int(v) for v in values if abs(v) < 2**63 and v == int(v)], pa.int64())
+
+
+def _seconds(array: pa.Array) -> Floats:
+    ticks = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    values = ticks.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if pa.types.is_date32(array.type):
+        return values * 86_400
+    return values / _TICKS_PER_SECOND[array.type.unit]
+
+
+def _refuse_undecoded(keys: pa.Array, column: Column) -> None:
+    damaged = keys.filter(pc.match_substring(keys, "\ufffd"))
+    try:
+        keys.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        damaged = keys
+    if len(damaged):
+        raise InputError(
+            f"Column {column.name!r} holds bytes that are not text in the file's encoding. "
+            "Name the right one with --encoding, such as gbk or windows-1252."
+        )

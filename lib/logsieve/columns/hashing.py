@@ -1,0 +1,46 @@
+"""A 64-bit hash that is the same in every process, release and machine."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Hashes = NDArray[np.uint64]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+
+
+def stable_hash(keys: pa.Array) -> Hashes:
+    """Hash int64 or large_binary keys. Null hashes like 0 or the empty string."""
+    if pa.types.is_integer(keys.type):
+        return mixed(keys.fill_null(0).to_numpy().view(np.uint64))
+    return _hash_bytes(keys.fill_null(b"") if keys.null_count else keys)
+
+
+def mixed(words: Hashes) -> Hashes:
+    """The SplitMix64 finaliser."""
+    words = words + _GOLDEN
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+def _hash_bytes(keys: pa.Array) -> Hashes:
+    """Sum the mixed 8-byte words of each key, each salted by how many bytes remain."""
+    if not len(keys):
+        return np.zeros(0, np.uint64)
+    _, offset_buffer, data = keys.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(keys) + 1, keys.offset * 8)
+    padded = np.zeros(offsets[-1] - offsets[0] + 8, np.uint8)
+    padded[:-8] = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    word_at: Hashes = np.ndarray(len(padded) - 7, "<u8", padded.data, strides=(1,))
+
+    start, remaining = offsets[:-1] - offsets[0], np.diff(offsets)
+    words = np.maximum((remaining + 7) >> 3, 1)
+    first_word = np.cumsum(words) - words
+    if words.max() > 1:
+        within = (np.arange(words.sum()) - np.repeat(first_word, words)) << 3
+        start, remaining = np.repeat(start, words) + within, np.repeat(remaining, words) - within
+    content = word_at[start] & _LOW_BYTES[np.minimum(remaining, 8)]
+    hashes = mixed(content + remaining.view(np.uint64) * _GOLDEN)
+    return hashes if len(hashes) == len(keys) else np.add.reduceat(hashes, first_word)

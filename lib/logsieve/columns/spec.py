@@ -1,0 +1,31 @@
+"""What is known of a column before the scan."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+ColumnType = Literal["integer", "float", "boolean", "time", "text"]
+
+# The chunk column that describes a row which could not be read, and is null for all others.
+FLAW_SLOT = "_logsieve_flaw"
+# The chunk column that names a JSON field which the first lines did not show.
+UNSEEN_SLOT = "_logsieve_unseen"
+
+
+def slot_at(position: int) -> str:
+    """Name a column by position: Spark reads dots and backticks in real names as syntax."""
+    return f"_logsieve_{position}"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    slot: str
+    type: ColumnType
+    # The values arrive as text, and `type` is only what the first lines suggest. A spelled
+    # "integer" is the open case: the whole scan decides between integer, float and text.
+    spelled: bool = False
+    missing: tuple[str, ...] = ()
+    decimal: str = "."
+    day_first: bool | None = None
+    # The bytes were decoded by a text reader, which marks those that it could not decode.
+    decoded: bool = False

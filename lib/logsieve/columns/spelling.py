@@ -1,0 +1,89 @@
+"""Reads texts as numbers, and says for each how sure that reading is."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logsieve.arrays import Ints, Mask, Values
+from logsieve.columns.spec import Column
+from logsieve.columns.times import parse_times
+
+
+class Spelling(IntEnum):
+    MISSING = 0
+    # Fits in 64 bits and loses nothing as an integer.
+    INTEGER = 1
+    # Can only be a measured value: 1.5, 1e-05, inf; or the column's dates or booleans.
+    VALUE = 2
+    # Parses as a number, but would lose its identity: 00123, 623049e6, a 20-digit id.
+    CODE = 3
+    WORD = 4
+
+
+@dataclass(frozen=True)
+class Parsed:
+    spelling: Ints
+    # int64 if every number is an integer, else float64. Meaningless where `is_number` is not set.
+    values: Values
+
+    @property
+    def is_number(self) -> Mask:
+        return (self.spelling != Spelling.MISSING) & (self.spelling != Spelling.WORD)
+
+    def floats(self) -> Values:
+        return np.where(self.is_number, self.values, np.nan)
+
+
+def parse(texts: pa.Array, column: Column) -> Parsed:
+    """Read `texts` as the column's type: times, booleans, or else numbers."""
+    texts = texts.cast(pa.large_string())
+    spelling = np.where(_mask(texts.is_valid()), Spelling.WORD, Spelling.MISSING)
+    if column.type == "time":
+        values = parse_times(texts, column.day_first)
+    elif column.type == "boolean":
+        truths = pa.array(["false", "true"], pa.large_string())
+        found = pc.index_in(pc.utf8_lower(texts), truths)
+        values = found.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    else:
+        return _parse_numbers(texts, spelling, column.decimal)
+    return Parsed(np.where(np.isnan(values), spelling, Spelling.VALUE), values)
+
+
+def _parse_numbers(texts: pa.Array, spelling: Ints, decimal: str) -> Parsed:
+    mark, thousands = re.escape(decimal), "[.' \u00a0\u202f]" if decimal == "," else "[,']"
+    grouped = rf"[1-9]\d{{0,2}}({thousands}\d{{3}})+"
+    patterns = [
+        (Spelling.VALUE, rf"((\d+|{grouped}){mark}\d*|{mark}\d+)(e[+-]?\d+)?|\d+e[+-]\d+"),
+        (Spelling.INTEGER, rf"0|[1-9]\d{{0,18}}|{grouped}"),
+        (Spelling.CODE, r"\d+(e\d+)?"),
+        (Spelling.VALUE, "inf|infinity"),
+    ]
+    open_rows = np.flatnonzero(spelling == Spelling.WORD)
+    for found, pattern in patterns:
+        matches = pc.match_substring_regex(texts.take(open_rows), rf"(?i)^[+-]?({pattern})$")
+        matched = _mask(matches)
+        spelling[open_rows[matched]] = found
+        open_rows = open_rows[~matched]
+
+    rows = np.flatnonzero(Parsed(spelling, spelling).is_number)
+    plain = pc.utf8_ltrim(texts.take(rows), "+")
+    if pc.any(pc.match_substring_regex(plain, thousands)).as_py():
+        plain = pc.replace_substring_regex(plain, thousands, "")
+    if decimal != ".":
+        plain = pc.replace_substring(plain, decimal, ".")
+    numbers = plain.cast(pa.float64()).to_numpy()
+    too_long = (spelling[rows] == Spelling.INTEGER) & (np.abs(numbers) >= 2.0**63)
+    spelling[rows[too_long]] = Spelling.CODE
+    if (spelling[rows] == Spelling.INTEGER).all():
+        numbers = plain.cast(pa.int64()).to_numpy()
+    values = np.zeros(len(texts), numbers.dtype)
+    values[rows] = numbers
+    return Parsed(spelling, values)
+
+
+def _mask(flags: pa.Array) -> Mask:
+    return flags.to_numpy(zero_copy_only=False)

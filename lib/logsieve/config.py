@@ -1,0 +1,215 @@
+"""Every option, declared once: Python keywords, YAML keys and flags all come from these models."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from logsieve import limits
+from logsieve.errors import InputError, suggestion
+
+
+def _as_text(value: Any) -> Any:
+    """YAML and Python callers write `positive: 1` and `positive: yes` without quotes."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        listed = {k: v if isinstance(v, list | tuple) else [v] for k, v in value.items()}
+        return [f"{key}={_as_text(item)}" for key, items in listed.items() for item in items]
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+
+
+def option(default: Any, metavar: str | None, description: str, **bounds: Any) -> Any:
+    return Field(default, title=metavar, description=description, **bounds)
+
+
+class Options(BaseModel):
+    """A group of options. Its docstring heads them in --help."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def conflicts(self) -> list[str]:
+        return []
+
+
+class Output(Options):
+    """output"""
+
+    out: Text | None = option(None, "OUT", "directory for the result tables")
+    overwrite: bool = option(False, None, "replace what an earlier run wrote in OUT")
+
+
+class Rows(Options):
+    """label and rows"""
+
+    label: Text | None = option(None, "COL", "the column to predict")
+    positive: Text | None = option(None, "VALUE", "the positive class; all others are negative")
+    task: Literal["classification", "regression", "ranking"] | None = option(
+        None, None, "by default two values or text mean classes, and other numbers regression"
+    )
+    weight: Text | None = option(None, "COL", "each row's weight")
+    impressions: Text | None = option(None, "COL", "for merged rows: how many events each holds")
+    clicks: Text | None = option(None, "COL", "for merged rows: how many of them are positive")
+    negative_rate: float | None = option(
+        None, "S", "the share of negatives that was kept; each then weighs 1/S", gt=0, le=1
+    )
+
+    def conflicts(self) -> list[str]:
+        merged = bool(self.impressions or self.clicks)
+        rules = {
+            "Name the label with --label, or give --impressions and --clicks.": not merged
+            and not self.label,
+            "--impressions and --clicks go together.": merged
+            and not (self.impressions and self.clicks),
+            "--impressions and --clicks take the place of --label, --positive and --task.": merged
+            and bool(self.label or self.positive or self.task not in (None, "classification")),
+            f"--positive and --negative-rate need classes, not --task {self.task}.": self.task
+            in ("regression", "ranking")
+            and (self.positive is not None or self.negative_rate is not None),
+        }
+        return super().conflicts() + [message for message, broken in rules.items() if broken]
+
+
+class Reading(Options):
+    """reading"""
+
+    format: Text | None = option(
+        None, "NAME", "parquet, orc, csv, tsv, json or another Spark format (default: detected)"
+    )
+    sep: Text | None = option(None, "CHAR", "field separator, or 'tab' (default: detected)")
+    decimal: Literal[".", ","] | None = option(None, "MARK", "decimal mark (default: detected)")
+    encoding: str = option("utf-8", "NAME", "encoding of text files")
+    no_header: bool = option(False, None, "the first line is data; columns are _c0, _c1, ...")
+    multiline: bool = option(False, None, "quoted values hold line breaks (default: detected)")
+    date_order: Literal["dmy", "mdy"] | None = option(None, None, "how to read 01/02/2024")
+    missing: Texts = option([], "[COL=]VALUE", "a value that means missing; may be repeated")
+    not_missing: Texts = option([], "VALUE", "keep a usual marker, such as NA, as a value")
+    json_field: Texts = option([], "NAME", "a JSON field that the first lines lack; may be repeated")
+    where: str | None = option(None, "SQL", "read only the rows that meet this condition")
+
+    @field_validator("sep")
+    @classmethod
+    def _one_character(cls, sep: str | None) -> str | None:
+        if sep is None:
+            return None
+        sep = {"tab": "\t", "\\t": "\t", "\\x01": "\x01", "\\001": "\x01"}.get(sep, sep)
+        sep = sep.strip(" ") or sep
+        if len(sep) != 1 or sep in '"\r\n':
+            raise ValueError("must be one character other than a quote or a line break")
+        return sep
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            name = codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError("must name an encoding, such as utf-16 or gbk") from None
+        return name.replace("_", "-").replace("iso8859", "iso-8859").removesuffix("-sig")
+
+
+class Running(Options):
+    """running"""
+
+    reader: Literal["auto", "direct", "general"] = option(
+        "auto", None, "direct reads Parquet past the JVM; general reads anything through Spark"
+    )
+    master: str | None = option(None, "URL", "Spark master, if logsieve starts the session")
+    shards: int | None = option(
+        None, "N", "reducers for level counts (default: by input size)", ge=1, le=10_000
+    )
+
+
+class Features(Options):
+    """features (names or globs, comma-separated)"""
+
+    features: Texts = option([], "COLS", "screen only these (default: all other columns)")
+    exclude: Texts = option([], "COLS", "leave these out")
+    categorical: Texts = option([], "COLS", "read these as categories")
+    cap: Texts = option([], "COL=N", "use the buckets 0, 1, ..., N; may be repeated")
+    buckets: int = option(16, "N", "quantile buckets for a number", ge=2, le=limits.BUCKETS)
+
+    @field_validator("cap")
+    @classmethod
+    def _column_and_count(cls, caps: list[str]) -> list[str]:
+        for cap in caps:
+            name, _, count = cap.rpartition("=")
+            if not (name and count.isdecimal() and 1 <= int(count) <= limits.BUCKETS):
+                raise ValueError(f"must be COL=N, with N from 1 to {limits.BUCKETS:,}")
+        return caps
+
+
+class Verdicts(Options):
+    """verdicts"""
+
+    suspect_gain: float = option(0.5, "SHARE", "suspect from this gain on", gt=0)
+    suspect_share: float = option(
+        0.25, "SHARE", "suspect if near-pure values hold this much of the rarer class", gt=0
+    )
+    sparse_coverage: float = option(0.01, "SHARE", "sparse below this coverage", ge=0, le=1)
+    noise_nats: float = option(5.0, "NATS", "noise up to this much loss removed", ge=0)
+    weak_gain: float = option(0.001, "SHARE", "weak below this gain", ge=0, le=1)
+
+
+class LogSettings(Output, Rows, Reading, Running):
+    pass
+
+
+class ScreenSettings(LogSettings, Features, Verdicts):
+    pass
+
+
+Settings = TypeVar("Settings", bound=Options)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def load_settings(model: type[Settings], given: Mapping[str, Any]) -> Settings:
+    """Lay the given options over those of the file `given["config"]`. Report all mistakes at once."""
+    options = {name: value for name, value in given.items() if value is not None}
+    if path := options.pop("config", None):
+        options = _read_config(Path(path)) | options
+    try:
+        settings = model(**options)
+        mistakes = settings.conflicts()
+    except ValidationError as invalid:
+        mistakes = [_describe(dict(error), model) for error in invalid.errors()]
+    if mistakes:
+        raise InputError("\n".join(dict.fromkeys(mistakes)))
+    return settings
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            # Every scalar stays text, or `positive: no` and `missing: 007` would change meaning.
+            options = yaml.load(file, yaml.BaseLoader) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the configuration {path}: {error}") from None
+    if not isinstance(options, dict):
+        raise InputError(f"The configuration {path} must be lines of `option: value`.")
+    unset = ("", "~", "null")
+    return {key.replace("-", "_"): value for key, value in options.items() if value not in unset}
+
+
+def _describe(error: dict[str, Any], model: type[Options]) -> str:
+    name = str(error["loc"][0])
+    if error["type"] == "extra_forbidden":
+        return f"Unknown option {name!r}.{suggestion(name, model.model_fields)}"
+    demand = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return f"{flag(name)} {demand}, not {error['input']!r}."

@@ -1,0 +1,31 @@
+"""The one error that users are meant to see, and the phrases its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A mistake in the input or the settings. The message names the cause and the way out."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return " Did you mean 'x'?" for the known name nearest to `name`, or nothing."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote a few names, and say how many more there are."""
+    quoted = [repr(shortened(str(name), 60)) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def shortened(text: str, most: int = 120) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def counted(number: float, noun: str) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"

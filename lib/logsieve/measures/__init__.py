@@ -1,0 +1,1 @@
+"""Pure functions from states to numbers. No Spark. docs/measures.md has the definitions."""

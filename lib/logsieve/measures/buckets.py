@@ -1,0 +1,52 @@
+"""Cuts a histogram's fine bins into buckets and quantiles."""
+
+import numpy as np
+
+from logsieve.arrays import Floats, Ints, run_starts, steadied
+from logsieve.state.ranges import Ranges
+
+# Keeps a bin that lies exactly on a boundary on one side, whatever order its weight was summed in.
+_NUDGE = 1e-10
+
+
+def quantile_buckets(weights: Floats, buckets: int) -> Ints:
+    """Give each bin one of at most `buckets` buckets of about equal weight.
+
+    Fewer bins than buckets stand alone. So does a bin that would fill a bucket by itself, and the
+    other buckets are spread over the weight that is left.
+    """
+    if len(weights) <= buckets:
+        return np.arange(len(weights))
+    shares = steadied(weights / weights.sum())
+    full = np.flatnonzero(shares >= 1 / buckets)
+    alone = np.zeros(len(weights), bool)
+    # Each such bin may also split a bucket in two, so fewer than half the buckets can go to them.
+    alone[full[np.argsort(-shares[full], kind="stable")[: (buckets - 1) // 2]]] = True
+    stretches = np.count_nonzero(run_starts(alone) & ~alone)
+    parts = buckets - np.count_nonzero(alone) - (stretches - 1)
+
+    rest = np.where(alone, 0, weights)
+    reached = np.cumsum(rest)
+    part = np.minimum((reached - rest / 2) * (parts / reached[-1]) + _NUDGE, parts - 1).astype(int)
+    return np.cumsum(run_starts(part) | run_starts(alone) | alone) - 1
+
+
+def capped_buckets(ranges: Ranges, cap: int) -> tuple[Ints, Floats]:
+    """Buckets 0, 1, ..., cap, of which the empty ones are left out. Also return their values."""
+    values, bucket = np.unique(np.clip(np.floor(ranges.lower), 0, cap), return_inverse=True)
+    return bucket, values.astype(np.float64)
+
+
+def spans_of(bucket: Ints) -> tuple[Ints, Ints]:
+    """The first and the last bin of each bucket."""
+    first = np.flatnonzero(run_starts(bucket))
+    return first, np.append(first, len(bucket))[1:] - 1
+
+
+def quantiles(lower: Floats, upper: Floats, weights: Floats, shares: list[float]) -> Floats:
+    """The least value at or below which lies each share of the weight, interpolated in its bin."""
+    reached = np.cumsum(weights)
+    wanted = np.array(shares) * reached[-1]
+    at = np.minimum(np.searchsorted(reached, wanted * (1 - _NUDGE)), len(weights) - 1)
+    within = np.clip(1 - (reached[at] - wanted) / weights[at], 0, 1)
+    return lower[at] + within * (upper[at] - lower[at])

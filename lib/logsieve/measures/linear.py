@@ -1,0 +1,72 @@
+"""Measures of a number that follow from its moments."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from logsieve.measures.target import Target
+from logsieve.measures.value import CONSTANT, NO_ROWS, ONE_CLASS, Measure, Undefined, finite
+from logsieve.state.moments import Moments
+
+
+def overall(by_class: Moments) -> Moments:
+    return replace(by_class, label=np.zeros_like(by_class.label)).pooled()
+
+
+def correlation(m2_x: float, m2_y: float, cross: float) -> Measure:
+    """Pearson's r from centred sums."""
+    if m2_x == 0:
+        return CONSTANT
+    if m2_y == 0:
+        return ONE_CLASS
+    spread = finite(math.sqrt(m2_x) * math.sqrt(m2_y))
+    return spread if isinstance(spread, Undefined) else min(max(float(cross) / spread, -1.0), 1.0)
+
+
+def linear_measures(by_class: Moments, target: Target) -> dict[str, Measure]:
+    if not len(by_class):
+        return dict.fromkeys(["mean", "std", "pearson", "fisher", "anova_f"], NO_ROWS)
+    whole = overall(by_class)
+    pearson = correlation(whole.m2_x[0], whole.m2_y[0], whole.cross[0])
+    score = target.not_binary if target.task == "continuous" else fisher(by_class)
+    classes = len(by_class)
+    return {
+        "mean": finite(whole.origin_x[0] + whole.mean_x[0]),
+        "std": finite(math.sqrt(whole.m2_x[0] / whole.weight[0])),
+        "pearson": target.not_binary if target.task == "multiclass" else pearson,
+        "fisher": score,
+        "anova_f": score
+        if isinstance(score, Undefined)
+        else score * float(whole.events[0] - classes) / (classes - 1),
+    }
+
+
+def fisher(by_class: Moments) -> Measure:
+    """Σ n_j (μ_j − μ)² / Σ n_j σ_j² over the classes j."""
+    within = float(by_class.m2_x.sum())
+    between = float(overall(replace(by_class, m2_x=np.zeros(len(by_class)))).m2_x[0])
+    if within == between == 0:
+        return CONSTANT
+    if len(by_class) < 2:
+        return ONE_CLASS
+    if within == 0:
+        return Undefined("no_variance_within_classes")
+    return finite(between / within if math.isfinite(within) else within)
+
+
+def raw_sums(by_class: Moments, target: Target) -> dict[str, Measure]:
+    """n, Σx, Σy, Σx², Σy² and Σxy, weighted, over the rows where x is finite."""
+    if not len(by_class):
+        return dict.fromkeys(["n", "sum_x", "sum_y", "sum_xx", "sum_yy", "sum_xy"], 0.0)
+    n = by_class.weight
+    x, y = by_class.origin_x + by_class.mean_x, by_class.origin_y + by_class.mean_y
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = {"n": n, "sum_x": n * x, "sum_xx": by_class.m2_x + n * x * x}
+        of_y = {
+            "sum_y": n * y,
+            "sum_yy": by_class.m2_y + n * y * y,
+            "sum_xy": by_class.cross + n * x * y,
+        }
+        found = {name: finite(parts.sum()) for name, parts in (sums | of_y).items()}
+    return found | dict.fromkeys(of_y, target.not_binary) if target.task == "multiclass" else found

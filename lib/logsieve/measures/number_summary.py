@@ -1,0 +1,156 @@
+"""Reduces a numeric column's state to the little that the driver needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logsieve.arrays import Floats, Ints, Values
+from logsieve.measures import shape
+from logsieve.measures.association import TableSums, mutual_information, pure_share
+from logsieve.measures.buckets import capped_buckets, quantile_buckets, quantiles, spans_of
+from logsieve.measures.gain import BUCKET_COUNTS, Gain, best_gain, loss_removed
+from logsieve.measures.linear import linear_measures, raw_sums
+from logsieve.measures.roc import auc, best_cut
+from logsieve.measures.target import Target
+from logsieve.measures.value import NO_ROWS, Measure, Undefined
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable
+from logsieve.state.histogram import Histogram
+from logsieve.state.numbers import Numbers
+from logsieve.state.ranges import Ranges
+
+# A bin of several values that holds more than this share of the weight hides too much.
+COARSE_SHARE = 0.02
+QUANTILES = {"p01": 0.01, "p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95}
+QUANTILES |= {"p99": 0.99}
+
+
+@dataclass(frozen=True)
+class Cut(Storable):
+    """Calls a row positive if `x <operator> value`. Missing is called negative."""
+
+    operator: str
+    value: float
+    tp: float
+    fp: float
+
+
+@dataclass(frozen=True)
+class NumberSummary(Storable):
+    measures: dict[str, Measure | str | dict[str, float]]
+    sums: dict[str, Measure]
+    table: TableSums
+    gain: Gain
+    pure_share: float
+    cut: Cut | None
+    # The count table by class. Its row after the last bucket is the missing one.
+    buckets: Cells
+    lower: Values
+    upper: Values
+    # Cuts around the bins that hide too much; empty if none does.
+    finer_cuts: list[float]
+    bins: int
+
+
+def summarise_numbers(
+    numbers: Numbers, target: Target, buckets: int, cap: int | None = None
+) -> NumberSummary:
+    histogram = Histogram.chained(numbers.zones)
+    ranges, bins = histogram.ranges, len(histogram.ranges)
+    cells, missing = target.by_class(histogram.cells), target.by_class(numbers.missing)
+    response = shape.Response.of(cells, bins, target)
+    moments = target.moments_by_class(numbers.moments)
+
+    def tabulated(bucket: Ints) -> tuple[Cells, int]:
+        count = int(bucket.max(initial=-1)) + 1
+        return Cells.merge([cells, missing], [bucket, np.array([count])]), count + bool(missing)
+
+    gains, purity = [], []
+    for count in {min(count, bins) for count in BUCKET_COUNTS}:
+        table = (*tabulated(quantile_buckets(response.weight, count)), target)
+        gains.append(best_gain(loss_removed(*table), mutual_information(*table), target))
+        purity.append(pure_share(*table))
+
+    bucket, bucket_values = quantile_buckets(response.weight, buckets), None
+    if cap is not None:
+        bucket, bucket_values = capped_buckets(ranges, cap)
+    counts, levels = tabulated(bucket)
+    first, last = spans_of(bucket)
+    by_class = cells.dense("weight", bins, 2).T if target.task == "binary" else None
+    return NumberSummary(
+        measures={
+            **_describe(ranges, response.weight, cells, missing),
+            **linear_measures(moments, target),
+            **_correlations(histogram, response, bucket, bucket_values, target),
+            "auc": target.not_binary if by_class is None else auc(*by_class),
+        },
+        sums=raw_sums(moments, target),
+        table=TableSums.of(counts, levels, target),
+        gain=max(gains, key=lambda gain: (gain.share, gain.evidence)),
+        pure_share=max(purity),
+        cut=None if by_class is None or not bins else _cut(ranges, by_class, target),
+        buckets=counts,
+        lower=ranges.lower[first],
+        upper=ranges.upper[last],
+        finer_cuts=_finer_cuts(ranges, response.weight),
+        bins=bins,
+    )
+
+
+def _describe(
+    ranges: Ranges, weight: Floats, cells: Cells, missing: Cells
+) -> dict[str, Measure | dict[str, float]]:
+    finite = np.isfinite(ranges.lower)
+    exact = np.array_equal(ranges.lower, ranges.upper)
+    described: dict[str, Measure | dict[str, float]] = {
+        "coverage": float(weight.sum() / (weight.sum() + missing["weight"].sum())),
+        "levels": len(ranges) if exact else Undefined("not_counted"),
+        "infinite": int(cells.by_row("rows", len(ranges))[~finite].sum()),
+    }
+    if not finite.any():
+        return described | dict.fromkeys(["min", "max", "quantiles"], NO_ROWS)
+    lower, upper = ranges.lower[finite].astype(float), ranges.upper[finite].astype(float)
+    found = quantiles(lower, upper, weight[finite], list(QUANTILES.values())).tolist()
+    named = dict(zip(QUANTILES, found, strict=True))
+    return described | {"min": float(lower[0]), "max": float(upper[-1]), "quantiles": named}
+
+
+def _correlations(
+    histogram: Histogram,
+    response: shape.Response,
+    bucket: Ints,
+    bucket_values: Floats | None,
+    target: Target,
+) -> dict[str, Measure | str]:
+    names = ["spearman", "pearson_buckets", "best_transform", "pearson_transformed"]
+    if target.task == "multiclass":
+        return dict.fromkeys(names, target.not_binary)
+    spearman = shape.spearman(histogram.cells, response, target)
+    finite = np.isfinite(histogram.ranges.lower)
+    lower, upper = (v[finite].astype(float) for v in (histogram.ranges.lower, histogram.ranges.upper))
+    bucket, response = bucket[finite], response.select(finite)
+    x = lower / 2 + upper / 2 if bucket_values is None else bucket_values[bucket]
+    best = shape.best_transform(lower, upper, response)
+    transform = (best, best) if isinstance(best, Undefined) else best
+    found = [spearman, shape.pearson_buckets(x, bucket, response), *transform]
+    return dict(zip(names, found, strict=True))
+
+
+def _cut(ranges: Ranges, by_class: Floats, target: Target) -> Cut:
+    if np.isin(ranges.lower, (0, 1)).all():
+        called, rule = slice(np.count_nonzero(ranges.lower == 0), None), ("=", 1)
+    else:
+        called = best_cut(by_class[0], by_class[1], target.weights)
+        from_top = called.stop == len(ranges)
+        bound = ranges.lower[called.start] if from_top else ranges.upper[called.stop - 1]
+        rule = (">=" if from_top else "<=", bound.item())
+    fp, tp = by_class[:, called].sum(axis=1).tolist()
+    return Cut(*rule, tp, fp)
+
+
+def _finer_cuts(ranges: Ranges, weight: Floats) -> list[float]:
+    coarse = np.flatnonzero((ranges.lower != ranges.upper) & (weight > COARSE_SHARE * weight.sum()))
+    starts = np.union1d(coarse, coarse + 1)
+    return ranges.lower[starts[(starts > 0) & (starts < len(ranges))]].tolist()

@@ -1,0 +1,24 @@
+"""A measure is a number, or the reason why there is none."""
+
+import math
+from dataclasses import dataclass
+
+from logsieve.state.codec import Storable
+
+
+@dataclass(frozen=True)
+class Undefined(Storable):
+    reason: str
+
+
+Measure = float | Undefined
+
+NO_ROWS = Undefined("no_rows")
+CONSTANT = Undefined("constant")
+ONE_CLASS = Undefined("one_class")
+CATEGORICAL = Undefined("categorical")
+OVERFLOW = Undefined("overflow")
+
+
+def finite(value: float) -> Measure:
+    return float(value) if math.isfinite(value) else OVERFLOW

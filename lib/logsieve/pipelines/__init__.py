@@ -1,0 +1,1 @@
+"""Each job from top to bottom."""

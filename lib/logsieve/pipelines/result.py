@@ -1,0 +1,57 @@
+"""What every job returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from logsieve.errors import InputError
+from logsieve.report import terminal
+from logsieve.store.folders import Folder, open_folder
+from logsieve.store.results import publish
+
+
+class Result:
+    """A run's tables. `result.features` and `result["features"]` give one as a pandas DataFrame."""
+
+    def __init__(self, tables: Mapping[str, pa.Table], spark: SparkSession | None = None) -> None:
+        self._tables = dict(tables)
+        self._spark = spark
+
+    @property
+    def tables(self) -> dict[str, pa.Table]:
+        """Every table by name, in Arrow, where a null stays apart from NaN."""
+        return dict(self._tables)
+
+    def write(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write each table as the Parquet directory `out/<table>`."""
+        out, run_id = os.fspath(out), self._tables["runs"]["run_id"][0].as_py()
+        publish(output_folder(self._spark, out), out, self._tables, run_id, overwrite)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self._tables[name].to_pandas(maps_as_pydicts="strict")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._tables:
+            raise AttributeError(f"This result has no table {name!r}.")
+        return self[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._tables]
+
+    def __repr__(self) -> str:
+        return terminal.as_text(self._tables)
+
+    def _repr_html_(self) -> str:
+        return terminal.as_html(self._tables)
+
+
+def output_folder(spark: SparkSession | None, out: str) -> Folder:
+    if not out or out.startswith(("table:", "sql:")):
+        raise InputError(f"--out must be a directory, not {out!r}.")
+    return open_folder(spark, out)

@@ -1,0 +1,130 @@
+"""What every job does around its own work: open the log, scan it, and record the run."""
+
+from __future__ import annotations
+
+import json
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from logsieve import __version__
+from logsieve.config import LogSettings
+from logsieve.errors import counted, listing
+from logsieve.measures.target import Target
+from logsieve.pipelines.result import Result, output_folder
+from logsieve.pipelines.schemas import SCHEMAS, build_table
+from logsieve.scan.run import scan
+from logsieve.scan.tasks import Job
+from logsieve.sources.opening import open_log, session_for
+from logsieve.state.tally import Tally
+from logsieve.store.results import FORMAT_VERSION, check_writable
+
+# Told of each step as it starts.
+Progress = Callable[[str, SparkSession | None], None]
+Rows = list[dict[str, Any]]
+
+
+class Run:
+    def __init__(
+        self,
+        command: str,
+        data: Any,
+        settings: LogSettings,
+        tables: Sequence[str],
+        progress: Progress | None = None,
+    ) -> None:
+        self._command, self._settings, self._progress = command, settings, progress
+        self._started = datetime.now(timezone.utc)
+        self._timings: dict[str, float] = {}
+        self._spark: SparkSession | None = None
+        self._scans: list[str] = []
+        self._reading: dict[str, Any] = {}
+        self.warnings: list[str] = []
+        with self.step("start"):
+            self._spark = session_for(data, settings.master)
+        with self.step("open"):
+            if (out := settings.out) is not None:
+                folder = output_folder(self._spark, out)
+                check_writable(folder, out, [*tables, "runs"], settings.overwrite)
+            self.log = open_log(self._spark, data, settings)
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        if self._progress:
+            self._progress(name, self._spark)
+        start = time.perf_counter()
+        yield
+        self._timings[name] = self._timings.get(name, 0) + time.perf_counter() - start
+
+    def scan(self, job: Job, purpose: str = "scan") -> list[Any]:
+        with self.step(purpose):
+            scanned = scan(self.log, job, self._settings.reader, self._settings.shards)
+        self._scans.append(purpose)
+        reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
+        self._reading = self._reading or reading | {"shards": len(scanned.shards)}
+        return scanned.shards
+
+    def finish(
+        self, rows: Mapping[str, Rows], label: str, tally: Tally, target: Target
+    ) -> Result:
+        """Make the tables, add `runs`, and write them all if there is an OUT."""
+        run_id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+        record = self._record(tally, target) | {"tables": [*rows, "runs"]}
+        tables = {
+            name: build_table(SCHEMAS[name], content, run_id, label)
+            for name, content in {**rows, "runs": [record]}.items()
+        }
+        result = Result(tables, self._spark)
+        if self._settings.out is not None:
+            with self.step("write"):
+                result.write(self._settings.out, self._settings.overwrite)
+        return result
+
+    def _record(self, tally: Tally, target: Target) -> dict[str, Any]:
+        has_classes = target.task != "continuous"
+        warnings = [*_label_warnings(target, self._settings), *self.warnings]
+        if tally.unseen:
+            warnings.append(
+                f"The fields {listing(tally.unseen)} first appear far down the file, and were not "
+                "read. Name each with --json-field."
+            )
+        return self._reading | {
+            "format_version": FORMAT_VERSION,
+            "command": self._command,
+            "input": self.log.description,
+            "settings": json.dumps(self._settings.model_dump(), ensure_ascii=False),
+            "task": target.task,
+            "classes": target.classes if has_classes else None,
+            "positive": target.classes[1] if target.task == "binary" else None,
+            "label_mean": None if target.task == "multiclass" else target.mean,
+            "total_weight": target.weight,
+            "rows_read": tally.rows_read,
+            "rows_used": tally.rows_used,
+            "rows_excluded": tally.rows_read - tally.rows_used,
+            "excluded": dict(sorted(tally.excluded.items())),
+            "scans": len(self._scans),
+            "scan_purposes": self._scans,
+            "warnings": warnings,
+            "started_at": self._started,
+            "seconds": sum(self._timings.values()),
+            "timings": self._timings,
+            "logsieve_version": __version__,
+            "spark_version": self._spark and self._spark.version,
+        }
+
+
+def _label_warnings(target: Target, settings: LogSettings) -> list[str]:
+    """A stray value, such as a row of totals, quietly turns two classes into another task."""
+    events = sorted(target.labels.totals["events"])
+    strays = sum(events[:-2])
+    if target.task == "binary" or settings.task or not 0 < strays <= max(1, sum(events) / 1_000):
+        return []
+    return [
+        f"The label has two values but for {counted(strays, 'row')}, so it is read as "
+        f"{target.task}. For two classes, name the strays with --missing, or give --positive."
+    ]

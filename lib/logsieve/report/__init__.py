@@ -1,0 +1,1 @@
+"""Shows result tables to people."""

@@ -1,0 +1,69 @@
+"""A run's tables as a page of text."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+from rich.console import Console
+from rich.text import Text
+
+from logsieve.errors import counted
+from logsieve.measures.verdict import percent
+from logsieve.report.screen_view import screen_view
+from logsieve.report.text import plain
+
+Tables = Mapping[str, pa.Table]
+
+_VIEWS = {"screen": screen_view}
+_MOST_WARNINGS = 5
+# What surrounds a table: the heading, its own header, the closing lines and the next prompt.
+_FRAME_LINES = 12
+_LINES_IN_A_FILE = 50
+
+
+def show(tables: Tables, console: Console) -> None:
+    [run] = tables["runs"].to_pylist()
+    warnings = run["warnings"][:_MOST_WARNINGS]
+    console.print(plain(_heading(run), "bold"))
+    if run["rows_excluded"]:
+        causes = (f"{rows:,} with {why.replace('_', ' ')}" for why, rows in run["excluded"])
+        console.print(plain(f"Left out: {', '.join(causes)}.", "yellow"))
+    console.print()
+    lines = _LINES_IN_A_FILE
+    if console.is_terminal:
+        lines = console.height - _FRAME_LINES - 2 * len(warnings)
+    for part in _VIEWS[run["command"]](tables, console.width, lines):
+        console.print(part)
+    for warning in warnings:
+        console.print(Text.assemble(("warning ", "yellow"), plain(warning)))
+    if rest := len(run["warnings"]) - len(warnings):
+        console.print(Text(f"… and {counted(rest, 'more warning')} in the table `runs`", "dim"))
+
+
+def as_text(tables: Tables) -> str:
+    return _recorded(tables, 100).export_text().rstrip()
+
+
+def as_html(tables: Tables) -> str:
+    page = '<pre style="line-height:1.3">{code}</pre>'
+    return _recorded(tables, 150).export_html(inline_styles=True, code_format=page)
+
+
+def _recorded(tables: Tables, width: int) -> Console:
+    console = Console(
+        file=io.StringIO(), record=True, width=width, force_jupyter=False, force_terminal=False
+    )
+    show(tables, console)
+    return console
+
+
+def _heading(run: Mapping[str, Any]) -> str:
+    if run["task"] == "binary":
+        label = f"{run['label']} = {run['positive']} in {percent(run['label_mean'])}"
+    elif run["task"] == "multiclass":
+        label = f"{run['label']} has {len(run['classes']):,} classes"
+    else:
+        label = f"{run['label']} is continuous, with mean {run['label_mean']:.6g}"
+    reading = f"{counted(run['scans'], 'scan')}, {run['reader']} reader, {run['seconds']:.1f} s"
+    return f"{counted(run['rows_used'], 'row')}; {label} ({reading})"

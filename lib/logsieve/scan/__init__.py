@@ -1,0 +1,1 @@
+"""Runs a job over a log on Spark. It moves blobs and knows no statistics."""

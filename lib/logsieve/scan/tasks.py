@@ -1,0 +1,111 @@
+"""The bodies of the map and reduce tasks. They run on executors."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from logsieve.columns.spec import Column
+from logsieve.errors import InputError
+from logsieve.state.codec import Storable, decode, encode
+
+# A chunk spreads the fixed cost of each column's kernels over many rows.
+CHUNK_ROWS = 1 << 20
+CHUNK_BYTES = 192 << 20
+# A task that holds this much state merges it, and hands it on if that did not halve it.
+STATE_BYTES = 160 << 20
+STATE_PARTS = 64
+# Brackets a user's mistake inside the traceback that Spark carries to the driver.
+MISTAKE_MARK = "<logsieve-input-error>"
+
+Batches = Iterator[pa.RecordBatch]
+
+
+class Job(Protocol):
+    """Its states have `nbytes`, `split(shards)` and a static `merge(states)`."""
+
+    @property
+    def columns(self) -> list[Column]: ...
+
+    def accumulate(self, chunk: pa.Table) -> Any: ...
+
+    def finish(self, state: Any) -> Storable: ...
+
+
+def map_task(
+    job: Job, read: Callable[[Batches], Batches], shard_keys: Sequence[int], batches: Batches
+) -> Batches:
+    with _mistakes_marked():
+        held: list[Any] = []
+        for chunk in chunks(read(batches)):
+            held.append(job.accumulate(chunk))
+            del chunk
+            if _is_full(held):
+                held = [_merged(held)]
+                if held[0].nbytes > STATE_BYTES / 2:
+                    yield from _blobs(held.pop(), shard_keys)
+        if held:
+            yield from _blobs(_merged(held), shard_keys)
+
+
+def reduce_task(job: Job, batches: Batches) -> Batches:
+    with _mistakes_marked():
+        by_shard: dict[int, list[Any]] = {}
+        for batch in batches:
+            for shard, blob in zip(batch.column("shard"), batch.column("blob"), strict=True):
+                held = by_shard.setdefault(shard.as_py(), [])
+                held.append(decode(blob.as_py()))
+                # Waiting for as much as is merged already keeps the total work linear.
+                waiting = sum(state.nbytes for state in held[1:])
+                if _is_full(held[1:]) and (waiting > held[0].nbytes / 2 or len(held) > 1_024):
+                    held[:] = [_merged(held)]
+        while by_shard:
+            shard, held = by_shard.popitem()
+            state = _merged(held)
+            held.clear()
+            yield _blob(shard, job.finish(state))
+
+
+def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        held.append(batch)
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        # Stop short, or a batch that is nearly a chunk would wait for a second one.
+        if rows + len(batch) > CHUNK_ROWS or size + batch.get_total_buffer_size() > CHUNK_BYTES:
+            del batch
+            yield pa.Table.from_batches(held)
+            held, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(held)
+
+
+def _is_full(states: Sequence[Any]) -> bool:
+    return len(states) >= STATE_PARTS or sum(state.nbytes for state in states) > STATE_BYTES
+
+
+def _merged(states: Sequence[Any]) -> Any:
+    return states[0] if len(states) == 1 else states[0].merge(states)
+
+
+def _blobs(state: Any, shard_keys: Sequence[int]) -> Batches:
+    for key, share in zip(shard_keys, state.split(len(shard_keys)), strict=True):
+        yield _blob(key, share)
+
+
+def _blob(shard: int, state: Storable) -> pa.RecordBatch:
+    columns = {"shard": pa.array([shard], pa.int32()), "blob": pa.array([encode(state)])}
+    return pa.RecordBatch.from_pydict(columns)
+
+
+@contextmanager
+def _mistakes_marked() -> Iterator[None]:
+    try:
+        yield
+    except InputError as mistake:
+        raise RuntimeError(MISTAKE_MARK + json.dumps(str(mistake))) from None

@@ -1,0 +1,1 @@
+"""Paths and tables to DataFrames; column roles; checks made before the scan."""

@@ -1,0 +1,140 @@
+"""Opens whatever the user named as the input."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StringType, StructField, StructType
+
+from logsieve import session
+from logsieve.config import LogSettings
+from logsieve.errors import InputError, shortened
+from logsieve.sources.delimited import open_delimited
+from logsieve.sources.failures import reading_mistakes
+from logsieve.sources.files import Files, list_files, refuse_table_formats
+from logsieve.sources.guessing import guess_columns
+from logsieve.sources.jsonl import open_jsonl
+from logsieve.sources.log import Log
+from logsieve.sources.spelled import first_lines, refuse_undecoded
+from logsieve.sources.typed import typed_log
+
+_FROM_CATALOG = ("table:", "sql:")
+_FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl")
+
+
+def session_for(data: Any, master: str | None) -> SparkSession:
+    if hasattr(type(data), "sparkSession"):
+        return data.sparkSession
+    catalog = not _is_frame(data) and _inputs(data)[0].startswith(_FROM_CATALOG)
+    return session.active_or_new(master, catalog)
+
+
+def open_log(spark: SparkSession, data: Any, settings: LogSettings) -> Log:
+    """`data` is a Spark or pandas DataFrame, an INPUT string, a path, or a list of paths."""
+    description = "DataFrame" if _is_frame(data) else shortened(" ".join(_inputs(data)), 2_000)
+    subject = shortened(description) + (f" where {settings.where}" if settings.where else "")
+    with reading_mistakes(subject):
+        log = _open(spark, data, description, settings)
+    log = replace(log, description=description)
+    if settings.where:
+        why = "--where filters the rows"
+        log = replace(log, parquet_files=[], why_not_files=why, filtered=" that meet --where")
+    return _with_missing(log, settings.missing)
+
+
+def _open(spark: SparkSession, data: Any, description: str, settings: LogSettings) -> Log:
+    if _is_frame(data):
+        return _typed(data if hasattr(type(data), "sparkSession") else _lift(spark, data), settings)
+    inputs = _inputs(data)
+    if inputs[0].startswith("table:"):
+        return _typed(spark.table(inputs[0].removeprefix("table:").strip()), settings)
+    if inputs[0].startswith("sql:"):
+        query = inputs[0].removeprefix("sql:").strip().rstrip(";")
+        # As a subquery, it cannot be a command that changes a table.
+        return _typed(spark.sql(f"SELECT * FROM ({query}\n)"), settings)
+    if settings.format not in _FILE_FORMATS:
+        return _typed(spark.read.format(settings.format or "").load(inputs), settings)
+
+    refuse_table_formats(spark, inputs)
+    files = list_files(spark, inputs, shortened(description))
+    kind = settings.format or files.format_by_name()
+    head = [] if kind in ("parquet", "orc", "avro") else first_lines(spark, files, settings.encoding)
+    kind = kind or _format_by_content(head)
+    if kind in ("parquet", "orc", "avro"):
+        return _open_typed_files(spark, files, kind, settings)
+    refuse_undecoded(head, files, settings.encoding)
+    opener = open_jsonl if kind.startswith("json") else open_delimited
+    return opener(spark, files, head, settings)
+
+
+def _format_by_content(head: Sequence[str]) -> str:
+    """Warehouses name their files 000000_0, whatever they hold."""
+    is_binary = any("\ufffd" in line for line in head)
+    for magic, kind in (("PAR1", "parquet"), ("ORC", "orc")):
+        if is_binary and head[0].startswith(magic):
+            return kind
+    return "json" if head[0].lstrip().startswith("{") else "csv"
+
+
+def _open_typed_files(spark: SparkSession, files: Files, kind: str, settings: LogSettings) -> Log:
+    # Without mergeSchema, a column that one file lacks may vanish.
+    frame = spark.read.format(kind).option("mergeSchema", True).load(files.paths)
+    if files.partitions:
+        stored = [field for field in frame.schema.fields if field.name not in files.partitions]
+        as_text = [StructField(name, StringType()) for name in files.partitions]
+        frame = spark.read.format(kind).schema(StructType(stored + as_text)).load(files.paths)
+    log = _typed(frame, settings)
+    in_path = [column for column in log.columns if column.name in files.partitions]
+    samples = {column.slot: files.partitions[column.name] for column in in_path}
+    guessed = {g.column.slot: g.column for g in guess_columns(in_path, samples, settings)}
+    return replace(
+        log,
+        columns=[guessed.get(column.slot, column) for column in log.columns],
+        parquet_files=files.found if kind == "parquet" else [],
+    )
+
+
+def _typed(frame: DataFrame, settings: LogSettings) -> Log:
+    if frame.isStreaming:
+        raise InputError("The input is a stream. logsieve reads finished logs.")
+    return typed_log(frame.where(settings.where) if settings.where else frame)
+
+
+def _lift(spark: SparkSession, table: Any) -> DataFrame:
+    """A pandas DataFrame. Its NaN and NA are nulls, whatever the column's type."""
+    import pyarrow as pa
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    arrow = pa.Table.from_pandas(table, preserve_index=False)
+    if hasattr(DataFrame, "toArrow"):
+        return spark.createDataFrame(arrow)
+    rows = zip(*(column.to_pylist() for column in arrow.columns), strict=True)
+    return spark.createDataFrame(list(rows), from_arrow_schema(arrow.schema))
+
+
+def _with_missing(log: Log, markers: Sequence[str]) -> Log:
+    added: dict[str, list[str]] = {column.name: [] for column in log.columns}
+    for marker in markers:
+        name, equals, value = marker.partition("=")
+        for target in [log.find(name, "--missing").name] if name and equals else added:
+            added[target].append(value if equals else marker)
+    columns = [replace(c, missing=(*c.missing, *added[c.name])) for c in log.columns]
+    return replace(log, columns=columns)
+
+
+def _is_frame(data: Any) -> bool:
+    return hasattr(type(data), "columns")
+
+
+def _inputs(data: Any) -> list[str]:
+    items = data if isinstance(data, list | tuple) else [data]
+    if not items or not all(isinstance(item, str | os.PathLike) and item for item in items):
+        raise InputError("The input must be a DataFrame, a path, `table:NAME` or `sql:SELECT ...`.")
+    inputs = list(dict.fromkeys(map(os.fspath, items)))
+    if len(inputs) > 1 and any(item.startswith(_FROM_CATALOG) for item in inputs):
+        raise InputError("A table or a query must be the only input. Combine several with sql:.")
+    return inputs

@@ -1,0 +1,127 @@
+"""The sparse table of sums under both histograms and level counts.
+
+A cell is a row (a bin or a level) and a label (a class, or a bin of a numeric label). With w the
+weight and d the label's distance from the least value of its bin, a cell can sum:
+
+    events    1 for a plain row; the clicks, or the other impressions, of a merged row
+    rows      physical rows; a merged row counts in one of its two cells
+    weight    w
+    weight_sq w²
+    weight_xy a merged row's weight of clicks times its weight of other impressions
+    y, yy     w·d and w·d²
+    y_w, yy_w w²·d and w²·d²
+
+A sum that the others imply is left out, so an unweighted click log keeps `events` alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from logsieve.arrays import Floats, Ints, Mask, run_starts, sum_by
+from logsieve.state.codec import Storable
+
+_IMPLIED_BY = {"rows": "events", "weight": "events", "weight_sq": "events"}
+_IMPLIED_BY |= {"y_w": "y", "yy_w": "yy"}
+
+
+@dataclass(frozen=True)
+class Relabel:
+    """Where each label goes, and how much its d grows there."""
+
+    label: Ints
+    offset: Floats
+
+
+@dataclass(frozen=True)
+class Cells(Storable):
+    """Non-empty cells, ordered by row and then by label."""
+
+    row: Ints
+    label: Ints
+    sums: dict[str, Floats]
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, name: str) -> Floats:
+        if name in self.sums:
+            return self.sums[name]
+        return self[_IMPLIED_BY[name]] if name in _IMPLIED_BY else np.zeros(len(self))
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * 8 * (1 + len(self.sums))
+
+    @staticmethod
+    def of(row: Ints, label: Ints, sums: Mapping[str, Floats]) -> Cells:
+        """Add up entries that may repeat a cell. Without `events`, each entry is one event."""
+        labels = int(label.max(initial=0)) + 1
+        cell = np.multiply(row, labels, dtype=np.intp)
+        cell += label
+        size = int(cell.max(initial=0)) + 1
+        if size <= 4 * len(cell) + 1024:
+            events = np.bincount(cell, sums.get("events"), size)
+            occupied = ids = np.flatnonzero(events != 0)
+        else:
+            order = np.argsort(cell)
+            starts = run_starts(cell[order])
+            ids = cell[order[starts]]
+            cell[order] = np.cumsum(starts) - 1
+            size, occupied = len(ids), np.arange(len(ids))
+            events = np.bincount(cell, sums.get("events"), size)
+        totals = {"events": events.take(occupied).astype(np.float64, copy=False)}
+        for name, values in sums.items():
+            if name != "events":
+                totals[name] = sum_by(cell, values, size).take(occupied)
+        rows = ids // labels
+        return Cells(rows.astype(np.int32), (ids - rows * labels).astype(np.int32), totals)
+
+    @staticmethod
+    def merge(parts: Sequence[Cells], new_rows: Sequence[Ints] | None = None) -> Cells:
+        """Add up tables, moving row r of each to `new_rows[part][r]`."""
+        rows = [part.row for part in parts]
+        if new_rows is not None:
+            rows = [new.take(row) for new, row in zip(new_rows, rows, strict=True)]
+        names = sorted({name for part in parts for name in part.sums})
+        return Cells.of(
+            np.concatenate(rows),
+            np.concatenate([part.label for part in parts]),
+            {name: np.concatenate([part[name] for part in parts]) for name in names},
+        )
+
+    def regrouped(self, new_row: Ints) -> Cells:
+        return Cells.of(new_row.take(self.row), self.label, self.sums)
+
+    def collapsed(self) -> Cells:
+        """All rows as one."""
+        return Cells.of(np.zeros_like(self.row), self.label, self.sums)
+
+    def select(self, cells: Mask | Ints | slice) -> Cells:
+        sums = {name: values[cells] for name, values in self.sums.items()}
+        return Cells(self.row[cells], self.label[cells], sums)
+
+    def relabelled(self, move: Relabel) -> Cells:
+        """The result may repeat a cell, until it is merged or regrouped."""
+        sums = dict(self.sums)
+        if move.offset.any():
+            offset = move.offset.take(self.label)
+            families = [("weight", "y", "yy")]
+            families += [("weight_sq", "y_w", "yy_w")] if "weight" in sums else []
+            for weight, first, second in families:
+                sums[first] = self[first] + offset * self[weight]
+                sums[second] = self[second] + offset * (self[first] + sums[first])
+        return Cells(self.row, move.label.take(self.label), sums)
+
+    def by_row(self, name: str, rows: int) -> Floats:
+        return sum_by(self.row, self[name], rows)
+
+    def by_label(self, name: str, labels: int) -> Floats:
+        return sum_by(self.label, self[name], labels)
+
+    def dense(self, name: str, rows: int, labels: int) -> Floats:
+        cell = self.row.astype(np.intp) * labels + self.label
+        return sum_by(cell, self[name], rows * labels).reshape(rows, labels)

@@ -1,0 +1,196 @@
+"""Reads a chunk's labels and weights once, into the form that every column's kernel shares."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logsieve.arrays import Floats, Ints, Mask
+from logsieve.columns.decode import key_texts, read_coded, read_floats, read_quantity
+from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
+from logsieve.columns.spelling import Spelling, parse
+from logsieve.errors import shortened
+from logsieve.state.cells import Cells
+from logsieve.state.labels import CONTINUOUS_BINS, Labels, refuse_too_many_classes
+from logsieve.state.ranges import Ranges
+from logsieve.state.tally import MOST_UNSEEN, Tally
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that say what happened on a row. With `impressions`, `label` counts clicks."""
+
+    label: Column
+    impressions: Column | None = None
+    weight: Column | None = None
+    label_bins: int = CONTINUOUS_BINS
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for column in (self.label, self.impressions, self.weight) if column]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The usable rows of a chunk, ordered by label. A merged row gives an entry to each class."""
+
+    row: Ints
+    label: Ints
+    # What each entry adds to its cell. Empty if each adds just one event.
+    sums: dict[str, Floats]
+    # The label's distance from the least value of its bin. None while the bins are exact.
+    offset: Floats | None
+    labels: Labels
+
+    def count(self, codes: Ints) -> Cells:
+        """Tabulate one code for each row of the chunk."""
+        return Cells.of(codes.take(self.row), self.label, self.sums)
+
+    def spans(self) -> list[slice]:
+        """The entries of each label."""
+        bounds = np.searchsorted(self.label, np.arange(len(self.labels) + 1)).tolist()
+        return [slice(*pair) for pair in zip(bounds[:-1], bounds[1:], strict=True)]
+
+    def select(self, entries: Mask) -> Entries:
+        kept = np.flatnonzero(entries)
+        return Entries(
+            self.row.take(kept),
+            self.label.take(kept),
+            {name: values.take(kept) for name, values in self.sums.items()},
+            None if self.offset is None else self.offset.take(kept),
+            self.labels,
+        )
+
+
+class Sieve:
+    """Narrows a chunk to its usable rows, and books each other row under one cause."""
+
+    def __init__(self, chunk: pa.Table) -> None:
+        self.chunk = chunk
+        self.usable = np.ones(len(chunk), bool)
+        unseen = []
+        if UNSEEN_SLOT in chunk.schema.names:
+            unseen = sorted(pc.list_flatten(chunk.column(UNSEEN_SLOT)).unique().to_pylist())
+        self.tally = Tally(len(chunk), unseen=unseen[:MOST_UNSEEN])
+        if FLAW_SLOT in chunk.schema.names:
+            flaws = chunk.column(FLAW_SLOT)
+            fault, example = (pc.struct_field(flaws, name) for name in ("fault", "example"))
+            for kind in fault.unique().drop_null().to_pylist():
+                rows = pc.equal(fault, kind).fill_null(False).to_numpy()
+                self._book(kind, rows, pc.min(example.filter(rows)).as_py())
+
+    def exclude(self, reason: str, rows: Mask) -> None:
+        if count := int(np.count_nonzero(rows & self.usable)):
+            self.tally.excluded[reason] = self.tally.excluded.get(reason, 0) + count
+            self.usable &= ~rows
+
+    def refuse(self, fault: str, rows: Mask, *shown: Column) -> None:
+        rows = rows & self.usable
+        if rows.any():
+            values = {c.name: self.chunk.column(c.slot)[int(rows.argmax())] for c in shown}
+            example = ", ".join(f"{k} = {shortened(str(v))}" for k, v in values.items())
+            self._book(fault, rows, f"{example}. Mend them, or leave them out with --where.")
+
+    def amount(self, column: Column, absent: str) -> Floats:
+        """Read a weight or a count: a finite number that is not negative."""
+        values, words = read_quantity(self.chunk, column)
+        self.refuse(f"{column.name!r} is not a finite number", words | np.isinf(values), column)
+        self.refuse(f"{column.name!r} is negative", values < 0, column)
+        self.exclude(absent, np.isnan(values))
+        return values
+
+    def _book(self, fault: str, rows: Mask, example: str) -> None:
+        self.tally.wrong[fault] = int(np.count_nonzero(rows))
+        self.tally.examples[fault] = example
+        self.usable &= ~rows
+
+
+def read_entries(sieve: Sieve, roles: Roles) -> Entries:
+    if roles.impressions:
+        return _merged_entries(sieve, roles, roles.impressions)
+    numbers, word_codes, words = _read_label(sieve.chunk, roles.label)
+    sieve.exclude("no_label", np.isnan(numbers) & (word_codes < 0))
+    sieve.refuse(f"The label {roles.label.name!r} is infinite", np.isinf(numbers), roles.label)
+    weight = _read_weight(sieve, roles)
+
+    row = np.flatnonzero(sieve.usable)
+    is_word = word_codes.take(row) >= 0
+    ranges, number_label = Ranges.of(numbers.take(row[~is_word]), roles.label_bins)
+    used = np.flatnonzero(np.bincount(word_codes.take(row[is_word]), minlength=len(words)))
+    label = np.empty(len(row), np.int16)
+    label[~is_word] = number_label
+    label[is_word] = len(ranges) + np.searchsorted(used, word_codes.take(row[is_word]))
+    order = np.argsort(label, kind="stable")
+    row, label = row.take(order), label.take(order)
+
+    sums, offset = {}, None
+    if weight is not None:
+        weight = weight.take(row)
+        sums = {"weight": weight, "weight_sq": weight**2}
+    if (ranges.lower != ranges.upper).any():
+        least = np.append(ranges.lower, np.zeros(len(used))).take(label)
+        offset = np.nan_to_num(numbers.take(row) - least)
+        sums["y"] = offset if weight is None else offset * weight
+        sums["yy"] = sums["y"] * offset
+        if weight is not None:
+            sums |= {"y_w": sums["y"] * weight, "yy_w": sums["yy"] * weight}
+    totals = Cells.of(np.zeros_like(row), label, sums)
+    return Entries(row, label, sums, offset, Labels(ranges, [words[i] for i in used], totals))
+
+
+def _merged_entries(sieve: Sieve, roles: Roles, impressions_column: Column) -> Entries:
+    clicks = sieve.amount(roles.label, "no_label")
+    impressions = sieve.amount(impressions_column, "no_impressions")
+    sieve.refuse(
+        "Clicks are above impressions", clicks > impressions, impressions_column, roles.label
+    )
+    sieve.exclude("no_impressions", impressions == 0)
+    weight = _read_weight(sieve, roles)
+
+    others = np.where(sieve.usable, impressions, 0) - np.where(sieve.usable, clicks, 0)
+    by_class = [np.flatnonzero(sieve.usable & (events > 0)) for events in (others, clicks)]
+    row = np.concatenate(by_class)
+    clicked = np.arange(len(row)) >= len(by_class[0])
+    ranges, label = Ranges.of(clicked.astype(np.float64), roles.label_bins)
+    events = np.where(clicked, clicks.take(row), others.take(row))
+    scale = 1.0 if weight is None else weight.take(row)
+    sums = {
+        "events": events,
+        "rows": (~clicked | (others.take(row) == 0)).astype(np.float64),
+        "weight": events * scale,
+        "weight_sq": (events * scale) ** 2,
+        "weight_xy": clicked * events * others.take(row) * scale**2,
+    }
+    totals = Cells.of(np.zeros_like(row), label, sums)
+    return Entries(row, label, sums, None, Labels(ranges, [], totals))
+
+
+def _read_weight(sieve: Sieve, roles: Roles) -> Floats | None:
+    if not roles.weight:
+        return None
+    weight = sieve.amount(roles.weight, "no_weight")
+    sieve.exclude("zero_weight", weight == 0)
+    return weight
+
+
+def _read_label(chunk: pa.Table, column: Column) -> tuple[Floats, Ints, list[str]]:
+    """Return each row's number (or NaN), its place among the words (or −1), and the words."""
+    if not column.spelled and column.type in ("integer", "float", "time"):
+        return read_floats(chunk, column), np.full(len(chunk), -1), []
+    coded = read_coded(chunk, column)
+    numbers = np.full(len(coded.keys), np.nan)
+    if column.spelled and column.type != "boolean":
+        parsed = parse(coded.keys, column)
+        numbers = np.where(parsed.spelling == Spelling.CODE, np.nan, parsed.floats())
+    used = np.bincount(coded.codes, minlength=len(numbers)) > 0
+    word_keys = np.flatnonzero((used & np.isnan(numbers))[:-1])
+    texts = [(text or "").strip() for text in key_texts(coded.keys.take(word_keys), column)]
+    words = sorted(set(texts) - {""})
+    refuse_too_many_classes(words)
+    position = {word: index for index, word in enumerate(words)}
+    word_of_key = np.full(len(numbers), -1)
+    word_of_key[word_keys] = [position.get(text, -1) for text in texts]
+    return numbers.take(coded.codes), word_of_key.take(coded.codes), words

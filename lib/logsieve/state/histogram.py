@@ -1,0 +1,74 @@
+"""Label sums by numeric value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logsieve.arrays import Values, run_starts
+from logsieve.state.cells import Cells, Relabel
+from logsieve.state.codec import Storable
+from logsieve.state.entries import Entries
+from logsieve.state.ranges import Ranges, bin_keys, least_shift
+
+FEATURE_BINS = 4_096
+# Up to this many classes, sorting each beats looking up every value's bin.
+_MOST_SORTED_CLASSES = 8
+
+
+@dataclass(frozen=True)
+class Histogram(Storable):
+    """Row r of `cells` is bin r of `ranges`."""
+
+    ranges: Ranges
+    cells: Cells
+
+    @staticmethod
+    def of_entries(x: Values, entries: Entries, limit: int) -> Histogram:
+        """`x` holds one value for each entry, and no NaN."""
+        if len(x) and not entries.sums and len(entries.labels) <= _MOST_SORTED_CLASSES:
+            shift = least_shift(x, limit)
+            spans = enumerate(entries.spans())
+            return Histogram.merge([_of_class(x[s], label, shift, limit) for label, s in spans])
+        ranges, bins = Ranges.of(x, limit)
+        return Histogram(ranges, Cells.of(bins, entries.label, entries.sums))
+
+    @staticmethod
+    def of_cells(values: Values, cells: Cells, limit: int) -> Histogram:
+        """Each row of `cells` holds the one value `values[row]`."""
+        ranges, bins = Ranges.of(values.take(cells.row), limit)
+        return Histogram(ranges, Cells.of(bins, cells.label, cells.sums))
+
+    @staticmethod
+    def merge(parts: Sequence[Histogram]) -> Histogram:
+        ranges, new_bins = Ranges.union([part.ranges for part in parts])
+        return Histogram(ranges, Cells.merge([part.cells for part in parts], new_bins))
+
+    @staticmethod
+    def chained(parts: Sequence[Histogram]) -> Histogram:
+        """Join the histograms of ascending, disjoint zones. The result is only for measuring."""
+        filled = [part for part in parts if len(part.ranges)] or parts[:1]
+        if len(filled) == 1:
+            return filled[0]
+        lower = np.concatenate([part.ranges.lower for part in filled])
+        upper = np.concatenate([part.ranges.upper for part in filled])
+        bins = np.split(np.arange(len(lower)), np.cumsum([len(p.ranges) for p in filled])[:-1])
+        return Histogram(
+            Ranges(len(lower), max(part.ranges.shift for part in filled), lower, upper),
+            Cells.merge([part.cells for part in filled], bins),
+        )
+
+    def relabelled(self, move: Relabel) -> Histogram:
+        return replace(self, cells=self.cells.relabelled(move))
+
+
+def _of_class(x: Values, label: int, shift: int, limit: int) -> Histogram:
+    x = np.sort(x)
+    first = np.flatnonzero(run_starts(bin_keys(x, shift)))
+    events = np.diff(first, append=len(x))
+    cells = Cells(
+        np.arange(len(first)), np.full(len(first), label), {"events": events.astype(np.float64)}
+    )
+    return Histogram(Ranges(limit, shift, x[first], x[first + events - 1]), cells)

@@ -1,0 +1,58 @@
+"""The label's values, as far as the scan has met them.
+
+One pass cannot know beforehand whether a label has two values, several or millions. So numbers are
+binned like any other column (exactly, while they are few), words are listed, and the measures
+decide at the end what the task is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from logsieve import limits
+from logsieve.errors import InputError, listing
+from logsieve.state.cells import Cells, Relabel
+from logsieve.state.codec import Storable
+from logsieve.state.ranges import Ranges
+
+CONTINUOUS_BINS = 64
+
+
+@dataclass(frozen=True)
+class Labels(Storable):
+    """Labels are numbered: first the bins of `numbers`, then the sorted `words`."""
+
+    numbers: Ranges
+    words: list[str]
+    totals: Cells
+
+    def __len__(self) -> int:
+        return len(self.numbers) + len(self.words)
+
+    @staticmethod
+    def merge(parts: Sequence[Labels]) -> tuple[Labels, list[Relabel]]:
+        """Also return how each part's cells must be relabelled."""
+        numbers, new_bins = Ranges.union([part.numbers for part in parts])
+        words = sorted({word for part in parts for word in part.words})
+        refuse_too_many_classes(words)
+        position = {word: len(numbers) + index for index, word in enumerate(words)}
+        moves = [
+            Relabel(
+                np.concatenate([bins, np.array([position[w] for w in part.words], np.intp)]),
+                np.append(part.numbers.lower - numbers.lower[bins], np.zeros(len(part.words))),
+            )
+            for part, bins in zip(parts, new_bins, strict=True)
+        ]
+        totals = [part.totals.relabelled(move) for part, move in zip(parts, moves, strict=True)]
+        return Labels(numbers, words, Cells.merge(totals)), moves
+
+
+def refuse_too_many_classes(words: Sequence[str | None]) -> None:
+    if len(words) > limits.CLASSES:
+        raise InputError(
+            f"The label has more than {limits.CLASSES:,} classes, which is the limit "
+            f"({listing(words[:3])}, ...). Is it the right column?"
+        )

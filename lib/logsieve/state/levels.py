@@ -1,0 +1,61 @@
+"""Exact label sums by category."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from logsieve.arrays import Ints, run_starts
+from logsieve.columns.hashing import stable_hash
+from logsieve.state.cells import Cells, Relabel
+from logsieve.state.codec import Storable
+
+
+@dataclass(frozen=True)
+class Levels(Storable):
+    """Row r of `cells` is the level `keys[r]`. The null key is the missing level."""
+
+    keys: pa.Array
+    cells: Cells
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.cells.nbytes
+
+    @staticmethod
+    def of(keys: pa.Array, cells: Cells) -> Levels:
+        """Keep the keys that have cells. The cells of one key must lie together."""
+        starts = run_starts(cells.row)
+        row = np.cumsum(starts, dtype=np.int32) - 1
+        return Levels(keys.take(cells.row[starts]), replace(cells, row=row))
+
+    @staticmethod
+    def merge(parts: Sequence[Levels]) -> Levels:
+        keys = pa.concat_arrays([part.keys for part in parts])
+        encoded = keys.dictionary_encode(null_encoding="encode")
+        ends = np.cumsum([len(part.keys) for part in parts])
+        new_rows = np.split(encoded.indices.to_numpy(), ends[:-1])
+        return Levels(encoded.dictionary, Cells.merge([part.cells for part in parts], new_rows))
+
+    def relabelled(self, move: Relabel) -> Levels:
+        return replace(self, cells=self.cells.relabelled(move))
+
+    def take(self, rows: Ints) -> Levels:
+        """The given levels, in that order."""
+        new_row = np.full(len(self.keys), -1)
+        new_row[rows] = np.arange(len(rows))
+        cells = self.cells.select(new_row.take(self.cells.row) >= 0)
+        return Levels(self.keys.take(rows), cells.regrouped(new_row))
+
+    def split(self, shards: int) -> list[Levels]:
+        """Deal the levels out by their hash, so that all counts of one level meet in one shard."""
+        if shards == 1:
+            return [self]
+        shard = (stable_hash(self.keys) >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)
+        shard_of_cell = shard.astype(np.uint16).take(self.cells.row)
+        order = np.argsort(shard_of_cell, kind="stable")
+        ends = np.cumsum(np.bincount(shard_of_cell, minlength=shards))
+        return [Levels.of(self.keys, self.cells.select(part)) for part in np.split(order, ends[:-1])]

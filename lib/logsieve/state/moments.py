@@ -1,0 +1,122 @@
+"""Means and centred sums of a feature x and the label y, for each label.
+
+Centred, because raw sums cancel. Means are kept as distances from an origin that is one of the
+values seen, because a float cannot hold the mean of values near 1e12 to their own precision.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from logsieve.arrays import Floats, Ints, Mask, Values, factorize, sum_by
+from logsieve.state.cells import Cells, Relabel
+from logsieve.state.codec import Storable
+from logsieve.state.entries import Entries
+from logsieve.state.labels import Labels
+
+
+@dataclass(frozen=True)
+class Moments(Storable):
+    """Parallel arrays, with one place for each label that has a finite x."""
+
+    label: Ints
+    events: Floats
+    weight: Floats
+    origin_x: Floats
+    mean_x: Floats
+    m2_x: Floats
+    origin_y: Floats
+    mean_y: Floats
+    m2_y: Floats
+    cross: Floats
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    @staticmethod
+    def of_entries(x: Floats, entries: Entries) -> Moments:
+        """`x` holds one finite value for each entry."""
+        found = [
+            (label, *_of_span(x[span], entries, span))
+            for label, span in enumerate(entries.spans())
+            if span.stop > span.start
+        ]
+        label, *sums = np.array(found).reshape(-1, 9).T
+        label = label.astype(np.int32)
+        return Moments(label, *sums[:5], _origins(entries.labels)[label], *sums[5:])
+
+    @staticmethod
+    def of_cells(values: Values, cells: Cells, labels: Labels) -> Moments:
+        """Each row of `cells` holds the one finite value `values[row]`."""
+        origin = values.astype(np.float64)
+        remainder = np.zeros(len(values))
+        if values.dtype.kind == "i":
+            # Past 2^53 the conversion rounds, by less than the low 11 bits.
+            low = values & 2047
+            remainder = ((values - low).astype(np.float64) - origin) + low
+        weight, zero = cells["weight"], np.zeros(len(cells))
+        mean_y = cells["y"] / weight
+        m2_y = np.maximum(cells["yy"] - mean_y * cells["y"], 0)
+        x = (origin.take(cells.row), remainder.take(cells.row), zero)
+        y = (_origins(labels).take(cells.label), mean_y, m2_y)
+        return Moments(cells.label, cells["events"], weight, *x, *y, zero).pooled()
+
+    @staticmethod
+    def merge(parts: Sequence[Moments]) -> Moments:
+        columns = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Moments))
+        return Moments(*columns).pooled()
+
+    def relabelled(self, move: Relabel) -> Moments:
+        return replace(self, label=move.label.take(self.label))
+
+    def select(self, places: Mask) -> Moments:
+        return Moments(*(getattr(self, f.name)[places] for f in fields(Moments)))
+
+    def pooled(self) -> Moments:
+        """Combine the places that share a label (Chan's update, for any number of parts)."""
+        labels, group = factorize(self.label)
+
+        def total(values: Floats) -> Floats:
+            return sum_by(group, values, len(labels))
+
+        weight = total(self.weight)
+
+        def centred(origins: Floats, means: Floats) -> tuple[Floats, Floats, Floats]:
+            origin = np.empty(len(labels))
+            origin[group] = origins
+            means = (origins - origin.take(group)) + means
+            mean = total(self.weight * means) / weight
+            return origin, mean, means - mean.take(group)
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            origin_x, mean_x, dx = centred(self.origin_x, self.mean_x)
+            origin_y, mean_y, dy = centred(self.origin_y, self.mean_y)
+            x = (origin_x, mean_x, total(self.m2_x + self.weight * dx * dx))
+            y = (origin_y, mean_y, total(self.m2_y + self.weight * dy * dy))
+            cross = total(self.cross + self.weight * dx * dy)
+        return Moments(labels.astype(np.int32), total(self.events), weight, *x, *y, cross)
+
+
+def _origins(labels: Labels) -> Floats:
+    return np.append(labels.numbers.lower, np.zeros(len(labels.words)))
+
+
+def _of_span(x: Floats, entries: Entries, span: slice) -> tuple[float, ...]:
+    w = entries.sums["weight"][span] if "weight" in entries.sums else None
+    events = entries.sums["events"][span].sum() if "events" in entries.sums else len(x)
+    weight = len(x) if w is None else w.sum()
+    origin = x[len(x) // 2]
+    with np.errstate(over="ignore", invalid="ignore"):
+        dx = x - origin
+        mean_x = (dx.sum() if w is None else w @ dx) / weight
+        dx -= mean_x
+        weighted_dx = dx if w is None else w * dx
+        of_y = (0.0, 0.0, 0.0)
+        if entries.offset is not None:
+            mean_y = entries.sums["y"][span].sum() / weight
+            dy = entries.offset[span] - mean_y
+            of_y = (mean_y, (dy if w is None else w * dy) @ dy, weighted_dx @ dy)
+        return (events, weight, origin, mean_x, weighted_dx @ dx, *of_y)

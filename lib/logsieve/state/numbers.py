@@ -1,0 +1,88 @@
+"""Everything that the scan keeps of a numeric column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from logsieve.arrays import Floats, Mask, Values
+from logsieve.state.cells import Cells, Relabel
+from logsieve.state.codec import Storable
+from logsieve.state.entries import Entries
+from logsieve.state.histogram import FEATURE_BINS, Histogram
+from logsieve.state.labels import Labels
+from logsieve.state.moments import Moments
+
+Cuts = Sequence[float]
+
+
+@dataclass(frozen=True)
+class Numbers(Storable):
+    """Cuts part the number line into zones, each with a histogram of its own.
+
+    No bin then straddles a cut, and a crowded stretch gets bins as fine as it needs. A value equal
+    to a cut lies in the zone above it.
+    """
+
+    moments: Moments
+    zones: list[Histogram]
+    missing: Cells
+
+    @property
+    def nbytes(self) -> int:
+        return sum(zone.cells.nbytes + 2 * zone.ranges.lower.nbytes for zone in self.zones)
+
+    @staticmethod
+    def of_rows(values: Floats, entries: Entries, cuts: Cuts = ()) -> Numbers:
+        """`values` holds one float for each row of the chunk, NaN where it is missing."""
+        x = values.take(entries.row)
+        missing = entries.labels.totals.select(slice(0))
+        if np.isfinite(x).all():
+            moments = Moments.of_entries(x, entries)
+        else:
+            absent, finite = np.isnan(x), np.isfinite(x)
+            moments = Moments.of_entries(x[finite], entries.select(finite))
+            missing = entries.select(absent).count(np.zeros(len(values), np.int8))
+            x, entries = x[~absent], entries.select(~absent)
+        if not cuts:
+            return Numbers(moments, [Histogram.of_entries(x, entries, FEATURE_BINS)], missing)
+        zones = [
+            Histogram.of_entries(x[inside], entries.select(inside), FEATURE_BINS)
+            for inside in _zones(x, cuts)
+        ]
+        return Numbers(moments, zones, missing)
+
+    @staticmethod
+    def of_cells(
+        values: Values, present: Mask, cells: Cells, labels: Labels, cuts: Cuts = ()
+    ) -> Numbers:
+        """Each row of `cells` holds the one value `values[row]`, if `present[row]`."""
+        finite = cells.select((present & np.isfinite(values)).take(cells.row))
+        zones = [
+            Histogram.of_cells(values, cells.select((present & inside)[cells.row]), FEATURE_BINS)
+            for inside in _zones(values, cuts)
+        ]
+        missing = cells.select(~present.take(cells.row)).collapsed()
+        return Numbers(Moments.of_cells(values, finite, labels), zones, missing)
+
+    @staticmethod
+    def merge(parts: Sequence[Numbers]) -> Numbers:
+        return Numbers(
+            Moments.merge([part.moments for part in parts]),
+            [Histogram.merge(zone) for zone in zip(*(part.zones for part in parts), strict=True)],
+            Cells.merge([part.missing for part in parts]),
+        )
+
+    def relabelled(self, move: Relabel) -> Numbers:
+        return Numbers(
+            self.moments.relabelled(move),
+            [zone.relabelled(move) for zone in self.zones],
+            self.missing.relabelled(move),
+        )
+
+
+def _zones(values: Values, cuts: Cuts) -> list[Mask]:
+    zone = np.searchsorted(np.array(cuts), values, side="right")
+    return [zone == index for index in range(len(cuts) + 1)]

@@ -1,0 +1,90 @@
+"""Bins of the number line that do not depend on row order.
+
+A value's key is its float64 bits with the lowest `shift` dropped, so bins are narrow near zero and
+wide far from it. The shift is the smallest that leaves at most `limit` occupied keys. That is a
+property of the set of values alone, which is why any order of merges ends in the same bins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from logsieve.arrays import Ints, Values, factorize, run_starts
+from logsieve.state.codec import Storable
+
+# Every distinct value has its own bin. For int64 this is finer than a shift of 0.
+EXACT = -1
+
+
+@dataclass(frozen=True)
+class Ranges(Storable):
+    """Disjoint bins in ascending order, each with the least and greatest value seen in it."""
+
+    limit: int
+    shift: int
+    lower: Values
+    upper: Values
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    @staticmethod
+    def of(values: Values, limit: int) -> tuple[Ranges, Ints]:
+        """Bin values that hold no NaN. Also return each value's bin."""
+        shift = least_shift(values, limit)
+        keys, draft_bin = factorize(bin_keys(values, shift))
+        lower = np.empty(len(keys), values.dtype)
+        lower[draft_bin] = values
+        upper = lower.copy()
+        if shift != EXACT:
+            np.minimum.at(lower, draft_bin, values)
+            np.maximum.at(upper, draft_bin, values)
+        ranges, [final_bin] = Ranges.union([Ranges(limit, shift, lower, upper)])
+        return ranges, final_bin.take(draft_bin)
+
+    @staticmethod
+    def union(parts: Sequence[Ranges]) -> tuple[Ranges, list[Ints]]:
+        """Bin all the parts' bins together. Also return where each part's bins went."""
+        filled = [part for part in parts if len(part)] or parts
+        lower = np.concatenate([part.lower for part in filled]) + 0  # −0.0 becomes 0.0
+        upper = np.concatenate([part.upper for part in filled]) + 0
+        limit = parts[0].limit
+        shift = _fitting_shift(lower, max(part.shift for part in parts), limit)
+
+        order = np.argsort(lower, kind="stable")
+        starts = run_starts(bin_keys(lower[order], shift))
+        new_bin = np.empty(len(lower), np.intp)
+        new_bin[order] = np.cumsum(starts) - 1
+        first = np.flatnonzero(starts)
+        merged = Ranges(limit, shift, lower[order[first]], np.maximum.reduceat(upper[order], first))
+        return merged, np.split(new_bin, np.cumsum([len(part) for part in parts])[:-1])
+
+
+def bin_keys(values: Values, shift: int) -> Ints:
+    """Equal for the values of one bin. The keys of negative values run backwards."""
+    if shift == EXACT and values.dtype.kind == "i":
+        return values
+    keys = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
+    keys >>= np.uint64(max(shift, 0))
+    return keys.view(np.int64)
+
+
+def least_shift(values: Values, limit: int) -> int:
+    """A cheap lower bound: a sample never needs a larger shift than the whole."""
+    return _fitting_shift(values[:: max(len(values) // (4 * limit), 1)], EXACT, limit)
+
+
+def _fitting_shift(values: Values, shift: int, limit: int) -> int:
+    if len(values) <= limit:
+        return shift
+    keys = np.sort(bin_keys(values, shift).view(np.uint64))
+    # Two neighbours stay apart until the shift passes the highest bit in which they differ.
+    differences = keys[1:] ^ keys[:-1]
+    if np.count_nonzero(differences) < limit:
+        return shift
+    if shift == EXACT and values.dtype.kind == "i":
+        return _fitting_shift(values, 0, limit)
+    return max(shift, 0) + int(np.partition(differences, -limit)[-limit]).bit_length()

@@ -1,0 +1,40 @@
+"""How a text column's values were spelled, from which the end of the scan tells its type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logsieve.arrays import Floats, Ints, sum_by
+from logsieve.columns.spelling import Spelling
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable
+
+MOST_WORDS = 5
+
+
+@dataclass(frozen=True)
+class Spellings(Storable):
+    # Rows by `Spelling`.
+    rows: Floats
+    # The first few words in sort order.
+    words: list[str]
+
+    @staticmethod
+    def of(keys: pa.Array, spelling: Ints, cells: Cells) -> Spellings:
+        rows = cells.by_row("rows", len(keys))
+        words = keys.filter((spelling == Spelling.WORD) & (rows > 0))
+        if len(words) > MOST_WORDS:
+            words = words.take(pc.bottom_k_unstable(words, MOST_WORDS))
+        return Spellings(
+            sum_by(spelling, rows, len(Spelling)), sorted(word.decode() for word in words.tolist())
+        )
+
+    @staticmethod
+    def merge(parts: Sequence[Spellings]) -> Spellings:
+        words = sorted({word for part in parts for word in part.words})
+        return Spellings(np.sum([part.rows for part in parts], axis=0), words[:MOST_WORDS])
