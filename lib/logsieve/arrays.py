@@ -12,13 +12,16 @@ Mask = NDArray[np.bool_]
 # int64 or float64. Integers stay integers, because a float cannot tell 19-digit ids apart.
 Values = NDArray[Any]
 
+# Keys that span more than this are hashed, not looked up.
+_LARGEST_TABLE = 1 << 23
+
 
 def factorize(keys: Ints) -> tuple[Ints, Ints]:
     """Return the distinct keys, in no promised order, and each key's position among them."""
     if not len(keys):
         return keys, np.zeros(0, np.intp)
     low, high = int(keys.min()), int(keys.max())
-    if high - low > 16 * len(keys) + 1024:
+    if high - low > min(64 * len(keys) + 1024, _LARGEST_TABLE):
         encoded = pa.array(keys).dictionary_encode()
         return encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)
     offsets = keys - low

@@ -97,7 +97,9 @@ class Reading(Options):
     date_order: Literal["dmy", "mdy"] | None = option(None, None, "how to read 01/02/2024")
     missing: Texts = option([], "[COL=]VALUE", "a value that means missing; may be repeated")
     not_missing: Texts = option([], "VALUE", "keep a usual marker, such as NA, as a value")
-    json_field: Texts = option([], "NAME", "a JSON field that the first lines lack; may be repeated")
+    json_field: Texts = option(
+        [], "NAME", "a JSON field that the first lines lack; may be repeated"
+    )
     where: str | None = option(None, "SQL", "read only the rows that meet this condition")
 
     @field_validator("sep")
@@ -180,7 +182,7 @@ def flag(name: str) -> str:
 
 
 def load_settings(model: type[Settings], given: Mapping[str, Any]) -> Settings:
-    """Lay the given options over those of the file `given["config"]`. Report all mistakes at once."""
+    """Lay the options over those of the file `given["config"]`. Report all mistakes at once."""
     options = {name: value for name, value in given.items() if value is not None}
     if path := options.pop("config", None):
         options = _read_config(Path(path)) | options

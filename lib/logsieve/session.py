@@ -79,7 +79,7 @@ def is_connect(spark: SparkSession) -> bool:
 
 def is_local(spark: SparkSession) -> bool:
     """Whether the executors share this machine's files."""
-    return not is_connect(spark) and bool(re.match(r"local($|\[)", spark.sparkContext.master))
+    return not is_connect(spark) and bool(re.match(r"local($|\[)", spark.sparkContext.master or ""))
 
 
 def shuffle_partitions(spark: SparkSession) -> int:
@@ -90,3 +90,10 @@ def shuffle_partitions(spark: SparkSession) -> int:
 def cores(spark: SparkSession) -> int:
     """How many tasks run at once, or a fair guess where Spark does not say."""
     return 8 if is_connect(spark) else spark.sparkContext.defaultParallelism
+
+
+if __name__ == "__main__":  # The Makefile's check, before anything that needs Spark.
+    try:
+        require_java()
+    except InputError as absent:
+        sys.exit(str(absent))

@@ -33,7 +33,7 @@ def read_coded(chunk: pa.Table, column: Column) -> Coded:
             _refuse_undecoded(keys, column)
         markers = pa.array([marker.encode() for marker in column.missing], keys.type)
     else:
-        keys, codes = _encode_integers(_as_integers(array.combine_chunks(), column))
+        keys, codes = _encode_integers(_as_integers(_contiguous(array), column))
         markers = _integer_markers(column)
     if len(markers):
         kept = ~pc.is_in(keys, markers).to_numpy(zero_copy_only=False)
@@ -45,7 +45,7 @@ def read_coded(chunk: pa.Table, column: Column) -> Coded:
 
 def read_floats(chunk: pa.Table, column: Column) -> Floats:
     """Read a typed column as float64, with NaN for missing. Times are seconds since 1970."""
-    array = chunk.column(column.slot).combine_chunks()
+    array = _contiguous(chunk.column(column.slot))
     if pa.types.is_decimal(array.type):
         # Arrow's own cast can miss the nearest float, and so split 0.3 from a typed 0.3.
         array = array.cast(pa.string()).cast(pa.float64())
@@ -84,12 +84,17 @@ def key_texts(keys: pa.Array, column: Column) -> list[str | None]:
     return [None if key is None else key.decode(errors="backslashreplace") for key in keys.tolist()]
 
 
+def _contiguous(array: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` copies even a single chunk."""
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
 def _encode_text(array: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
     if not pa.types.is_dictionary(array.type):
         if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
             array = array.cast(pa.string())
         array = array.dictionary_encode()
-    encoded = array.combine_chunks()
+    encoded = _contiguous(array)
     keys = encoded.dictionary.cast(pa.large_binary())
     indices = encoded.indices.fill_null(len(keys)) if encoded.null_count else encoded.indices
     return keys, indices.to_numpy()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,8 @@ class TableSums(Storable):
     @staticmethod
     def merge(parts: Sequence[TableSums]) -> TableSums:
         names = [field.name for field in fields(TableSums)]
-        return TableSums(**{name: sum(getattr(part, name) for part in parts) for name in names})
+        totals: list[Any] = [sum(getattr(part, name) for part in parts) for name in names]
+        return TableSums(*totals)
 
 
 def mutual_information(cells: Cells, levels: int, target: Target) -> float:

@@ -40,7 +40,9 @@ def expected_mi(level_events: Floats, class_events: Floats, class_weights: Float
     return expected / float(weight)
 
 
-def _exact_law(size: Floats, drawn: Floats, total: float, variance: Floats) -> tuple[Floats, Floats]:
+def _exact_law(
+    size: Floats, drawn: Floats, total: float, variance: Floats
+) -> tuple[Floats, Floats]:
     """Every count within reach of the mean, and its chance, by the ratio of neighbouring terms."""
     reach = int(8 * np.sqrt(variance.max())) + 12
     least, most = np.maximum(size + drawn - total, 0), np.minimum(size, drawn)

@@ -103,10 +103,9 @@ def _describe(
     ranges: Ranges, weight: Floats, cells: Cells, missing: Cells
 ) -> dict[str, Measure | dict[str, float]]:
     finite = np.isfinite(ranges.lower)
-    exact = np.array_equal(ranges.lower, ranges.upper)
     described: dict[str, Measure | dict[str, float]] = {
         "coverage": float(weight.sum() / (weight.sum() + missing["weight"].sum())),
-        "levels": len(ranges) if exact else Undefined("not_counted"),
+        "levels": len(ranges) if ranges.is_exact else Undefined("not_counted"),
         "infinite": int(cells.by_row("rows", len(ranges))[~finite].sum()),
     }
     if not finite.any():
@@ -129,7 +128,9 @@ def _correlations(
         return dict.fromkeys(names, target.not_binary)
     spearman = shape.spearman(histogram.cells, response, target)
     finite = np.isfinite(histogram.ranges.lower)
-    lower, upper = (v[finite].astype(float) for v in (histogram.ranges.lower, histogram.ranges.upper))
+    lower, upper = (
+        v[finite].astype(float) for v in (histogram.ranges.lower, histogram.ranges.upper)
+    )
     bucket, response = bucket[finite], response.select(finite)
     x = lower / 2 + upper / 2 if bucket_values is None else bucket_values[bucket]
     best = shape.best_transform(lower, upper, response)

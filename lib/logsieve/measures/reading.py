@@ -18,7 +18,9 @@ class Reading:
     note: str | None = None
 
 
-def read_as(column: Column, spellings: Spellings, distinct_numbers: int, has_levels: bool) -> Reading:
+def read_as(
+    column: Column, spellings: Spellings, distinct_numbers: int, has_levels: bool
+) -> Reading:
     rows = spellings.rows
     words, codes = rows[Spelling.WORD], rows[Spelling.CODE]
     numbers = rows[Spelling.INTEGER] + rows[Spelling.VALUE] + codes

@@ -130,7 +130,7 @@ class Target:
 
 def resolve_target(labels: Labels, rules: LabelRules) -> Target:
     numbers = labels.numbers
-    exact = np.array_equal(numbers.lower, numbers.upper)
+    exact = numbers.is_exact
     if len(labels) < 2 and exact:
         raise _one_class(rules, [*map(spelled_number, numbers.lower), *labels.words])
     wants_classes = rules.bins == limits.CLASSES

@@ -49,7 +49,10 @@ def _first_match(found: Findings, target: Target, thresholds: Thresholds) -> tup
     if found.pure_share >= thresholds.suspect_share:
         rarer = target.classes[int(target.shares[1] <= target.shares[0])]
         held = f"{percent(found.pure_share)} of class {rarer}"
-        return "suspect", f"Values that almost never occur with the other class hold {held}. {check}"
+        return (
+            "suspect",
+            f"Values that almost never occur with the other class hold {held}. {check}",
+        )
 
     is_clear = found.gain.evidence > thresholds.noise_nats
     if coverage < thresholds.sparse_coverage and not is_clear:
@@ -73,6 +76,6 @@ def _how(found: Findings) -> str:
     if found.kind == "category":
         return ", when its integers are read as categories" if found.number else ""
     r, best = found.measures["pearson"], found.measures["pearson_transformed"]
-    if isinstance(r, float) and isinstance(best, float) and abs(best) > 1.25 * abs(r):
+    if isinstance(r, float) and isinstance(best, float) and abs(best) > abs(r) + 0.02:
         return f"; r goes from {r:.2f} to {best:.2f} with {found.measures['best_transform']}"
     return ""

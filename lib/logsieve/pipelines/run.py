@@ -69,9 +69,7 @@ class Run:
         self._reading = self._reading or reading | {"shards": len(scanned.shards)}
         return scanned.shards
 
-    def finish(
-        self, rows: Mapping[str, Rows], label: str, tally: Tally, target: Target
-    ) -> Result:
+    def finish(self, rows: Mapping[str, Rows], label: str, tally: Tally, target: Target) -> Result:
         """Make the tables, add `runs`, and write them all if there is an OUT."""
         run_id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
         record = self._record(tally, target) | {"tables": [*rows, "runs"]}

@@ -96,7 +96,9 @@ def _number_buckets(number: NumberSummary) -> tuple[Rows, Cells]:
 
 def _level_buckets(found: Findings, category: LevelSummary, target: Target) -> tuple[Rows, Cells]:
     texts = key_texts(category.top.keys, found.feature.column)
-    buckets: Rows = [{"bucket_kind": "missing" if t is None else "value", "level": t} for t in texts]
+    buckets: Rows = [
+        {"bucket_kind": "missing" if t is None else "value", "level": t} for t in texts
+    ]
     parts = [target.by_class(category.top.cells), category.other]
     cells = Cells.merge(parts, [np.arange(len(texts)), np.array([len(texts)])])
     return buckets + [{"bucket_kind": "other"}] * bool(category.other), cells

@@ -39,17 +39,27 @@ def _read(path: str, groups: list[int], columns: list[Column]) -> Iterator[pa.Re
     with open_file(path) as source:
         footer = pq.read_metadata(source)
         stored = {footer.schema.column(i).path: i for i in range(footer.num_columns)}
-        as_text = [n for n in names if footer.schema.column(stored[n]).physical_type == "BYTE_ARRAY"]
-        file = pq.ParquetFile(source, metadata=footer, read_dictionary=as_text, pre_buffer=False)
+        as_text = [
+            n for n in names if footer.schema.column(stored[n]).physical_type == "BYTE_ARRAY"
+        ]
+        file = pq.ParquetFile(
+            source, metadata=footer, read_dictionary=as_text, pre_buffer=False, buffer_size=1 << 18
+        )
+        # By number, because the name a.b would also select the field b of a struct a.
+        wanted = [stored[name] for name in names]
         for group in groups:
-            info = footer.row_group(group)
-            stored_bytes = sum(info.column(stored[n]).total_uncompressed_size for n in names)
-            row_bytes = max(stored_bytes / max(info.num_rows, 1), 8 * len(names))
-            pieces = -(-info.num_rows // max(min(CHUNK_ROWS, int(CHUNK_BYTES / row_bytes)), 1))
-            if not pieces:
-                continue
-            # The reader below takes column numbers: by name, a.b would also select a's field b.
-            for batch in file.reader.iter_batches(
-                -(-info.num_rows // pieces), [group], [stored[n] for n in names], use_threads=False
-            ):
+            for batch in _read_group(file, group, wanted):
                 yield batch.select(names).rename_columns(slots)
+                del batch  # Or it would stay in memory while the next one is read.
+
+
+def _read_group(file: pq.ParquetFile, group: int, columns: list[int]) -> Iterator[pa.RecordBatch]:
+    info = file.metadata.row_group(group)
+    stored_bytes = sum(info.column(column).total_uncompressed_size for column in columns)
+    size = max(stored_bytes, 8 * len(columns) * info.num_rows)
+    pieces = max(-(-size // CHUNK_BYTES), -(-info.num_rows // CHUNK_ROWS))
+    if pieces > 1:
+        rows = -(-info.num_rows // pieces)
+        return file.reader.iter_batches(rows, [group], columns, use_threads=False)
+    # Read whole, it decodes one column at a time and not all at once.
+    return iter(file.reader.read_row_group(group, columns, use_threads=False).to_batches())

@@ -55,6 +55,8 @@ def murmur3(value: int) -> int:
 
 def _estimated_bytes(frame: DataFrame) -> float | None:
     """The optimiser's estimate, which is 8 EiB where it has none."""
-    plan = frame.sparkSession.sql("EXPLAIN COST SELECT * FROM {log}", log=frame).collect()[0][0]
+    # Spark uncaches the plan of a temporary view when it drops it, so this one must be our own.
+    view = frame.where("'logsieve' = 'logsieve'")
+    plan = frame.sparkSession.sql("EXPLAIN COST SELECT * FROM {log}", log=view).collect()[0][0]
     found = re.search(rf"sizeInBytes=([\d.]+) ({'|'.join(_UNITS[:-1])})", plan.split("\n", 2)[1])
     return float(found[1]) * 1024 ** _UNITS.index(found[2]) if found else None

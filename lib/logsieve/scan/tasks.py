@@ -15,7 +15,7 @@ from logsieve.state.codec import Storable, decode, encode
 
 # A chunk spreads the fixed cost of each column's kernels over many rows.
 CHUNK_ROWS = 1 << 20
-CHUNK_BYTES = 192 << 20
+CHUNK_BYTES = 256 << 20
 # A task that holds this much state merges it, and hands it on if that did not halve it.
 STATE_BYTES = 160 << 20
 STATE_PARTS = 64
@@ -79,10 +79,17 @@ def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         # Stop short, or a batch that is nearly a chunk would wait for a second one.
         if rows + len(batch) > CHUNK_ROWS or size + batch.get_total_buffer_size() > CHUNK_BYTES:
             del batch
-            yield pa.Table.from_batches(held)
-            held, rows, size = [], 0, 0
+            yield _emptied(held)
+            rows = size = 0
     if rows:
         yield pa.Table.from_batches(held)
+
+
+def _emptied(batches: list[pa.RecordBatch]) -> pa.Table:
+    """Leaves the table as the only owner, so that its memory goes before the next is read."""
+    table = pa.Table.from_batches(batches)
+    batches.clear()
+    return table
 
 
 def _is_full(states: Sequence[Any]) -> bool:

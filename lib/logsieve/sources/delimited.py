@@ -22,7 +22,9 @@ _UNPARSED = "_logsieve_unparsed"
 _JOIN = "\x1f"
 
 
-def open_delimited(spark: SparkSession, files: Files, head: list[str], settings: LogSettings) -> Log:
+def open_delimited(
+    spark: SparkSession, files: Files, head: list[str], settings: LogSettings
+) -> Log:
     label = settings.label or settings.clicks or ""
     sep = settings.sep or ("\t" if settings.format == "tsv" else None)
     dialect = find_dialect(head, sep, not settings.no_header, label)

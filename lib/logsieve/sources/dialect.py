@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from logsieve import limits
@@ -54,10 +55,9 @@ def find_dialect(head: Sequence[str], sep: str | None, has_header: bool, label: 
 def _split(lines: Sequence[str], sep: str) -> list[Row]:
     reader = csv.reader((line + "\n" for line in lines), delimiter=sep, skipinitialspace=sep != " ")
     rows: list[Row] = []
-    try:
+    # A field may pass the csv module's size limit. The rows before it are sample enough.
+    with suppress(csv.Error):
         rows.extend([cell.strip() for cell in row] for row in reader)
-    except csv.Error:
-        pass  # A field past the csv module's size limit. The rows before it are sample enough.
     return [row for row in rows if any(row)]
 
 

@@ -53,7 +53,9 @@ def guess_columns(
         shown = {"."}
     usual = reading.decimal or ("," if shown == {","} else "." if shown else None)
     return [
-        _guess_number(guess, values[guess.column.slot], marks[guess.column.slot], usual, reading, sep)
+        _guess_number(
+            guess, values[guess.column.slot], marks[guess.column.slot], usual, reading, sep
+        )
         if guess.column.type == "integer" and not guess.question
         else replace(guess, marker=None)
         for guess in guesses
@@ -93,7 +95,8 @@ def _decimal_mark(column: Column, texts: pa.Array) -> str | None:
     if max(point, comma) <= len(texts) / 2:
         return None
     if point == comma:
-        return None if np.array_equal(*(read[m].floats() for m in ".,"), equal_nan=True) else "?"
+        alike = np.array_equal(read["."].floats(), read[","].floats(), equal_nan=True)
+        return None if alike else "?"
     mark = "." if point > comma else ","
     return mark if (read[mark].spelling == Spelling.VALUE).any() else None
 

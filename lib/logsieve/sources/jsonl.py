@@ -52,7 +52,9 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
     columns = [Column(name, slot, "text") for name, slot in zip(names, slots, strict=True)]
     samples = {c.slot: [_spelled(value) for value in seen[c.name]] for c in columns}
     as_json = settings.model_copy(update={"decimal": "."})
-    guesses = [_keep_strings(g, seen[g.column.name]) for g in guess_columns(columns, samples, as_json)]
+    guesses = [
+        _keep_strings(g, seen[g.column.name]) for g in guess_columns(columns, samples, as_json)
+    ]
     guesses += guess_columns(*files.partition_columns(len(names)), settings)
     return replace(
         spelled_log(frame, guesses, settings.where),

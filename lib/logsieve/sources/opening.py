@@ -62,7 +62,9 @@ def _open(spark: SparkSession, data: Any, description: str, settings: LogSetting
     refuse_table_formats(spark, inputs)
     files = list_files(spark, inputs, shortened(description))
     kind = settings.format or files.format_by_name()
-    head = [] if kind in ("parquet", "orc", "avro") else first_lines(spark, files, settings.encoding)
+    head = (
+        [] if kind in ("parquet", "orc", "avro") else first_lines(spark, files, settings.encoding)
+    )
     kind = kind or _format_by_content(head)
     if kind in ("parquet", "orc", "avro"):
         return _open_typed_files(spark, files, kind, settings)

@@ -58,7 +58,7 @@ def choose_features(log: Log, options: Features, taken: Sequence[Column]) -> lis
 
     categorical = set(expand(log, options.categorical, "--categorical"))
     refuse_ambiguous(log, [column for column in columns if column.name not in categorical])
-    caps = {}
+    caps: dict[str, int] = {}
     for cap in options.cap:
         pattern, _, count = cap.rpartition("=")
         caps |= dict.fromkeys(expand(log, [pattern], "--cap"), int(count))

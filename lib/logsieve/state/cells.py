@@ -73,7 +73,7 @@ class Cells(Storable):
             cell[order] = np.cumsum(starts) - 1
             size, occupied = len(ids), np.arange(len(ids))
             events = np.bincount(cell, sums.get("events"), size)
-        totals = {"events": events.take(occupied).astype(np.float64, copy=False)}
+        totals: dict[str, Floats] = {"events": events.take(occupied).astype(np.float64, copy=False)}
         for name, values in sums.items():
             if name != "events":
                 totals[name] = sum_by(cell, values, size).take(occupied)

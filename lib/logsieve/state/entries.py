@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +53,7 @@ class Entries:
     def spans(self) -> list[slice]:
         """The entries of each label."""
         bounds = np.searchsorted(self.label, np.arange(len(self.labels) + 1)).tolist()
-        return [slice(*pair) for pair in zip(bounds[:-1], bounds[1:], strict=True)]
+        return [slice(*pair) for pair in pairwise(bounds)]
 
     def select(self, entries: Mask) -> Entries:
         kept = np.flatnonzero(entries)
@@ -130,7 +131,7 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
     if weight is not None:
         weight = weight.take(row)
         sums = {"weight": weight, "weight_sq": weight**2}
-    if (ranges.lower != ranges.upper).any():
+    if not ranges.is_exact:
         least = np.append(ranges.lower, np.zeros(len(used))).take(label)
         offset = np.nan_to_num(numbers.take(row) - least)
         sums["y"] = offset if weight is None else offset * weight

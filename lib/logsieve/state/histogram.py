@@ -7,15 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logsieve.arrays import Values, run_starts
+from logsieve.arrays import Values
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries
-from logsieve.state.ranges import Ranges, bin_keys, least_shift
+from logsieve.state.ranges import Ranges
 
 FEATURE_BINS = 4_096
-# Up to this many classes, sorting each beats looking up every value's bin.
-_MOST_SORTED_CLASSES = 8
 
 
 @dataclass(frozen=True)
@@ -28,10 +26,6 @@ class Histogram(Storable):
     @staticmethod
     def of_entries(x: Values, entries: Entries, limit: int) -> Histogram:
         """`x` holds one value for each entry, and no NaN."""
-        if len(x) and not entries.sums and len(entries.labels) <= _MOST_SORTED_CLASSES:
-            shift = least_shift(x, limit)
-            spans = enumerate(entries.spans())
-            return Histogram.merge([_of_class(x[s], label, shift, limit) for label, s in spans])
         ranges, bins = Ranges.of(x, limit)
         return Histogram(ranges, Cells.of(bins, entries.label, entries.sums))
 
@@ -62,13 +56,3 @@ class Histogram(Storable):
 
     def relabelled(self, move: Relabel) -> Histogram:
         return replace(self, cells=self.cells.relabelled(move))
-
-
-def _of_class(x: Values, label: int, shift: int, limit: int) -> Histogram:
-    x = np.sort(x)
-    first = np.flatnonzero(run_starts(bin_keys(x, shift)))
-    events = np.diff(first, append=len(x))
-    cells = Cells(
-        np.arange(len(first)), np.full(len(first), label), {"events": events.astype(np.float64)}
-    )
-    return Histogram(Ranges(limit, shift, x[first], x[first + events - 1]), cells)

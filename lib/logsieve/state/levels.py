@@ -58,4 +58,6 @@ class Levels(Storable):
         shard_of_cell = shard.astype(np.uint16).take(self.cells.row)
         order = np.argsort(shard_of_cell, kind="stable")
         ends = np.cumsum(np.bincount(shard_of_cell, minlength=shards))
-        return [Levels.of(self.keys, self.cells.select(part)) for part in np.split(order, ends[:-1])]
+        return [
+            Levels.of(self.keys, self.cells.select(part)) for part in np.split(order, ends[:-1])
+        ]

@@ -46,7 +46,8 @@ class Moments(Storable):
         ]
         label, *sums = np.array(found).reshape(-1, 9).T
         label = label.astype(np.int32)
-        return Moments(label, *sums[:5], _origins(entries.labels)[label], *sums[5:])
+        sums.insert(5, _origins(entries.labels)[label])
+        return Moments(label, *sums)
 
     @staticmethod
     def of_cells(values: Values, cells: Cells, labels: Labels) -> Moments:

@@ -7,16 +7,19 @@ property of the set of values alone, which is why any order of merges ends in th
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from logsieve.arrays import Ints, Values, factorize, run_starts
 from logsieve.state.codec import Storable
 
 # Every distinct value has its own bin. For int64 this is finer than a shift of 0.
 EXACT = -1
+_TABLE_BITS = 21
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,14 @@ class Ranges(Storable):
     def __len__(self) -> int:
         return len(self.lower)
 
+    @property
+    def is_exact(self) -> bool:
+        return np.array_equal(self.lower, self.upper)
+
     @staticmethod
     def of(values: Values, limit: int) -> tuple[Ranges, Ints]:
         """Bin values that hold no NaN. Also return each value's bin."""
-        shift = least_shift(values, limit)
+        shift = _least_shift(values, limit)
         keys, draft_bin = factorize(bin_keys(values, shift))
         lower = np.empty(len(keys), values.dtype)
         lower[draft_bin] = values
@@ -52,9 +59,9 @@ class Ranges(Storable):
         lower = np.concatenate([part.lower for part in filled]) + 0  # −0.0 becomes 0.0
         upper = np.concatenate([part.upper for part in filled]) + 0
         limit = parts[0].limit
-        shift = _fitting_shift(lower, max(part.shift for part in parts), limit)
-
+        # A stable sort merges runs that are already in order.
         order = np.argsort(lower, kind="stable")
+        shift = _fitting_shift(lower[order], max(part.shift for part in parts), limit)
         starts = run_starts(bin_keys(lower[order], shift))
         new_bin = np.empty(len(lower), np.intp)
         new_bin[order] = np.cumsum(starts) - 1
@@ -72,19 +79,38 @@ def bin_keys(values: Values, shift: int) -> Ints:
     return keys.view(np.int64)
 
 
-def least_shift(values: Values, limit: int) -> int:
+def _least_shift(values: Values, limit: int) -> int:
     """A cheap lower bound: a sample never needs a larger shift than the whole."""
-    return _fitting_shift(values[:: max(len(values) // (4 * limit), 1)], EXACT, limit)
-
-
-def _fitting_shift(values: Values, shift: int, limit: int) -> int:
     if len(values) <= limit:
+        return EXACT
+    sample = values[:: max(len(values) // (4 * limit), 1)]
+    # Marking keys in a table puts them in order at a fraction of a sort's cost, if they are coarse
+    # enough to fit one and still too many.
+    keys = bin_keys(sample, 0).view(np.uint64)
+    shift = max(int(keys.max() - keys.min()).bit_length() - _TABLE_BITS, 0)
+    keys >>= np.uint64(shift)
+    seen = np.zeros(int(keys.max() - keys.min()) + 1, bool)
+    seen[(keys - keys.min()).view(np.int64)] = True
+    occupied = np.flatnonzero(seen) + int(keys.min() if shift else 0)
+    if shift and len(occupied) > limit:
+        return shift + _bits_to_drop(occupied, limit)
+    return _fitting_shift(np.sort(pa.array(sample).unique().to_numpy()), EXACT, limit)
+
+
+def _fitting_shift(ascending: Values, shift: int, limit: int) -> int:
+    keys = bin_keys(ascending, shift)
+    if np.count_nonzero(run_starts(keys)) <= limit:
         return shift
-    keys = np.sort(bin_keys(values, shift).view(np.uint64))
-    # Two neighbours stay apart until the shift passes the highest bit in which they differ.
-    differences = keys[1:] ^ keys[:-1]
-    if np.count_nonzero(differences) < limit:
-        return shift
-    if shift == EXACT and values.dtype.kind == "i":
-        return _fitting_shift(values, 0, limit)
-    return max(shift, 0) + int(np.partition(differences, -limit)[-limit]).bit_length()
+    if shift == EXACT:
+        return _fitting_shift(ascending, 0, limit)
+    return shift + _bits_to_drop(keys, limit)
+
+
+def _bits_to_drop(keys: Ints, limit: int) -> int:
+    """Two neighbours stay apart until the shift passes the highest bit in which they differ."""
+    differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
+
+    def fits(bits: int) -> bool:
+        return bool(np.count_nonzero(differences >= np.uint64(1 << bits)) < limit)
+
+    return bisect_left(range(64), True, key=fits)

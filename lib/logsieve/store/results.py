@@ -79,10 +79,10 @@ def _undo_unfinished(folder: Folder) -> None:
             for name in sorted(folder.names(f"{stage}/old"), key=lambda name: name == "runs"):
                 folder.move(f"{stage}/old/{name}", name)
         folder.delete(stage)
-        if not folder.names(_STAGING):
-            folder.delete(_STAGING)
-            if not folder.names(""):
-                folder.delete("")
+    if folder.exists(_STAGING) and not folder.names(_STAGING):
+        folder.delete(_STAGING)
+        if not folder.names(""):
+            folder.delete("")
 
 
 def _placed(folder: Folder, stage: str) -> list[str]:
@@ -100,5 +100,7 @@ def _earlier_tables(folder: Folder, out: str) -> list[str]:
     except Exception:  # Whatever kept it from opening, it is not a table that a run wrote.
         return []
     if version > FORMAT_VERSION:
-        raise InputError(f"{out} was written by a newer logsieve. Upgrade, or choose another --out.")
+        raise InputError(
+            f"{out} was written by a newer logsieve. Upgrade, or choose another --out."
+        )
     return list(tables)

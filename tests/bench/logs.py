@@ -1,0 +1,51 @@
+"""The benchmark logs, generated once and kept in build/bench."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+FOLDER = Path(__file__).parents[2] / "build" / "bench"
+FILES = 8
+
+
+def cached(name, rows, make_part):
+    """A directory of Parquet files, each made by `make_part(rng, rows)`."""
+    folder = FOLDER / f"{name}-{rows}"
+    if not (folder / "_SUCCESS").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        for part in range(FILES):
+            table = make_part(np.random.default_rng(part), rows // FILES)
+            pq.write_table(table, folder / f"part-{part}.parquet")
+        (folder / "_SUCCESS").touch()
+    return str(folder)
+
+
+def draw_clicks(rng, logit):
+    return (rng.random(len(logit)) < 1 / (1 + np.exp(-logit))).astype(np.int32)
+
+
+def clicks_part(rng, rows):
+    """13 nullable counts, and 26 Zipf-distributed hashes of 3 to 1M levels."""
+    columns, logit = {}, np.full(rows, -2.0)
+    for index in range(13):
+        counts = np.floor(rng.lognormal(index / 2, 1.5, rows)).astype(np.int64)
+        columns[f"i{index}"] = pa.array(counts, mask=rng.random(rows) < 0.05 + index / 30)
+        logit += 0.1 * (index % 3 == 0) * (np.log1p(counts) - index / 2)
+    for index, levels in enumerate(np.geomspace(3, 1e6, 26).round().astype(int)):
+        reach = np.cumsum(1 / np.arange(1, levels + 1) ** 1.05)
+        level = np.searchsorted(reach, rng.random(rows) * reach[-1])
+        fixed = np.random.default_rng(1_000 + index)
+        hashes = fixed.choice(2**32, levels, replace=False).astype(">u4").tobytes().hex()
+        names = pa.array(np.frombuffer(hashes.encode(), "S8")).cast(pa.string())
+        columns[f"c{index}"] = names.take(level)
+        logit += (index % 4 == 0) * fixed.normal(0, 0.3, levels)[level]
+    return pa.table({"click": draw_clicks(rng, logit), **columns})
+
+
+def wide_part(rng, rows):
+    """200 normal doubles, of which the first 20 bear on the label."""
+    values = rng.standard_normal((200, rows))
+    click = draw_clicks(rng, np.linspace(0.4, 0.02, 20) @ values[:20] - 1.5)
+    return pa.table({"click": click, **{f"x{i}": column for i, column in enumerate(values)}})

@@ -1,0 +1,222 @@
+"""One small log, saved in every way that should give the same tables."""
+
+import bz2
+import gzip
+import json
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet as pq
+import pytest
+
+import logsieve
+from logsieve import InputError
+from tests import sparkless
+from tests.sparkless import assert_same_tables, feature, rows
+
+CODES = ["00123", "123", "623049e6", "623049000000"]
+LOG = pa.Table.from_pylist(
+    [
+        {
+            "code": CODES[i % 4],
+            "long id": str(10**19 + i % 5),
+            "count": None if i % 7 == 0 else i % 6,
+            "unit.price": i % 9 / 4 + 0.125,
+            "城市": ["北京", 'say "hi", ok', "x;y"][i % 3],
+            "y": int(i % 4 == 0 or i % 11 == 0),
+        }
+        for i in range(60)
+    ]
+)
+FRAME = LOG.to_pandas(integer_object_nulls=True)
+CSV = FRAME.to_csv(index=False)
+HEADER, BODY = CSV.split("\n", 1)
+JSONL = "\n".join(
+    json.dumps({key: value for key, value in row.items() if value is not None})
+    for row in [*LOG.to_pylist()[1:], LOG.to_pylist()[0]]
+)
+SAVED = {
+    "plain.csv": (CSV.encode(), {}),
+    "log.csv.gz": (gzip.compress(CSV.encode()), {}),
+    "log.tsv.bz2": (bz2.compress(FRAME.to_csv(index=False, sep="\t").encode()), {}),
+    "windows.csv": (("\ufeff" + CSV.replace("\n", "\r\n\r\n")).encode(), {}),
+    "spreadsheet.csv": (
+        f"Clicks;;;;;\n;;;;;\n{FRAME.to_csv(index=False, sep=';', decimal=',')}".encode(),
+        {},
+    ),
+    "titled.csv": (f"Exported, by hand\n\n{CSV}".encode(), {}),
+    "spaced.txt": (
+        FRAME.to_csv(index=False, sep="|", na_rep="\\N").replace("|", " | ").encode(),
+        {},
+    ),
+    "gbk.csv": (CSV.encode("gbk"), {"encoding": "GBK"}),
+    "utf16.csv": (CSV.encode("utf-16"), {"encoding": "utf-16"}),
+    "log.jsonl": (JSONL.encode(), {}),
+    "json-without-ending": (JSONL.encode(), {}),
+}
+
+
+@pytest.fixture(scope="module")
+def expected(spark):
+    return sparkless.screen(LOG)
+
+
+@pytest.fixture
+def screen_text(spark, tmp_path):
+    def screen(text, name="log.csv", label="y", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return logsieve.screen(tmp_path / name, label, **options)
+
+    return screen
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_text_files(expected, screen_text, name):
+    content, options = SAVED[name]
+    result = screen_text(content, name, **options)
+    assert_same_tables(result, expected)
+    assert (rows(result, "runs")[0]["rows_used"], feature(result, "code")["levels"]) == (60, 4)
+
+
+def test_typed_files_tables_queries_and_frames(spark, expected, tmp_path):
+    pyarrow.orc.write_table(LOG, tmp_path / "log.orc")
+    pq.write_table(LOG, tmp_path / "000000_0")
+    spark.read.orc(str(tmp_path / "log.orc")).write.saveAsTable("clicks", mode="overwrite")
+    for data in (tmp_path / "log.orc", tmp_path / "000000_0", "table:default.clicks", FRAME):
+        assert_same_tables(logsieve.screen(data, "y"), expected)
+    twice = "sql:SELECT *, '{a}' AS part FROM clicks UNION ALL SELECT *, 'b' FROM clicks;"
+    assert_same_tables(logsieve.screen(twice, "Y", where="part = 'b'", exclude="part"), expected)
+    with pytest.raises(InputError, match="Cannot read sql:DROP"):
+        logsieve.screen("sql:DROP TABLE clicks", "y")
+    spark.sql("DROP TABLE clicks")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "json"])
+def test_partitioned_directories_keep_their_values_as_spelled(spark, expected, tmp_path, kind):
+    frame = spark.createDataFrame(LOG.to_pylist()).coalesce(1)
+    frame.write.partitionBy("code", "count").save(
+        str(tmp_path / "log"), kind, header=True, escape='"'
+    )
+    assert_same_tables(logsieve.screen(tmp_path / "log", "y"), expected)
+
+
+def test_several_files_and_globs(expected, tmp_path):
+    lines = BODY.splitlines(keepends=True)
+    for name, part in (("a.csv", lines[:25]), ("b.csv", lines[25:]), ("c.csv", [])):
+        (tmp_path / name).write_text("".join([HEADER, "\n", *part]), "utf-8")
+    assert_same_tables(logsieve.screen(f"{tmp_path}/*.csv", "y"), expected)
+    FRAME[FRAME.columns[[1, 0, 2, 3, 4, 5]]][:3].to_csv(tmp_path / "d.csv", index=False)
+    with pytest.raises(InputError, match=r"header differs.*d\.csv"):
+        logsieve.screen([tmp_path / "a.csv", tmp_path / "d.csv"], "y")
+
+
+def test_wide_whole_decimals_keep_their_identity():
+    ids = pa.array([Decimal(10**19 + i) for i in range(6)], pa.decimal128(20, 0))
+    assert sparkless.measured(ids, [0, 1] * 3)["levels"] == 6
+
+
+def test_a_type_is_decided_by_all_rows(screen_text):
+    n = 3_000
+    table = pd.DataFrame({"y": [0, 1] * (n // 2)})
+    first = {"late_fraction": "1", "late_code": "1", "late_words": "1", "late_number": ""}
+    last = {"late_fraction": "1.5", "late_code": "01", "late_words": "a", "late_number": "4"}
+    for name in first:
+        table[name] = [first[name]] * (n - 500) + [last[name]] * 500
+    table["stray"] = [*(i / 7 for i in range(n - 1)), "oops"]
+    table["flag"] = ["TRUE", "false", "True"] * (n // 3)
+    table["region"] = ["NA", "EU", "APAC"] * (n // 3)
+    result = screen_text(table.to_csv(index=False))
+    assert dict(zip(result.features.feature, result.features.type, strict=True)) == {
+        "late_fraction": "float",
+        "late_code": "text",
+        "late_words": "text",
+        "late_number": "integer",
+        "stray": "float",
+        "flag": "boolean",
+        "region": "text",
+    }
+    assert feature(result, "stray")["coverage"] == pytest.approx(1 - 1 / n)
+    stray, region = rows(result, "runs")[0]["warnings"]
+    assert "'stray' has 1 value that no number matches ('oops')" in stray
+    assert "--not-missing NA" in region
+
+
+def test_quoted_line_breaks_and_odd_header_names(screen_text):
+    result = screen_text(',a,a,y\n1,"x\ny",3,0\n2,"x\ny",4,1\n3,z,5,1\n')
+    levels = dict(zip(result.features.feature, result.features.levels, strict=True))
+    assert levels == {"_c0": 3, "a_c1": 2, "a_c2": 3}
+
+
+def test_where_compares_the_numbers_of_a_text_file_as_numbers(screen_text):
+    result = screen_text(CSV, where="`unit.price` > 1 and count < 10 and code != '123'")
+    kept = FRAME[(FRAME["unit.price"] > 1) & FRAME["count"].notna() & (FRAME.code != "123")]
+    assert rows(result, "runs")[0]["rows_read"] == len(kept)
+
+
+def test_a_late_json_field_is_reported_and_can_be_named(screen_text):
+    text = '{"y":0,"x":1,"tags":[1]}\n' * 2_100 + '{"y":1,"x":2,"late":3}\n'
+    skipped, late = rows(screen_text(text, "a.json"), "runs")[0]["warnings"]
+    assert ("'tags' was skipped" in skipped, "'late'" in late) == (True, True)
+    assert feature(screen_text(text, "a.json", json_field="late"), "late")["mean"] == 3
+
+
+def test_ambiguous_spellings_need_their_flag(screen_text):
+    text = "day;n;y\n01/02/2024;1,234;0\n03/02/2024;2,500;1\n"
+    with pytest.raises(InputError, match="--date-order"):
+        screen_text(text)
+    with pytest.raises(InputError, match="--decimal"):
+        screen_text(text, date_order="dmy")
+    result = screen_text(text, date_order="dmy", decimal=",")
+    assert (feature(result, "day")["std"], feature(result, "n")["max"]) == (86_400, 2.5)
+
+
+MANY = "x,y\n" + "1,0\n2,1\n" * 1_500
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        ("a.csv", "", {}, "is empty"),
+        ("a.csv", "x,y\n", {}, "is empty"),
+        ("a.csv", "x,y\n1,0\n", {"where": "x > 5"}, "no rows that meet --where"),
+        ("a.csv", "x,y\n1,0\n", {"where": "z > 5"}, "`z` cannot be resolved"),
+        ("a.csv", "x,y\n1,0\n2\n3,1\n", {}, "2 names, but this row has 1 field"),
+        (
+            "a.csv",
+            MANY + "3,1,9\n4\n",
+            {"features": "x"},
+            "fields is not 2 in 2 rows.*'3,1,9' in a",
+        ),
+        ("a.csv", MANY + "3,maybe\n", {}, "holds numbers, and also 'maybe'"),
+        ("a.csv", "1,0\n2,1\n", {"label": "_c1"}, "--no-header"),
+        ("a.csv", "x,y\n北京,0\n".encode("gbk"), {}, "--encoding"),
+        ("a.csv", (MANY + "北京,0\n").encode("gbk"), {}, "'x' holds bytes.*--encoding"),
+        ("a.json", '[{"x": 1},\n{"x": 2}]', {}, "one whole object on each line"),
+        ("a.json", '{"x":1,"y":0}\n' * 2_100 + '{"x":', {}, "not a JSON object in 1 row"),
+        ("a.parquet", "x,y\n1,0\n", {}, "Cannot read"),
+        ("a.csv.gz", gzip.compress(MANY.encode())[:-20], {}, "Cannot read"),
+        ("a.xlsx", "PK", {}, "save it as CSV"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
+)
+def test_a_bad_file_names_its_cause(screen_text, name, content, options, message):
+    with pytest.raises(InputError, match=message):
+        screen_text(content, name, **options)
+
+
+def test_a_bad_location_names_its_cause(spark, tmp_path):
+    for data, message in [
+        (tmp_path / "absent", "does not exist"),
+        (tmp_path, "is empty"),
+        ("table:absent", "cannot be found"),
+        ("nosuch://bucket/log", "No FileSystem for scheme"),
+        (spark.range(0).selectExpr("id as x", "id as y"), "is empty"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            logsieve.screen(data, "y")
+    pq.write_table(LOG, tmp_path / "part.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="Delta table"):
+        logsieve.screen(tmp_path, "y")

@@ -1,0 +1,83 @@
+"""Runs the real pipelines and tasks in this process, with plain lists in place of Spark."""
+
+from collections import defaultdict
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyspark.sql.pandas.types import from_arrow_schema
+
+import logsieve
+from logsieve.scan.tasks import map_task, reduce_task
+from logsieve.state.codec import decode
+
+
+class Frame:
+    """As much of a DataFrame as opening a typed input needs."""
+
+    isStreaming = False
+    sparkSession = None
+    columns = property(lambda self: self.table.column_names)
+    schema = property(lambda self: from_arrow_schema(self.table.schema))
+
+    def __init__(self, table):
+        self.table = table
+
+    def toDF(self, *names):
+        return Frame(self.table.rename_columns(names))
+
+
+def run(job_function, columns, *arguments, parts=1, shards=1, seed=0, **options):
+    """With several `parts`, the rows are shuffled and dealt out unevenly."""
+    table = pa.table(columns)
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(table)) if parts > 1 else np.arange(len(table))
+    pieces = np.split(rows, np.sort(rng.integers(0, len(table) + 1, parts - 1)))
+
+    def scan(log, job, *_):
+        shuffled = defaultdict(list)
+        for piece in pieces:
+            batches = (log.frame.table.take(piece) if parts > 1 else log.frame.table).to_batches()
+            for blob in map_task(job, iter, range(shards), iter(batches)):
+                shuffled[blob["shard"][0].as_py()].append(blob)
+        blobs = [blob for shard in shuffled.values() for blob in reduce_task(job, iter(shard))]
+        summaries = [decode(blob["blob"][0].as_py()) for blob in blobs]
+        return SimpleNamespace(shards=summaries, reader=SimpleNamespace(name="test", why=""))
+
+    with mock.patch("logsieve.pipelines.run.scan", scan):
+        return job_function(Frame(table), *arguments, **options)
+
+
+def screen(columns, label="y", **options):
+    return run(logsieve.screen, columns, None if "clicks" in options else label, **options)
+
+
+def rows(result, table, **matching):
+    found = result.tables[table].to_pylist(maps_as_pydicts="strict")
+    return [row for row in found if all(row[key] == value for key, value in matching.items())]
+
+
+def feature(result, name="x", table="features"):
+    [row] = rows(result, table, feature=name)
+    return row
+
+
+def measured(x, y, **options):
+    """The `features` row of one column. `w` is a column of weights."""
+    extra = {"w": options.pop("w")} if "w" in options else {}
+    weight = {"weight": "w"} if extra else {}
+    return feature(screen({"x": x, "y": y, **extra}, **weight, **options))
+
+
+def assert_same_tables(result, other, ignoring=()):
+    """Equal but for the run's own record, and for the order in which floats were summed."""
+    assert result.tables.keys() == other.tables.keys()
+    for name in result.tables.keys() - {"runs"}:
+        for left, right in zip(rows(result, name), rows(other, name), strict=True):
+            for key in left.keys() - {"run_id", *ignoring}:
+                expected = right[key]
+                if isinstance(expected, float) or (key == "quantiles" and expected):
+                    expected = pytest.approx(expected, rel=1e-9, abs=1e-11)
+                assert left[key] == expected, f"{name}.{key}: {left} != {right}"

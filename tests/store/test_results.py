@@ -1,0 +1,97 @@
+import itertools
+
+import pandas as pd
+import pytest
+
+from logsieve import InputError
+from logsieve.store.folders import HadoopFolder, LocalFolder
+from logsieve.store.results import check_writable, publish
+from tests.sparkless import screen
+
+
+@pytest.fixture(scope="module")
+def results():
+    return [screen({"x": [1, 2, top], "y": [0, 1, 1]}) for top in (3, 4)]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_an_existing_out_is_refused_and_overwrite_spares_other_files(results, tmp_path):
+    out = tmp_path / "out"
+    results[0].write(out)
+    (out / "notes.txt").write_text("mine")
+    before = contents(out)
+    with pytest.raises(InputError, match="already exists"):
+        results[1].write(out)
+    assert contents(out) == before
+    results[1].write(out, overwrite=True)
+    assert pd.read_parquet(out / "features")["max"].tolist() == [4]
+    assert sorted(p.name for p in out.iterdir()) == sorted([*results[1].tables, "notes.txt"])
+
+
+@pytest.mark.parametrize("name", ["features", "runs"])
+def test_overwrite_does_not_replace_what_no_run_wrote(results, tmp_path, name):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "part-00000.parquet").write_text("mine")
+    with pytest.raises(InputError, match="no earlier run wrote"):
+        results[0].write(tmp_path, overwrite=True)
+    assert list(contents(tmp_path).values()) == [b"mine"]
+
+
+class Killed(BaseException):
+    pass
+
+
+class Dying(LocalFolder):
+    """Makes so many changes, and none after them, like a process that is killed."""
+
+    def __init__(self, root, changes):
+        super().__init__(root)
+        for name in ("write", "move", "delete"):
+            setattr(self, name, self.mortal(getattr(self, name)))
+        self.changes = changes
+
+    def mortal(self, change):
+        def attempt(*arguments):
+            self.changes -= 1
+            if self.changes < 0:
+                raise Killed
+            change(*arguments)
+
+        return attempt
+
+
+def test_a_run_killed_at_any_point_leaves_one_whole_result(results, tmp_path):
+    survivors = set()
+    for changes in itertools.count():
+        out = tmp_path / str(changes)
+        results[0].write(out)
+        try:
+            publish(Dying(out, changes), "out", results[1].tables, "second", overwrite=True)
+            break
+        except Killed:
+            pass
+        for repaired in (False, True):
+            if repaired or (out / "runs").exists():
+                ids = {pd.read_parquet(out / name).run_id[0] for name in results[0].tables}
+                assert len(ids) == 1
+                survivors |= ids
+            check_writable(LocalFolder(out), "out", list(results[1].tables), overwrite=True)
+        assert not (out / "_runs").exists()
+    assert len(survivors) == 2
+
+
+def test_an_out_that_cannot_be_made_is_a_clear_error(results, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="Cannot write"):
+        results[0].write(tmp_path / "file" / "out")
+
+
+def test_publishing_through_hadoop(spark, results, tmp_path):
+    folder = HadoopFolder(spark, (tmp_path / "out").as_uri())
+    for result in results:
+        publish(folder, "out", result.tables, "id", overwrite=True)
+    assert folder.names("") == sorted(results[1].tables)
+    assert spark.read.parquet(str(tmp_path / "out" / "features")).first()["max"] == 4
