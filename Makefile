@@ -19,6 +19,7 @@ lint: $(INSTALLED)
 
 bench: java
 	$(BIN)/python -m tests.bench.screen
+	$(BIN)/python -m tests.bench.models
 
 java: $(INSTALLED)
 	@$(BIN)/python -m logsieve.session

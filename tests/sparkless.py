@@ -10,6 +10,7 @@ import pytest
 from pyspark.sql.pandas.types import from_arrow_schema
 
 import logsieve
+from logsieve.scan.run import raise_known_cause
 from logsieve.scan.tasks import map_task, reduce_task
 from logsieve.state.codec import decode
 
@@ -36,22 +37,41 @@ def run(job_function, columns, *arguments, parts=1, shards=1, seed=0, **options)
     rows = rng.permutation(len(table)) if parts > 1 else np.arange(len(table))
     pieces = np.split(rows, np.sort(rng.integers(0, len(table) + 1, parts - 1)))
 
-    def scan(log, job, *_):
+    def scan(log, job, _reader, asked_shards, _spread):
         shuffled = defaultdict(list)
         for piece in pieces:
             batches = (log.frame.table.take(piece) if parts > 1 else log.frame.table).to_batches()
-            for blob in map_task(job, iter, range(shards), iter(batches)):
+            for blob in map_task(job, iter, range(asked_shards or shards), iter(batches)):
                 shuffled[blob["shard"][0].as_py()].append(blob)
         blobs = [blob for shard in shuffled.values() for blob in reduce_task(job, iter(shard))]
         summaries = [decode(blob["blob"][0].as_py()) for blob in blobs]
         return SimpleNamespace(shards=summaries, reader=SimpleNamespace(name="test", why=""))
 
     with mock.patch("logsieve.pipelines.run.scan", scan):
-        return job_function(Frame(table), *arguments, **options)
+        try:
+            return job_function(Frame(table), *arguments, **options)
+        except RuntimeError as failure:
+            raise_known_cause(str(failure))
+            raise
 
 
 def screen(columns, label="y", **options):
     return run(logsieve.screen, columns, None if "clicks" in options else label, **options)
+
+
+def evaluate(columns, label="y", **options):
+    return run(logsieve.evaluate, columns, None if "clicks" in options else label, **options)
+
+
+def diversity(columns, label="y", **options):
+    return run(logsieve.diversity, columns, None if "clicks" in options else label, **options)
+
+
+def metric(result, name, model="p", table="metrics", **keys):
+    """One row's value, or the reason why it has none."""
+    keys = {"segment": None, "class": None, "at": None} | keys
+    [row] = rows(result, table, model=model, metric=name, **keys)
+    return row if table == "comparisons" else row["reason"] or row["value"]
 
 
 def rows(result, table, **matching):

@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from logsieve.errors import InputError
+    from logsieve.pipelines.ensembles import diversity
+    from logsieve.pipelines.evaluation import evaluate
     from logsieve.pipelines.result import Result
     from logsieve.pipelines.screening import screen
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Result", "screen"]
+__all__ = ["InputError", "Result", "diversity", "evaluate", "screen"]
 
 _HOMES = {
     "InputError": "logsieve.errors",
     "Result": "logsieve.pipelines.result",
+    "diversity": "logsieve.pipelines.ensembles",
+    "evaluate": "logsieve.pipelines.evaluation",
     "screen": "logsieve.pipelines.screening",
 }
 

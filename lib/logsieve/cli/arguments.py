@@ -17,6 +17,16 @@ COMMANDS: dict[str, tuple[type[config.LogSettings], str, str]] = {
         "rank the features of a log by the signal that they carry",
         "INPUT... --label COL --out OUT",
     ),
+    "evaluate": (
+        config.EvaluateSettings,
+        "judge models by their scores, and compare them with a baseline",
+        "INPUT... --label COL --score COL [--score COL ...] --out OUT",
+    ),
+    "diversity": (
+        config.DiversitySettings,
+        "measure how differently models vote, and what blending them would gain",
+        "INPUT... --label COL --score COL --score COL ... --out OUT",
+    ),
 }
 _INPUT = "a path, a glob, table:db.name or 'sql:SELECT ...'"
 _EXIT = "Exit status: 0 done; 2 a mistake in the input or the options; 1 anything else."
@@ -67,7 +77,7 @@ def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT)
     parser.add_argument("--config", metavar="FILE", help="YAML file of options; flags win")
     for group in model.__mro__:
-        if config.Options in group.__bases__:
+        if group.__bases__ == (config.Options,):
             section = parser.add_argument_group(group.__doc__)
             for field in vars(group)["__annotations__"]:
                 _add_option(section, field, model.model_fields[field])

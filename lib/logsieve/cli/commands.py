@@ -10,12 +10,18 @@ from logsieve.cli.progress import showing_progress
 from logsieve.cli.quiet import spark_silenced
 from logsieve.config import LogSettings, ScreenSettings
 from logsieve.pipelines.demo import PLANTED, write_demo_log
+from logsieve.pipelines.ensembles import run_diversity
+from logsieve.pipelines.evaluation import run_evaluation
 from logsieve.pipelines.result import Result
 from logsieve.pipelines.screening import run_screen
 from logsieve.report import terminal
 from logsieve.report.text import plain
 
-_PIPELINES: dict[str, Any] = {"screen": run_screen}
+_PIPELINES: dict[str, Any] = {
+    "screen": run_screen,
+    "evaluate": run_evaluation,
+    "diversity": run_diversity,
+}
 _WIDTH_IN_A_FILE = 150
 
 

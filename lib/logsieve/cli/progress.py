@@ -18,6 +18,8 @@ _STEPS = {
     "open": "Opening the input",
     "scan": "Scanning",
     "refine": "Scanning again, for columns with crowded values",
+    "exact_auc": "Scanning again, to sort the scores",
+    "label_rate": "Scanning the label, for its overall rate",
     "measure": "Measuring",
     "write": "Writing the tables",
 }

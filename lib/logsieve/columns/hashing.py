@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from logsieve.arrays import Ints
+
 Hashes = NDArray[np.uint64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -15,6 +17,13 @@ def stable_hash(keys: pa.Array) -> Hashes:
     if pa.types.is_integer(keys.type):
         return mixed(keys.fill_null(0).to_numpy().view(np.uint64))
     return _hash_bytes(keys.fill_null(b"") if keys.null_count else keys)
+
+
+def shard_places(hashes: Hashes, shards: int) -> list[Ints]:
+    """For each shard, the ascending positions of the hashes that belong to it."""
+    shard = ((hashes >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)).astype(np.uint16)
+    ends = np.cumsum(np.bincount(shard, minlength=shards))
+    return np.split(np.argsort(shard, kind="stable"), ends[:-1])
 
 
 def mixed(words: Hashes) -> Hashes:

@@ -53,6 +53,11 @@ def parse(texts: pa.Array, column: Column) -> Parsed:
     return Parsed(np.where(np.isnan(values), spelling, Spelling.VALUE), values)
 
 
+def spelled_number(value: float) -> str:
+    """The shortest text that reads back as the value, without a trailing .0."""
+    return str(value).removesuffix(".0")
+
+
 def _parse_numbers(texts: pa.Array, spelling: Ints, decimal: str) -> Parsed:
     mark, thousands = re.escape(decimal), "[.' \u00a0\u202f]" if decimal == "," else "[,']"
     grouped = rf"[1-9]\d{{0,2}}({thousands}\d{{3}})+"

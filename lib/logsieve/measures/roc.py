@@ -12,8 +12,12 @@ def auc(negative: Floats, positive: Floats) -> Measure:
         return NO_ROWS
     if not negative.any() or not positive.any():
         return ONE_CLASS
-    below = (np.cumsum(negative) - negative / 2) / negative.sum()
-    return min(float(below @ positive / positive.sum()), 1.0)
+    return min(float(concordance(negative / negative.sum(), positive / positive.sum())), 1.0)
+
+
+def concordance(negative: Floats, positive: Floats) -> Floats:
+    """The weight of the pairs whose positive lies in a later bin, and half that of the ties."""
+    return ((np.cumsum(negative, axis=-1) - negative / 2) * positive).sum(axis=-1)
 
 
 def best_cut(negative: Floats, positive: Floats, totals: Floats) -> slice:

@@ -11,7 +11,7 @@ from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.measures.level_summary import LevelSummary
 from logsieve.measures.number_summary import NumberSummary, summarise_numbers
-from logsieve.measures.target import LabelRules, Target, resolve_target
+from logsieve.measures.target import LabelRules, Target, usable_target
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Roles
 from logsieve.state.labels import Labels
@@ -45,7 +45,7 @@ class ScreenJob:
 
     def finish(self, state: ScreenState) -> ScreenSummary:
         try:
-            target = self._target(state.tally, state.labels)
+            target = usable_target(state.tally, state.labels, self.rules)
         except InputError:
             # The driver raises it again, without a failed task in between.
             return ScreenSummary(state.tally, state.labels, {}, {}, {})
@@ -64,7 +64,7 @@ class ScreenJob:
     def gather(self, shards: Sequence[ScreenSummary]) -> tuple[ScreenSummary, Target]:
         """Join the shards' summaries. Each holds the whole tally and the whole label totals."""
         first = shards[0]
-        target = self._target(first.tally, first.labels)
+        target = usable_target(first.tally, first.labels, self.rules)
         whole = ScreenSummary(
             first.tally,
             first.labels,
@@ -76,7 +76,3 @@ class ScreenJob:
             {name: found for shard in shards for name, found in shard.spellings.items()},
         )
         return whole, target
-
-    def _target(self, tally: Tally, labels: Labels) -> Target:
-        tally.refuse_if_unusable()
-        return resolve_target(labels, self.rules)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -10,12 +11,14 @@ import numpy as np
 
 from logsieve import limits
 from logsieve.arrays import Floats, Ints
+from logsieve.columns.spelling import spelled_number
 from logsieve.errors import InputError, listing, suggestion
 from logsieve.measures.buckets import quantile_buckets, spans_of
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.labels import CONTINUOUS_BINS, Labels
 from logsieve.state.moments import Moments
+from logsieve.state.tally import Tally
 
 Task = Literal["binary", "multiclass", "continuous"]
 LABEL_BUCKETS = 16
@@ -31,6 +34,8 @@ class LabelRules:
     task: str | None = None
     positive: str | None = None
     negative_rate: float | None = None
+    # A model can be judged on one class, if that says by itself whether it is the positive one.
+    one_class_ok: bool = False
 
     @property
     def bins(self) -> int:
@@ -47,6 +52,8 @@ class Target:
     classes: list[str]
     class_of: Ints
     negative_weight: float = 1.0
+    # With --positive, every other value is negative.
+    against_rest: bool = False
 
     @cached_property
     def totals(self) -> Cells:
@@ -103,6 +110,21 @@ class Target:
     def not_binary(self) -> Undefined:
         return Undefined(f"{self.task}_label")
 
+    def class_named(self, name: str) -> int:
+        """The class that a prediction names, or the number of classes if there is none such."""
+        return self._class_by_key.get(
+            class_key(name), 0 if self.against_rest else len(self.classes)
+        )
+
+    def names_classes(self, values: Sequence[str]) -> bool:
+        """Whether a column of these whole numbers predicts the two classes, and is no score."""
+        known = {class_key(name) for name in self.labels.names}
+        return bool(values) and set(map(class_key, values)) <= known and not known <= {"0", "1"}
+
+    @cached_property
+    def _class_by_key(self) -> dict[str, int]:
+        return {class_key(name): index for index, name in enumerate(self.classes)}
+
     def by_class(self, cells: Cells) -> Cells:
         """Relabel by class, and undo negative sampling. The sums of y are then about its mean."""
         cells = cells.relabelled(Relabel(self.class_of, self._from_mean))
@@ -128,11 +150,25 @@ class Target:
         return replace(moments, label=label, origin_y=label.astype(float), **weighted).pooled()
 
 
+def usable_target(tally: Tally, labels: Labels, rules: LabelRules) -> Target:
+    tally.refuse_if_unusable()
+    return resolve_target(labels, rules)
+
+
+def class_key(name: str) -> str:
+    """The same for all spellings of one class, as a label or as a prediction."""
+    folded = name.strip().casefold()
+    if folded in ("yes", "true", "no", "false"):
+        return str(_TRUTHS[folded])
+    _, number, word = _sort_key(folded, as_truth=False)
+    return word or spelled_number(number)
+
+
 def resolve_target(labels: Labels, rules: LabelRules) -> Target:
     numbers = labels.numbers
     exact = numbers.is_exact
-    if len(labels) < 2 and exact:
-        raise _one_class(rules, [*map(spelled_number, numbers.lower), *labels.words])
+    if len(labels) < 2 and exact and not rules.one_class_ok:
+        raise _one_class(rules, labels.names)
     wants_classes = rules.bins == limits.CLASSES
     if rules.task in ("regression", "ranking") and labels.words:
         raise InputError(
@@ -164,11 +200,6 @@ def resolve_target(labels: Labels, rules: LabelRules) -> Target:
     return replace(target, negative_weight=1 / rules.negative_rate)
 
 
-def spelled_number(value: float) -> str:
-    """The shortest text that reads back as the value, without a trailing .0."""
-    return str(value).removesuffix(".0")
-
-
 def _continuous(labels: Labels) -> Target:
     class_of = quantile_buckets(labels.totals.by_label("weight", len(labels)), LABEL_BUCKETS)
     first, last = spans_of(class_of)
@@ -181,14 +212,20 @@ def _continuous(labels: Labels) -> Target:
 
 def _classes(labels: Labels, rules: LabelRules) -> Target:
     """Spellings that differ only in letter case are one class, as are 1, yes and true."""
-    names = [*map(spelled_number, labels.numbers.lower), *labels.words]
+    names = labels.names
     as_truth = _all_truths(labels)
     keys = [_sort_key(name, as_truth) for name in names]
     ordered = sorted(set(keys))
     classes = [names[keys.index(key)] for key in ordered]
     class_of = np.array([ordered.index(key) for key in keys])
     if len(classes) < 2:
-        raise _one_class(rules, classes)
+        if not rules.one_class_ok or not classes or not (as_truth or rules.positive):
+            raise _one_class(rules, classes)
+        positive = rules.positive or "1"
+        if class_key(classes[0]) == class_key(positive) or (not rules.positive and keys[0][1]):
+            negative = "0" if class_key(positive) == "1" else f"not {positive}"
+            return Target("binary", labels, [negative, classes[0]], class_of + 1, against_rest=True)
+        return Target("binary", labels, [classes[0], positive], class_of, against_rest=True)
     if rules.positive is None:
         return Target("binary" if len(classes) == 2 else "multiclass", labels, classes, class_of)
 
@@ -201,7 +238,9 @@ def _classes(labels: Labels, rules: LabelRules) -> Target:
     positive = classes.pop(ordered.index(wanted))
     negative = classes[0] if len(classes) == 1 else f"not {positive}"
     is_positive = class_of == ordered.index(wanted)
-    return Target("binary", labels, [negative, positive], is_positive.astype(np.intp))
+    return Target(
+        "binary", labels, [negative, positive], is_positive.astype(np.intp), against_rest=True
+    )
 
 
 def _all_truths(labels: Labels) -> bool:

@@ -28,6 +28,8 @@ from logsieve.store.results import FORMAT_VERSION, check_writable
 Progress = Callable[[str, SparkSession | None], None]
 Rows = list[dict[str, Any]]
 
+_LEAST_ROWS_FOR_STRAYS = 20
+
 
 class Run:
     def __init__(
@@ -61,9 +63,13 @@ class Run:
         yield
         self._timings[name] = self._timings.get(name, 0) + time.perf_counter() - start
 
-    def scan(self, job: Job, purpose: str = "scan") -> list[Any]:
+    def scan(
+        self, job: Job, purpose: str = "scan", spread: int = 1, shards: int | None = None
+    ) -> list[Any]:
         with self.step(purpose):
-            scanned = scan(self.log, job, self._settings.reader, self._settings.shards)
+            scanned = scan(
+                self.log, job, self._settings.reader, shards or self._settings.shards, spread
+            )
         self._scans.append(purpose)
         reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
         self._reading = self._reading or reading | {"shards": len(scanned.shards)}
@@ -119,8 +125,11 @@ class Run:
 def _label_warnings(target: Target, settings: LogSettings) -> list[str]:
     """A stray value, such as a row of totals, quietly turns two classes into another task."""
     events = sorted(target.labels.totals["events"])
+    if target.task == "binary" and not target.events.all():
+        return ["The label has only one class, so some measures are undefined."]
     strays = sum(events[:-2])
-    if target.task == "binary" or settings.task or not 0 < strays <= max(1, sum(events) / 1_000):
+    few = 0 < strays <= max(1, sum(events) / 1_000) and sum(events) >= _LEAST_ROWS_FOR_STRAYS
+    if target.task == "binary" or settings.task or not few:
         return []
     return [
         f"The label has two values but for {counted(strays, 'row')}, so it is read as "

@@ -11,6 +11,13 @@ from logsieve.measures.value import Undefined
 
 _TEXT, _FLOAT, _INT = pa.string(), pa.float64(), pa.int64()
 _TEXTS, _REASONS = pa.list_(_TEXT), pa.map_(_TEXT, _TEXT)
+_METRIC_KEYS = ((_INT, "at"), (_FLOAT, "threshold"), (_TEXT, "class"))
+_COUNTS_AT_THRESHOLD = (
+    (_TEXT, "model"),
+    (_FLOAT, "threshold"),
+    (_TEXT, "class"),
+    (_FLOAT, "tp fp fn tn"),
+)
 
 
 def _schema(*groups: tuple[pa.DataType, str]) -> pa.Schema:
@@ -56,6 +63,32 @@ SCHEMAS = {
         (_FLOAT, "tp fp fn tn precision recall"),
         (_REASONS, "undefined"),
     ),
+    "metrics": _schema(
+        (_TEXT, "model metric"),
+        *_METRIC_KEYS,
+        (_FLOAT, "value"),
+        (_TEXT, "reason"),
+    ),
+    "comparisons": _schema(
+        (_TEXT, "model baseline metric"),
+        *_METRIC_KEYS,
+        (_FLOAT, "value baseline_value difference ci_low ci_high"),
+        (_TEXT, "verdict basis reason"),
+    ),
+    "confusion": _schema(*_COUNTS_AT_THRESHOLD),
+    "curves": _schema(*_COUNTS_AT_THRESHOLD, (_FLOAT, "tpr fpr precision")),
+    "calibration": _schema(
+        (_TEXT, "model class"),
+        (_INT, "bucket_index"),
+        (_FLOAT, "lower upper count mean_score rate calibration"),
+    ),
+    "diversity_pairs": _schema(
+        (_TEXT, "model_a model_b basis"),
+        (_FLOAT, "threshold n11 n10 n01 n00 disagreement correlation q kappa double_fault"),
+        (_FLOAT, "score_correlation residual_correlation blend_gain blend_weight"),
+        (_REASONS, "undefined"),
+    ),
+    "diversity": _schema((_TEXT, "measure basis"), (_FLOAT, "threshold value"), (_TEXT, "reason")),
     "runs": _schema(
         (_INT, "format_version"),
         (_TEXT, "command input settings task"),

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from logsieve.columns.decode import key_texts
+from logsieve.columns.spelling import spelled_number
 from logsieve.measures.association import smoothed_shares
 from logsieve.measures.feature import Findings
 from logsieve.measures.level_summary import LevelSummary
 from logsieve.measures.number_summary import NumberSummary
-from logsieve.measures.target import Target, spelled_number
+from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
 from logsieve.measures.verdict import Thresholds, judge
 from logsieve.pipelines.run import Rows

@@ -4,14 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
-from rich import box
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from logsieve.errors import counted
 from logsieve.measures.verdict import VERDICTS, percent
-from logsieve.report.text import number, plain
+from logsieve.report.text import more, number, open_table, plain
 
 _COLOURS = {"keep": "green", "weak": "yellow", "suspect": "bold red"}
 # Each column, with the terminal width from which there is room for it.
@@ -33,7 +31,7 @@ def screen_view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Itera
         for name, style in _MEASURES.items()
         if width >= style[0] and any(row[name] is not None for row in shown)
     }
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table = open_table()
     table.add_column("#", justify="right", style="dim", no_wrap=True)
     room = max(min(width - 24 - 9 * len(measures), 32), 8)
     table.add_column("feature", no_wrap=True, max_width=room)
@@ -53,8 +51,7 @@ def screen_view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Itera
             *[plain(row["why"])] * (width >= _WHY_FROM),
         )
     yield table
-    if len(shown) < len(features):
-        yield Text(f"… and {len(features) - len(shown):,} more in the table `features`", "dim")
+    yield from more(len(features) - len(shown), "features")
 
     verdicts = Counter(row["verdict"] for row in features)
     found = ", ".join(f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name])

@@ -2,6 +2,8 @@
 
 import re
 
+from rich import box
+from rich.table import Table
 from rich.text import Text
 
 # Control characters could drive the terminal, and direction marks could reorder a line.
@@ -15,6 +17,14 @@ def printable(text: str) -> str:
 def plain(text: str, style: str = "") -> Text:
     """Rich reads no markup in a `Text`."""
     return Text(printable(text), style=style)
+
+
+def open_table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+
+
+def more(hidden: int, table: str) -> list[Text]:
+    return [Text(f"… and {hidden:,} more in the table `{table}`", "dim")] * (hidden > 0)
 
 
 def number(value: float | None, pattern: str) -> str:

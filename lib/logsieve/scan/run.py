@@ -27,10 +27,11 @@ class Scanned:
     reader: Reader
 
 
-def scan(log: Log, job: Job, reader: str, shards: int | None) -> Scanned:
+def scan(log: Log, job: Job, reader: str, shards: int | None, spread: int) -> Scanned:
+    """`spread` is how many times the input's size the job's states may reach."""
     chosen = choose_reader(log, job.columns, reader)
     ship_package(log.frame.sparkSession)
-    shards = shards or shard_count(log.frame)
+    shards = shards or shard_count(log.frame, spread)
     summaries = (
         chosen.frame.mapInArrow(partial(map_task, job, chosen.read, shard_keys(shards)), _BLOBS)
         .repartition(shards, "shard")
@@ -40,7 +41,7 @@ def scan(log: Log, job: Job, reader: str, shards: int | None) -> Scanned:
         try:
             rows = summaries.collect()
         except PySparkException as failure:
-            _raise_known_cause(str(failure))
+            raise_known_cause(str(failure))
             raise
     if not rows:
         raise InputError(f"The input {log.description} is empty: it has no rows{log.filtered}.")
@@ -48,7 +49,7 @@ def scan(log: Log, job: Job, reader: str, shards: int | None) -> Scanned:
     return Scanned([decode(bytes(row.blob)) for row in rows], chosen)
 
 
-def _raise_known_cause(failure: str) -> None:
+def raise_known_cause(failure: str) -> None:
     if marked := re.search(f'{MISTAKE_MARK}(".*")', failure):
         raise InputError(json.loads(marked[1])) from None
     if absent := re.search(r"No module named '(numpy|pyarrow|pandas)'", failure):

@@ -12,7 +12,7 @@ _SMALL_INPUT = 4 << 20
 _UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]
 
 
-def shard_count(frame: DataFrame) -> int:
+def shard_count(frame: DataFrame, spread: int) -> int:
     """Enough that a shard's levels fit in memory, up to `spark.sql.shuffle.partitions`."""
     spark = frame.sparkSession
     most, cores = session.shuffle_partitions(spark), session.cores(spark)
@@ -21,7 +21,7 @@ def shard_count(frame: DataFrame) -> int:
         return min(most, 4 * cores)
     if size < _SMALL_INPUT:
         return 1
-    return min(most, cores * -(-int(size) // (_BYTES_PER_SHARD * cores)))
+    return min(most, cores * -(-int(size * spread) // (_BYTES_PER_SHARD * cores)))
 
 
 def shard_keys(shards: int) -> list[int]:

@@ -30,6 +30,8 @@ class Guess:
     question: str | None = None
     # A marker such as NA that stood among words, where it might be one of them.
     marker: str | None = None
+    # Whether most of its first values are words.
+    worded: bool = False
 
 
 def guess_columns(
@@ -118,5 +120,6 @@ def _guess_number(
         column = replace(column, type="float")
     numeric = bool(len(texts)) and parsed.is_number.mean() > 0.5
     numeric &= (parsed.spelling == Spelling.VALUE).any() or Spelling.CODE not in parsed.spelling
+    worded = bool((parsed.spelling == Spelling.WORD).sum() > len(texts) / 2)
     among_words = Spelling.WORD in parsed.spelling and not numeric
-    return Guess(column, bool(numeric), question, guess.marker if among_words else None)
+    return Guess(column, bool(numeric), question, guess.marker if among_words else None, worded)

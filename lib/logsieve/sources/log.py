@@ -28,6 +28,8 @@ class Log:
     ambiguous: dict[str, str] = field(default_factory=dict)
     # Columns in whose first lines a word such as NA stood among other words, each with the word.
     marked: dict[str, str] = field(default_factory=dict)
+    # Text columns whose first values are mostly words.
+    worded: frozenset[str] = frozenset()
 
     @property
     def names(self) -> list[str]:

@@ -65,6 +65,7 @@ def spelled_log(frame: DataFrame, guesses: Sequence[Guess], where: str | None) -
         [replace(guess.column, decoded=True) for guess in guesses],
         ambiguous={guess.column.name: guess.question for guess in guesses if guess.question},
         marked={guess.column.name: guess.marker for guess in guesses if guess.marker},
+        worded=frozenset(guess.column.name for guess in guesses if guess.worded),
     )
 
 

@@ -35,6 +35,11 @@ class Relabel:
     label: Ints
     offset: Floats
 
+    def of_folds(self, folds: int) -> Relabel:
+        """For labels numbered label × folds + fold, in cells that keep no sums of d."""
+        label = (self.label[:, None] * folds + np.arange(folds)).ravel()
+        return Relabel(label, np.zeros(len(label)))
+
 
 @dataclass(frozen=True)
 class Cells(Storable):

@@ -55,8 +55,19 @@ class Entries:
         bounds = np.searchsorted(self.label, np.arange(len(self.labels) + 1)).tolist()
         return [slice(*pair) for pair in pairwise(bounds)]
 
+    def row_sums(self) -> dict[str, Floats]:
+        """The sums that count rows, without those that only gain needs."""
+        return {name: sums for name, sums in self.sums.items() if name in ("events", "weight")}
+
+    def label_values(self) -> Floats:
+        """Each entry's label as a number. A word counts as 0."""
+        least = self.labels.least_values.take(self.label)
+        return least if self.offset is None else least + self.offset
+
     def select(self, entries: Mask) -> Entries:
-        kept = np.flatnonzero(entries)
+        return self.take(np.flatnonzero(entries))
+
+    def take(self, kept: Ints) -> Entries:
         return Entries(
             self.row.take(kept),
             self.label.take(kept),
@@ -88,6 +99,9 @@ class Sieve:
             self.tally.excluded[reason] = self.tally.excluded.get(reason, 0) + count
             self.usable &= ~rows
 
+    def note(self, what: str, rows: Mask) -> None:
+        self.tally.noted[what] = int(np.count_nonzero(rows))
+
     def refuse(self, fault: str, rows: Mask, *shown: Column) -> None:
         rows = rows & self.usable
         if rows.any():
@@ -95,12 +109,16 @@ class Sieve:
             example = ", ".join(f"{k} = {shortened(str(v))}" for k, v in values.items())
             self._book(fault, rows, f"{example}. Mend them, or leave them out with --where.")
 
-    def amount(self, column: Column, absent: str) -> Floats:
-        """Read a weight or a count: a finite number that is not negative."""
+    def amount(self, column: Column, absent: str | None) -> Floats:
+        """Read a weight or a count: a finite number that is not negative.
+
+        Rows without one are left out for the reason `absent`, if there is one.
+        """
         values, words = read_quantity(self.chunk, column)
         self.refuse(f"{column.name!r} is not a finite number", words | np.isinf(values), column)
         self.refuse(f"{column.name!r} is negative", values < 0, column)
-        self.exclude(absent, np.isnan(values))
+        if absent:
+            self.exclude(absent, np.isnan(values))
         return values
 
     def _book(self, fault: str, rows: Mask, example: str) -> None:

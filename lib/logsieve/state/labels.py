@@ -13,6 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from logsieve import limits
+from logsieve.arrays import Floats
+from logsieve.columns.spelling import spelled_number
 from logsieve.errors import InputError, listing
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
@@ -31,6 +33,15 @@ class Labels(Storable):
 
     def __len__(self) -> int:
         return len(self.numbers) + len(self.words)
+
+    @property
+    def names(self) -> list[str]:
+        return [*map(spelled_number, self.numbers.lower), *self.words]
+
+    @property
+    def least_values(self) -> Floats:
+        """Of each label's bin; 0 for a word."""
+        return np.append(self.numbers.lower, np.zeros(len(self.words)))
 
     @staticmethod
     def merge(parts: Sequence[Labels]) -> tuple[Labels, list[Relabel]]:

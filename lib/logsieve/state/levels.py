@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.arrays import Ints, run_starts
-from logsieve.columns.hashing import stable_hash
+from logsieve.columns.hashing import shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 
@@ -54,10 +54,5 @@ class Levels(Storable):
         """Deal the levels out by their hash, so that all counts of one level meet in one shard."""
         if shards == 1:
             return [self]
-        shard = (stable_hash(self.keys) >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)
-        shard_of_cell = shard.astype(np.uint16).take(self.cells.row)
-        order = np.argsort(shard_of_cell, kind="stable")
-        ends = np.cumsum(np.bincount(shard_of_cell, minlength=shards))
-        return [
-            Levels.of(self.keys, self.cells.select(part)) for part in np.split(order, ends[:-1])
-        ]
+        places = shard_places(stable_hash(self.keys).take(self.cells.row), shards)
+        return [Levels.of(self.keys, self.cells.select(share)) for share in places]

@@ -46,7 +46,7 @@ class Moments(Storable):
         ]
         label, *sums = np.array(found).reshape(-1, 9).T
         label = label.astype(np.int32)
-        sums.insert(5, _origins(entries.labels)[label])
+        sums.insert(5, entries.labels.least_values[label])
         return Moments(label, *sums)
 
     @staticmethod
@@ -62,7 +62,7 @@ class Moments(Storable):
         mean_y = cells["y"] / weight
         m2_y = np.maximum(cells["yy"] - mean_y * cells["y"], 0)
         x = (origin.take(cells.row), remainder.take(cells.row), zero)
-        y = (_origins(labels).take(cells.label), mean_y, m2_y)
+        y = (labels.least_values.take(cells.label), mean_y, m2_y)
         return Moments(cells.label, cells["events"], weight, *x, *y, zero).pooled()
 
     @staticmethod
@@ -99,10 +99,6 @@ class Moments(Storable):
             y = (origin_y, mean_y, total(self.m2_y + self.weight * dy * dy))
             cross = total(self.cross + self.weight * dx * dy)
         return Moments(labels.astype(np.int32), total(self.events), weight, *x, *y, cross)
-
-
-def _origins(labels: Labels) -> Floats:
-    return np.append(labels.numbers.lower, np.zeros(len(labels.words)))
 
 
 def _of_span(x: Floats, entries: Entries, span: slice) -> tuple[float, ...]:

@@ -20,6 +20,8 @@ class Tally(Storable):
     # Rows that stop the run, by what is wrong with them, and one example of each.
     wrong: dict[str, int] = field(default_factory=dict)
     examples: dict[str, str] = field(default_factory=dict)
+    # Other counts of rows, which may overlap.
+    noted: dict[str, int] = field(default_factory=dict)
     # JSON fields that the first lines did not show.
     unseen: list[str] = field(default_factory=list)
 
@@ -31,6 +33,7 @@ class Tally(Storable):
             dict(sum((Counter(part.excluded) for part in parts), Counter[str]())),
             dict(wrong),
             {k: min(part.examples[k] for part in parts if k in part.examples) for k in wrong},
+            dict(sum((Counter(part.noted) for part in parts), Counter[str]())),
             sorted({name for part in parts for name in part.unseen})[:MOST_UNSEEN],
         )
 

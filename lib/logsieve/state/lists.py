@@ -1,0 +1,104 @@
+"""One model's scored items by group, which meet on one reducer through the scan's own shuffle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logsieve.arrays import Floats, Ints, Mask, Values, factorize, run_starts, sum_by
+from logsieve.columns.hashing import shard_places
+from logsieve.state.cells import Relabel
+from logsieve.state.codec import Storable
+
+# A group of more events keeps its top scores exactly, and the others to 16 bits of mantissa.
+HUGE_GROUP = 250_000
+_DROPPED_BITS = 52 - 16
+
+
+@dataclass(frozen=True)
+class Lists(Storable):
+    """Parallel arrays, with a place for each item or for several that are alike."""
+
+    # How many of a huge group's highest scores must stay exact.
+    depth: int
+    # group (its 64-bit hash), score (NaN if not returned), label, fold; and, where they are not
+    # all 1, 1 and 0: events, weight, unreturned.
+    items: dict[str, Values]
+
+    def __len__(self) -> int:
+        return len(self.items["group"])
+
+    def __getitem__(self, name: str) -> Values:
+        if name in self.items:
+            return self.items[name]
+        return self["events"] if name == "weight" else np.full(len(self), float(name == "events"))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(values.nbytes for values in self.items.values())
+
+    @staticmethod
+    def merge(parts: Sequence[Lists]) -> Lists:
+        return _joined(parts).condensed()
+
+    def relabelled(self, move: Relabel) -> Lists:
+        label = move.label.astype(np.int16).take(self["label"])
+        return replace(self, items=self.items | {"label": label})
+
+    def select(self, places: Mask | Ints) -> Lists:
+        return replace(self, items={name: values[places] for name, values in self.items.items()})
+
+    def split(self, shards: int) -> list[Lists]:
+        return [self.select(at) for at in shard_places(self["group"].view(np.uint64), shards)]
+
+    def ordered(self) -> Lists:
+        """Each group together, from its highest score down to the items not returned."""
+        by_score = np.argsort(-self["score"])
+        rank = np.empty(len(self), np.int64)
+        rank[by_score] = np.arange(len(self))
+        # Sorting one packed integer is several times faster than a sort by two keys.
+        packed = np.sort(factorize(self["group"])[1].astype(np.int64) << 32 | rank)
+        return self.select(by_score.take(packed & 0xFFFFFFFF))
+
+    def tie_starts(self) -> Mask:
+        """Of ordered lists: the first place of each score in each group."""
+        score = self["score"]
+        bits = np.where(np.isnan(score), np.nan, score + 0.0).view(np.int64)
+        return run_starts(self["group"]) | run_starts(bits)
+
+    def condensed(self) -> Lists:
+        """Bound the size of huge groups. A group only grows, so any order of merges ends alike."""
+        if self["events"].sum() <= HUGE_GROUP:
+            return self
+        groups, group = factorize(self["group"])
+        is_huge = (sum_by(group, self["events"], len(groups)) > HUGE_GROUP).take(group)
+        if not is_huge.any():
+            return self
+        huge = self.select(is_huge).ordered()
+        tie = np.cumsum(huge.tie_starts())
+        below_top = tie - np.maximum.accumulate(tie * run_starts(huge["group"])) >= self.depth
+        score = np.where(below_top, _rounded_down(huge["score"]), huge["score"])
+        huge = replace(huge, items=huge.items | {"score": score})
+        return _joined([self.select(~is_huge), huge._pooled()])
+
+    def _pooled(self) -> Lists:
+        """Of ordered lists: one place for each group, score and label."""
+        key = np.cumsum(self.tie_starts()) << 16 | self["label"]
+        order = np.argsort(key)
+        first = np.flatnonzero(run_starts(key.take(order)))
+        how = {"events": np.add, "weight": np.add, "fold": np.minimum, "unreturned": np.maximum}
+        pooled = {name: how[name].reduceat(self[name].take(order), first) for name in how}
+        return replace(self, items=self.select(order.take(first)).items | pooled)
+
+
+def _joined(parts: Sequence[Lists]) -> Lists:
+    names = sorted({name for part in parts for name in part.items})
+    return replace(parts[0], items={n: np.concatenate([p[n] for p in parts]) for n in names})
+
+
+def _rounded_down(score: Floats) -> Floats:
+    mantissa, exponent = np.frexp(score)
+    steps = 2.0 ** (53 - _DROPPED_BITS)
+    return np.ldexp(np.floor(mantissa * steps) / steps, exponent)

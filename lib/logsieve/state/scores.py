@@ -1,0 +1,171 @@
+"""Everything that the scan keeps of one model's scores.
+
+Which class is positive is known only at the end, so a sum that depends on it is kept both ways.
+Tables called folded have their labels split by fold, for the jackknife (see `scoring.folded`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from logsieve.arrays import Floats
+from logsieve.columns.decode import Coded
+from logsieve.state.cells import Cells, Relabel
+from logsieve.state.codec import Storable
+from logsieve.state.entries import Entries
+from logsieve.state.histogram import Histogram
+from logsieve.state.levels import Levels
+from logsieve.state.ranges import Ranges
+
+SCORE_BINS = 65_536
+# Enough for the spread of a rank metric, and for every class that a column may predict.
+FOLDED_BINS = 1_024
+# A probability of 0 for what happened costs −ln of this, as in scikit-learn.
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Scores(Storable):
+    """One column of numbers."""
+
+    # Scores below 0.5, and the others minus 1: bins are finest near 0, and must be so near 1 too.
+    low: Histogram
+    high: Histogram
+    # Folded, and so with fewer bins.
+    coarse: Histogram
+    # Folded. Row t holds the scores that reach exactly t of the thresholds.
+    calls: Cells
+    # Folded, with one row: the weighted sums of `_probability_sums` and `_error_sums`.
+    sums: Cells
+
+    @property
+    def nbytes(self) -> int:
+        histograms = (self.low, self.high, self.coarse)
+        return sum(h.cells.nbytes + 2 * h.ranges.lower.nbytes for h in histograms)
+
+    @staticmethod
+    def of(score: Floats, entries: Entries, folded: Entries, thresholds: Sequence[float]) -> Scores:
+        """`score` holds one value for each entry."""
+        weight = entries.sums.get("weight")
+        terms = _probability_sums(score) | _error_sums(score, entries)
+        weighted = terms if weight is None else {name: t * weight for name, t in terms.items()}
+        sums = Cells.of(np.zeros(len(score), np.int8), folded.label, folded.sums | weighted)
+        reached = np.searchsorted(np.array(thresholds), score, side="right")
+        calls = Cells.of(reached, folded.label, folded.sums)
+
+        if entries.offset is not None:  # The label is continuous, so ranks will not be asked for.
+            nothing = np.zeros(len(score), bool)
+            score, entries, folded = score[nothing], entries.select(nothing), folded.select(nothing)
+        entries, is_low = replace(entries, sums=folded.sums), score < 0.5
+        ranges, bins = Ranges.of(score, FOLDED_BINS)
+        return Scores(
+            Histogram.of_entries(score[is_low], entries.select(is_low), SCORE_BINS),
+            Histogram.of_entries(score[~is_low] - 1, entries.select(~is_low), SCORE_BINS),
+            Histogram(ranges, Cells.of(bins, folded.label, folded.sums)),
+            calls,
+            sums,
+        )
+
+    @staticmethod
+    def merge(parts: Sequence[Scores]) -> Scores:
+        return Scores(
+            Histogram.merge([part.low for part in parts]),
+            Histogram.merge([part.high for part in parts]),
+            Histogram.merge([part.coarse for part in parts]),
+            Cells.merge([part.calls for part in parts]),
+            Cells.merge([part.sums for part in parts]),
+        )
+
+    def relabelled(self, move: Relabel, folds: int) -> Scores:
+        plain, by_fold = move.of_folds(1), move.of_folds(folds)
+        return Scores(
+            self.low.relabelled(plain),
+            self.high.relabelled(plain),
+            self.coarse.relabelled(by_fold),
+            self.calls.relabelled(by_fold),
+            self.sums.relabelled(by_fold),
+        )
+
+    def histogram(self) -> Histogram:
+        high = self.high.ranges
+        restored = replace(high, lower=high.lower + 1, upper=high.upper + 1)
+        return Histogram.chained([self.low, Histogram(restored, self.high.cells)])
+
+
+@dataclass(frozen=True)
+class ModelState(Storable):
+    folds: int
+    columns: list[Scores]
+    # Folded: by the predicted class's name, or by which column is the most probable.
+    predicted: Levels | None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (*self.columns, self.predicted) if part)
+
+    @staticmethod
+    def of_scores(
+        columns: Sequence[Floats],
+        entries: Entries,
+        folded: Entries,
+        folds: int,
+        thresholds: Sequence[float],
+    ) -> ModelState:
+        """Each column holds one value for each row of the chunk."""
+        scores = [column.take(entries.row) for column in columns]
+        predicted = None
+        if len(scores) > 1:
+            cells = Cells.of(np.argmax(scores, axis=0), folded.label, folded.sums)
+            predicted = Levels.of(pa.array(np.arange(len(scores))), cells)
+        states = [Scores.of(score, entries, folded, thresholds) for score in scores]
+        return ModelState(folds, states, predicted)
+
+    @staticmethod
+    def of_classes(column: Coded, folded: Entries, folds: int) -> ModelState:
+        return ModelState(folds, [], Levels.of(column.keys, folded.count(column.codes)))
+
+    @staticmethod
+    def merge(parts: Sequence[ModelState]) -> ModelState:
+        predicted = [part.predicted for part in parts if part.predicted]
+        return ModelState(
+            parts[0].folds,
+            [Scores.merge(held) for held in zip(*(part.columns for part in parts), strict=True)],
+            Levels.merge(predicted) if predicted else None,
+        )
+
+    def relabelled(self, move: Relabel) -> ModelState:
+        return ModelState(
+            self.folds,
+            [scores.relabelled(move, self.folds) for scores in self.columns],
+            self.predicted and self.predicted.relabelled(move.of_folds(self.folds)),
+        )
+
+
+def _probability_sums(score: Floats) -> dict[str, Floats]:
+    inside = np.clip(score, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    return {
+        "score": np.clip(score, 0, 1),
+        "loss_if_positive": -np.log(inside),
+        "loss_if_negative": -np.log(1 - inside),
+    }
+
+
+def _error_sums(score: Floats, entries: Entries) -> dict[str, Floats]:
+    if entries.labels.words:
+        return {}
+    y = entries.label_values()
+    nonzero, has_log = y != 0, (y > -1) & (score > -1)
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        error = np.abs(score - y)
+        return {
+            "absolute": error,
+            "squared": error * error,
+            "relative": np.where(nonzero, error / np.abs(y), 0),
+            "nonzero": nonzero.astype(np.float64),
+            "log_squared": np.where(has_log, (np.log1p(score) - np.log1p(y)) ** 2, 0),
+            "without_log": (~has_log).astype(np.float64),
+        }
