@@ -47,7 +47,7 @@ def run(job_function, columns, *arguments, parts=1, shards=1, seed=0, **options)
         summaries = [decode(blob["blob"][0].as_py()) for blob in blobs]
         return SimpleNamespace(shards=summaries, reader=SimpleNamespace(name="test", why=""))
 
-    with mock.patch("logsieve.pipelines.run.scan", scan):
+    with mock.patch.multiple("logsieve.pipelines.run", scan=scan, estimated_bytes=lambda _: None):
         try:
             return job_function(Frame(table), *arguments, **options)
         except RuntimeError as failure:
@@ -94,7 +94,7 @@ def measured(x, y, **options):
 def assert_same_tables(result, other, ignoring=()):
     """Equal but for the run's own record, and for the order in which floats were summed."""
     assert result.tables.keys() == other.tables.keys()
-    for name in result.tables.keys() - {"runs"}:
+    for name in result.tables.keys() - {"runs", *ignoring}:
         for left, right in zip(rows(result, name), rows(other, name), strict=True):
             for key in left.keys() - {"run_id", *ignoring}:
                 expected = right[key]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -69,7 +70,7 @@ class Output(Options):
 class Rows(Options):
     """label and rows"""
 
-    label: Text | None = option(None, "COL", "the column to predict")
+    label: Texts = option([], "COL", "the column to predict; `screen` takes several")
     positive: Text | None = option(None, "VALUE", "the positive class; all others are negative")
     task: Literal["classification", "regression", "ranking"] | None = option(
         None, None, "by default two values or text mean classes, and other numbers regression"
@@ -85,7 +86,8 @@ class Rows(Options):
         merged = bool(self.impressions or self.clicks)
         rules = {
             "Name the label with --label, or give --impressions and --clicks.": not merged
-            and not self.label,
+            and not self.label
+            and getattr(self, "format", None) != "libsvm",
             "--impressions and --clicks go together.": merged
             and not (self.impressions and self.clicks),
             "--impressions and --clicks take the place of --label, --positive and --task.": merged
@@ -101,7 +103,7 @@ class Reading(Options):
     """reading"""
 
     format: Text | None = option(
-        None, "NAME", "parquet, orc, csv, tsv, json or another Spark format (default: detected)"
+        None, "NAME", "parquet, orc, csv, tsv, json, libsvm or one of Spark's (default: detected)"
     )
     sep: Text | None = option(None, "CHAR", "field separator, or 'tab' (default: detected)")
     decimal: Literal[".", ","] | None = option(None, "MARK", "decimal mark (default: detected)")
@@ -114,7 +116,15 @@ class Reading(Options):
     json_field: Texts = option(
         [], "NAME", "a JSON field that the first lines lack; may be repeated"
     )
+    derive: Texts = option([], "NAME=SQL", "add a column; may be repeated")
     where: str | None = option(None, "SQL", "read only the rows that meet this condition")
+
+    @field_validator("derive")
+    @classmethod
+    def _name_and_sql(cls, derived: list[str]) -> list[str]:
+        if not all(re.match(r"[^=<>!()]*[^=<>!()\s]\s*=\s*[^=\s]", one) for one in derived):
+            raise ValueError("must be NAME=SQL")
+        return derived
 
     @field_validator("sep")
     @classmethod
@@ -155,6 +165,13 @@ class Features(Options):
     features: Texts = option([], "COLS", "screen only these (default: all other columns)")
     exclude: Texts = option([], "COLS", "leave these out")
     categorical: Texts = option([], "COLS", "read these as categories")
+    lists: Texts = option([], "COL=SEP", "split this text into a list; may be repeated")
+    cross: Annotated[list[Texts], BeforeValidator(_as_list)] = option(
+        [], "A,B", "also screen the combinations of these, as A*B; may be repeated"
+    )
+    top_dimensions: int = option(
+        1_000, "N", "of a vector or map, measure the N most promising", ge=1, le=limits.FEATURES
+    )
     cap: Texts = option([], "COL=N", "use the buckets 0, 1, ..., N; may be repeated")
     buckets: int = option(16, "N", "quantile buckets for a number", ge=2, le=limits.BUCKETS)
 
@@ -168,6 +185,44 @@ class Features(Options):
         return caps
 
 
+class Segments(Options):
+    """segments"""
+
+    segment_by: Text | None = option(None, "COL", "also give the results for each value of this")
+
+
+class Lift(Options):
+    """what a feature must add to"""
+
+    baseline: Text | None = option(
+        None, "COL", "the production model's score; rank by gain over it"
+    )
+    unit: Text | None = option(None, "COL", "measure gain on unseen values of this, such as users")
+    time: Text | None = option(None, "COL", "measure each day's gain from the days before it")
+    group: Text | None = option(None, "COL", "judge features within this query or list")
+
+
+class Sampling(Options):
+    """pairs, from a sample of the rows"""
+
+    sample_rows: int | None = option(
+        None,
+        "N",
+        "0 for no pairs (default: 5,000 to 50,000, by the features)",
+        ge=0,
+        le=limits.SAMPLE_ROWS,
+    )
+    pairs: int = option(
+        40, "N", "list the pairs among this many top features", ge=0, le=limits.SEARCHED_FEATURES
+    )
+    search_crosses: bool = option(False, None, "search all pairs for crosses worth naming")
+    seed: int = option(0, "N", "seeds the sample and the folds of units", ge=0, lt=2**63)
+
+    def conflicts(self) -> list[str]:
+        no_sample = self.search_crosses and self.sample_rows == 0
+        return super().conflicts() + ["--search-crosses needs a sample."] * no_sample
+
+
 class Verdicts(Options):
     """verdicts"""
 
@@ -177,6 +232,14 @@ class Verdicts(Options):
     )
     sparse_coverage: float = option(0.01, "SHARE", "sparse below this coverage", ge=0, le=1)
     noise_nats: float = option(5.0, "NATS", "noise up to this much loss removed", ge=0)
+    unstable_share: float = option(
+        0.25,
+        "SHARE",
+        "unstable if less of the gain by row holds on other units or days",
+        ge=0,
+        le=1,
+    )
+    redundant_from: float = option(0.95, "R", "redundant from this SU or abs(r) on", gt=0)
     weak_gain: float = option(0.001, "SHARE", "weak below this gain", ge=0, le=1)
 
 
@@ -186,7 +249,6 @@ class Models(Options):
     score: Texts = option(
         [], "COL", "a model's scores or predicted classes; repeat it, or give a list or a glob"
     )
-    segment_by: Text | None = option(None, "COL", "also give the results for each value of this")
     trained_rate: float | None = option(
         None, "S", "correct the scores of models trained on this share of negatives", gt=0, le=1
     )
@@ -249,11 +311,11 @@ class LogSettings(Output, Rows, Reading, Running):
     pass
 
 
-class ScreenSettings(LogSettings, Features, Verdicts):
+class ScreenSettings(LogSettings, Features, Segments, Lift, Sampling, Verdicts):
     pass
 
 
-class EvaluateSettings(LogSettings, Models, Judging, Grouping):
+class EvaluateSettings(LogSettings, Models, Segments, Judging, Grouping):
     def conflicts(self) -> list[str]:
         is_ranking = self.task == "ranking"
         rules = {
@@ -265,7 +327,7 @@ class EvaluateSettings(LogSettings, Models, Judging, Grouping):
         return super().conflicts() + [message for message, broken in rules.items() if broken]
 
 
-class DiversitySettings(LogSettings, Models, Voting):
+class DiversitySettings(LogSettings, Models, Segments, Voting):
     pass
 
 

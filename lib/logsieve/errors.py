@@ -1,11 +1,19 @@
 """The one error that users are meant to see, and the phrases its messages share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+# Control characters could drive the terminal, and direction marks could reorder a line.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class InputError(ValueError):
     """A mistake in the input or the settings. The message names the cause and the way out."""
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

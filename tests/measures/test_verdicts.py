@@ -151,7 +151,7 @@ def test_a_stray_third_label_is_pointed_out():
         ({"y": [0, 1, 1]}, {"exclude": "x"}, "No column is left"),
         ({"y": [0, 1, 1]}, {"weight": "y"}, "different columns"),
         ({"y": [0, 1, 1], "s": list("abc")}, {"cap": "s=3"}, "is a category"),
-        ({"y": [0, 1, 1], "s": [[1], [2], []]}, {"features": "s"}, "type array"),
+        ({"y": [0, 1, 1], "s": [[[1]], [], []]}, {"features": "s"}, "type array"),
     ],
 )
 def test_bad_input_names_its_cause(columns, options, message):

@@ -156,7 +156,7 @@ def test_where_compares_the_numbers_of_a_text_file_as_numbers(screen_text):
 
 
 def test_a_late_json_field_is_reported_and_can_be_named(screen_text):
-    text = '{"y":0,"x":1,"tags":[1]}\n' * 2_100 + '{"y":1,"x":2,"late":3}\n'
+    text = '{"y":0,"x":1,"tags":[[1]]}\n' * 2_100 + '{"y":1,"x":2,"late":3}\n'
     skipped, late = rows(screen_text(text, "a.json"), "runs")[0]["warnings"]
     assert ("'tags' was skipped" in skipped, "'late'" in late) == (True, True)
     assert feature(screen_text(text, "a.json", json_field="late"), "late")["mean"] == 3

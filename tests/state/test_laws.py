@@ -1,21 +1,24 @@
 """The merge laws, for the state of a whole screen and so for every state inside it."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logsieve.columns.spec import Column
+from logsieve.measures.screening import Context, ScreenJob
+from logsieve.measures.target import LabelRules
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.state.entries import Roles
 from logsieve.state.levels import Levels
 from logsieve.state.moments import Moments
+from logsieve.state.offsets import Baseline
 from logsieve.state.ranges import Ranges
 from logsieve.state.screen import Feature, ScreenState
+from logsieve.state.sparse import Sparse
 
 
 def column(name, kind, **rest):
@@ -28,6 +31,14 @@ FEATURES = [
     Feature(column("whole", "integer"), True, True),
     Feature(column("word", "text"), False, True),
     Feature(column("spelled", "integer", spelled=True), True, True),
+    Feature(column("tags", "integer", shape="list"), False, True),
+    Feature(column("vector", "float", shape="vector"), False, True),
+    Feature(
+        column("cross", "text"),
+        False,
+        True,
+        parents=(column("word", "text"), column("real", "float")),
+    ),
 ]
 ROLES = {
     "binary": Roles(column("clicks", "integer")),
@@ -38,11 +49,27 @@ ROLES = {
 }
 
 
+CONTEXT = Context(column("clicks", "integer"), column("word", "text"), column("shown", "integer"))
+
+
+def job_for(roles, features=FEATURES, **rest):
+    return ScreenJob([(roles, LabelRules("y"))], features, **rest)
+
+
+JOBS = {name: job_for(roles) for name, roles in ROLES.items()}
+JOBS["segments and folds"] = job_for(
+    ROLES["weighted"], context=CONTEXT, baseline=Baseline(column("zoned", "float"), False, 0, 5, 1)
+)
+
+
 def chunk(seed, rows):
     rng = np.random.default_rng(seed)
 
     def holed(values):
         return pa.array(values, mask=rng.random(rows) < 0.1)
+
+    def lists(values, kind):
+        return pa.array([list(row[: rng.integers(0, 4)]) or None for row in values], pa.list_(kind))
 
     real = rng.normal(size=rows) * 10.0 ** rng.integers(-2, 3)
     return pa.table(
@@ -52,6 +79,10 @@ def chunk(seed, rows):
             "whole": holed(rng.integers(-50, 50, rows) * 7 ** rng.integers(0, 18)),
             "word": holed(rng.choice(["", "a", "b", "点击", "a long level's name"], rows)),
             "spelled": holed(rng.choice(["1", "2", "-7", "2.5", "007", "n"], rows)),
+            "tags": lists(rng.integers(0, 4, (rows, 3)), pa.int64()),
+            "vector": lists(
+                rng.normal(size=(rows, 3)).round(1) * (rng.random((rows, 3)) < 0.7), pa.float64()
+            ),
             "clicks": holed(rng.integers(0, 2, rows)),
             "shown": holed(rng.integers(1, 4, rows)),
             "amount": holed(rng.normal(5, 3, rows)),
@@ -68,6 +99,7 @@ def few_bins():
     """So that small chunks already force the histograms to coarsen."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("logsieve.state.numbers.FEATURE_BINS", 12)
+        patch.setattr("logsieve.state.sparse.FEATURE_BINS", 12)
         yield
 
 
@@ -75,6 +107,10 @@ def meaning(state):
     """What a state says, without the choices that are free: its origins and its levels' order."""
     if isinstance(state, Levels):
         state = state.take(pa.compute.sort_indices(state.keys).to_numpy().astype(int))
+    if isinstance(state, Sparse):
+        keys = zip(state.keys.take(state.dimension).tolist(), state.values.tolist(), strict=True)
+        levels = Levels(pa.array([repr(key) for key in keys], pa.string()), state.cells)
+        state = [levels, state.crowded, state.void]
     if isinstance(state, Moments):
         x, y = state.origin_x + state.mean_x, state.origin_y + state.mean_y
         state = replace(state, origin_x=x, origin_y=y, mean_x=0 * x, mean_y=0 * y)
@@ -101,11 +137,11 @@ def assert_close(left, right):
         assert left == right or left == pytest.approx(right, rel=1e-9, abs=1e-9)
 
 
-@pytest.mark.parametrize("roles", ROLES.values(), ids=ROLES)
+@pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+@settings(max_examples=15)
 @given(chunks, chunks, chunks)
-def test_any_order_of_merges_gives_the_state_of_all_rows(roles, first, second, third):
-    state_of = partial(ScreenState.of, roles=roles, features=FEATURES)
-    merge = ScreenState.merge
+def test_any_order_of_merges_gives_the_state_of_all_rows(job, first, second, third):
+    state_of, merge = job.accumulate, ScreenState.merge
     a, b, c, empty = map(state_of, (first, second, third, first.slice(0, 0)))
     whole = meaning(state_of(pa.concat_tables([first, second, third])))
     for merged in (
@@ -119,16 +155,35 @@ def test_any_order_of_merges_gives_the_state_of_all_rows(roles, first, second, t
 
 @given(chunks, chunks, st.integers(1, 7))
 def test_shards_part_the_levels_the_same_way_in_every_task(first, second, shards):
-    a, b = (ScreenState.of(rows, ROLES["binary"], FEATURES) for rows in (first, second))
-    whole = ScreenState.merge([a, b])
-    reduced = [
-        ScreenState.merge(pair) for pair in zip(a.split(shards), b.split(shards), strict=True)
+    a, b = (JOBS["binary"].accumulate(rows).by_label[0] for rows in (first, second))
+    merge = type(a).merge
+    reduced = [merge(pair) for pair in zip(a.split(shards), b.split(shards), strict=True)]
+    for subject, segments in merge([a, b]).states.items():
+        for key, whole in segments.items():
+            shares = [shard.states[subject][key] for shard in reduced if shard.states[subject]]
+            if isinstance(whole, Levels | Sparse):
+                assert sum(len(share.keys) for share in shares) == len(whole.keys)
+            if isinstance(whole, Levels):
+                shares = [Levels.merge(shares)]
+            for share in shares if not isinstance(whole, Sparse) else ():
+                assert_close(meaning(share), meaning(whole))
+            assert shares
+
+
+@settings(max_examples=15)
+@given(chunks, chunks, chunks, st.integers(1, 30))
+def test_samples_merge_alike_in_any_order(first, second, third, size):
+    job, merge = job_for(ROLES["classes"], FEATURES[:1], sample_rows=size), ScreenState.merge
+    a, b, c = map(job.accumulate, (first, second, third))
+    kept = [
+        [
+            sorted(sample.columns["priority"])
+            for sample in state.by_label[0].states["sample"].values()
+        ]
+        for state in (merge([merge([a, b]), c]), merge([a, merge([c, b])]), merge([b, c, a]))
     ]
-    for name, levels in whole.levels.items():
-        shares = [shard.levels[name] for shard in reduced]
-        assert sum(len(share.keys) for share in shares) == len(levels.keys)
-        assert_close(meaning(Levels.merge(shares)), meaning(levels))
-    assert sorted(name for shard in reduced for name in shard.numbers) == sorted(whole.numbers)
+    assert kept[0] == kept[1] == kept[2]
+    assert all(len(priorities) <= 1.5 * size for priorities in kept[0])
 
 
 @given(
@@ -148,12 +203,14 @@ def test_bins_are_ordered_bounded_and_exact_while_they_can_be(values, limit):
 def test_a_state_survives_storage(tmp_path):
     def state_of(values):
         rows = pa.table({"real": values, "clicks": [1] * len(values)})
-        return ScreenState.of(rows, ROLES["binary"], FEATURES[:1])
+        return job_for(ROLES["binary"], FEATURES[:1]).accumulate(rows)
 
     paths = [tmp_path / "a", tmp_path / "b"]
     for path, values in zip(paths, ([1.0, 2.0], [3.0]), strict=True):
         path.write_bytes(encode(state_of(values)))
     assert pa.ipc.open_stream(paths[0].read_bytes()).read_all().num_rows == 1
     loaded = [decode(path.read_bytes()) for path in paths]
-    moments = ScreenState.merge([*loaded, state_of([6.0])]).numbers["real"].moments
+    moments = (
+        ScreenState.merge([*loaded, state_of([6.0])]).by_label[0].states["numbers real"][""].moments
+    )
     assert (moments.weight[0], moments.origin_x[0] + moments.mean_x[0]) == (4, 3)

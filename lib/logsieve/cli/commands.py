@@ -39,7 +39,7 @@ def run_demo(out: str | None, overwrite: bool) -> int:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "clicks.parquet")
         write_demo_log(log)
-        settings = ScreenSettings(label="click", out=out, overwrite=overwrite)
+        settings = ScreenSettings(label=["click"], out=out, overwrite=overwrite)
         features = run_command("screen", [log.as_uri()], settings).tables["features"].to_pylist()
     console = _console()
     console.print("\nThe log was made up, so the truth is known:", style="bold")

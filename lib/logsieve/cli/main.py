@@ -4,8 +4,7 @@ import sys
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.config import load_settings
-from logsieve.errors import InputError
-from logsieve.report.text import printable
+from logsieve.errors import InputError, printable
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -20,6 +20,8 @@ _STEPS = {
     "refine": "Scanning again, for columns with crowded values",
     "exact_auc": "Scanning again, to sort the scores",
     "label_rate": "Scanning the label, for its overall rate",
+    "recalibrate": "Scanning the baseline, to recalibrate it",
+    "pairs": "Comparing pairs",
     "measure": "Measuring",
     "write": "Writing the tables",
 }

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Ints, Mask, factorize
+from logsieve.columns.hashing import Hashes, stable_hash
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
 from logsieve.errors import InputError
@@ -33,7 +34,7 @@ def read_coded(chunk: pa.Table, column: Column) -> Coded:
             _refuse_undecoded(keys, column)
         markers = pa.array([marker.encode() for marker in column.missing], keys.type)
     else:
-        keys, codes = _encode_integers(_as_integers(_contiguous(array), column))
+        keys, codes = _encode_integers(_as_integers(contiguous(array), column))
         markers = _integer_markers(column)
     if len(markers):
         kept = ~pc.is_in(keys, markers).to_numpy(zero_copy_only=False)
@@ -45,7 +46,7 @@ def read_coded(chunk: pa.Table, column: Column) -> Coded:
 
 def read_floats(chunk: pa.Table, column: Column) -> Floats:
     """Read a typed column as float64, with NaN for missing. Times are seconds since 1970."""
-    array = _contiguous(chunk.column(column.slot))
+    array = contiguous(chunk.column(column.slot))
     if pa.types.is_decimal(array.type):
         # Arrow's own cast can miss the nearest float, and so split 0.3 from a typed 0.3.
         array = array.cast(pa.string()).cast(pa.float64())
@@ -70,21 +71,32 @@ def read_quantity(chunk: pa.Table, column: Column) -> tuple[Floats, Mask]:
     return parsed.floats()[coded.codes], (parsed.spelling == Spelling.WORD)[coded.codes]
 
 
+def read_hashes(chunk: pa.Table, column: Column) -> tuple[Hashes, Mask]:
+    """Each row's hash, and whether it has a value."""
+    coded = read_coded(chunk, column)
+    return stable_hash(coded.keys).take(coded.codes), coded.codes < len(coded.keys) - 1
+
+
 def key_texts(keys: pa.Array, column: Column) -> list[str | None]:
     """Spell a few keys for people."""
-    if pa.types.is_integer(keys.type):
-        if column.type == "boolean":
-            keys = keys.cast(pa.bool_())
-        elif column.type == "float":
-            keys = keys.view(pa.float64())
-        elif column.type == "time":
-            stamps = keys.view(pa.timestamp("us")).cast(pa.string())
-            keys = pc.replace_substring_regex(stamps, r"( 00:00:00)?\.000000$", "")
-        return keys.cast(pa.string()).to_pylist()
-    return [None if key is None else key.decode(errors="backslashreplace") for key in keys.tolist()]
+    spelled = key_bytes(keys, column).tolist()
+    return [None if key is None else key.decode(errors="backslashreplace") for key in spelled]
 
 
-def _contiguous(array: pa.ChunkedArray) -> pa.Array:
+def key_bytes(keys: pa.Array, column: Column) -> pa.Array:
+    if not pa.types.is_integer(keys.type):
+        return keys
+    if column.type == "boolean":
+        keys = keys.cast(pa.bool_())
+    elif column.type == "float":
+        keys = keys.view(pa.float64())
+    elif column.type == "time":
+        stamps = keys.view(pa.timestamp("us")).cast(pa.string())
+        keys = pc.replace_substring_regex(stamps, r"( 00:00:00)?\.000000$", "")
+    return keys.cast(pa.large_string()).cast(pa.large_binary())
+
+
+def contiguous(array: pa.ChunkedArray) -> pa.Array:
     """`combine_chunks` copies even a single chunk."""
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
@@ -94,7 +106,7 @@ def _encode_text(array: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
         if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
             array = array.cast(pa.string())
         array = array.dictionary_encode()
-    encoded = _contiguous(array)
+    encoded = contiguous(array)
     keys = encoded.dictionary.cast(pa.large_binary())
     indices = encoded.indices.fill_null(len(keys)) if encoded.null_count else encoded.indices
     return keys, indices.to_numpy()

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from logsieve.arrays import Ints
+from logsieve.arrays import Ints, Values
 
 Hashes = NDArray[np.uint64]
 
@@ -24,6 +24,13 @@ def shard_places(hashes: Hashes, shards: int) -> list[Ints]:
     shard = ((hashes >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)).astype(np.uint16)
     ends = np.cumsum(np.bincount(shard, minlength=shards))
     return np.split(np.argsort(shard, kind="stable"), ends[:-1])
+
+
+def seeded_by(content: Values, seed: int) -> np.random.Generator:
+    """Random numbers that differ between chunks, and repeat if a task is retried."""
+    words = np.arange(len(content), dtype=np.uint64)
+    words += content.astype(np.float64).view(np.uint64)
+    return np.random.default_rng([seed, int(mixed(words).sum())])
 
 
 def mixed(words: Hashes) -> Hashes:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 ColumnType = Literal["integer", "float", "boolean", "time", "text"]
+# One value in a row; a list of levels; or many dimensions, of which the absent ones are 0 (a
+# vector, a LibSVM line) or missing (a map).
+Shape = Literal["single", "list", "vector", "libsvm", "map"]
 
 # The chunk column that describes a row which could not be read, and is null for all others.
 FLAW_SLOT = "_logsieve_flaw"
@@ -29,3 +32,7 @@ class Column:
     day_first: bool | None = None
     # The bytes were decoded by a text reader, which marks those that it could not decode.
     decoded: bool = False
+    # Of all but a single value, `type` is that of the items.
+    shape: Shape = "single"
+    # For a list that is written as one text.
+    separator: str | None = None

@@ -14,9 +14,10 @@ from logsieve.columns.decode import key_texts
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules, class_key, resolve_target
-from logsieve.state.entries import Entries, Sieve
+from logsieve.state.entries import Entries
 from logsieve.state.labels import Labels
 from logsieve.state.scoring import Scored, Scoring, read_scored
+from logsieve.state.sieve import Sieve
 from logsieve.state.subjects import SubjectStates
 from logsieve.state.votes import Votes, agreement, blend_losses, named_class_sums
 
@@ -42,7 +43,7 @@ class EnsembleJob:
         sides = self._possible_sides(scored.entries.labels)
         step = max(_BLOCK_VALUES // len(self.scoring.models) // 1_024, 1) * 1_024
         states = {}
-        for key, entries in scored.segments():
+        for key, entries in scored.segments:
             blocks = [
                 (label, entries.take(np.arange(start, min(start + step, span.stop))))
                 for label, span in enumerate(entries.spans())
@@ -68,7 +69,7 @@ class EnsembleJob:
 
     def _votes(self, scored: Scored, label: int, entries: Entries, sides: Sequence[int]) -> Votes:
         weight = entries.sums.get("weight")
-        weights = np.ones(len(entries.row)) if weight is None else weight
+        weights = entries.weights
         columns = [model.columns[0] for model in self.scoring.models]
         sums: dict[str, Floats] = {}
         named: tuple[Ints, list[str]] | None

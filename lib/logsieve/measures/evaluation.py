@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.arrays import Floats, Ints, Values
+from logsieve.columns.decode import read_hashes
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.measures.classification import Assessment, ClassRules, assess, class_names
@@ -17,20 +18,20 @@ from logsieve.measures.ranking import RankingRules, Sums, group_sums
 from logsieve.measures.regression import regression_metrics
 from logsieve.measures.target import LabelRules, Target, usable_target
 from logsieve.state.codec import Storable
-from logsieve.state.entries import Entries, Sieve
+from logsieve.state.entries import Entries
 from logsieve.state.labels import Labels
 from logsieve.state.lists import Lists
 from logsieve.state.scores import ModelState
 from logsieve.state.scoring import (
-    WHOLE,
     Model,
     Scored,
     Scoring,
     deal_folds,
     folded,
-    read_hashes,
     read_scored,
 )
+from logsieve.state.segments import WHOLE
+from logsieve.state.sieve import Sieve
 from logsieve.state.subjects import SubjectStates
 from logsieve.state.tally import Tally
 
@@ -71,7 +72,7 @@ class EvaluationJob:
             of_rows["unreturned"] = np.nan_to_num(sieve.amount(self.unreturned, absent=None))
         scored = read_scored(sieve, self.scoring)
         fold = deal_folds(chunk, scored, self.unit, self.folds, self.seed)
-        segments = list(scored.segments())
+        segments = scored.segments
         states: dict[str, dict[str, ModelState | Lists]] = {}
         if self.label.task != "ranking":
             by_fold = [(key, rows, folded(rows, fold, self.folds)) for key, rows in segments]

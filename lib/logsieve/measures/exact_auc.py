@@ -15,10 +15,10 @@ from logsieve.measures.roc import concordance
 from logsieve.measures.target import LabelRules, usable_target
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
-from logsieve.state.entries import Sieve
 from logsieve.state.histogram import Histogram
 from logsieve.state.ranges import Ranges
 from logsieve.state.scoring import Scoring, read_scored
+from logsieve.state.sieve import Sieve
 from logsieve.state.subjects import SubjectStates
 
 _EVERY_VALUE = 2**62
@@ -79,7 +79,7 @@ class ExactAucJob:
     def accumulate(self, chunk: pa.Table) -> SubjectStates:
         scored = read_scored(Sieve(chunk), self.scoring)
         states: dict[str, dict[str, SortedScores]] = {slot: {} for slot in self.classes}
-        for key, entries in scored.segments():
+        for key, entries in scored.segments:
             for slot in self.classes:
                 score = scored.scores[slot].take(entries.row)
                 histogram = Histogram.of_entries(score, entries, _EVERY_VALUE)

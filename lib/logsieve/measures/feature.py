@@ -9,13 +9,13 @@ import numpy as np
 
 from logsieve.columns.decode import key_texts
 from logsieve.measures.association import TableSums, pooled_chi2, table_measures
-from logsieve.measures.gain import Gain, best_gain
+from logsieve.measures.gains import Gains, GainScale
 from logsieve.measures.level_summary import LevelSummary
 from logsieve.measures.number_summary import NumberSummary, summarise_numbers
 from logsieve.measures.reading import Reading, read_as
 from logsieve.measures.roc import auc
 from logsieve.measures.significance import log10_p
-from logsieve.measures.summary import ScreenSummary
+from logsieve.measures.summary import SegmentSummary, scale_for
 from logsieve.measures.target import Target
 from logsieve.measures.value import CATEGORICAL, Undefined
 from logsieve.state.numbers import Numbers
@@ -34,7 +34,7 @@ class Findings:
     category: LevelSummary | None
     kind: str
     table: TableSums
-    gain: Gain
+    gains: Gains
     pure_share: float
     measures: dict[str, Any]
 
@@ -47,8 +47,8 @@ class Findings:
         return bool(self.number and self.number.finer_cuts)
 
 
-def findings_of(feature: Feature, summary: ScreenSummary, target: Target) -> Findings:
-    name = feature.column.name
+def findings_of(feature: Feature, summary: SegmentSummary, scale: GainScale) -> Findings:
+    name, target, scale = feature.name, scale.target, scale_for(feature, scale)
     number, category = summary.numbers.get(name), summary.levels.get(name)
     reading = Reading("text" if feature.column.spelled else feature.column.type)
     if number and name in summary.spellings:
@@ -56,19 +56,19 @@ def findings_of(feature: Feature, summary: ScreenSummary, target: Target) -> Fin
         number = None if reading.type == "text" else number
         category = category if reading.type in ("text", "integer") else None
 
-    by_level = category and best_gain(category.loss_removed, category.table.mi, target)
+    by_level = category and scale.gains(category.losses_removed, category.table.mi)
     measures: dict[str, Any] = dict.fromkeys(_OF_NUMBERS + _OF_TWO_LEVELS, CATEGORICAL)
     measures |= {"infinite": 0, "eta_squared": Undefined("numeric")}
     if number:
         measures |= number.measures
-    if category and by_level and (not number or _beats(by_level, number.gain, feature)):
-        kind, table, gain, pure = "category", category.table, by_level, category.pure_share
+    if category and by_level and (not number or _beats(by_level, number.gains, feature)):
+        kind, table, gains, pure = "category", category.table, by_level, category.pure_share
         measures |= _category_measures(category, target)
-        if not number and category.values <= 2:
-            measures |= _two_level_measures(category, feature, target)
+        if not number and category.values <= 2 and not scale.fractional:
+            measures |= _two_level_measures(category, feature, scale)
     else:
         assert number
-        kind, table, gain, pure = "number", number.table, number.gain, number.pure_share
+        kind, table, gains, pure = "number", number.table, number.gains, number.pure_share
     if category:
         measures["levels"] = category.values
         measures["eta_squared"] = Undefined("class_label")
@@ -78,13 +78,35 @@ def findings_of(feature: Feature, summary: ScreenSummary, target: Target) -> Fin
     test = pooled_chi2(table, target)
     measures["log10_p"] = test if isinstance(test, Undefined) else log10_p(*test)
     measures |= table_measures(table, target)
-    measures["gain"] = gain.share if table.levels > 1 else 0.0
-    return Findings(feature, reading, number, category, kind, table, gain, pure, measures)
+    if scale.fractional:
+        measures["mi_adjusted"] = Undefined("list_feature")
+    if table.levels < 2:
+        nothing = {s: [replace(g, share=0.0) for g in each] for s, each in gains.views.items()}
+        gains = Gains(nothing)
+    measures |= _gain_measures(gains, scale)
+    return Findings(feature, reading, number, category, kind, table, gains, pure, measures)
 
 
-def _beats(as_category: Gain, as_number: Gain, feature: Feature) -> bool:
+def _beats(as_category: Gains, as_number: Gains, feature: Feature) -> bool:
     """A tie goes to the number, and so does a column that the user capped."""
-    return feature.cap is None and as_category.share > as_number.share * (1 + 1e-9) + 1e-13
+    ahead = as_category.deciding.share - as_number.deciding.share
+    return feature.cap is None and ahead > 1e-9 * abs(as_number.deciding.share) + 1e-13
+
+
+def _gain_measures(gains: Gains, scale: GainScale) -> dict[str, Any]:
+    rules = scale.rules
+    within_groups = rules.has_groups and not rules.has_baseline
+    gain = gains.held_out("offset" if within_groups else "alone")
+    basis = gains.deciding.basis
+    return {
+        "gain": gain.share,
+        "gain_basis": "groups" if rules.has_groups and basis == "rows" else basis,
+        "gain_rows": gains.views["alone"][0].share,
+        "gain_over_baseline": gains.deciding.share
+        if rules.has_baseline
+        else Undefined("no_baseline"),
+        "gain_evidence": gains.deciding.evidence,
+    }
 
 
 def _category_measures(category: LevelSummary, target: Target) -> dict[str, Any]:
@@ -97,13 +119,18 @@ def _category_measures(category: LevelSummary, target: Target) -> dict[str, Any]
     return measures
 
 
-def _two_level_measures(category: LevelSummary, feature: Feature, target: Target) -> dict[str, Any]:
+def _two_level_measures(
+    category: LevelSummary, feature: Feature, scale: GainScale
+) -> dict[str, Any]:
     """Read the level that sorts last as 1, and the other as 0."""
     texts = [(text or "").casefold() for text in key_texts(category.top.keys, feature.column)]
     last = max(range(len(texts)), key=lambda row: (category.present[row], texts[row]))
     values = (np.arange(len(texts)) == last).astype(np.int64)
-    numbers = Numbers.of_cells(values, category.present, category.top.cells, target.labels)
-    found = summarise_numbers(numbers, target, buckets=2).measures
+    origins = scale.target.labels.least_values
+    numbers = Numbers.of_cells(values, category.present, category.top.cells, origins)
+    # The top levels' cells have lost their folds, which these measures do not need.
+    plain = replace(scale, rules=replace(scale.rules, held_out=()))
+    found = summarise_numbers(numbers, plain, buckets=2).measures
     return {name: found[name] for name in _OF_TWO_LEVELS}
 
 

@@ -1,88 +1,118 @@
 """The loss that a feature removes on rows that were not used to estimate it.
 
-Each row is predicted from the other rows of its level, shrunk toward the overall rate. That has a
-closed form in the level's sums, and adds up over levels, so shards can each do their own.
+Each row is predicted from other rows of its level, shrunk toward where it started: from all the
+others, from the other folds of units, or from the days before. Each has a closed form in the
+level's sums and adds up over levels, so shards can each do their own. Every function returns Δ, in
+the loss's own units, for each shrinkage.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from logsieve.arrays import Floats, ratio
+from logsieve.arrays import Floats, Ints, ratio, run_starts, sum_by
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
-from logsieve.state.codec import Storable
+from logsieve.state.folds import part_of
 
 BUCKET_COUNTS = (4, 16, 64, 256)
-_SHRINKAGES = 4.0 ** np.arange(7)
-_CONTINUOUS_SHRINKAGES = 4.0 ** np.arange(8)
+SHRINKAGES = 4.0 ** np.arange(7)
+LONGER_SHRINKAGES = 4.0 ** np.arange(8)
 
 
-@dataclass(frozen=True)
-class Gain(Storable):
-    # Of the starting loss.
-    share: float
-    # The loss removed, in nats on the scale of unweighted rows: what tells signal from chance.
-    evidence: float
-
-
-def loss_removed(cells: Cells, levels: int, target: Target) -> Floats:
-    """Δ for each shrinkage, from cells labelled by class."""
-    if target.task == "continuous":
-        g, h, s, n = (cells.by_row(name, levels) for name in ("y", "weight", "yy_w", "rows"))
-        return second_order(g, h, s, n, _CONTINUOUS_SHRINKAGES * target.mean_weight)
-    if not target.is_weighted:
-        return _exact(cells, levels, target)
-    n, weight = cells.by_row("rows", levels), cells.by_row("weight", levels)
-    shrinkages = _SHRINKAGES * target.mean_weight
-    removed = np.zeros(len(shrinkages))
-    for label, p in _against_the_rest(target):
-        g, s = _residual_sums(cells, levels, label, p)
-        removed += second_order(g, weight * p * (1 - p), s, n, shrinkages)
-    return removed
-
-
-def second_order(g: Floats, h: Floats, s: Floats, n: Floats, shrinkages: Floats) -> Floats:
-    """Σ over levels with n > 1 of (G²−S)/D − (H/n)((n−2)G²+S)/(2D²), where D = H − H/n + λ."""
-    several = n > 1
-    g, h, s, n = g[several], h[several], s[several], n[several]
-    reward, cost, others = g * g - s, h / n * ((n - 2) * g * g + s) / 2, h - h / n
-    return np.array([((reward - cost / d) / d).sum() for d in (others + lam for lam in shrinkages)])
-
-
-def best_gain(removed: Floats, mi: float, target: Target) -> Gain:
-    """Take the best shrinkage. `mi` is that of the same table."""
-    best = max(float(removed.max()), 0.0)
-    totals = target.totals
-    if target.task == "continuous":
-        squares = float(totals["yy"].sum())
-        dispersion = float(totals["yy_w"].sum()) / target.weight
-        return Gain(min(2 * best / squares, 1.0), best / dispersion)
-    against = _against_the_rest(target)
-    curvature = target.weight * sum(p * (1 - p) for _, p in against)
-    dispersion = sum(_residual_sums(totals, 1, *one)[1][0] for one in against) / curvature
-    if not target.is_weighted:
-        return Gain(best / _exact_starting_loss(target), best / dispersion)
-    loss = -target.weight * sum(p * np.log(p) + (1 - p) * np.log1p(-p) for _, p in against)
-    # The expansion overshoots where a level's rate is many times the overall rate, even past
-    # 100%. No feature gains more on new rows than it explains on its own.
-    return Gain(min(best / loss, max(mi, 0.0) / target.entropy), best / dispersion)
-
-
-def _exact(cells: Cells, levels: int, target: Target) -> Floats:
-    """Leave-one-out under a Dirichlet prior. With two classes its strength is λ / (p(1−p))."""
+def exact(cells: Cells, levels: int, target: Target) -> Floats:
+    """Leave-one-out under a Dirichlet prior, for unweighted rows."""
     unit = (target.weights / target.events).take(cells.label)
     weight = cells["weight"]
     others_in_cell = ratio(weight - unit, _prior_without_one(target).take(cells.label))
     others_in_level = cells.by_row("weight", levels).take(cells.row) - unit
-    # A level of one row predicts the prior, and so gains nothing.
-    several = np.flatnonzero(others_in_level > 0)
-    weight, others_in_level = weight.take(several), others_in_level.take(several)
-    excess = others_in_cell.take(several) - others_in_level
-    strengths = _SHRINKAGES * len(target.classes) / (1 - target.shares @ target.shares)
-    return np.array([weight @ np.log1p(excess / (others_in_level + m)) for m in strengths])
+    return _log_ratios(weight, others_in_cell, others_in_level, _strengths(target))
+
+
+def exact_starting_loss(target: Target) -> float:
+    # The only row of a class would cost an infinite loss.
+    prior = np.where(target.events > 1, _prior_without_one(target), target.shares)
+    return float(-target.weights @ np.log(prior))
+
+
+def second_order(residuals: Cells, levels: int, shrinkages: Floats) -> Floats:
+    """Σ over levels with n > 1 of (G²−S)/D − (H/n)((n−2)G²+S)/(2D²), where D = H − H/n + λ."""
+    g, h, s, n = (residuals.by_row(name, levels) for name in ("r", "h", "rr", "rows"))
+    g, h, s, n = (values[n > 1] for values in (g, h, s, n))
+    reward, cost, others = g * g - s, h / n * ((n - 2) * g * g + s) / 2, h - h / n
+    return np.array([((reward - cost / d) / d).sum() for d in (others + lam for lam in shrinkages)])
+
+
+def by_basis(cells: Cells, basis: str, keep_labels: bool) -> Cells:
+    """Keep only the units' or only the days' part of the folds."""
+    assert cells.fold is not None
+    label = cells.label if keep_labels else np.zeros_like(cells.label)
+    return Cells.of(cells.row, label, cells.sums, part_of(cells.fold, basis))
+
+
+def exact_held_out(cells: Cells, totals: Cells, basis: str, target: Target) -> Floats:
+    """Each fold's classes, predicted from its training folds. Weights enter as they are."""
+    own, level = by_basis(cells, basis, True), by_basis(cells, basis, False)
+    in_level = _training(level, "weight", basis).take(_matching(own, level, by_label=False))
+    totals = by_basis(totals, basis, True)
+    prior = _training_shares(totals, basis).take(_matching(own, totals, by_label=True))
+    known = prior > 0
+    in_cell = ratio(_training(own, "weight", basis), prior)
+    strengths = _strengths(target) * target.mean_weight
+    return _log_ratios(own["weight"][known], in_cell[known], in_level[known], strengths)
+
+
+def exact_held_out_loss(totals: Cells, basis: str) -> float:
+    totals = by_basis(totals, basis, True)
+    prior = _training_shares(totals, basis)
+    return float(-totals["weight"][prior > 0] @ np.log(prior[prior > 0]))
+
+
+def second_order_held_out(centred: Cells, basis: str, shrinkages: Floats) -> Floats:
+    """Σ G·step − H·step²/2, where a level's step is G/(H + λ) of its training folds."""
+    g, h = (_training(centred, name, basis) for name in ("r", "h"))
+    steps = (g / (h + shrinkage) for shrinkage in shrinkages)
+    return np.array([step @ (centred["r"] - centred["h"] * step / 2) for step in steps])
+
+
+def centred_by_fold(residuals: Cells, totals: Cells, basis: str) -> Cells:
+    """Give each fold its own intercept, or a drift of the overall rate would count as gain."""
+    cells, totals = by_basis(residuals, basis, False), by_basis(totals, basis, False)
+    drift = ratio(totals["r"], totals["h"]).take(_matching(cells, totals, by_label=True))
+    return replace(cells, sums=cells.sums | {"r": cells["r"] - cells["h"] * drift})
+
+
+def held_out_loss(totals: Cells, basis: str) -> float:
+    """Of the folds that have something to be predicted from."""
+    totals = by_basis(totals, basis, False)
+    return float(totals["loss"][_training(totals, "events", basis) > 0].sum())
+
+
+def scatter(centred: Cells, levels: int) -> Floats:
+    """How far a level's folds disagree, and on how many degrees of freedom.
+
+    Their ratio is Σr²/Σh for independent rows, and larger where a unit's rows err together.
+    """
+    mean = ratio(centred.by_row("r", levels), centred.by_row("h", levels)).take(centred.row)
+    squares = ratio((centred["r"] - centred["h"] * mean) ** 2, centred["h"]).sum()
+    folds = sum_by(centred.row, centred["h"] > 0, levels)
+    return np.array([squares, np.maximum(folds - 1, 0).sum()])
+
+
+def _log_ratios(weight: Floats, in_cell: Floats, in_level: Floats, strengths: Floats) -> Floats:
+    """Σ w ln(prediction / prior). `in_cell` is already divided by the prior."""
+    # A level with nothing else in it predicts the prior, and so gains nothing.
+    several = np.flatnonzero(in_level > 0)
+    weight, in_level = weight.take(several), in_level.take(several)
+    excess = in_cell.take(several) - in_level
+    return np.array([weight @ np.log1p(excess / (in_level + m)) for m in strengths])
+
+
+def _strengths(target: Target) -> Floats:
+    """With two classes, λ / (p(1−p))."""
+    return SHRINKAGES * len(target.classes) / (1 - target.shares @ target.shares)
 
 
 def _prior_without_one(target: Target) -> Floats:
@@ -90,20 +120,30 @@ def _prior_without_one(target: Target) -> Floats:
     return (target.weights - unit) / (target.weight - unit)
 
 
-def _exact_starting_loss(target: Target) -> float:
-    # The only row of a class would cost an infinite loss.
-    prior = np.where(target.events > 1, _prior_without_one(target), target.shares)
-    return float(-target.weights @ np.log(prior))
+def _training(cells: Cells, name: str, basis: str) -> Floats:
+    """For each cell, the sum over its row and label's other units' folds, or earlier days."""
+    values, starts = cells[name], run_starts(cells.row) | run_starts(cells.label)
+    run = np.cumsum(starts) - 1
+    if basis == "units":
+        return sum_by(run, values, len(values)).take(run) - values
+    earlier = np.cumsum(values, dtype=np.longdouble) - values
+    return np.where(starts, 0, earlier - earlier[starts].take(run)).astype(np.float64)
 
 
-def _against_the_rest(target: Target) -> list[tuple[int, float]]:
-    """The classes to predict one at a time, with their shares."""
-    return list(enumerate(target.shares))[1 if target.task == "binary" else 0 :]
+def _training_shares(totals: Cells, basis: str) -> Floats:
+    whole = Cells.of(totals.row, np.zeros_like(totals.label), totals.sums, totals.fold)
+    everything = _training(whole, "weight", basis).take(_matching(totals, whole, by_label=False))
+    return ratio(_training(totals, "weight", basis), everything)
 
 
-def _residual_sums(cells: Cells, levels: int, label: int, p: float) -> tuple[Floats, Floats]:
-    """Σr and Σr² by level, where a physical row's r is w(y − p)."""
-    residual = (cells.label == label) - p
-    squares = cells["weight_sq"] * residual**2 - 2 * p * (1 - p) * cells["weight_xy"]
-    sums = Cells(cells.row, cells.label, {"g": cells["weight"] * residual, "s": squares})
-    return sums.by_row("g", levels), sums.by_row("s", levels)
+def _matching(cells: Cells, among: Cells, by_label: bool) -> Ints:
+    """Where in `among` each cell's fold is found, under its label or else under its row."""
+    assert cells.fold is not None
+    assert among.fold is not None
+    folds = np.unique(among.fold)
+    keys = [
+        (table.label if by_label else table.row).astype(np.int64) * len(folds)
+        + np.searchsorted(folds, fold)
+        for table, fold in ((among, among.fold), (cells, cells.fold))
+    ]
+    return np.searchsorted(keys[0], keys[1])

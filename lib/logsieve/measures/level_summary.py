@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Mask, steadied
 from logsieve.measures.association import TableSums, pure_share
-from logsieve.measures.gain import loss_removed
+from logsieve.measures.gains import GainScale
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
@@ -27,7 +27,7 @@ class LevelSummary(Storable):
     """Summaries of disjoint levels merge, and none grows with the number of levels."""
 
     table: TableSums
-    loss_removed: Floats
+    losses_removed: dict[str, Floats]
     pure_share: float
     # The heaviest levels, heaviest first, and then the missing one.
     top: Levels
@@ -39,8 +39,10 @@ class LevelSummary(Storable):
     above_rate: Floats
 
     @staticmethod
-    def of(levels: Levels, target: Target) -> LevelSummary:
-        cells, count = target.by_class(levels.cells), len(levels.keys)
+    def of(levels: Levels, scale: GainScale) -> LevelSummary:
+        target, count = scale.target, len(levels.keys)
+        folded = target.folded_by_class(levels.cells)
+        cells, levels = folded.unfolded(), replace(levels, cells=levels.cells.unfolded())
         rates, above_rate = None, np.zeros(2)
         if target.task == "binary":
             weights = cells.dense("weight", count, 2)
@@ -50,7 +52,7 @@ class LevelSummary(Storable):
             above_rate = (rate > target.mean * (1 + 1e-9)) @ weights
         return LevelSummary(
             TableSums.of(cells, count, target),
-            loss_removed(cells, count, target),
+            scale.losses_removed(folded, count),
             pure_share(cells, count, target),
             *_heaviest(levels, cells),
             rates,
@@ -64,7 +66,10 @@ class LevelSummary(Storable):
         rates = [part.rates for part in parts if part.rates]
         return LevelSummary(
             TableSums.merge([part.table for part in parts]),
-            np.sum([part.loss_removed for part in parts], axis=0),
+            {
+                view: np.sum([part.losses_removed[view] for part in parts], axis=0)
+                for view in parts[0].losses_removed
+            },
             sum(part.pure_share for part in parts),
             top,
             Cells.merge([dropped, *(part.other for part in parts)]),

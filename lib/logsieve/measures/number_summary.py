@@ -10,7 +10,8 @@ from logsieve.arrays import Floats, Ints, Values
 from logsieve.measures import shape
 from logsieve.measures.association import TableSums, mutual_information, pure_share
 from logsieve.measures.buckets import capped_buckets, quantile_buckets, quantiles, spans_of
-from logsieve.measures.gain import BUCKET_COUNTS, Gain, best_gain, loss_removed
+from logsieve.measures.gain import BUCKET_COUNTS
+from logsieve.measures.gains import Gains, GainScale
 from logsieve.measures.linear import linear_measures, raw_sums
 from logsieve.measures.roc import auc, best_cut
 from logsieve.measures.target import Target
@@ -42,7 +43,7 @@ class NumberSummary(Storable):
     measures: dict[str, Measure | str | dict[str, float]]
     sums: dict[str, Measure]
     table: TableSums
-    gain: Gain
+    gains: Gains
     pure_share: float
     cut: Cut | None
     # The count table by class. Its row after the last bucket is the missing one.
@@ -55,28 +56,31 @@ class NumberSummary(Storable):
 
 
 def summarise_numbers(
-    numbers: Numbers, target: Target, buckets: int, cap: int | None = None
+    numbers: Numbers, scale: GainScale, buckets: int, cap: int | None = None
 ) -> NumberSummary:
-    histogram = Histogram.chained(numbers.zones)
+    target, histogram = scale.target, Histogram.chained(numbers.zones)
     ranges, bins = histogram.ranges, len(histogram.ranges)
-    cells, missing = target.by_class(histogram.cells), target.by_class(numbers.missing)
+    by_fold = [target.folded_by_class(cells) for cells in (histogram.cells, numbers.missing)]
+    cells, missing = (folded.unfolded() for folded in by_fold)
     response = shape.Response.of(cells, bins, target)
     moments = target.moments_by_class(numbers.moments)
 
     def tabulated(bucket: Ints) -> tuple[Cells, int]:
         count = int(bucket.max(initial=-1)) + 1
-        return Cells.merge([cells, missing], [bucket, np.array([count])]), count + bool(missing)
+        return Cells.merge(by_fold, [bucket, np.array([count])]), count + bool(missing)
 
     gains, purity = [], []
-    for count in {min(count, bins) for count in BUCKET_COUNTS}:
-        table = (*tabulated(quantile_buckets(response.weight, count)), target)
-        gains.append(best_gain(loss_removed(*table), mutual_information(*table), target))
+    for count in sorted({min(count, bins) for count in BUCKET_COUNTS}):
+        folded, levels = tabulated(quantile_buckets(response.weight, count))
+        table = (folded.unfolded(), levels, target)
+        gains.append(scale.gains(scale.losses_removed(folded, levels), mutual_information(*table)))
         purity.append(pure_share(*table))
 
     bucket, bucket_values = quantile_buckets(response.weight, buckets), None
     if cap is not None:
         bucket, bucket_values = capped_buckets(ranges, cap)
     counts, levels = tabulated(bucket)
+    counts = counts.unfolded()
     first, last = spans_of(bucket)
     by_class = cells.dense("weight", bins, 2).T if target.task == "binary" else None
     return NumberSummary(
@@ -88,7 +92,7 @@ def summarise_numbers(
         },
         sums=raw_sums(moments, target),
         table=TableSums.of(counts, levels, target),
-        gain=max(gains, key=lambda gain: (gain.share, gain.evidence)),
+        gains=Gains.best(gains),
         pure_share=max(purity),
         cut=None if by_class is None or not bins else _cut(ranges, by_class, target),
         buckets=counts,

@@ -1,78 +1,132 @@
-"""What executors do for a screen: chunks to states, and one shard's state to its summary."""
+"""A shard's states reduced to summaries, and the shards' summaries joined on the driver."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-import pyarrow as pa
+import numpy as np
 
-from logsieve.columns.spec import Column
 from logsieve.errors import InputError
+from logsieve.measures.dimensions import best_dimensions
+from logsieve.measures.gains import GainScale
 from logsieve.measures.level_summary import LevelSummary
 from logsieve.measures.number_summary import NumberSummary, summarise_numbers
-from logsieve.measures.target import LabelRules, Target, usable_target
+from logsieve.measures.target import LabelRules, usable_target
+from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
-from logsieve.state.entries import Roles
+from logsieve.state.folds import part_of, refuse_too_many_periods
 from logsieve.state.labels import Labels
-from logsieve.state.screen import Feature, ScreenState
+from logsieve.state.numbers import Numbers
+from logsieve.state.sample import Sample
+from logsieve.state.screen import Feature, subject
+from logsieve.state.segments import WHOLE
 from logsieve.state.spellings import Spellings
+from logsieve.state.subjects import SubjectStates
 from logsieve.state.tally import Tally
 
 
 @dataclass(frozen=True)
-class ScreenSummary(Storable):
-    tally: Tally
-    labels: Labels
-    numbers: dict[str, NumberSummary]
-    levels: dict[str, LevelSummary]
-    spellings: dict[str, Spellings]
+class SegmentSummary(Storable):
+    """By feature name."""
+
+    numbers: dict[str, NumberSummary] = field(default_factory=dict)
+    levels: dict[str, LevelSummary] = field(default_factory=dict)
+    spellings: dict[str, Spellings] = field(default_factory=dict)
+    # Of a sparse column: the promise of each dimension that was measured, and how many it has.
+    promise: dict[str, dict[str, float]] = field(default_factory=dict)
+    dimensions: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class ScreenJob:
-    roles: Roles
-    rules: LabelRules
-    features: Sequence[Feature]
-    buckets: int
+class LabelSummary(Storable):
+    tally: Tally
+    labels: Labels
+    # By segment.
+    totals: dict[str, Cells]
+    segments: dict[str, SegmentSummary]
+    sample: Sample | None
 
-    @property
-    def columns(self) -> list[Column]:
-        return self.roles.columns + [feature.column for feature in self.features]
 
-    def accumulate(self, chunk: pa.Table) -> ScreenState:
-        return ScreenState.of(chunk, self.roles, self.features)
+@dataclass(frozen=True)
+class ScreenSummary(Storable):
+    by_label: list[LabelSummary]
 
-    def finish(self, state: ScreenState) -> ScreenSummary:
-        try:
-            target = usable_target(state.tally, state.labels, self.rules)
-        except InputError:
-            # The driver raises it again, without a failed task in between.
-            return ScreenSummary(state.tally, state.labels, {}, {}, {})
-        caps = {feature.column.name: feature.cap for feature in self.features}
-        return ScreenSummary(
-            state.tally,
-            state.labels,
-            {
-                name: summarise_numbers(numbers, target, self.buckets, caps[name])
-                for name, numbers in state.numbers.items()
-            },
-            {name: LevelSummary.of(levels, target) for name, levels in state.levels.items()},
-            state.spellings,
-        )
 
-    def gather(self, shards: Sequence[ScreenSummary]) -> tuple[ScreenSummary, Target]:
-        """Join the shards' summaries. Each holds the whole tally and the whole label totals."""
-        first = shards[0]
-        target = usable_target(first.tally, first.labels, self.rules)
-        whole = ScreenSummary(
-            first.tally,
-            first.labels,
-            {name: found for shard in shards for name, found in shard.numbers.items()},
-            {
-                name: LevelSummary.merge([shard.levels[name] for shard in shards], target)
-                for name in first.levels
-            },
-            {name: found for shard in shards for name, found in shard.spellings.items()},
-        )
-        return whole, target
+def dimension_name(column: str, key: str) -> str:
+    return f"{column}[{key}]"
+
+
+def scales_of(
+    tally: Tally, labels: Labels, totals: dict[str, Cells], rules: LabelRules
+) -> dict[str, GainScale]:
+    """By segment, for those that have more than one class. Refuses what cannot be screened."""
+    whole = usable_target(tally, labels, rules)
+    if rules.has_groups and whole.task == "multiclass":
+        raise InputError("--group needs two classes or numeric grades. Add --positive.")
+    for basis in rules.held_out:
+        folds = totals[WHOLE].fold
+        assert folds is not None
+        parts = np.unique(part_of(folds, basis))
+        refuse_too_many_periods(parts)
+        if len(parts) < 2:
+            needs = "--time needs two days" if basis == "time" else "--unit needs several units"
+            raise InputError(f"{needs} or more, so that one can be predicted from another.")
+    whole = replace(whole, labels=replace(labels, totals=totals[WHOLE]))
+    targets = {key: whole if key == WHOLE else whole.of_segment(c) for key, c in totals.items()}
+    return {key: GainScale(target, rules) for key, target in targets.items() if target}
+
+
+def scale_for(feature: Feature, scale: GainScale) -> GainScale:
+    return replace(scale, fractional=True) if feature.column.shape == "list" else scale
+
+
+def summarise(
+    states: SubjectStates,
+    rules: LabelRules,
+    features: Sequence[Feature],
+    buckets: int,
+    top_dimensions: int,
+) -> LabelSummary:
+    totals = {key: held.cells for key, held in states.with_whole("totals").items()}
+    scales = scales_of(states.tally, states.labels, totals, rules)
+    found = {key: SegmentSummary() for key in scales}
+    for feature, kind in [(one, kind) for one in features for kind in one.kinds]:
+        name = feature.name
+        for key, state in states.with_whole(subject(kind, name)).items():
+            if key not in scales:
+                continue
+            into, scale = found[key], scale_for(feature, scales[key])
+            if kind == "numbers":
+                into.numbers[name] = summarise_numbers(state, scale, buckets, feature.cap)
+            elif kind == "levels":
+                into.levels[name] = LevelSummary.of(state, scale)
+            elif kind == "spellings":
+                into.spellings[name] = state
+            else:
+                into.promise[name], into.dimensions[name] = {}, len(state.keys) + len(state.crowded)
+                as_zero = feature.column.shape != "map"
+                for index, promise, own in best_dimensions(state, scale, top_dimensions, as_zero):
+                    full_name = dimension_name(name, index)
+                    into.promise[name][full_name] = promise
+                    if isinstance(own, Numbers):
+                        into.numbers[full_name] = summarise_numbers(own, scale, buckets)
+                    else:
+                        into.levels[full_name] = LevelSummary.of(own, scale)
+    return LabelSummary(
+        states.tally, states.labels, totals, found, states.states["sample"].get(WHOLE)
+    )
+
+
+def joined(shares: Sequence[SegmentSummary], scale: GainScale) -> SegmentSummary:
+    whole, levels = SegmentSummary(), dict[str, list[LevelSummary]]()
+    for share in shares:
+        whole.numbers.update(share.numbers)
+        whole.spellings.update(share.spellings)
+        for name, summary in share.levels.items():
+            levels.setdefault(name, []).append(summary)
+        for name, count in share.dimensions.items():
+            whole.dimensions[name] = whole.dimensions.get(name, 0) + count
+            whole.promise.setdefault(name, {}).update(share.promise[name])
+    whole.levels.update({n: LevelSummary.merge(parts, scale.target) for n, parts in levels.items()})
+    return whole

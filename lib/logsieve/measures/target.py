@@ -36,6 +36,10 @@ class LabelRules:
     negative_rate: float | None = None
     # A model can be judged on one class, if that says by itself whether it is the positive one.
     one_class_ok: bool = False
+    # The rows that gain is also measured on: "units", "time", both or neither.
+    held_out: tuple[str, ...] = ()
+    has_baseline: bool = False
+    has_groups: bool = False
 
     @property
     def bins(self) -> int:
@@ -126,8 +130,24 @@ class Target:
         return {class_key(name): index for index, name in enumerate(self.classes)}
 
     def by_class(self, cells: Cells) -> Cells:
+        return self.folded_by_class(cells.unfolded())
+
+    def of_segment(self, totals: Cells) -> Target | None:
+        """The same classes for the rows of one segment; None if it has but one of them."""
+        present, place = np.unique(self.class_of.take(totals.label), return_inverse=True)
+        if len(present) < 2:
+            return None
+        class_of = np.zeros_like(self.class_of)
+        class_of[totals.label] = place
+        classes = [self.classes[index] for index in present]
+        labels = replace(self.labels, totals=totals)
+        return replace(self, labels=labels, classes=classes, class_of=class_of)
+
+    def folded_by_class(self, cells: Cells) -> Cells:
         """Relabel by class, and undo negative sampling. The sums of y are then about its mean."""
-        cells = cells.relabelled(Relabel(self.class_of, self._from_mean))
+        cells = cells.relabelled(
+            Relabel(self.class_of, self._from_mean, np.zeros(len(self.classes)))
+        )
         if not np.array_equal(self.class_of, np.arange(len(self.class_of))):
             cells = Cells.merge([cells])
         if self.negative_weight == 1:

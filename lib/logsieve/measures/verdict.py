@@ -1,12 +1,17 @@
 """One word for each feature, and the reason in plain words."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from logsieve.errors import counted
 from logsieve.measures.feature import Findings
-from logsieve.measures.target import Target
+from logsieve.measures.gains import GainScale
 
-VERDICTS = ("keep", "weak", "suspect", "sparse", "noise", "constant")
+VERDICTS = ("keep", "weak", "redundant", "unstable", "suspect", "sparse", "noise", "constant")
+# From here on, a category's levels may be users or moments, whose gain does not last.
+_MANY_LEVELS = 100
+_WHERE = {"rows": "", "units": " on unseen units", "time": " on later days"}
 
 
 @dataclass(frozen=True)
@@ -15,11 +20,15 @@ class Thresholds:
     suspect_share: float
     sparse_coverage: float
     noise_nats: float
+    unstable_share: float
+    redundant_from: float
     weak_gain: float
 
 
 def percent(share: float) -> str:
     """Three digits, but never an exponent or a rounded 0% or 100%."""
+    if share < 0:
+        return f"-{percent(-share)}" if share <= -0.00001 else "0%"
     if 0 < share < 0.00001:
         return "<0.001%"
     if 0.9995 <= share < 1 - 1e-12:
@@ -27,49 +36,98 @@ def percent(share: float) -> str:
     return f"{share * 100:.3g}%" if share >= 0.01 else f"{share * 100:.2g}%"
 
 
-def judge(found: Findings, target: Target, thresholds: Thresholds) -> tuple[str, str]:
-    """Return the verdict and why. The first rule that matches wins."""
-    verdict, why = _first_match(found, target, thresholds)
-    if found.is_coarse and verdict != "constant":
-        why += " Many of its values lie too close together to tell apart, so it may gain more."
-    if found.reading.note:
-        why += f" It {found.reading.note}"
-    return verdict, why
+@dataclass(frozen=True)
+class Judge:
+    """The rules are tried in the order of these methods, and the first that matches wins."""
+
+    scale: GainScale
+    thresholds: Thresholds
+
+    def without_merit(self, found: Findings) -> tuple[str, str] | None:
+        """The verdicts that need no look at other features."""
+        thresholds, coverage = self.thresholds, found.measures["coverage"]
+        if found.table.levels < 2:
+            return (
+                "constant",
+                "Every row has the same value." if coverage else "It is always missing.",
+            )
+        if leak := self._leak(found):
+            return "suspect", f"{leak} Check that it is known before the label is."
+        by_rows, held_out = found.gains.deciding_by_rows, found.gains.deciding
+        is_clear = max(by_rows.evidence, held_out.evidence) > thresholds.noise_nats
+        if coverage < thresholds.sparse_coverage and not is_clear:
+            return "sparse", f"Present in only {percent(coverage)} of rows, with no clear gain."
+        if not is_clear:
+            return ("weak", "No clear gain.") if found.is_coarse else ("noise", self._noise(found))
+        if held_out.share < thresholds.unstable_share * by_rows.share:
+            where = f"{percent(held_out.share)}{_WHERE[held_out.basis]}"
+            return "unstable", f"It gains {percent(by_rows.share)} by row, but {where}."
+        return None
+
+    def against_parent(self, found: Findings, parent: Findings) -> tuple[str, str] | None:
+        """A cross earns only what it adds to its better parent."""
+        own, inherited = found.gains.deciding, parent.gains.deciding
+        lift = own.share - inherited.share
+        if lift <= 0 or own.evidence * lift <= self.thresholds.noise_nats * abs(own.share):
+            against = f"{percent(own.share)} against {percent(inherited.share)}"
+            return "redundant", f"It adds nothing clear to its parent {parent.name} ({against})."
+        if lift < self.thresholds.weak_gain:
+            return "weak", f"It adds only {percent(lift)} to its parent {parent.name}."
+        return None
+
+    def on_merit(self, found: Findings, parent: Findings | None) -> tuple[str, str]:
+        gain = found.gains.deciding
+        removes = f"{percent(gain.share)} of {self._loss}{_WHERE[gain.basis]}"
+        if gain.evidence <= self.thresholds.noise_nats:
+            return "weak", f"It gains by row, but not clearly{_WHERE[gain.basis]}."
+        if gain.share < self.thresholds.weak_gain:
+            return "weak", f"The signal is real, but it removes only {removes}."
+        how = _how(found)
+        if parent:
+            how = f", against {percent(parent.gains.deciding.share)} for its parent {parent.name}"
+        why = f"Removes {removes}{how}."
+        if gain.basis == "rows" and found.kind == "category" and found.table.levels >= _MANY_LEVELS:
+            why += (
+                f" With {found.measures['levels']:,} levels, that may not carry over to new users "
+                "or later days: check with --unit or --time."
+            )
+        return "keep", why
+
+    @property
+    def _loss(self) -> str:
+        rules, is_continuous = self.scale.rules, self.scale.target.task == "continuous"
+        squared = is_continuous or (rules.has_groups and not rules.has_baseline)
+        loss = "the baseline's" if rules.has_baseline else "the"
+        loss += " squared error" if squared else " log loss"
+        return loss + " within groups" * rules.has_groups
+
+    def _leak(self, found: Findings) -> str | None:
+        target, gain = self.scale.target, found.measures["gain"]
+        if gain >= self.thresholds.suspect_gain:
+            loss = "squared error" if target.task == "continuous" else "loss"
+            return f"Alone it removes {percent(gain)} of the {loss}, which suggests a leak."
+        if found.pure_share >= self.thresholds.suspect_share:
+            rarer = target.classes[int(target.shares[1] <= target.shares[0])]
+            held = f"{percent(found.pure_share)} of class {rarer}"
+            return f"Values that almost never occur with the other class hold {held}."
+        return None
+
+    def _noise(self, found: Findings) -> str:
+        alone, rules = found.gains.views["alone"][0], self.scale.rules
+        if alone.evidence > self.thresholds.noise_nats:
+            beyond = "that the baseline does not know" if rules.has_baseline else "within its group"
+            return f"Alone it gains {percent(alone.share)} by row, but it says nothing {beyond}."
+        rows = self.scale.target.totals["rows"].sum()
+        if found.category and found.category.values > max(rows * found.measures["coverage"] / 2, 2):
+            seen = f"{counted(found.category.values, 'value')} in {counted(rows, 'row')}"
+            return f"It looks like an id: {seen}, and no gain on other rows."
+        return f"It gains no more than chance would on {counted(rows, 'row')}."
 
 
-def _first_match(found: Findings, target: Target, thresholds: Thresholds) -> tuple[str, str]:
-    gain, coverage = found.measures["gain"], found.measures["coverage"]
-    loss = "squared error" if target.task == "continuous" else "log loss"
-    removes = f"{percent(gain)} of the {loss}"
-    check = "Check that it is known before the label is."
-    if found.table.levels < 2:
-        return "constant", "Every row has the same value." if coverage else "It is always missing."
-    if gain >= thresholds.suspect_gain:
-        return "suspect", f"Alone it removes {removes}, which suggests a leak. {check}"
-    if found.pure_share >= thresholds.suspect_share:
-        rarer = target.classes[int(target.shares[1] <= target.shares[0])]
-        held = f"{percent(found.pure_share)} of class {rarer}"
-        return (
-            "suspect",
-            f"Values that almost never occur with the other class hold {held}. {check}",
-        )
-
-    is_clear = found.gain.evidence > thresholds.noise_nats
-    if coverage < thresholds.sparse_coverage and not is_clear:
-        return "sparse", f"Present in only {percent(coverage)} of rows, with no clear gain."
-    if not is_clear and not found.is_coarse:
-        rows = target.totals["rows"].sum()
-        if found.kind == "category" or found.category:
-            levels = found.measures["levels"]
-            if levels > max(rows * coverage / 2, 2):
-                seen = f"{counted(levels, 'value')} in {counted(rows, 'row')}"
-                return "noise", f"It looks like an id: {seen}, and no gain on other rows."
-        return "noise", f"It gains no more than chance would on {counted(rows, 'row')}."
-    if not is_clear:
-        return "weak", "No clear gain."
-    if gain < thresholds.weak_gain:
-        return "weak", f"The signal is real, but it removes only {removes}."
-    return "keep", f"Removes {removes}{_how(found)}."
+def remarks(found: Findings) -> str:
+    """What the user should know, whatever the verdict."""
+    coarse = " Many of its values lie too close together to tell apart, so it may gain more."
+    return coarse * found.is_coarse + (f" It {found.reading.note}" if found.reading.note else "")
 
 
 def _how(found: Findings) -> str:

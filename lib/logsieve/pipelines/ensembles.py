@@ -14,15 +14,16 @@ from logsieve.measures import diversity as votes_of
 from logsieve.measures.blending import SCORE_MEASURES, Blends
 from logsieve.measures.diversity import PAIR_MEASURES, Ballots
 from logsieve.measures.ensemble import ENSEMBLE, EnsembleJob
-from logsieve.measures.summary import ScreenJob
+from logsieve.measures.recalibration import PrescanJob
 from logsieve.measures.target import LabelRules, Target, usable_target
 from logsieve.measures.value import Measure, Undefined
 from logsieve.pipelines.result import Result
-from logsieve.pipelines.run import Progress, Rows, Run
+from logsieve.pipelines.run import Outcome, Progress, Rows, Run
 from logsieve.sources.models import choose_scoring
 from logsieve.sources.roles import choose_roles
 from logsieve.state.entries import Roles
-from logsieve.state.scoring import WHOLE, Scoring, segment_name
+from logsieve.state.scoring import Scoring
+from logsieve.state.segments import WHOLE, segment_name
 from logsieve.state.votes import Votes
 
 TABLES = ("diversity_pairs", "diversity")
@@ -75,7 +76,7 @@ def run_diversity(
             tables["diversity"] += [keys | row for row in _ensemble(ballots, pairs)]
             if ballots and key == WHOLE:
                 run.warnings += _warn_of_constant_votes(ballots, names, keys["threshold"])
-    return run.finish(tables, label.name, state.tally, target)
+    return run.finish([Outcome(label.name, state.tally, target, tables)])
 
 
 def _check_ensemble(scoring: Scoring) -> None:
@@ -92,8 +93,8 @@ def _check_ensemble(scoring: Scoring) -> None:
 
 def _overall_rate(run: Run, roles: Roles, label: LabelRules) -> float:
     """Votes need their threshold before the scan, so this reads the label alone first."""
-    job = ScreenJob(roles, label, [], buckets=2)
-    _, target = job.gather(run.scan(job, "label_rate", shards=1))
+    [state] = run.scan(PrescanJob(roles), "label_rate", shards=1)
+    target = usable_target(state.tally, state.labels, label)
     if target.task != "binary":
         raise InputError("--threshold rate needs a label with two classes.")
     return target.mean

@@ -19,11 +19,11 @@ from logsieve.measures.ranking import RankingRules, group_metrics
 from logsieve.measures.target import Target, usable_target
 from logsieve.measures.value import Undefined
 from logsieve.pipelines.result import Result
-from logsieve.pipelines.run import Progress, Rows, Run
+from logsieve.pipelines.run import Outcome, Progress, Rows, Run
 from logsieve.sources.log import Log
-from logsieve.sources.models import choose_scoring, key_column, named_model
-from logsieve.sources.roles import choose_roles, quantity
-from logsieve.state.scoring import WHOLE, segment_name
+from logsieve.sources.models import choose_scoring, named_model
+from logsieve.sources.roles import choose_roles, key_column, quantity
+from logsieve.state.segments import WHOLE, segment_name
 
 TABLES = ("metrics", "comparisons", "confusion", "curves", "calibration")
 # Lists and sorted scores take several times the bytes that their columns take in a file.
@@ -67,7 +67,7 @@ def run_evaluation(
         tables = _tables(found)
         if baseline := settings.baseline and named_model(job.scoring.models, settings.baseline):
             tables["comparisons"] = _comparisons(found, baseline.name, job)
-    return run.finish(tables, job.label.name, tally, target)
+    return run.finish([Outcome(job.label.name, tally, target, tables)])
 
 
 def _plan(log: Log, settings: EvaluateSettings) -> EvaluationJob:

@@ -7,9 +7,12 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from logsieve import __version__
@@ -19,6 +22,7 @@ from logsieve.measures.target import Target
 from logsieve.pipelines.result import Result, output_folder
 from logsieve.pipelines.schemas import SCHEMAS, build_table
 from logsieve.scan.run import scan
+from logsieve.scan.shards import estimated_bytes
 from logsieve.scan.tasks import Job
 from logsieve.sources.opening import open_log, session_for
 from logsieve.state.tally import Tally
@@ -29,6 +33,19 @@ Progress = Callable[[str, SparkSession | None], None]
 Rows = list[dict[str, Any]]
 
 _LEAST_ROWS_FOR_STRAYS = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a job found for one label."""
+
+    label: str
+    tally: Tally
+    target: Target
+    tables: Mapping[str, Rows]
+    warnings: Sequence[str] = ()
+    # More columns of `runs`.
+    record: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Run:
@@ -63,25 +80,34 @@ class Run:
         yield
         self._timings[name] = self._timings.get(name, 0) + time.perf_counter() - start
 
+    @cached_property
+    def input_bytes(self) -> float | None:
+        return estimated_bytes(self.log.frame)
+
     def scan(
         self, job: Job, purpose: str = "scan", spread: int = 1, shards: int | None = None
     ) -> list[Any]:
+        """`spread` is how many times the input's size the job's states may reach."""
         with self.step(purpose):
+            size = self.input_bytes and self.input_bytes * spread
             scanned = scan(
-                self.log, job, self._settings.reader, shards or self._settings.shards, spread
+                self.log, job, self._settings.reader, shards or self._settings.shards, size
             )
         self._scans.append(purpose)
         reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
-        self._reading = self._reading or reading | {"shards": len(scanned.shards)}
+        if purpose == "scan":
+            self._reading = reading | {"shards": len(scanned.shards)}
         return scanned.shards
 
-    def finish(self, rows: Mapping[str, Rows], label: str, tally: Tally, target: Target) -> Result:
+    def finish(self, outcomes: Sequence[Outcome]) -> Result:
         """Make the tables, add `runs`, and write them all if there is an OUT."""
         run_id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
-        record = self._record(tally, target) | {"tables": [*rows, "runs"]}
+        contents = [(o.label, {**o.tables, "runs": [self._record(o)]}) for o in outcomes]
         tables = {
-            name: build_table(SCHEMAS[name], content, run_id, label)
-            for name, content in {**rows, "runs": [record]}.items()
+            name: pa.concat_tables(
+                build_table(SCHEMAS[name], rows[name], run_id, label) for label, rows in contents
+            )
+            for name in contents[0][1]
         }
         result = Result(tables, self._spark)
         if self._settings.out is not None:
@@ -89,15 +115,18 @@ class Run:
                 result.write(self._settings.out, self._settings.overwrite)
         return result
 
-    def _record(self, tally: Tally, target: Target) -> dict[str, Any]:
+    def _record(self, outcome: Outcome) -> dict[str, Any]:
+        tally, target = outcome.tally, outcome.target
         has_classes = target.task != "continuous"
-        warnings = [*_label_warnings(target, self._settings), *self.warnings]
+        warnings = [*_label_warnings(target, self._settings), *self.warnings, *outcome.warnings]
         if tally.unseen:
             warnings.append(
                 f"The fields {listing(tally.unseen)} first appear far down the file, and were not "
                 "read. Name each with --json-field."
             )
         return self._reading | {
+            **outcome.record,
+            "tables": [*outcome.tables, "runs"],
             "format_version": FORMAT_VERSION,
             "command": self._command,
             "input": self.log.description,
@@ -124,7 +153,7 @@ class Run:
 
 def _label_warnings(target: Target, settings: LogSettings) -> list[str]:
     """A stray value, such as a row of totals, quietly turns two classes into another task."""
-    events = sorted(target.labels.totals["events"])
+    events = sorted(target.labels.totals.by_label("events", len(target.labels)))
     if target.task == "binary" and not target.events.all():
         return ["The label has only one class, so some measures are undefined."]
     strays = sum(events[:-2])

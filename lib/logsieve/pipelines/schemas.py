@@ -29,10 +29,10 @@ SCHEMAS = {
     "features": _schema(
         (_TEXT, "feature kind type"),
         (_INT, "rank"),
-        (_TEXT, "verdict why"),
+        (_TEXT, "verdict why redundant_with"),
         (_FLOAT, "gain"),
         (_TEXT, "gain_basis"),
-        (_FLOAT, "gain_evidence coverage"),
+        (_FLOAT, "gain_rows gain_over_baseline gain_over_parent gain_evidence coverage"),
         (_INT, "levels infinite"),
         (_FLOAT, "mean std min max"),
         (pa.map_(_TEXT, _FLOAT), "quantiles"),
@@ -61,6 +61,12 @@ SCHEMAS = {
     "feature_confusion": _schema(
         (_TEXT, "feature rule"),
         (_FLOAT, "tp fp fn tn precision recall"),
+        (_REASONS, "undefined"),
+    ),
+    "feature_pairs": _schema(
+        (_TEXT, "feature_a feature_b"),
+        (_FLOAT, "pearson mi su interaction_gain"),
+        (_TEXT, "basis"),
         (_REASONS, "undefined"),
     ),
     "metrics": _schema(
@@ -94,8 +100,8 @@ SCHEMAS = {
         (_TEXT, "command input settings task"),
         (_TEXTS, "classes"),
         (_TEXT, "positive"),
-        (_FLOAT, "label_mean total_weight"),
-        (_INT, "rows_read rows_used rows_excluded"),
+        (_FLOAT, "label_mean total_weight baseline_calibration baseline_slope"),
+        (_INT, "rows_read rows_used rows_excluded sample_rows"),
         (pa.map_(_TEXT, _INT), "excluded"),
         (_INT, "scans"),
         (_TEXTS, "scan_purposes"),

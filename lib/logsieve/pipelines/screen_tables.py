@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,44 +15,59 @@ from logsieve.measures.association import smoothed_shares
 from logsieve.measures.feature import Findings
 from logsieve.measures.level_summary import LevelSummary
 from logsieve.measures.number_summary import NumberSummary
+from logsieve.measures.pairs import Pairs
+from logsieve.measures.shortlist import Judged
 from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
-from logsieve.measures.verdict import Thresholds, judge
 from logsieve.pipelines.run import Rows
 from logsieve.state.cells import Cells
 
-TABLES = ("features", "moments", "contingency", "feature_confusion")
+TABLES = ("features", "moments", "contingency", "feature_confusion", "feature_pairs")
+_MOST_FOUND = 100
 # With more classes than this, `contingency` leaves out its empty cells.
 _MOST_DENSE_CLASSES = 32
 
 
-def screen_tables(
-    findings: Sequence[Findings], target: Target, thresholds: Thresholds
-) -> dict[str, Rows]:
-    # Rounded, so that the order of sums cannot swap two equal features.
-    ranked = sorted(
-        findings, key=lambda f: (-round(f.measures["gain"], 12), f.table.levels < 2, f.name)
-    )
-    confusions = [_confusion(found, target) for found in ranked if target.task == "binary"]
+def screen_tables(judged: Sequence[Judged], target: Target) -> dict[str, Rows]:
+    """Of one segment, whose features come in order of rank."""
+    findings = [one.found for one in judged]
+    confusions = [_confusion(found, target) for found in findings if target.task == "binary"]
     return {
-        "features": [_feature(f, rank, target, thresholds) for rank, f in enumerate(ranked, 1)],
-        "moments": [{"feature": f.name, **f.number.sums} for f in ranked if f.number],
-        "contingency": [row for found in ranked for row in _contingency(found, target)],
+        "features": [_feature(one, rank) for rank, one in enumerate(judged, 1)],
+        "moments": [{"feature": f.name, **f.number.sums} for f in findings if f.number],
+        "contingency": [row for found in findings for row in _contingency(found, target)],
         "feature_confusion": [row for row in confusions if row],
     }
 
 
-def _feature(found: Findings, rank: int, target: Target, thresholds: Thresholds) -> dict[str, Any]:
-    verdict, why = judge(found, target, thresholds)
+def pair_rows(pairs: Pairs, top: int, interactions: Mapping[tuple[int, int], float]) -> Rows:
+    """Every pair of the top features, and the pairs that the search found."""
+    listed = dict.fromkeys(sorted(interactions, key=lambda pair: -interactions[pair])[:_MOST_FOUND])
+    listed |= dict.fromkeys(combinations(range(min(top, len(pairs.names))), 2))
+    return [
+        {
+            "feature_a": pairs.names[a],
+            "feature_b": pairs.names[b],
+            "pearson": pairs.pearson(a, b),
+            **dict(zip(("mi", "su"), pairs.information(a, b), strict=True)),
+            "interaction_gain": interactions.get((a, b), Undefined("none_found")),
+            "basis": "rows" if pairs.sample.is_whole else "sample",
+        }
+        for a, b in listed
+    ]
+
+
+def _feature(judged: Judged, rank: int) -> dict[str, Any]:
+    found, lift = judged.found, judged.gain_over_parent
     return found.measures | {
         "feature": found.name,
         "kind": found.kind,
-        "type": found.reading.type,
+        "type": "list" if found.feature.column.shape == "list" else found.reading.type,
         "rank": rank,
-        "verdict": verdict,
-        "why": why,
-        "gain_basis": "rows",
-        "gain_evidence": found.gain.evidence,
+        "verdict": judged.verdict,
+        "why": judged.why,
+        "redundant_with": judged.redundant_with or Undefined("not_redundant"),
+        "gain_over_parent": Undefined("not_a_cross") if lift is None else lift,
         "coarse": found.is_coarse,
     }
 

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from logsieve import limits
 from logsieve.config import ScreenSettings, load_settings
 from logsieve.errors import InputError
-from logsieve.measures.feature import Findings, findings_of, refined
-from logsieve.measures.summary import ScreenJob, ScreenSummary
-from logsieve.measures.verdict import Thresholds
+from logsieve.measures.feature import refined
+from logsieve.measures.recalibration import PrescanJob, recalibrated
+from logsieve.measures.screening import Context, ScreenJob
+from logsieve.measures.target import usable_target
 from logsieve.pipelines.result import Result
 from logsieve.pipelines.run import Progress, Run
-from logsieve.pipelines.screen_tables import TABLES, screen_tables
-from logsieve.sources.roles import choose_features, choose_roles, skipped_columns
+from logsieve.pipelines.screen_findings import LabelFindings
+from logsieve.pipelines.screen_tables import TABLES
+from logsieve.sources.features import choose_features, reading_warnings
+from logsieve.sources.roles import choose_labels, key_column, quantity, refuse_ambiguous
+
+_SAMPLE_VALUES = 1_000_000
+_SAMPLE_ROWS = (5_000, 50_000)
+# A task reads less than this, so of a larger input it needs only a share of the sample.
+_TASK_BYTES = 1 << 30
 
 
-def screen(data: Any, label: str | None = None, **options: Any) -> Result:
+def screen(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
     """Measure every feature of a log against its label, in one scan.
 
     `data` is a Spark or pandas DataFrame, a path, a glob, a list of paths, `"table:db.name"` or
@@ -30,41 +40,90 @@ def screen(data: Any, label: str | None = None, **options: Any) -> Result:
 
 def run_screen(data: Any, settings: ScreenSettings, progress: Progress | None = None) -> Result:
     run = Run("screen", data, settings, TABLES, progress)
-    roles, rules = choose_roles(run.log, settings)
-    features = choose_features(run.log, settings, taken=roles.columns)
+    job, record = _plan(run, settings), dict[str, Any]()
+    if settings.baseline:
+        job, record = _with_baseline(run, job, settings.baseline)
+    if job.context.group:
+        run.log = replace(run.log, together=job.context.group.slot)
 
-    job = ScreenJob(roles, rules, features, settings.buckets)
     shards = run.scan(job)
     with run.step("measure"):
-        summary, target = job.gather(shards)
-        findings = [findings_of(feature, summary, target) for feature in features]
-    if any(found.is_coarse for found in findings):
-        summary = _refine(run, job, summary, findings)
-        findings = [findings_of(feature, summary, target) for feature in features]
+        found = LabelFindings.of(job, shards)
+    if any(label.coarse for label in found):
+        found = _refine(run, job, found)
+    with run.step("pairs"):
+        outcomes = [
+            replace(label.outcome(settings), record=record | label.record) for label in found
+        ]
+    run.warnings += reading_warnings(run.log, settings)
+    return run.finish(outcomes)
 
-    with run.step("measure"):
-        thresholds = Thresholds(*(getattr(settings, field.name) for field in fields(Thresholds)))
-        tables = screen_tables(findings, target, thresholds)
-    run.warnings += skipped_columns(run.log, settings)
-    run.warnings += [f"Column {f.name!r} {f.reading.note}" for f in findings if f.reading.note]
-    run.warnings += [
-        f"Column {name!r} holds {marker!r}, read as missing. If it is a value, add --not-missing "
-        f"{marker}."
-        for name, marker in run.log.marked.items()
-        if name in {found.name for found in findings}
+
+def _plan(run: Run, settings: ScreenSettings) -> ScreenJob:
+    log = run.log
+    context = Context(
+        key_column(log, settings.segment_by, "--segment-by"),
+        key_column(log, settings.unit, "--unit"),
+        key_column(log, settings.time, "--time"),
+        key_column(log, settings.group, "--group"),
+    )
+    refuse_ambiguous(log, filter(None, [context.time]))
+    held_out = ("units",) * bool(context.unit) + ("time",) * bool(context.time)
+    labels = [
+        (roles, replace(rules, held_out=held_out, has_groups=bool(context.group)))
+        for roles, rules in choose_labels(log, settings)
     ]
-    return run.finish(tables, rules.name, summary.tally, target)
-
-
-def _refine(
-    run: Run, job: ScreenJob, summary: ScreenSummary, findings: list[Findings]
-) -> ScreenSummary:
-    """Count the columns with a crowded bin again, all in one scan, with finer bins just there."""
-    job = replace(job, features=[refined(f.feature, f) for f in findings if f.is_coarse])
-    finer, _ = job.gather(run.scan(job, "refine"))
-    if finer.tally.rows_used != summary.tally.rows_used:
+    taken = [column for roles, _ in labels for column in roles.columns]
+    if baseline := quantity(log, settings.baseline, "--baseline"):
+        if len(labels) > 1 or baseline.slot in {column.slot for column in taken}:
+            raise InputError("--baseline must be a model's score for the run's one label.")
+        taken.append(baseline)
+    features = choose_features(log, settings, taken, context.columns)
+    if settings.search_crosses and len(features) > limits.SEARCHED_FEATURES:
         raise InputError(
-            "The input changed between two scans. Wait until it is written, or cache a DataFrame "
-            "that is drawn at random."
+            f"--search-crosses takes up to {limits.SEARCHED_FEATURES:,} features, and there are "
+            f"{len(features):,}. Narrow them with --features."
         )
-    return replace(summary, numbers=summary.numbers | finer.numbers)
+
+    least, most = _SAMPLE_ROWS
+    rows = (
+        most if settings.search_crosses else min(max(_SAMPLE_VALUES // len(features), least), most)
+    )
+    rows = rows if settings.sample_rows is None else settings.sample_rows
+    quota = min(rows, max(int(rows * _TASK_BYTES / (run.input_bytes or 1)), 64))
+    options = (settings.buckets, settings.top_dimensions)
+    return ScreenJob(labels, features, *options, context, None, rows, quota, settings.seed)
+
+
+def _with_baseline(run: Run, job: ScreenJob, name: str) -> tuple[ScreenJob, dict[str, Any]]:
+    """Fit the baseline's recalibration, in a scan of it and the label alone."""
+    [(roles, rules)], column = job.labels, run.log.find(name, "--baseline")
+    [state] = run.scan(PrescanJob(roles, column), "recalibrate", shards=1)
+    target = usable_target(state.tally, state.labels, rules)
+    baseline, mean = recalibrated(column, state, target)
+    # From here on, a chunk of one class can tell which it has.
+    positive = target.classes[1] if target.task == "binary" else None
+    rules = replace(rules, has_baseline=True, positive=positive)
+    record = {"baseline_calibration": mean / target.mean if target.mean else None}
+    record["baseline_slope"] = baseline.slope
+    return replace(job, labels=[(roles, rules)], baseline=baseline), record
+
+
+def _refine(run: Run, job: ScreenJob, found: list[LabelFindings]) -> list[LabelFindings]:
+    """Count the columns with a crowded bin again, all in one scan, with finer bins just there."""
+    features = {feature.name: feature for feature in job.features}
+    coarse = {one.name: refined(features[one.name], one) for label in found for one in label.coarse}
+    finer_job = replace(job, features=list(coarse.values()), sample_rows=0)
+    finer = LabelFindings.of(finer_job, run.scan(finer_job, "refine"))
+    for label, again in zip(found, finer, strict=True):
+        if (
+            again.tally.rows_used != label.tally.rows_used
+            or again.summaries.keys() != label.summaries.keys()
+        ):
+            raise InputError(
+                "The input changed between two scans. Wait until it is written, or cache a "
+                "DataFrame that is drawn at random."
+            )
+        for key, summary in label.summaries.items():
+            summary.numbers.update(again.summaries[key].numbers)
+    return [replace(label) for label in found]

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from rich.console import RenderableType
 from rich.text import Text
 
 from logsieve.measures.verdict import percent
-from logsieve.report.text import more, number, open_table, plain
+from logsieve.report.text import more, number, of_all_rows, open_table, plain, segments_note
 
 Tables = Mapping[str, pa.Table]
 
@@ -63,8 +62,7 @@ def evaluation_view(tables: Tables, width: int, lines: int) -> Iterator[Renderab
         yield from _comparisons(
             sorted(compared, key=lambda r: models.index(r["model"])), 2 * most - 4
         )
-    if segments := len(tables["metrics"]["segment"].unique().drop_null()):
-        yield Text(f"The tables also hold all this for each of {segments:,} segments.", "dim")
+    yield from segments_note(tables["metrics"])
 
 
 def _comparisons(rows: list[dict[str, Any]], most: int) -> Iterator[RenderableType]:
@@ -82,7 +80,7 @@ def _comparisons(rows: list[dict[str, Any]], most: int) -> Iterator[RenderableTy
 
 
 def diversity_view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
-    pairs = _of_all_rows(tables["diversity_pairs"])
+    pairs = of_all_rows(tables["diversity_pairs"])
     basis = pairs[-1]["basis"]
     pairs = [row for row in pairs if row["basis"] == basis]
     pairs.sort(key=lambda row: (-(row["blend_gain"] or 0), -(row["disagreement"] or 0)))
@@ -106,7 +104,7 @@ def diversity_view(tables: Tables, width: int, lines: int) -> Iterator[Renderabl
         table.add_row(plain(row["model_a"]), plain(row["model_b"]), *cells)
     yield table
     yield from more(len(pairs) - most, "diversity_pairs")
-    whole = {row["measure"]: row["value"] for row in _of_all_rows(tables["diversity"])}
+    whole = {row["measure"]: row["value"] for row in of_all_rows(tables["diversity"])}
     if "mean_accuracy" in whole:
         yield Text(
             f"\nThe majority vote is right on {percent(whole['majority_vote_accuracy'])} of rows, "
@@ -116,12 +114,8 @@ def diversity_view(tables: Tables, width: int, lines: int) -> Iterator[Renderabl
         )
 
 
-def _of_all_rows(table: pa.Table) -> list[dict[str, Any]]:
-    return table.filter(pc.is_null(table["segment"])).to_pylist()
-
-
 def _headlines(table: pa.Table) -> list[dict[str, Any]]:
-    rows = [r for r in _of_all_rows(table) if r["metric"] in _HEADLINES and r["class"] is None]
+    rows = [r for r in of_all_rows(table) if r["metric"] in _HEADLINES and r["class"] is None]
     order = list(_HEADLINES)
     return sorted(rows, key=lambda row: (order.index(row["metric"]), row["at"] is None))
 

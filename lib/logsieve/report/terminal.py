@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from rich.console import Console
 from rich.text import Text
 
@@ -24,16 +25,31 @@ _LINES_IN_A_FILE = 50
 
 
 def show(tables: Tables, console: Console) -> None:
+    labels = tables["runs"]["label"]
+    for index, label in enumerate(labels):
+        if index:
+            console.print()
+        own = {
+            name: table.filter(pc.equal(table["label"], label)) for name, table in tables.items()
+        }
+        _show_label(own, console, len(labels))
+
+
+def _show_label(tables: Tables, console: Console, labels: int) -> None:
     [run] = tables["runs"].to_pylist()
     warnings = run["warnings"][:_MOST_WARNINGS]
     console.print(plain(_heading(run), "bold"))
     if run["rows_excluded"]:
         causes = (f"{rows:,} with {why.replace('_', ' ')}" for why, rows in run["excluded"])
         console.print(plain(f"Left out: {', '.join(causes)}.", "yellow"))
+    if run["baseline_calibration"] is not None:
+        ratio, slope = run["baseline_calibration"], run["baseline_slope"]
+        fit = f"The baseline predicts {ratio:.3g} times the label's mean, with slope {slope:.3g}"
+        console.print(Text(f"{fit}; it was recalibrated first."))
     console.print()
     lines = _LINES_IN_A_FILE
     if console.is_terminal:
-        lines = console.height - _FRAME_LINES - 2 * len(warnings)
+        lines = console.height // labels - _FRAME_LINES - 2 * len(warnings)
     for part in _VIEWS[run["command"]](tables, console.width, lines):
         console.print(part)
     for warning in warnings:

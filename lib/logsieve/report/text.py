@@ -1,17 +1,13 @@
 """Names and values from a log, made safe to print."""
 
-import re
+from typing import Any
 
+import pyarrow as pa
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-# Control characters could drive the terminal, and direction marks could reorder a line.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+from logsieve.errors import printable
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -25,6 +21,17 @@ def open_table() -> Table:
 
 def more(hidden: int, table: str) -> list[Text]:
     return [Text(f"… and {hidden:,} more in the table `{table}`", "dim")] * (hidden > 0)
+
+
+def of_all_rows(table: pa.Table) -> list[dict[str, Any]]:
+    return table.filter(table["segment"].is_null()).to_pylist()
+
+
+def segments_note(table: pa.Table) -> list[Text]:
+    segments = len(table["segment"].unique().drop_null())
+    return [Text(f"The tables hold the same for each of {segments:,} segments.", "dim")] * bool(
+        segments
+    )
 
 
 def number(value: float | None, pattern: str) -> str:

@@ -20,7 +20,7 @@ from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
 from logsieve.errors import InputError
 from logsieve.scan.parquet import open_file, read_row_groups
-from logsieve.scan.tasks import Batches
+from logsieve.scan.tasks import Batches, whole_groups
 from logsieve.sources.log import Log
 
 # Of compressed columns. Longer tasks emit fewer states; shorter ones lose less to a failure.
@@ -59,11 +59,17 @@ def choose_reader(log: Log, columns: Sequence[Column], wanted: str) -> Reader:
             why = str(obstacle)
     slots = list(dict.fromkeys(column.slot for column in columns))
     slots += [slot for slot in (FLAW_SLOT, UNSEEN_SLOT) if slot in log.frame.columns]
-    return Reader("general", why, log.frame.select(*slots), iter)
+    frame = log.frame.select(*slots)
+    if log.together in slots:
+        frame = frame.repartition(log.together).sortWithinPartitions(log.together)
+        return Reader("general", why, frame, partial(whole_groups, log.together))
+    return Reader("general", why, frame, iter)
 
 
 def _direct(log: Log, columns: Sequence[Column], asked: bool) -> Reader:
     spark = log.frame.sparkSession
+    if any(column.slot == log.together for column in columns):
+        raise _NotPlain("--group shuffles the rows")
     if not log.parquet_files:
         raise _NotPlain(log.why_not_files)
     is_local = session.is_local(spark) and all(p.startswith("/") for p in log.parquet_files)

@@ -27,11 +27,11 @@ class Scanned:
     reader: Reader
 
 
-def scan(log: Log, job: Job, reader: str, shards: int | None, spread: int) -> Scanned:
-    """`spread` is how many times the input's size the job's states may reach."""
+def scan(log: Log, job: Job, reader: str, shards: int | None, size: float | None) -> Scanned:
+    """`size` is about how many bytes the job's states may reach."""
     chosen = choose_reader(log, job.columns, reader)
     ship_package(log.frame.sparkSession)
-    shards = shards or shard_count(log.frame, spread)
+    shards = shards or shard_count(log.frame.sparkSession, size)
     summaries = (
         chosen.frame.mapInArrow(partial(map_task, job, chosen.read, shard_keys(shards)), _BLOBS)
         .repartition(shards, "shard")

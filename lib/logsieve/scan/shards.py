@@ -3,7 +3,7 @@
 import re
 from itertools import count
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from logsieve import session
 
@@ -12,16 +12,14 @@ _SMALL_INPUT = 4 << 20
 _UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]
 
 
-def shard_count(frame: DataFrame, spread: int) -> int:
+def shard_count(spark: SparkSession, size: float | None) -> int:
     """Enough that a shard's levels fit in memory, up to `spark.sql.shuffle.partitions`."""
-    spark = frame.sparkSession
     most, cores = session.shuffle_partitions(spark), session.cores(spark)
-    size = _estimated_bytes(frame)
     if size is None:
         return min(most, 4 * cores)
     if size < _SMALL_INPUT:
         return 1
-    return min(most, cores * -(-int(size * spread) // (_BYTES_PER_SHARD * cores)))
+    return min(most, cores * -(-int(size) // (_BYTES_PER_SHARD * cores)))
 
 
 def shard_keys(shards: int) -> list[int]:
@@ -53,7 +51,7 @@ def murmur3(value: int) -> int:
     return word - 2**32 * (word >= 2**31)
 
 
-def _estimated_bytes(frame: DataFrame) -> float | None:
+def estimated_bytes(frame: DataFrame) -> float | None:
     """The optimiser's estimate, which is 8 EiB where it has none."""
     # Spark uncaches the plan of a temporary view when it drops it, so this one must be our own.
     view = frame.where("'logsieve' = 'logsieve'")

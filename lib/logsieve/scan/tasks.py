@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
@@ -83,6 +84,22 @@ def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
             rows = size = 0
     if rows:
         yield pa.Table.from_batches(held)
+
+
+def whole_groups(slot: str, batches: Batches) -> Batches:
+    """Cut sorted batches anew, so that none ends inside a group that is smaller than a chunk."""
+    held: list[pa.RecordBatch] = []
+    for batch in filter(len, batches):
+        keys = batch.column(slot)
+        same = pc.equal(keys, keys[-1]).fill_null(False) if keys[-1].is_valid else keys.is_null()
+        start = len(batch) - same.true_count
+        goes_on = not start and held and held[-1].column(slot)[-1] == keys[-1]
+        if not goes_on or sum(map(len, held)) > CHUNK_ROWS // 2:
+            yield from _emptied([*held, batch.slice(0, start)]).combine_chunks().to_batches()
+            held = []
+        held.append(batch.slice(start))
+    if held:
+        yield from _emptied(held).combine_chunks().to_batches()
 
 
 def _emptied(batches: list[pa.RecordBatch]) -> pa.Table:

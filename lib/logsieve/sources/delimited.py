@@ -25,7 +25,8 @@ _JOIN = "\x1f"
 def open_delimited(
     spark: SparkSession, files: Files, head: list[str], settings: LogSettings
 ) -> Log:
-    label = settings.label or settings.clicks or ""
+    label = (settings.label or [settings.clicks or ""])[0]
+    label = label if any(label in line for line in head[:30]) else label.partition(",")[0]
     sep = settings.sep or ("\t" if settings.format == "tsv" else None)
     dialect = find_dialect(head, sep, not settings.no_header, label)
     slots = [slot_at(position) for position in range(len(dialect.names))]
@@ -48,7 +49,7 @@ def open_delimited(
     guesses = guess_columns(columns, samples, settings, dialect.sep)
     guesses += guess_columns(*files.partition_columns(len(slots)), settings)
     hint = "" if settings.no_header else " If the first line is data, add --no-header."
-    log = spelled_log(frame, guesses, settings.where)
+    log = spelled_log(frame, guesses)
     return replace(log, naming_hint=hint if _looks_like_data(dialect, label) else "")
 
 

@@ -18,7 +18,7 @@ _OF_THE_INPUT = re.compile(
 
 
 @contextmanager
-def reading_mistakes(subject: str) -> Iterator[None]:
+def reading_mistakes(subject: str, doing: str = "read") -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JJavaError) as failure:
@@ -28,4 +28,4 @@ def reading_mistakes(subject: str) -> Iterator[None]:
         elif not isinstance(failure, AnalysisException | IllegalArgumentException):
             raise
         cause = re.sub(r"^\[[\w.]+\] | ?SQLSTATE.*", "", text.strip().splitlines()[0])
-        raise InputError(f"Cannot read {subject}: {shortened(cause, 400)}") from None
+        raise InputError(f"Cannot {doing} {subject}: {shortened(cause, 400)}") from None

@@ -18,6 +18,7 @@ from logsieve.store.folders import open_folder
 
 _FORMATS = {"parquet": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}
 _FORMATS |= {"json": "json", "jsonl": "json", "ndjson": "json", "csv": "csv", "tsv": "csv"}
+_FORMATS |= {"libsvm": "libsvm", "svm": "libsvm", "svmlight": "libsvm"}
 _COMPRESSED = re.compile(r"\.(gz|bz2|deflate|snappy|lz4|zst)$")
 _UNREADABLE = ("zip", "xz", "tar", "7z", "xlsx", "xls")
 _TABLE_MARKERS = {

@@ -32,6 +32,7 @@ class Guess:
     marker: str | None = None
     # Whether most of its first values are words.
     worded: bool = False
+    fractional: bool = False
 
 
 def guess_columns(
@@ -122,4 +123,11 @@ def _guess_number(
     numeric &= (parsed.spelling == Spelling.VALUE).any() or Spelling.CODE not in parsed.spelling
     worded = bool((parsed.spelling == Spelling.WORD).sum() > len(texts) / 2)
     among_words = Spelling.WORD in parsed.spelling and not numeric
-    return Guess(column, bool(numeric), question, guess.marker if among_words else None, worded)
+    return Guess(
+        column,
+        bool(numeric),
+        question,
+        guess.marker if among_words else None,
+        worded,
+        Spelling.VALUE in parsed.spelling,
+    )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
 
 from logsieve.columns.spec import Column
@@ -30,6 +32,12 @@ class Log:
     marked: dict[str, str] = field(default_factory=dict)
     # Text columns whose first values are mostly words.
     worded: frozenset[str] = frozenset()
+    # The columns as SQL should see them, under their real names.
+    view: Callable[[], list[Expression]] = list
+    # The label of a format that has one.
+    label: str | None = None
+    # The slot whose equal values must arrive together.
+    together: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -49,6 +57,13 @@ class Log:
         if matches[0] in self.unusable:
             raise InputError(f"{flag}: column {name!r} {self.unusable[matches[0]]}.")
         return next(column for column in self.columns if column.name == matches[0])
+
+    def single(self, name: str, flag: str) -> Column:
+        """A column with one value in each row."""
+        column = self.find(name, flag)
+        if column.shape != "single":
+            raise InputError(f"{flag}: column {name!r} holds many values in a row. Use --derive.")
+        return column
 
     def not_found(self, name: str, flag: str) -> InputError:
         nearest = suggestion(name, self.names) or f" The columns are {listing(self.names)}."

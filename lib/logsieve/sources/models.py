@@ -7,15 +7,20 @@ from dataclasses import replace
 
 from logsieve import limits
 from logsieve.columns.spec import Column
-from logsieve.config import Models
+from logsieve.config import DiversitySettings, EvaluateSettings
 from logsieve.errors import InputError, listing
 from logsieve.sources.log import Log
-from logsieve.sources.roles import expand, quantity, refuse_ambiguous
+from logsieve.sources.roles import expand, key_column, quantity, refuse_ambiguous
 from logsieve.state.entries import Roles
 from logsieve.state.scoring import Model, Scoring
 
 
-def choose_scoring(log: Log, options: Models, roles: Roles, baseline: str | None = None) -> Scoring:
+def choose_scoring(
+    log: Log,
+    options: EvaluateSettings | DiversitySettings,
+    roles: Roles,
+    baseline: str | None = None,
+) -> Scoring:
     """The baseline is among the models, whether or not --score names it too."""
     taken = {column.name for column in roles.columns}
     models = [model for given in options.score for model in _models(log, given, taken)]
@@ -41,10 +46,6 @@ def choose_scoring(log: Log, options: Models, roles: Roles, baseline: str | None
 def named_model(models: list[Model] | tuple[Model, ...], name: str) -> Model | None:
     matches = [model for model in models if model.name.casefold() == name.casefold()]
     return min(matches, key=lambda model: model.name != name, default=None)
-
-
-def key_column(log: Log, name: str | None, flag: str) -> Column | None:
-    return None if name is None else log.find(name, flag)
 
 
 def _models(log: Log, given: str, taken: set[str]) -> list[Model]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
@@ -18,12 +19,14 @@ from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.files import Files, list_files, refuse_table_formats
 from logsieve.sources.guessing import guess_columns
 from logsieve.sources.jsonl import open_jsonl
+from logsieve.sources.libsvm import looks_like_libsvm, open_libsvm
 from logsieve.sources.log import Log
-from logsieve.sources.spelled import first_lines, refuse_undecoded
+from logsieve.sources.spelled import first_lines, refuse_undecoded, typed_value
+from logsieve.sources.sql import with_sql
 from logsieve.sources.typed import typed_log
 
 _FROM_CATALOG = ("table:", "sql:")
-_FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl")
+_FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl", "libsvm")
 
 
 def session_for(data: Any, master: str | None) -> SparkSession:
@@ -36,28 +39,23 @@ def session_for(data: Any, master: str | None) -> SparkSession:
 def open_log(spark: SparkSession, data: Any, settings: LogSettings) -> Log:
     """`data` is a Spark or pandas DataFrame, an INPUT string, a path, or a list of paths."""
     description = "DataFrame" if _is_frame(data) else shortened(" ".join(_inputs(data)), 2_000)
-    subject = shortened(description) + (f" where {settings.where}" if settings.where else "")
-    with reading_mistakes(subject):
-        log = _open(spark, data, description, settings)
-    log = replace(log, description=description)
-    if settings.where:
-        why = "--where filters the rows"
-        log = replace(log, parquet_files=[], why_not_files=why, filtered=" that meet --where")
-    return _with_missing(log, settings.missing)
+    with reading_mistakes(shortened(description)):
+        log = replace(_open(spark, data, description, settings), description=description)
+    return _with_missing(with_sql(log, settings.derive, settings.where), settings.missing)
 
 
 def _open(spark: SparkSession, data: Any, description: str, settings: LogSettings) -> Log:
     if _is_frame(data):
-        return _typed(data if hasattr(type(data), "sparkSession") else _lift(spark, data), settings)
+        return typed_log(data if hasattr(type(data), "sparkSession") else _lift(spark, data))
     inputs = _inputs(data)
     if inputs[0].startswith("table:"):
-        return _typed(spark.table(inputs[0].removeprefix("table:").strip()), settings)
+        return typed_log(spark.table(inputs[0].removeprefix("table:").strip()))
     if inputs[0].startswith("sql:"):
         query = inputs[0].removeprefix("sql:").strip().rstrip(";")
         # As a subquery, it cannot be a command that changes a table.
-        return _typed(spark.sql(f"SELECT * FROM ({query}\n)"), settings)
+        return typed_log(spark.sql(f"SELECT * FROM ({query}\n)"))
     if settings.format not in _FILE_FORMATS:
-        return _typed(spark.read.format(settings.format or "").load(inputs), settings)
+        return typed_log(spark.read.format(settings.format or "").load(inputs))
 
     refuse_table_formats(spark, inputs)
     files = list_files(spark, inputs, shortened(description))
@@ -69,8 +67,8 @@ def _open(spark: SparkSession, data: Any, description: str, settings: LogSetting
     if kind in ("parquet", "orc", "avro"):
         return _open_typed_files(spark, files, kind, settings)
     refuse_undecoded(head, files, settings.encoding)
-    opener = open_jsonl if kind.startswith("json") else open_delimited
-    return opener(spark, files, head, settings)
+    openers = {"libsvm": open_libsvm, "json": open_jsonl, "jsonl": open_jsonl}
+    return openers.get(kind, open_delimited)(spark, files, head, settings)
 
 
 def _format_by_content(head: Sequence[str]) -> str:
@@ -79,6 +77,8 @@ def _format_by_content(head: Sequence[str]) -> str:
     for magic, kind in (("PAR1", "parquet"), ("ORC", "orc")):
         if is_binary and head[0].startswith(magic):
             return kind
+    if looks_like_libsvm(head):
+        return "libsvm"
     return "json" if head[0].lstrip().startswith("{") else "csv"
 
 
@@ -89,21 +89,21 @@ def _open_typed_files(spark: SparkSession, files: Files, kind: str, settings: Lo
         stored = [field for field in frame.schema.fields if field.name not in files.partitions]
         as_text = [StructField(name, StringType()) for name in files.partitions]
         frame = spark.read.format(kind).schema(StructType(stored + as_text)).load(files.paths)
-    log = _typed(frame, settings)
+    log = typed_log(frame)
     in_path = [column for column in log.columns if column.name in files.partitions]
     samples = {column.slot: files.partitions[column.name] for column in in_path}
-    guessed = {g.column.slot: g.column for g in guess_columns(in_path, samples, settings)}
+    guessed = {guess.column.slot: guess for guess in guess_columns(in_path, samples, settings)}
+
+    def view() -> list[Expression]:
+        typed = [typed_value(guess).alias(guess.column.name) for guess in guessed.values()]
+        return log.view()[: len(frame.columns) - len(typed)] + typed
+
     return replace(
         log,
-        columns=[guessed.get(column.slot, column) for column in log.columns],
+        columns=[guessed[c.slot].column if c.slot in guessed else c for c in log.columns],
         parquet_files=files.found if kind == "parquet" else [],
+        view=view,
     )
-
-
-def _typed(frame: DataFrame, settings: LogSettings) -> Log:
-    if frame.isStreaming:
-        raise InputError("The input is a stream. logsieve reads finished logs.")
-    return typed_log(frame.where(settings.where) if settings.where else frame)
 
 
 def _lift(spark: SparkSession, table: Any) -> DataFrame:

@@ -2,23 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from logsieve import limits
 from logsieve.columns.spec import Column
-from logsieve.config import Features, Rows
-from logsieve.errors import InputError, listing
+from logsieve.config import Rows
+from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules
 from logsieve.sources.log import Log
 from logsieve.state.entries import Roles
-from logsieve.state.screen import Feature
+
+
+def choose_labels(log: Log, rows: Rows) -> list[tuple[Roles, LabelRules]]:
+    if clicks := quantity(log, rows.clicks, "--clicks"):
+        return [_roles(log, rows, clicks)]
+    names = expand(log, rows.label or [log.label or ""], "--label")
+    if not 0 < len(names) <= limits.LABELS:
+        raise InputError(f"--label must name from 1 to {limits.LABELS} columns.")
+    return [_roles(log, rows, log.single(name, "--label")) for name in names]
 
 
 def choose_roles(log: Log, rows: Rows) -> tuple[Roles, LabelRules]:
-    label = quantity(log, rows.clicks, "--clicks") or log.find(rows.label or "", "--label")
+    [first, *others] = choose_labels(log, rows)
+    if others:
+        raise InputError("Only `screen` takes several labels. Run once for each.")
+    return first
+
+
+def _roles(log: Log, rows: Rows, label: Column) -> tuple[Roles, LabelRules]:
     if rows.task in ("regression", "ranking") and label.type == "text":
         label = replace(label, type="integer", spelled=True)
     rules = LabelRules(label.name, rows.task, rows.positive, rows.negative_rate)
@@ -30,50 +43,17 @@ def choose_roles(log: Log, rows: Rows) -> tuple[Roles, LabelRules]:
     return roles, rules
 
 
+def key_column(log: Log, name: str | None, flag: str) -> Column | None:
+    return None if name is None else log.single(name, flag)
+
+
 def quantity(log: Log, name: str | None, flag: str) -> Column | None:
     if name is None:
         return None
-    column = log.find(name, flag)
+    column = log.single(name, flag)
     if column.type == "time":
         raise InputError(f"{flag}: column {name!r} holds dates, not numbers.")
     return column
-
-
-def choose_features(log: Log, options: Features, taken: Sequence[Column]) -> list[Feature]:
-    wanted = expand(log, options.features, "--features") if options.features else log.names
-    chosen = set(wanted) - set(expand(log, options.exclude, "--exclude"))
-    columns = [column for column in log.columns if column.name in chosen]
-    columns = [column for column in columns if column.slot not in {c.slot for c in taken}]
-    for name in set(options.features) & set(log.unusable):
-        log.find(name, "--features")
-    if not columns:
-        raise InputError(f"No column is left to screen. The input has {listing(log.names)}.")
-    if len(columns) > limits.FEATURES:
-        raise InputError(
-            f"There are {len(columns):,} features; the limit is {limits.FEATURES:,} in one run. "
-            "Split them over runs with --features."
-        )
-    if repeated := [n for n, times in Counter(c.name for c in columns).items() if times > 1]:
-        raise InputError(f"Several columns are named {listing(repeated)}. Rename or exclude them.")
-
-    categorical = set(expand(log, options.categorical, "--categorical"))
-    refuse_ambiguous(log, [column for column in columns if column.name not in categorical])
-    caps: dict[str, int] = {}
-    for cap in options.cap:
-        pattern, _, count = cap.rpartition("=")
-        caps |= dict.fromkeys(expand(log, [pattern], "--cap"), int(count))
-    return [_feature(c, c.name in categorical, caps.get(c.name)) for c in columns]
-
-
-def skipped_columns(log: Log, options: Features) -> list[str]:
-    """Say which columns would have been features, had their type been supported."""
-    wanted = expand(log, options.features, "--features") if options.features else log.names
-    excluded = expand(log, options.exclude, "--exclude")
-    return [
-        f"Column {name!r} was skipped: it {reason}."
-        for name, reason in log.unusable.items()
-        if name in wanted and name not in excluded
-    ]
 
 
 def expand(log: Log, patterns: Iterable[str], flag: str) -> list[str]:
@@ -93,11 +73,3 @@ def refuse_ambiguous(log: Log, columns: Iterable[Column]) -> None:
     for column in columns:
         if column.name in log.ambiguous:
             raise InputError(log.ambiguous[column.name])
-
-
-def _feature(column: Column, categorical: bool, cap: int | None) -> Feature:
-    as_number = not categorical and column.type != "text"
-    if cap and not as_number:
-        raise InputError(f"--cap needs a number, but {column.name!r} is a category.")
-    as_category = not as_number or column.type == "integer"
-    return Feature(column, as_number, as_category, cap, tuple(range(1, cap + 1)) if cap else ())

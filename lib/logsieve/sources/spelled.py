@@ -9,7 +9,6 @@ from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from logsieve.columns.spec import FLAW_SLOT
 from logsieve.errors import InputError
 from logsieve.sources.files import Files
 from logsieve.sources.guessing import Guess
@@ -57,30 +56,28 @@ def flaw(fault: str, line: Expression, way_out: str) -> Expression:
     return F.struct(F.lit(fault).alias("fault"), example.alias("example"))
 
 
-def spelled_log(frame: DataFrame, guesses: Sequence[Guess], where: str | None) -> Log:
-    if where:
-        frame = _filtered(frame, guesses, where)
+def spelled_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
     return Log(
         frame,
         [replace(guess.column, decoded=True) for guess in guesses],
         ambiguous={guess.column.name: guess.question for guess in guesses if guess.question},
         marked={guess.column.name: guess.marker for guess in guesses if guess.marker},
         worded=frozenset(guess.column.name for guess in guesses if guess.worded),
+        view=lambda: [typed_value(guess).alias(guess.column.name) for guess in guesses],
     )
 
 
-def _filtered(frame: DataFrame, guesses: Sequence[Guess], where: str) -> DataFrame:
-    """Let the condition see numbers as numbers, under their real names. Flawed rows stay."""
-    named = []
-    for guess in guesses:
-        column = guess.column
-        value = F.when(~F.col(column.slot).isin(*column.missing), F.col(column.slot))
-        if guess.numeric or column.type == "boolean":
-            marks = ",. " if column.decimal == "," else ".,"
-            # A double would take neighbouring 19-digit ids for one.
-            sql_type = {"boolean": "boolean", "float": "double"}.get(column.type, "decimal(38, 18)")
-            text = f"translate({column.slot}, '{marks}', '.')"
-            value = F.when(value.isNotNull(), F.expr(f"try_cast({text} as {sql_type})"))
-        named.append(value.alias(column.name))
-    kept = frame.select("*", *named).where(F.col(FLAW_SLOT).isNotNull() | F.expr(where))
-    return kept.select(*frame.columns)
+def typed_value(guess: Guess) -> Expression:
+    """Lets SQL see numbers as numbers."""
+    column = guess.column
+    if column.shape != "single":
+        return F.col(column.slot)
+    value = F.when(~F.col(column.slot).isin(*column.missing), F.col(column.slot))
+    if not guess.numeric and column.type != "boolean":
+        return value
+    marks = ",. " if column.decimal == "," else ".,"
+    # A double would take neighbouring 19-digit ids for one, and a bigint would lose a later 1.5.
+    sql_type = "double" if guess.fractional else "decimal(38, 12)"
+    sql_type = "boolean" if column.type == "boolean" else sql_type
+    text = f"translate({column.slot}, '{marks}', '.')"
+    return F.when(value.isNotNull(), F.expr(f"try_cast({text} as {sql_type})"))

@@ -1,8 +1,17 @@
 """Columns of inputs that carry their own types: Parquet, ORC, tables and DataFrames."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
 from logsieve.columns.spec import Column, ColumnType, slot_at
+from logsieve.errors import InputError
 from logsieve.sources.log import Log
 
 _TYPES: dict[str, ColumnType] = {
@@ -16,17 +25,68 @@ _INT64_DIGITS = 18
 
 
 def typed_log(frame: DataFrame) -> Log:
-    columns, unusable = [], {}
-    for position, field in enumerate(frame.schema.fields):
-        spark_type = field.dataType.simpleString()
-        kind = _TYPES.get(spark_type.split("(")[0].split(" ")[0])
-        spelled = False
-        if getattr(field.dataType, "scale", None) == 0:
-            # Wide whole decimals are where warehouses keep ids that overflow 64 bits.
-            kind, spelled = "integer", getattr(field.dataType, "precision", 0) > _INT64_DIGITS
-        if kind:
-            columns.append(Column(field.name, slot_at(position), kind, spelled))
-        else:
-            unusable[field.name] = f"is of type {spark_type.split('<')[0]}, which is not supported"
-    slots = map(slot_at, range(len(frame.columns)))
-    return Log(frame.toDF(*slots), columns, unusable=unusable)
+    if frame.isStreaming:
+        raise InputError("The input is a stream. logsieve reads finished logs.")
+    names = frame.columns
+    slots = [slot_at(position) for position in range(len(names))]
+
+    def view() -> list[Expression]:
+        return [F.col(slot).alias(name) for slot, name in zip(slots, names, strict=True)]
+
+    return with_typed_columns(Log(frame.toDF(*slots), [], view=view), names, slots)
+
+
+def with_typed_columns(log: Log, names: Sequence[str], slots: Sequence[str]) -> Log:
+    """Describe these slots of the log's frame. A struct's fields become columns such as a.b."""
+    types = {field.name: field.dataType for field in log.frame.schema.fields}
+    columns, unusable, added = list(log.columns), dict(log.unusable), []
+    for name, slot in zip(names, slots, strict=True):
+        for index, (path, data_type) in enumerate(_leaves((), types[slot])):
+            is_vector = data_type.simpleString() == "vector"
+            own_slot = f"{slot}_{index}" if path or is_vector else slot
+            full_name = ".".join([name, *path])
+            if not (column := _column(full_name, own_slot, data_type)):
+                unusable[full_name] = (
+                    f"is of type {data_type.simpleString()}, which is not supported"
+                )
+                continue
+            columns.append(column)
+            if own_slot != slot:
+                value = F.col(slot)
+                for step in path:
+                    value = value.getField(step)
+                added.append((F.unwrap_udt(value) if is_vector else value).alias(own_slot))
+    frame = log.frame.select("*", *added) if added else log.frame
+    return replace(log, frame=frame, columns=columns, unusable=unusable)
+
+
+def _leaves(path: tuple[str, ...], of: DataType) -> Iterator[tuple[tuple[str, ...], DataType]]:
+    if not isinstance(of, StructType):
+        yield path, of
+        return
+    for field in of.fields:
+        yield from _leaves((*path, field.name), field.dataType)
+
+
+def _column(name: str, slot: str, of: DataType) -> Column | None:
+    if of.simpleString() == "vector":
+        return Column(name, slot, "float", shape="vector")
+    if isinstance(of, ArrayType):
+        item = _single(name, slot, of.elementType)
+        # Floats in a list are an embedding, whose places have meanings; anything else is ids.
+        return item and replace(item, shape="vector" if item.type == "float" else "list")
+    if isinstance(of, MapType):
+        key, value = _single(name, slot, of.keyType), _single(name, slot, of.valueType)
+        if not key or not value:
+            return None
+        kind: ColumnType = "text" if value.spelled else value.type
+        return replace(value, type=kind, spelled=False, shape="map")
+    return _single(name, slot, of)
+
+
+def _single(name: str, slot: str, of: DataType) -> Column | None:
+    if getattr(of, "scale", None) == 0:
+        # Wide whole decimals are where warehouses keep ids that overflow 64 bits.
+        return Column(name, slot, "integer", getattr(of, "precision", 0) > _INT64_DIGITS)
+    kind = _TYPES.get(of.simpleString().split("(")[0].split(" ")[0])
+    return Column(name, slot, kind) if kind else None

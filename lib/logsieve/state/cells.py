@@ -10,8 +10,10 @@ weight and d the label's distance from the least value of its bin, a cell can su
     weight_xy a merged row's weight of clicks times its weight of other impressions
     y, yy     w·d and w·d²
     y_w, yy_w w²·d and w²·d²
+    r, h, rr, hz  against a baseline or within groups: see `offsets`
 
 A sum that the others imply is left out, so an unweighted click log keeps `events` alone.
+Under --unit or --time, cells are further split by fold.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, Mask, run_starts, sum_by
+from logsieve.arrays import Floats, Ints, Mask, factorize, run_starts, sum_by
 from logsieve.state.codec import Storable
 
 _IMPLIED_BY = {"rows": "events", "weight": "events", "weight_sq": "events"}
@@ -34,20 +36,23 @@ class Relabel:
 
     label: Ints
     offset: Floats
+    # The least value of each new label's bin.
+    origins: Floats
 
     def of_folds(self, folds: int) -> Relabel:
         """For labels numbered label × folds + fold, in cells that keep no sums of d."""
         label = (self.label[:, None] * folds + np.arange(folds)).ravel()
-        return Relabel(label, np.zeros(len(label)))
+        return Relabel(label, np.zeros(len(label)), self.origins)
 
 
 @dataclass(frozen=True)
 class Cells(Storable):
-    """Non-empty cells, ordered by row and then by label."""
+    """Non-empty cells, ordered by row, then by label, then by fold."""
 
     row: Ints
     label: Ints
     sums: dict[str, Floats]
+    fold: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.row)
@@ -59,16 +64,21 @@ class Cells(Storable):
 
     @property
     def nbytes(self) -> int:
-        return len(self) * 8 * (1 + len(self.sums))
+        return len(self) * 8 * (1 + len(self.sums) + (self.fold is not None))
 
     @staticmethod
-    def of(row: Ints, label: Ints, sums: Mapping[str, Floats]) -> Cells:
+    def of(row: Ints, label: Ints, sums: Mapping[str, Floats], fold: Ints | None = None) -> Cells:
         """Add up entries that may repeat a cell. Without `events`, each entry is one event."""
+        if fold is not None:
+            keys, place = factorize(fold)
+            order, folds = np.argsort(keys), max(len(keys), 1)
+            both = Cells.of(row, label.astype(np.intp) * folds + np.argsort(order)[place], sums)
+            return Cells(both.row, both.label // folds, both.sums, keys[order][both.label % folds])
         labels = int(label.max(initial=0)) + 1
         cell = np.multiply(row, labels, dtype=np.intp)
         cell += label
         size = int(cell.max(initial=0)) + 1
-        if size <= 4 * len(cell) + 1024:
+        if size <= 8 * len(cell) + 1024:
             events = np.bincount(cell, sums.get("events"), size)
             occupied = ids = np.flatnonzero(events != 0)
         else:
@@ -92,22 +102,32 @@ class Cells(Storable):
         if new_rows is not None:
             rows = [new.take(row) for new, row in zip(new_rows, rows, strict=True)]
         names = sorted({name for part in parts for name in part.sums})
+        folds = [part.fold for part in parts if part.fold is not None]
         return Cells.of(
             np.concatenate(rows),
             np.concatenate([part.label for part in parts]),
             {name: np.concatenate([part[name] for part in parts]) for name in names},
+            np.concatenate(folds) if folds else None,
         )
 
     def regrouped(self, new_row: Ints) -> Cells:
-        return Cells.of(new_row.take(self.row), self.label, self.sums)
+        return Cells.of(new_row.take(self.row), self.label, self.sums, self.fold)
 
     def collapsed(self) -> Cells:
         """All rows as one."""
-        return Cells.of(np.zeros_like(self.row), self.label, self.sums)
+        return Cells.of(np.zeros_like(self.row), self.label, self.sums, self.fold)
+
+    def unfolded(self) -> Cells:
+        return self if self.fold is None else Cells.of(self.row, self.label, self.sums)
 
     def select(self, cells: Mask | Ints | slice) -> Cells:
         sums = {name: values[cells] for name, values in self.sums.items()}
-        return Cells(self.row[cells], self.label[cells], sums)
+        return Cells(
+            self.row[cells],
+            self.label[cells],
+            sums,
+            None if self.fold is None else self.fold[cells],
+        )
 
     def relabelled(self, move: Relabel) -> Cells:
         """The result may repeat a cell, until it is merged or regrouped."""
@@ -119,7 +139,7 @@ class Cells(Storable):
             for weight, first, second in families:
                 sums[first] = self[first] + offset * self[weight]
                 sums[second] = self[second] + offset * (self[first] + sums[first])
-        return Cells(self.row, move.label.take(self.label), sums)
+        return Cells(self.row, move.label.take(self.label), sums, self.fold)
 
     def by_row(self, name: str, rows: int) -> Floats:
         return sum_by(self.row, self[name], rows)

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Ints, Mask
-from logsieve.columns.decode import key_texts, read_coded, read_floats, read_quantity
-from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
+from logsieve.columns.decode import key_texts, read_coded, read_floats
+from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
-from logsieve.errors import shortened
 from logsieve.state.cells import Cells
 from logsieve.state.labels import CONTINUOUS_BINS, Labels, refuse_too_many_classes
 from logsieve.state.ranges import Ranges
-from logsieve.state.tally import MOST_UNSEEN, Tally
+from logsieve.state.sieve import Sieve
+
+_PLAIN_SUMS = ("events", "rows", "weight", "weight_sq")
+_SQUARED_SUMS = ("weight_sq", "weight_xy", "y_w", "yy_w", "rr")
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,43 @@ class Entries:
     # The label's distance from the least value of its bin. None while the bins are exact.
     offset: Floats | None
     labels: Labels
+    fold: Ints | None = None
 
     def count(self, codes: Ints) -> Cells:
         """Tabulate one code for each row of the chunk."""
-        return Cells.of(codes.take(self.row), self.label, self.sums)
+        return self.cells(codes.take(self.row))
+
+    def cells(self, codes: Ints) -> Cells:
+        """Tabulate one code for each entry."""
+        return Cells.of(codes, self.label, self.sums, self.fold)
+
+    def totals(self) -> Cells:
+        return self.cells(np.zeros(len(self.row), np.int8))
+
+    @property
+    def weights(self) -> Floats:
+        return self.sums["weight"] if "weight" in self.sums else np.ones(len(self.row))
+
+    def spread(self, bounds: Ints) -> tuple[Entries, Ints]:
+        """An entry for each item, where row r's items lie from `bounds[r]` to `bounds[r + 1]`.
+
+        Also return each new entry's item.
+        """
+        first = bounds.take(self.row)
+        count = bounds.take(self.row + 1) - first
+        entry = np.repeat(np.arange(len(first)), count)
+        return self.take(entry), np.arange(len(entry)) + (first - np.cumsum(count) + count)[entry]
+
+    def scaled(self, share: Floats) -> Entries:
+        """Each entry as that share of its row, which still counts as one physical row."""
+        sums = {name: self.sums.get(name, np.ones(len(share))) for name in _PLAIN_SUMS}
+        for name, squared in (("y", "y_w"), ("yy", "yy_w")):
+            sums |= {squared: self.sums[name]} if name in self.sums else {}
+        sums = {
+            name: values * share ** (2 if name in _SQUARED_SUMS else name != "rows")
+            for name, values in (sums | self.sums).items()
+        }
+        return replace(self, sums=sums)
 
     def spans(self) -> list[slice]:
         """The entries of each label."""
@@ -74,57 +108,8 @@ class Entries:
             {name: values.take(kept) for name, values in self.sums.items()},
             None if self.offset is None else self.offset.take(kept),
             self.labels,
+            None if self.fold is None else self.fold.take(kept),
         )
-
-
-class Sieve:
-    """Narrows a chunk to its usable rows, and books each other row under one cause."""
-
-    def __init__(self, chunk: pa.Table) -> None:
-        self.chunk = chunk
-        self.usable = np.ones(len(chunk), bool)
-        unseen = []
-        if UNSEEN_SLOT in chunk.schema.names:
-            unseen = sorted(pc.list_flatten(chunk.column(UNSEEN_SLOT)).unique().to_pylist())
-        self.tally = Tally(len(chunk), unseen=unseen[:MOST_UNSEEN])
-        if FLAW_SLOT in chunk.schema.names:
-            flaws = chunk.column(FLAW_SLOT)
-            fault, example = (pc.struct_field(flaws, name) for name in ("fault", "example"))
-            for kind in fault.unique().drop_null().to_pylist():
-                rows = pc.equal(fault, kind).fill_null(False).to_numpy()
-                self._book(kind, rows, pc.min(example.filter(rows)).as_py())
-
-    def exclude(self, reason: str, rows: Mask) -> None:
-        if count := int(np.count_nonzero(rows & self.usable)):
-            self.tally.excluded[reason] = self.tally.excluded.get(reason, 0) + count
-            self.usable &= ~rows
-
-    def note(self, what: str, rows: Mask) -> None:
-        self.tally.noted[what] = int(np.count_nonzero(rows))
-
-    def refuse(self, fault: str, rows: Mask, *shown: Column) -> None:
-        rows = rows & self.usable
-        if rows.any():
-            values = {c.name: self.chunk.column(c.slot)[int(rows.argmax())] for c in shown}
-            example = ", ".join(f"{k} = {shortened(str(v))}" for k, v in values.items())
-            self._book(fault, rows, f"{example}. Mend them, or leave them out with --where.")
-
-    def amount(self, column: Column, absent: str | None) -> Floats:
-        """Read a weight or a count: a finite number that is not negative.
-
-        Rows without one are left out for the reason `absent`, if there is one.
-        """
-        values, words = read_quantity(self.chunk, column)
-        self.refuse(f"{column.name!r} is not a finite number", words | np.isinf(values), column)
-        self.refuse(f"{column.name!r} is negative", values < 0, column)
-        if absent:
-            self.exclude(absent, np.isnan(values))
-        return values
-
-    def _book(self, fault: str, rows: Mask, example: str) -> None:
-        self.tally.wrong[fault] = int(np.count_nonzero(rows))
-        self.tally.examples[fault] = example
-        self.usable &= ~rows
 
 
 def read_entries(sieve: Sieve, roles: Roles) -> Entries:

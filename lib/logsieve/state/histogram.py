@@ -27,13 +27,13 @@ class Histogram(Storable):
     def of_entries(x: Values, entries: Entries, limit: int) -> Histogram:
         """`x` holds one value for each entry, and no NaN."""
         ranges, bins = Ranges.of(x, limit)
-        return Histogram(ranges, Cells.of(bins, entries.label, entries.sums))
+        return Histogram(ranges, entries.cells(bins))
 
     @staticmethod
     def of_cells(values: Values, cells: Cells, limit: int) -> Histogram:
         """Each row of `cells` holds the one value `values[row]`."""
         ranges, bins = Ranges.of(values.take(cells.row), limit)
-        return Histogram(ranges, Cells.of(bins, cells.label, cells.sums))
+        return Histogram(ranges, Cells.of(bins, cells.label, cells.sums, cells.fold))
 
     @staticmethod
     def merge(parts: Sequence[Histogram]) -> Histogram:

@@ -54,6 +54,7 @@ class Labels(Storable):
             Relabel(
                 np.concatenate([bins, np.array([position[w] for w in part.words], np.intp)]),
                 np.append(part.numbers.lower - numbers.lower[bins], np.zeros(len(part.words))),
+                np.append(numbers.lower, np.zeros(len(words))),
             )
             for part, bins in zip(parts, new_bins, strict=True)
         ]

@@ -15,7 +15,6 @@ from logsieve.arrays import Floats, Ints, Mask, Values, factorize, sum_by
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries
-from logsieve.state.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,11 @@ class Moments(Storable):
         return Moments(label, *sums)
 
     @staticmethod
-    def of_cells(values: Values, cells: Cells, labels: Labels) -> Moments:
-        """Each row of `cells` holds the one finite value `values[row]`."""
+    def of_cells(values: Values, cells: Cells, origins: Floats) -> Moments:
+        """Each row of `cells` holds the one finite value `values[row]`.
+
+        `origins` is the least value of each label's bin.
+        """
         origin = values.astype(np.float64)
         remainder = np.zeros(len(values))
         if values.dtype.kind == "i":
@@ -62,7 +64,7 @@ class Moments(Storable):
         mean_y = cells["y"] / weight
         m2_y = np.maximum(cells["yy"] - mean_y * cells["y"], 0)
         x = (origin.take(cells.row), remainder.take(cells.row), zero)
-        y = (labels.least_values.take(cells.label), mean_y, m2_y)
+        y = (origins.take(cells.label), mean_y, m2_y)
         return Moments(cells.label, cells["events"], weight, *x, *y, zero).pooled()
 
     @staticmethod

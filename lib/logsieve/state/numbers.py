@@ -12,7 +12,6 @@ from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries
 from logsieve.state.histogram import FEATURE_BINS, Histogram
-from logsieve.state.labels import Labels
 from logsieve.state.moments import Moments
 
 Cuts = Sequence[float]
@@ -38,13 +37,13 @@ class Numbers(Storable):
     def of_rows(values: Floats, entries: Entries, cuts: Cuts = ()) -> Numbers:
         """`values` holds one float for each row of the chunk, NaN where it is missing."""
         x = values.take(entries.row)
-        missing = entries.labels.totals.select(slice(0))
+        missing = entries.take(np.zeros(0, np.intp)).totals()
         if np.isfinite(x).all():
             moments = Moments.of_entries(x, entries)
         else:
             absent, finite = np.isnan(x), np.isfinite(x)
             moments = Moments.of_entries(x[finite], entries.select(finite))
-            missing = entries.select(absent).count(np.zeros(len(values), np.int8))
+            missing = entries.select(absent).totals()
             x, entries = x[~absent], entries.select(~absent)
         if not cuts:
             return Numbers(moments, [Histogram.of_entries(x, entries, FEATURE_BINS)], missing)
@@ -56,7 +55,7 @@ class Numbers(Storable):
 
     @staticmethod
     def of_cells(
-        values: Values, present: Mask, cells: Cells, labels: Labels, cuts: Cuts = ()
+        values: Values, present: Mask, cells: Cells, origins: Floats, cuts: Cuts = ()
     ) -> Numbers:
         """Each row of `cells` holds the one value `values[row]`, if `present[row]`."""
         finite = cells.select((present & np.isfinite(values)).take(cells.row))
@@ -65,7 +64,7 @@ class Numbers(Storable):
             for inside in _zones(values, cuts)
         ]
         missing = cells.select(~present.take(cells.row)).collapsed()
-        return Numbers(Moments.of_cells(values, finite, labels), zones, missing)
+        return Numbers(Moments.of_cells(values, finite, origins), zones, missing)
 
     @staticmethod
     def merge(parts: Sequence[Numbers]) -> Numbers:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from logsieve import limits
-from logsieve.arrays import Floats, Ints, Mask
-from logsieve.columns.decode import Coded, key_texts, read_coded, read_quantity
-from logsieve.columns.hashing import Hashes, mixed, stable_hash
+from logsieve.arrays import Floats, Ints
+from logsieve.columns.decode import Coded, read_coded, read_hashes, read_quantity
+from logsieve.columns.hashing import mixed, seeded_by
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
-from logsieve.state.entries import Entries, Roles, Sieve, read_entries
+from logsieve.state.entries import Entries, Roles, read_entries
+from logsieve.state.segments import by_segment
+from logsieve.state.sieve import Sieve
 from logsieve.state.tally import Tally
-
-# The segment of all rows. Real segments are keyed by their name behind a mark, so none collides.
-WHOLE = ""
-NO_SEGMENT = "(missing)"
 
 
 @dataclass(frozen=True)
@@ -58,23 +55,7 @@ class Scored:
     entries: Entries
     scores: dict[str, Floats]
     classes: dict[str, Coded]
-    segment: Ints | None
-    segment_names: list[str]
-
-    def segments(self) -> Iterator[tuple[str, Entries]]:
-        if self.segment is None:
-            yield WHOLE, self.entries
-            return
-        segment = self.segment.take(self.entries.row).astype(np.int16)
-        order = np.argsort(segment, kind="stable")
-        ends = np.cumsum(np.bincount(segment, minlength=len(self.segment_names)))
-        for name, places in zip(self.segment_names, np.split(order, ends[:-1]), strict=True):
-            if len(places):
-                yield "=" + name, self.entries.take(places)
-
-
-def segment_name(key: str) -> str | None:
-    return None if key == WHOLE else key[1:]
+    segments: list[tuple[str, Entries]]
 
 
 def read_scored(sieve: Sieve, scoring: Scoring) -> Scored:
@@ -95,26 +76,20 @@ def read_scored(sieve: Sieve, scoring: Scoring) -> Scored:
     if not scoring.keep_unscored:
         sieve.exclude("no_score", unscored)
     entries = read_entries(sieve, scoring.roles)
-    return Scored(sieve.tally, entries, scores, classes, *_read_segments(sieve, scoring.segment))
-
-
-def read_hashes(chunk: pa.Table, column: Column) -> tuple[Hashes, Mask]:
-    """Each row's hash, and whether it has a value."""
-    coded = read_coded(chunk, column)
-    return stable_hash(coded.keys).take(coded.codes), coded.codes < len(coded.keys) - 1
+    return Scored(
+        sieve.tally, entries, scores, classes, by_segment(sieve, entries, scoring.segment)
+    )
 
 
 def deal_folds(chunk: pa.Table, scored: Scored, unit: Column | None, folds: int, seed: int) -> Ints:
     """A fold for each row: by its unit's hash, or at random if it has no unit.
 
-    A hash of the row's content would not do, since it sends all equal rows to one fold. The draw
-    is seeded by the chunk's content, so that a retried task repeats it.
+    A hash of the row's content would not do, since it sends all equal rows to one fold.
     """
     if folds == 1:
         return np.zeros(len(chunk), np.intp)
     columns = [*scored.scores.values(), *(coded.codes for coded in scored.classes.values())]
-    content = columns[0].astype(np.float64).view(np.uint64) + np.arange(len(chunk), dtype=np.uint64)
-    fold = np.random.default_rng([seed, int(mixed(content).sum())]).integers(0, folds, len(chunk))
+    fold = seeded_by(columns[0], seed).integers(0, folds, len(chunk))
     if unit:
         hashes, present = read_hashes(chunk, unit)
         by_unit = mixed(hashes + np.uint64(seed)) % np.uint64(folds)
@@ -127,14 +102,6 @@ def folded(entries: Entries, fold: Ints, folds: int) -> Entries:
     sums = entries.row_sums()
     label = entries.label.astype(np.intp) * folds + fold.take(entries.row)
     return replace(entries, label=label, sums=sums)
-
-
-def refuse_too_many_segments(count: int) -> None:
-    if count > limits.SEGMENTS:
-        raise InputError(
-            f"--segment-by has more than {limits.SEGMENTS:,} values, which is the limit. Segment "
-            "by a coarser column."
-        )
 
 
 def refuse_too_many_predicted(coded: Coded, column: Column) -> None:
@@ -154,16 +121,3 @@ def _read_score(sieve: Sieve, column: Column, trained_rate: float | None) -> Flo
     sieve.refuse(f"--trained-rate needs scores in [0, 1]; {column.name!r} is not", outside, column)
     score = np.clip(score, 0, 1)
     return score * trained_rate / (score * trained_rate + (1 - score))
-
-
-def _read_segments(sieve: Sieve, column: Column | None) -> tuple[Ints | None, list[str]]:
-    if column is None:
-        return None, []
-    coded = read_coded(sieve.chunk, column)
-    used = np.flatnonzero(np.bincount(coded.codes[sieve.usable]))
-    refuse_too_many_segments(len(used))
-    texts = [NO_SEGMENT if t is None else t for t in key_texts(coded.keys.take(used), column)]
-    names, position = np.unique(np.array(texts, object), return_inverse=True)
-    segment = np.zeros(len(coded.keys), np.intp)
-    segment[used] = position
-    return segment.take(coded.codes), names.tolist()

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Ints, sum_by
 from logsieve.columns.spelling import Spelling
-from logsieve.state.cells import Cells
+from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 
 MOST_WORDS = 5
@@ -33,6 +33,13 @@ class Spellings(Storable):
         return Spellings(
             sum_by(spelling, rows, len(Spelling)), sorted(word.decode() for word in words.tolist())
         )
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes
+
+    def relabelled(self, move: Relabel) -> Spellings:
+        return self
 
     @staticmethod
     def merge(parts: Sequence[Spellings]) -> Spellings:

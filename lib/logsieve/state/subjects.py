@@ -8,7 +8,7 @@ from typing import Any
 
 from logsieve.state.codec import Storable
 from logsieve.state.labels import Labels
-from logsieve.state.scoring import WHOLE, refuse_too_many_segments
+from logsieve.state.segments import WHOLE, refuse_too_many_segments
 from logsieve.state.tally import Tally
 
 
@@ -17,7 +17,7 @@ class SubjectStates(Storable):
     """Every task lists the same subjects in the same order, each with the segments that it met.
 
     A state has `nbytes`, `relabelled(move)` and a static `merge(states)`. One that also has
-    `split(shards)` is spread over all shards; any other goes whole to one.
+    `split(shards)` is spread over the shards (None for no share); any other goes whole to one.
     """
 
     tally: Tally
@@ -49,7 +49,7 @@ class SubjectStates(Storable):
             for segment, state in segments.items():
                 if hasattr(state, "split"):
                     for share, piece in zip(shares, state.split(shards), strict=True):
-                        share[subject][segment] = piece
+                        share[subject] |= {} if piece is None else {segment: piece}
                 else:
                     shares[index % shards][subject][segment] = state
         return [SubjectStates(self.tally, self.labels, share) for share in shares]

@@ -1,0 +1,92 @@
+"""The pre-scan of a baseline: its scale against the label, and how well it was calibrated.
+
+Odds that are off by a constant factor would make every feature look useful, since any feature can
+mend them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from logsieve.arrays import Floats
+from logsieve.columns.spec import Column
+from logsieve.errors import InputError
+from logsieve.measures.linear import overall
+from logsieve.measures.target import Target
+from logsieve.state.entries import Roles, read_entries
+from logsieve.state.numbers import Numbers
+from logsieve.state.offsets import Baseline, logit, read_baseline
+from logsieve.state.segments import WHOLE
+from logsieve.state.sieve import Sieve
+from logsieve.state.subjects import SubjectStates
+
+
+@dataclass(frozen=True)
+class PrescanJob:
+    """Reads the label, and the baseline if there is one."""
+
+    roles: Roles
+    baseline: Column | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.roles.columns, *filter(None, [self.baseline])]
+
+    def accumulate(self, chunk: pa.Table) -> SubjectStates:
+        sieve, scales = Sieve(chunk), {}
+        if self.baseline:
+            score = read_baseline(sieve, self.baseline)
+            scales = {"score": score, "logit": logit(score)}
+        entries = read_entries(sieve, self.roles)
+        states = {name: {WHOLE: Numbers.of_rows(x, entries)} for name, x in scales.items()}
+        return SubjectStates(sieve.tally, entries.labels, states)
+
+    def finish(self, state: SubjectStates) -> SubjectStates:
+        return state
+
+
+def recalibrated(column: Column, state: SubjectStates, target: Target) -> tuple[Baseline, float]:
+    """Also return the mean of the scores as they were logged."""
+    score, z = (state.states[name][WHOLE] for name in ("score", "logit"))
+    moments = overall(target.moments_by_class(score.moments))
+    mean = float(moments.origin_x[0] + moments.mean_x[0])
+    if target.task == "continuous":
+        slope = float(moments.cross[0] / moments.m2_x[0]) if moments.m2_x[0] else 0.0
+        return Baseline(column, False, mean, target.mean, slope), mean
+    if target.task != "binary":
+        raise InputError("--baseline needs two classes or a continuous label. Add --positive.")
+    least, most = score.zones[0].ranges.lower[0], score.zones[0].ranges.upper[-1]
+    if least < 0 or most > 1:
+        raise InputError(
+            f"The baseline {column.name!r} runs from {least:g} to {most:g}, and must be a "
+            "probability. For a logit, use --derive 'p=1 / (1 + exp(-logit))' --baseline p."
+        )
+    [histogram] = z.zones
+    negative, positive = (
+        target.by_class(histogram.cells).dense("weight", len(histogram.ranges), 2).T
+    )
+    x = (histogram.ranges.lower + histogram.ranges.upper) / 2
+    centre = float(np.average(x, weights=negative + positive))
+    return Baseline(column, True, centre, *platt(x - centre, negative, positive)), mean
+
+
+def platt(z: Floats, negative: Floats, positive: Floats) -> tuple[float, float]:
+    """The intercept and slope of a logistic fit, by Newton's method with step halving."""
+    design, weight = np.stack([np.ones(len(z)), z]), negative + positive
+
+    def loss(fit: Floats) -> float:
+        logits = fit @ design
+        return float(positive @ np.logaddexp(0, -logits) + negative @ np.logaddexp(0, logits))
+
+    fit = np.array([np.log(positive.sum() / negative.sum()), 0.0])
+    for _ in range(25):
+        p = np.exp(-np.logaddexp(0, -(fit @ design)))
+        curvature = (design * weight * p * (1 - p)) @ design.T
+        step = np.linalg.lstsq(curvature, design @ (positive - weight * p), rcond=1e-10)[0]
+        fit = min((fit + step / 2**halvings for halvings in range(8)), key=loss)
+        if np.abs(step).max() < 1e-7:
+            break
+    return float(fit[0]), float(fit[1])

@@ -1,0 +1,140 @@
+"""What executors do for a screen: chunks to states, and one shard's states to summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from logsieve.arrays import Floats, Ints
+from logsieve.columns.decode import read_coded
+from logsieve.columns.hashing import seeded_by
+from logsieve.columns.spec import Column
+from logsieve.errors import InputError
+from logsieve.measures.summary import LabelSummary, ScreenSummary, summarise
+from logsieve.measures.target import LabelRules, resolve_target
+from logsieve.state.entries import Entries, Roles, read_entries
+from logsieve.state.folds import read_folds
+from logsieve.state.offsets import Baseline, for_features, read_baseline, with_residuals
+from logsieve.state.sample import Sample
+from logsieve.state.screen import Decoded, Feature, ScreenState, Totals, subject
+from logsieve.state.segments import WHOLE, by_segment
+from logsieve.state.sieve import Sieve
+from logsieve.state.subjects import SubjectStates
+
+
+@dataclass(frozen=True)
+class Context:
+    """The columns that say where a row belongs."""
+
+    segment: Column | None = None
+    unit: Column | None = None
+    time: Column | None = None
+    group: Column | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for column in vars(self).values() if column]
+
+
+@dataclass(frozen=True)
+class ScreenJob:
+    labels: Sequence[tuple[Roles, LabelRules]]
+    features: Sequence[Feature]
+    buckets: int = 16
+    top_dimensions: int = 1_000
+    context: Context = Context()
+    baseline: Baseline | None = None
+    sample_rows: int = 0
+    sample_quota: int = 0
+    seed: int = 0
+
+    @property
+    def columns(self) -> list[Column]:
+        of_labels = [column for roles, _ in self.labels for column in roles.columns]
+        of_features = [c for feature in self.features for c in feature.parents or [feature.column]]
+        baseline = [self.baseline.column] if self.baseline else []
+        return of_labels + self.context.columns + baseline + of_features
+
+    def accumulate(self, chunk: pa.Table) -> ScreenState:
+        by_label, readers = zip(*(self._read(chunk, *label) for label in self.labels), strict=True)
+        for feature in self.features:
+            decoded = Decoded(chunk, feature)
+            for states, (segments, sample) in zip(by_label, readers, strict=True):
+                for key, entries in segments:
+                    for kind, state in decoded.states(entries).items():
+                        states.states[subject(kind, feature.name)][key] = state
+                for kind, values in (
+                    decoded.sampled(sample.columns["row"]).items() if sample else ()
+                ):
+                    sample.columns[subject(kind, feature.name)] = values
+        return ScreenState(list(by_label))
+
+    def _read(
+        self, chunk: pa.Table, roles: Roles, rules: LabelRules
+    ) -> tuple[SubjectStates, tuple[list[tuple[str, Entries]], Sample | None]]:
+        """The states with no feature in them yet, each segment's entries, and the sample."""
+        sieve, context = Sieve(chunk), self.context
+        fold = read_folds(sieve, context.unit, context.time, self.seed)
+        scored = group = None
+        if self.baseline:
+            scored = (self.baseline, read_baseline(sieve, self.baseline.column))
+        if context.group:
+            coded = read_coded(chunk, context.group)
+            group = coded.codes
+            sieve.exclude("no_group", group == len(coded.keys) - 1)
+        entries = read_entries(sieve, roles)
+        if fold is not None:
+            entries = replace(entries, fold=fold.take(entries.row))
+        if scored or group is not None:
+            entries = with_residuals(entries, *self._outcomes(entries, rules), scored, group)
+
+        segments = by_segment(sieve, entries, context.segment)
+        states: dict[str, dict[str, Any]] = {"totals": {k: Totals(e.totals()) for k, e in segments}}
+        # One kind after another, so that dealing them out by position shares each kind evenly.
+        for kind in ("numbers", "spellings", "levels", "sparse"):
+            states |= {subject(kind, f.name): {} for f in self.features if kind in f.kinds}
+        sample, states["sample"] = None, {}
+        if self.sample_rows and len(entries.row):
+            rng = seeded_by(_fingerprint(entries), self.seed)
+            sample = Sample.draw(entries, rng, self.sample_rows, self.sample_quota)
+            states["sample"][WHOLE] = sample
+        segments = [(key, for_features(rows)) for key, rows in segments]
+        return SubjectStates(sieve.tally, entries.labels, states), (segments, sample)
+
+    def _outcomes(self, entries: Entries, rules: LabelRules) -> tuple[Floats, Floats]:
+        """Each entry's y and full weight.
+
+        A chunk's own labels decide which class is positive, and a chunk of two classes decides as
+        the whole log will. Against a baseline, `rules` come with the positive class from the
+        pre-scan; within groups, a chunk of one class has no residuals anyway.
+        """
+        y, weight = entries.label_values(), entries.weights
+        logistic = self.baseline and self.baseline.is_logistic
+        if logistic or entries.labels.words or rules.positive or rules.negative_rate:
+            with suppress(InputError):
+                target = resolve_target(entries.labels, replace(rules, one_class_ok=bool(logistic)))
+                y = target.class_of.take(entries.label).astype(np.float64)
+                weight = weight * np.where(y == 0, target.negative_weight, 1)
+        return y, weight
+
+    def finish(self, state: ScreenState) -> ScreenSummary:
+        summaries = []
+        for states, (_, rules) in zip(state.by_label, self.labels, strict=True):
+            try:
+                summary = summarise(states, rules, self.features, self.buckets, self.top_dimensions)
+            except InputError:
+                # The driver raises it again, without a failed task in between.
+                totals = {key: held.cells for key, held in states.with_whole("totals").items()}
+                summary = LabelSummary(states.tally, states.labels, totals, {}, None)
+            summaries.append(summary)
+        return ScreenSummary(summaries)
+
+
+def _fingerprint(entries: Entries) -> Ints:
+    """Entries are ordered by label, so their rows spell out the chunk's labels."""
+    return entries.row[:: max(len(entries.row) // 4_096, 1)]

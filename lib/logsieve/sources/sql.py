@@ -1,0 +1,42 @@
+"""--derive and --where, over any input's columns under their real names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyspark.sql import functions as F
+
+from logsieve.columns.spec import FLAW_SLOT
+from logsieve.errors import InputError
+from logsieve.sources.failures import reading_mistakes
+from logsieve.sources.log import Log
+from logsieve.sources.typed import with_typed_columns
+
+
+def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
+    """A derived column may use earlier ones. The filter comes last, so windows see all rows."""
+    if not derive and not where:
+        return log
+    frame, names, slots = log.frame.select("*", *log.view()), list[str](), list[str]()
+    for index, given in enumerate(derive):
+        name, _, sql = (part.strip() for part in given.partition("="))
+        if name.casefold() in (known.casefold() for known in (*log.names, *names)):
+            raise InputError(f"--derive: there is a column {name!r} already. Choose a new name.")
+        names.append(name)
+        slots.append(f"_logsieve_derived_{index}")
+        with reading_mistakes(f"--derive {name}", "use"):
+            frame = frame.withColumn(slots[-1], F.expr(sql))
+            frame = frame.select("*", F.col(slots[-1]).alias(name))
+            frame.schema  # noqa: B018  Spark Connect checks an expression only when asked.
+    with reading_mistakes("--where", "use"):
+        if where:
+            # A row that could not be read must still be reported.
+            is_flawed = (
+                F.col(FLAW_SLOT).isNotNull() if FLAW_SLOT in log.frame.columns else F.lit(False)
+            )
+            frame = frame.where(is_flawed | F.expr(where))
+        log = replace(log, frame=frame.select(*log.frame.columns, *slots), parquet_files=[])
+        log = with_typed_columns(log, names, slots)
+    why = "--where filters the rows" if where else "--derive adds columns"
+    return replace(log, why_not_files=why, filtered=" that meet --where" * bool(where))

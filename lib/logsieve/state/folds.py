@@ -1,0 +1,60 @@
+"""Deals rows to the folds on which gain is held out: five by unit, and one for each day.
+
+A row's fold is its period × 5 + its unit's fold, so that either can be read from it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from logsieve import limits
+from logsieve.arrays import Ints, factorize
+from logsieve.columns.decode import read_hashes, read_quantity
+from logsieve.columns.hashing import mixed
+from logsieve.columns.spec import Column
+from logsieve.errors import InputError
+from logsieve.state.sieve import Sieve
+
+UNIT_FOLDS = 5
+
+
+def read_folds(sieve: Sieve, unit: Column | None, time: Column | None, seed: int) -> Ints | None:
+    if not (unit or time):
+        return None
+    fold = np.zeros(len(sieve.chunk), np.int64)
+    if unit:
+        hashes = mixed(read_hashes(sieve.chunk, unit)[0] + np.uint64(seed))
+        fold += (hashes % np.uint64(UNIT_FOLDS)).astype(np.int64)
+    if time:
+        fold += _read_periods(sieve, time) * UNIT_FOLDS
+    return fold
+
+
+def part_of(fold: Ints, basis: str) -> Ints:
+    return fold % UNIT_FOLDS if basis == "units" else fold // UNIT_FOLDS
+
+
+def refuse_too_many_periods(periods: Ints) -> None:
+    if len(factorize(periods)[0]) > limits.PERIODS:
+        raise InputError(
+            f"--time has more than {limits.PERIODS:,} days or distinct numbers, which is the "
+            "limit. For seconds since 1970, use --derive 'day=floor(seconds / 86400)' --time day."
+        )
+
+
+def _read_periods(sieve: Sieve, column: Column) -> Ints:
+    """A time's UTC day, or a number rounded down."""
+    values, words = read_quantity(sieve.chunk, column)
+    if column.type == "text":
+        seconds, not_times = read_quantity(sieve.chunk, replace(column, type="time", spelled=True))
+        values, words = np.where(words, seconds / 86_400, values), words & not_times
+    elif column.type == "time":
+        values = values / 86_400
+    wrong = words | (np.abs(values) > 1e17)
+    sieve.refuse(f"--time: {column.name!r} is neither a date nor a number", wrong, column)
+    sieve.exclude("no_time", np.isnan(values))
+    periods = np.floor(np.where(sieve.usable, values, 0)).astype(np.int64)
+    refuse_too_many_periods(periods[sieve.usable])
+    return periods

@@ -1,0 +1,109 @@
+"""A bounded, seeded sample of rows, drawn in the same pass by priority sampling.
+
+A row's priority is its weight over a uniform draw. The sample holds the rows of highest priority,
+and some more of each class, so that a rare class is not lost. A row that is in it because it
+passed the floor τ stands for max(weight, τ) of the log (Duffield, Lund and Thorup, 2007).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logsieve.arrays import Floats, Ints, Values
+from logsieve.state.cells import Relabel
+from logsieve.state.codec import Storable
+from logsieve.state.entries import Entries
+
+
+@dataclass(frozen=True)
+class Sample(Storable):
+    size: int
+    # The most that one task hands on: where there are many, each can have but a small share.
+    quota: int
+    floor: float
+    # By label. None once a label is a bin of several values.
+    label_floors: Floats | None
+    # priority, label, weight and y; r and h where there is an offset; and the features' columns.
+    columns: dict[str, Values]
+
+    def __len__(self) -> int:
+        return len(self.columns["priority"])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(values.nbytes for values in self.columns.values())
+
+    @property
+    def is_whole(self) -> bool:
+        return not self._floors().any()
+
+    @staticmethod
+    def draw(entries: Entries, rng: np.random.Generator, size: int, quota: int) -> Sample:
+        """The column `row` says which of the chunk's rows the features must add."""
+        weight = entries.weights
+        columns: dict[str, Values] = {
+            "priority": weight / (1 - rng.random(len(weight))),
+            "label": entries.label.astype(np.int16),
+            "weight": weight,
+            "y": entries.label_values(),
+            "row": entries.row,
+        }
+        columns |= {name: entries.sums[name] for name in ("r", "h") if name in entries.sums}
+        floors = np.zeros(len(entries.labels)) if entries.offset is None else None
+        return Sample(size, quota, 0.0, floors, columns).cut_to(size)
+
+    @staticmethod
+    def merge(parts: Sequence[Sample]) -> Sample:
+        floors = [part.label_floors for part in parts if part.label_floors is not None]
+        return replace(
+            parts[0],
+            floor=max(part.floor for part in parts),
+            label_floors=np.max(floors, axis=0) if len(floors) == len(parts) else None,
+            columns={n: np.concatenate([p.columns[n] for p in parts]) for n in parts[0].columns},
+        ).cut_to(parts[0].size)
+
+    def relabelled(self, move: Relabel) -> Sample:
+        floors = None
+        if self.label_floors is not None and not move.offset.any():
+            floors = np.zeros(len(move.origins))
+            floors[move.label] = self.label_floors
+        label = move.label.astype(np.int16).take(self.columns["label"])
+        return replace(self, label_floors=floors, columns=self.columns | {"label": label})
+
+    def split(self, shards: int) -> list[Sample | None]:
+        return [self.cut_to(self.quota), *[None] * (shards - 1)]
+
+    def cut_to(self, size: int) -> Sample:
+        priority, label = self.columns["priority"], self.columns["label"]
+        floors = self.label_floors
+        if floors is not None:
+            each = size // (2 * max(len(floors), 1))
+            floors = np.array([_floor(priority[label == i], each, f) for i, f in enumerate(floors)])
+        cut = replace(self, floor=_floor(priority, size, self.floor), label_floors=floors)
+        kept: Ints = np.flatnonzero(priority > cut._floors())
+        if len(kept) == len(self):
+            return cut
+        return replace(cut, columns={name: v.take(kept) for name, v in self.columns.items()})
+
+    def represented(self) -> Floats:
+        """How many rows like it each row stands for."""
+        return np.maximum(self._floors() / self.columns["weight"], 1)
+
+    def _floors(self) -> Floats:
+        if self.label_floors is None:
+            return np.full(len(self), self.floor)
+        return np.minimum(self.label_floors.take(self.columns["label"]), self.floor)
+
+
+def _floor(priority: Floats, size: int, floor: float) -> float:
+    """The highest priority that is left out if at most `size` stay."""
+    if len(priority) > 16 * size > 0:
+        # Selecting is slow, so first drop what a thin slice shows to lie far too low.
+        likely = priority[priority >= _floor(priority[::16].copy(), size // 8 + 16, 0.0)]
+        priority = likely if len(likely) > size else priority
+    if len(priority) <= size:
+        return floor
+    return max(float(np.partition(priority, -size - 1)[-size - 1]), floor)

@@ -1,0 +1,138 @@
+"""A vector or map column as one table of (dimension, value), so that work follows the non-zeros."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logsieve.arrays import Floats, Ints, Mask, factorize, run_starts
+from logsieve.columns.hashing import shard_places, stable_hash
+from logsieve.columns.nested import Dimensions
+from logsieve.state.cells import Cells, Relabel
+from logsieve.state.codec import Storable
+from logsieve.state.entries import Entries
+from logsieve.state.histogram import FEATURE_BINS
+from logsieve.state.numbers import Numbers
+
+
+@dataclass(frozen=True)
+class Sparse(Storable):
+    """Row r of `cells` is the value `values[r]` of the dimension `keys[dimension[r]]`."""
+
+    keys: pa.Array
+    dimension: Ints
+    values: pa.Array
+    cells: Cells
+    # A dimension with more numbers than a histogram has bins moves here, under its key.
+    crowded: dict[str, Numbers]
+    # The rows that are null as a whole.
+    void: Cells
+    origins: Floats
+
+    @property
+    def nbytes(self) -> int:
+        table = self.keys.nbytes + self.dimension.nbytes + self.values.nbytes + self.cells.nbytes
+        return table + sum(numbers.nbytes for numbers in self.crowded.values())
+
+    @staticmethod
+    def of(column: Dimensions, entries: Entries) -> Sparse:
+        items, item = entries.spread(column.bounds)
+        dimension, values, row = _distinct(column.keys.codes.take(item), column.values.take(item))
+        void = entries.select(column.void.take(entries.row)).totals()
+        table = (column.keys.keys, dimension, values, items.cells(row))
+        return Sparse(*table, {}, void, entries.labels.least_values)._settled()
+
+    @staticmethod
+    def merge(parts: Sequence[Sparse]) -> Sparse:
+        keys = pa.concat_arrays([part.keys for part in parts]).dictionary_encode()
+        new_keys = _pieces(keys.indices.to_numpy(), [len(part.keys) for part in parts])
+        dimension, values, row = _distinct(
+            np.concatenate([new.take(p.dimension) for new, p in zip(new_keys, parts, strict=True)]),
+            pa.concat_arrays([part.values for part in parts]),
+        )
+        new_rows = _pieces(row, [len(part.values) for part in parts])
+        crowded = {
+            key: Numbers.merge([part.crowded[key] for part in parts if key in part.crowded])
+            for key in sorted({key for part in parts for key in part.crowded})
+        }
+        cells, void = Cells.merge([p.cells for p in parts], new_rows), [p.void for p in parts]
+        table = (keys.dictionary, dimension, values, cells)
+        return Sparse(*table, crowded, Cells.merge(void), parts[0].origins)._settled()
+
+    def relabelled(self, move: Relabel) -> Sparse:
+        return replace(
+            self,
+            cells=self.cells.relabelled(move),
+            crowded={key: numbers.relabelled(move) for key, numbers in self.crowded.items()},
+            void=self.void.relabelled(move),
+            origins=move.origins,
+        )
+
+    def split(self, shards: int) -> list[Sparse]:
+        """Every shard gets whole dimensions, and the void rows."""
+        names = list(self.crowded)
+        crowded = shard_places(stable_hash(_as_keys(names)), shards)
+        hashes = stable_hash(self.keys).take(self.dimension).take(self.cells.row)
+        return [
+            replace(
+                self._with_cells(cells), crowded={names[i]: self.crowded[names[i]] for i in own}
+            )
+            for cells, own in zip(shard_places(hashes, shards), crowded, strict=True)
+        ]
+
+    def tables_of(self, wanted: Ints) -> list[tuple[pa.Array, Cells]]:
+        """The values and their cells, for each of these dimensions."""
+        place = np.full(len(self.keys), len(wanted))
+        place[wanted] = np.arange(len(wanted))
+        of_cell = place.take(self.dimension).take(self.cells.row)
+        kept = np.flatnonzero(of_cell < len(wanted))
+        kept = kept[np.argsort(of_cell[kept], kind="stable")]
+        pieces = _pieces(kept, np.bincount(of_cell[kept], minlength=len(wanted)).tolist())
+        shares = [self._with_cells(piece) for piece in pieces[: len(wanted)]]
+        return [(share.values, share.cells) for share in shares]
+
+    def numbers_of(self, values: pa.Array, cells: Cells) -> Numbers:
+        numbers = values.to_numpy()
+        return Numbers.of_cells(numbers, ~np.isnan(numbers), cells, self.origins)
+
+    def _with_cells(self, kept: Mask | Ints) -> Sparse:
+        """Without the rows and keys that those cells do not use."""
+        cells = self.cells.select(kept)
+        starts = run_starts(cells.row)
+        rows = cells.row[starts]
+        used, dimension = factorize(self.dimension.take(rows))
+        cells = replace(cells, row=np.cumsum(starts, dtype=np.int32) - 1)
+        table = {"keys": self.keys.take(used), "dimension": dimension, "cells": cells}
+        return replace(self, **table, values=self.values.take(rows))
+
+    def _settled(self) -> Sparse:
+        moves = np.zeros(len(self.keys), bool)
+        if pa.types.is_floating(self.values.type):
+            moves = np.bincount(self.dimension, minlength=len(self.keys)) > FEATURE_BINS
+            moves |= pc.is_in(self.keys, _as_keys(list(self.crowded))).to_numpy(False)
+        moving, crowded = np.flatnonzero(moves), dict(self.crowded)
+        for key, table in zip(self.keys.take(moving).tolist(), self.tables_of(moving), strict=True):
+            name, numbers = key.decode(errors="surrogateescape"), self.numbers_of(*table)
+            crowded[name] = Numbers.merge([numbers, crowded[name]]) if name in crowded else numbers
+        staying = ~moves.take(self.dimension).take(self.cells.row)
+        return replace(self._with_cells(staying), crowded=crowded)
+
+
+def _distinct(dimension: Ints, values: pa.Array) -> tuple[Ints, pa.Array, Ints]:
+    """The distinct pairs, as their dimensions and values, and each pair's place among them."""
+    encoded = values.dictionary_encode()
+    width = max(len(encoded.dictionary), 1)
+    pairs, place = factorize(dimension.astype(np.int64) * width + encoded.indices.to_numpy())
+    return pairs // width, encoded.dictionary.take(pairs % width), place
+
+
+def _pieces(values: Ints, sizes: Sequence[int]) -> list[Ints]:
+    return np.split(values, np.cumsum(sizes, dtype=np.intp)[:-1])
+
+
+def _as_keys(names: Sequence[str]) -> pa.Array:
+    return pa.array([name.encode(errors="surrogateescape") for name in names], pa.large_binary())
