@@ -35,4 +35,7 @@ def segments_note(table: pa.Table) -> list[Text]:
 
 
 def number(value: float | None, pattern: str) -> str:
-    return "–" if value is None else format(value, pattern)
+    if value is None:
+        return "–"
+    text = format(value, pattern)
+    return format(0.0, pattern) if not text.strip("-0.%") else text
