@@ -20,6 +20,7 @@ lint: $(INSTALLED)
 bench: java
 	$(BIN)/python -m tests.bench.screen
 	$(BIN)/python -m tests.bench.models
+	$(BIN)/python -m tests.bench.sparse
 	$(BIN)/python -m tests.bench.decisions
 
 java: $(INSTALLED)

@@ -138,7 +138,7 @@ def test_a_type_is_decided_by_all_rows(screen_text):
         "region": "text",
     }
     assert feature(result, "stray")["coverage"] == pytest.approx(1 - 1 / n)
-    stray, region = rows(result, "runs")[0]["warnings"]
+    region, stray = rows(result, "runs")[0]["warnings"]
     assert "'stray' has 1 value that no number matches ('oops')" in stray
     assert "--not-missing NA" in region
 

@@ -75,7 +75,7 @@ def test_a_run_killed_at_any_point_leaves_one_whole_result(results, tmp_path):
             pass
         for repaired in (False, True):
             if repaired or (out / "runs").exists():
-                ids = {pd.read_parquet(out / name).run_id[0] for name in results[0].tables}
+                ids = {i for name in results[0].tables for i in pd.read_parquet(out / name).run_id}
                 assert len(ids) == 1
                 survivors |= ids
             check_writable(LocalFolder(out), "out", list(results[1].tables), overwrite=True)
