@@ -72,6 +72,15 @@ def test_a_cluster_among_outliers_is_refined_in_one_shared_scan(whole):
     assert not feature(result)["coarse"]
 
 
+def test_popular_integer_ids_need_no_second_scan():
+    rng = np.random.default_rng(11)
+    item = np.minimum(rng.zipf(1.2, 100_000), 50_000) - 1
+    y = rng.random(len(item)) < rng.random(50_000)[item] / 2
+    result = screen({"x": rng.integers(0, 2**40, 50_000)[item], "y": y}, parts=3, shards=2)
+    assert (feature(result)["kind"], feature(result)["coarse"]) == ("category", False)
+    assert rows(result, "runs")[0]["scans"] == 1
+
+
 def test_a_column_that_stays_coarse_is_never_noise():
     rng = np.random.default_rng(9)
     x = np.concatenate([1e9 + 1 + rng.random(20_000) * scale for scale in (1e-3, 1e4, 1e10)])

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from logsieve.columns.decode import key_texts
+from logsieve.columns.decode import key_bytes, key_texts
+from logsieve.columns.spelling import parse
 from logsieve.measures.association import TableSums, pooled_chi2, table_measures
 from logsieve.measures.gains import Gains, GainScale
 from logsieve.measures.level_summary import LevelSummary
-from logsieve.measures.number_summary import NumberSummary, summarise_numbers
+from logsieve.measures.number_summary import COARSE_SHARE, NumberSummary, summarise_numbers
 from logsieve.measures.reading import Reading, read_as
 from logsieve.measures.roc import auc
 from logsieve.measures.significance import log10_p
@@ -64,6 +65,8 @@ def findings_of(feature: Feature, summary: SegmentSummary, scale: GainScale) -> 
     if category and by_level and (not number or _beats(by_level, number.gains, feature)):
         kind, table, gains, pure = "category", category.table, by_level, category.pure_share
         measures |= _category_measures(category, target)
+        if number and _is_crowded_by_single_ids(number, category, feature, target):
+            number = replace(number, finer_cuts=[])
         if not number and category.values <= 2 and not scale.fractional:
             measures |= _two_level_measures(category, feature, scale)
     else:
@@ -91,6 +94,21 @@ def _beats(as_category: Gains, as_number: Gains, feature: Feature) -> bool:
     """A tie goes to the number, and so does a column that the user capped."""
     ahead = as_category.deciding.share - as_number.deciding.share
     return feature.cap is None and ahead > 1e-9 * abs(as_number.deciding.share) + 1e-13
+
+
+def _is_crowded_by_single_ids(
+    number: NumberSummary, category: LevelSummary, feature: Feature, target: Target
+) -> bool:
+    """A popular id fills its bin by itself. A second scan would find nothing more in there."""
+    if not number.finer_cuts:
+        return False
+    ids = parse(key_bytes(category.top.keys, feature.column), feature.column).floats()
+    weights = target.by_class(category.top.cells).by_row("weight", len(ids))
+    most = COARSE_SHARE * target.weight * cast(float, number.measures["coverage"])
+    return all(
+        weight - weights[(lower <= ids) & (ids <= upper)].max(initial=0) <= most
+        for lower, upper, weight in zip(*number.coarse_bins, strict=True)
+    )
 
 
 def _gain_measures(gains: Gains, scale: GainScale) -> dict[str, Any]:

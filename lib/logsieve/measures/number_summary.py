@@ -52,6 +52,8 @@ class NumberSummary(Storable):
     upper: Values
     # Cuts around the bins that hide too much; empty if none does.
     finer_cuts: list[float]
+    # Those bins' least values, greatest values and weights.
+    coarse_bins: list[Values]
     bins: int
 
 
@@ -83,6 +85,8 @@ def summarise_numbers(
     counts = counts.unfolded()
     first, last = spans_of(bucket)
     by_class = cells.dense("weight", bins, 2).T if target.task == "binary" else None
+    is_heavy = response.weight > COARSE_SHARE * response.weight.sum()
+    coarse = np.flatnonzero(is_heavy & (ranges.lower != ranges.upper))
     return NumberSummary(
         measures={
             **_describe(ranges, response.weight, cells, missing),
@@ -98,7 +102,8 @@ def summarise_numbers(
         buckets=counts,
         lower=ranges.lower[first],
         upper=ranges.upper[last],
-        finer_cuts=_finer_cuts(ranges, response.weight),
+        finer_cuts=_cuts_around(coarse, ranges),
+        coarse_bins=[ranges.lower[coarse], ranges.upper[coarse], response.weight[coarse]],
         bins=bins,
     )
 
@@ -155,7 +160,6 @@ def _cut(ranges: Ranges, by_class: Floats, target: Target) -> Cut:
     return Cut(*rule, tp, fp)
 
 
-def _finer_cuts(ranges: Ranges, weight: Floats) -> list[float]:
-    coarse = np.flatnonzero((ranges.lower != ranges.upper) & (weight > COARSE_SHARE * weight.sum()))
+def _cuts_around(coarse: Ints, ranges: Ranges) -> list[float]:
     starts = np.union1d(coarse, coarse + 1)
     return ranges.lower[starts[(starts > 0) & (starts < len(ranges))]].tolist()
