@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pytest import approx
 from scipy.special import expit, logit
@@ -68,6 +69,15 @@ def test_gain_over_a_baseline_is_what_refitting_shows(log, odds):
     [run] = rows(result, "runs")
     assert run["baseline_calibration"] == approx(p.mean() / log.y.mean())
     assert run["scan_purposes"] == ["recalibrate", "scan"]
+
+
+def test_a_chunk_without_the_positive_class_is_all_negative(log, monkeypatch):
+    log = log.assign(y=np.where(log.y, 7, 1 + log.user % 2)).sort_values("y")
+    options = {"features": "new", "baseline": "p", "positive": 7, "negative_rate": 0.5}
+    whole = screen(log, **options)
+    monkeypatch.setattr("logsieve.scan.tasks.CHUNK_ROWS", 1)
+    batches = pa.Table.from_pandas(log, preserve_index=False).to_batches(1_500)
+    assert_same_tables(whole, screen(pa.Table.from_batches(batches), **options))
 
 
 def test_a_baseline_of_a_continuous_label(log):

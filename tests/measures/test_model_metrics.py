@@ -190,6 +190,11 @@ def test_predicted_classes_of_a_binary_label(values):
     assert [counts[k] for k in ("tn", "fp", "fn", "tp")] == [1, 1, 1, 2]
 
 
+def test_a_flag_for_one_class_against_the_rest_is_a_score():
+    result = evaluate({"y": [0, 1, 2, 2], "p": [0, 0, 1, 1]}, score="p", positive=2)
+    assert (metric(result, "accuracy"), metric(result, "auc")) == (1, 1)
+
+
 def test_regression(log, split):
     y, weighted = np.exp(3 * log.p), {"sample_weight": log.w}
     p = y * np.exp(log.tied - 0.4)

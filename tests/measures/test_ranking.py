@@ -22,6 +22,10 @@ def test_ndcg_with_either_gain():
     )
 
 
+def test_booleans_are_grades():
+    assert metric(ranked([False, True], [2, 1]), "map", at=10) == approx(0.5)
+
+
 def test_a_constant_model_earns_nothing():
     result = ranked([1, 0, 0], [5, 5, 5], at="1,3")
     assert [metric(result, "ndcg", at=k) for k in (3, 1)] == approx([0.7103, 0.3333], abs=5e-5)

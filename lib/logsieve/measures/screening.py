@@ -115,12 +115,14 @@ class ScreenJob:
         """
         y, weight = entries.label_values(), entries.weights
         logistic = self.baseline and self.baseline.is_logistic
-        if logistic or entries.labels.words or rules.positive or rules.negative_rate:
-            with suppress(InputError):
-                target = resolve_target(entries.labels, replace(rules, one_class_ok=bool(logistic)))
-                y = target.class_of.take(entries.label).astype(np.float64)
-                weight = weight * np.where(y == 0, target.negative_weight, 1)
-        return y, weight
+        if not (logistic or entries.labels.words or rules.positive or rules.negative_rate):
+            return y, weight
+        try:
+            target = resolve_target(entries.labels, replace(rules, one_class_ok=bool(logistic)))
+            y = target.class_of.take(entries.label).astype(np.float64)
+        except InputError:  # This chunk lacks the positive class, or the run will be refused.
+            y = np.zeros(len(y))
+        return y, weight / np.where(y == 0, rules.negative_rate or 1, 1)
 
     def finish(self, state: ScreenState) -> ScreenSummary:
         summaries = []

@@ -123,7 +123,9 @@ class Target:
     def names_classes(self, values: Sequence[str]) -> bool:
         """Whether a column of these whole numbers predicts the two classes, and is no score."""
         known = {class_key(name) for name in self.labels.names}
-        return bool(values) and set(map(class_key, values)) <= known and not known <= {"0", "1"}
+        named, flags = set(map(class_key, values)), {"0", "1"}
+        is_flag = named <= flags and (flags <= known or known <= flags)
+        return bool(named) and named <= known and not is_flag
 
     @cached_property
     def _class_by_key(self) -> dict[str, int]:

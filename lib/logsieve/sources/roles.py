@@ -32,8 +32,11 @@ def choose_roles(log: Log, rows: Rows) -> tuple[Roles, LabelRules]:
 
 
 def _roles(log: Log, rows: Rows, label: Column) -> tuple[Roles, LabelRules]:
-    if rows.task in ("regression", "ranking") and label.type == "text":
+    rules_out_classes = rows.task in ("regression", "ranking")
+    if rules_out_classes and label.type == "text":
         label = replace(label, type="integer", spelled=True)
+    elif rules_out_classes and label.type == "boolean" and not label.spelled:
+        label = replace(label, type="integer")
     rules = LabelRules(label.name, rows.task, rows.positive, rows.negative_rate)
     impressions = quantity(log, rows.impressions, "--impressions")
     roles = Roles(label, impressions, quantity(log, rows.weight, "--weight"), rules.bins)
