@@ -5,9 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pyspark
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from logsieve.errors import InputError
@@ -20,8 +22,8 @@ _INSTALL_JAVA = (
 
 def active_or_new(master: str | None, catalog: bool = False) -> SparkSession:
     """The caller's session as it is, or else a new one. `catalog` adds Hive's tables to it."""
-    if active := SparkSession.getActiveSession():
-        return active
+    with suppress(PySparkRuntimeError):
+        return SparkSession.active()
     builder = SparkSession.Builder().appName("logsieve")
     if (master or "").startswith("sc://"):
         return builder.remote(master or "").getOrCreate()

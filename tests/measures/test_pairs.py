@@ -7,6 +7,12 @@ from pytest import approx
 from scipy.special import expit
 from sklearn import metrics
 
+import pyarrow as pa
+from logsieve.columns.spec import Column
+from logsieve.measures.screening import ScreenJob
+from logsieve.measures.target import LabelRules
+from logsieve.state.entries import Roles
+from logsieve.state.screen import ScreenState
 from tests.sparkless import feature, rows, screen
 
 N = 16_000
@@ -40,7 +46,7 @@ def pair(result, *names):
 def test_a_small_input_gives_exact_pairs(log):
     result = screen(log, exclude="w", parts=5, shards=2)
     row, buckets = pair(result, "x", "mix"), pd.qcut(log.x, 16, labels=False)
-    assert (row["pearson"], row["basis"]) == (approx(log.x.corr(log.mix)), "rows")
+    assert (row["pearson"], row["exact"]) == (approx(log.x.corr(log.mix)), True)
     assert pair(result, "x", "x_scaled")["pearson"] == approx(log.x.corr(log.x_scaled))
     row = pair(result, "x", "level")
     assert row["mi"] == approx(metrics.mutual_info_score(buckets, log.level))
@@ -74,11 +80,24 @@ def test_the_sample_is_bounded_seeded_and_unbiased(log):
     log = log.assign(y=(log.x + log.x_scaled - 1e9 > 3.5).astype(int), w=log.w * np.exp(-log.x))
     options = {"features": "x,mix", "weight": "w", "sample_rows": 1_000, "parts": 6}
     found = [pair(screen(log, seed=seed, **options), "x", "mix") for seed in (0, 0, *range(1, 15))]
-    assert (found[0]["pearson"], found[0]["basis"]) == (found[1]["pearson"], "sample")
+    assert (found[0]["pearson"], found[0]["exact"]) == (found[1]["pearson"], False)
     spread = np.cov(log.dropna()[["x", "mix"]].T, aweights=log.dropna().w)
     expected = spread[0, 1] / np.sqrt(spread[0, 0] * spread[1, 1])
     assert np.mean([row["pearson"] for row in found]) == approx(expected, abs=0.012)
     assert 1_000 <= rows(screen(log, **options), "runs")[0]["sample_rows"] <= 1_500
+
+
+def test_tasks_that_hand_on_only_a_share_still_weigh_the_rows_rightly():
+    job = ScreenJob(
+        [(Roles(Column("y", "y", "integer")), LabelRules("y"))], [], sample_rows=2_000, sample_quota=300
+    )
+    rng = np.random.default_rng(3)
+    chunks = [pa.table({"y": (rng.random(n) < 0.05).astype(int)}) for n in (200, 9_000, 40_000)]
+    merged = ScreenState.merge([job.accumulate(chunk).split(1)[0] for chunk in chunks])
+    sample = merged.by_label[0].states["sample"][""]
+    by_class = np.bincount(sample.columns["label"], sample.represented())
+    assert by_class == approx(np.bincount(pa.concat_tables(chunks)["y"]), rel=0.2)
+    assert len(sample) < 600
 
 
 def test_equal_rows_are_sampled_one_by_one():

@@ -67,6 +67,7 @@ SCHEMAS = {
         (_TEXT, "feature_a feature_b"),
         (_FLOAT, "pearson mi su interaction_gain"),
         (_TEXT, "basis"),
+        (pa.bool_(), "exact"),
         (_REASONS, "undefined"),
     ),
     "metrics": _schema(

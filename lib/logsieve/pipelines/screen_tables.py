@@ -51,7 +51,8 @@ def pair_rows(pairs: Pairs, top: int, interactions: Mapping[tuple[int, int], flo
             "pearson": pairs.pearson(a, b),
             **dict(zip(("mi", "su"), pairs.information(a, b), strict=True)),
             "interaction_gain": interactions.get((a, b), Undefined("none_found")),
-            "basis": "rows" if pairs.sample.is_whole else "sample",
+            "basis": "sample",
+            "exact": pairs.sample.is_whole,
         }
         for a, b in listed
     ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from logsieve import limits
+from logsieve import limits, session
 from logsieve.config import ScreenSettings, load_settings
 from logsieve.errors import InputError
 from logsieve.measures.feature import refined
@@ -24,6 +24,7 @@ _SAMPLE_VALUES = 1_000_000
 _SAMPLE_ROWS = (5_000, 50_000)
 # A task reads less than this, so of a larger input it needs only a share of the sample.
 _TASK_BYTES = 1 << 30
+_LEAST_QUOTA = 250
 
 
 def screen(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
@@ -90,7 +91,10 @@ def _plan(run: Run, settings: ScreenSettings) -> ScreenJob:
         most if settings.search_crosses else min(max(_SAMPLE_VALUES // len(features), least), most)
     )
     rows = rows if settings.sample_rows is None else settings.sample_rows
-    quota = min(rows, max(int(rows * _TASK_BYTES / (run.input_bytes or 1)), 64))
+    quota = rows
+    # Spark's estimate of a join's size is far too high, so the share has a floor.
+    if run.input_bytes and not session.is_local(log.frame.sparkSession):
+        quota = min(rows, max(int(rows * _TASK_BYTES / run.input_bytes), _LEAST_QUOTA))
     options = (settings.buckets, settings.top_dimensions)
     return ScreenJob(labels, features, *options, context, None, rows, quota, settings.seed)
 

@@ -63,7 +63,7 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
     broken = flaw("The line is not a JSON object", F.col("line"), _WAY_OUT)
     frame = lines.select("*", record.alias("record")).select(
         *(
-            reduce(Expression.getField, field.path, F.col("record")).alias(slot)
+            reduce(lambda value, step: value.getField(step), field.path, F.col("record")).alias(slot)
             for field, slot in zip(fields, slots, strict=True)
         ),
         *partition_slots,
