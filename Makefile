@@ -3,13 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint bench java
+OLD := build/spark-3.5
+PORTABLE := tests/pipelines/test_portable.py
+
+.PHONY: demo test compat lint bench java
 
 demo: java
 	$(BIN)/logsieve demo
 
 test: java
 	$(BIN)/pytest
+
+compat: java $(OLD)/.installed
+	LOGSIEVE_TEST_CONNECT=1 $(BIN)/pytest $(PORTABLE)
+	$(OLD)/bin/pytest $(PORTABLE)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -30,4 +37,9 @@ $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "logsieve needs Python 3.10 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(OLD)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(OLD)
+	$(OLD)/bin/pip install --quiet --editable . 'pyspark==3.5.*' 'numpy<2' 'pandas<3' 'pyarrow==16.*' setuptools pytest hypothesis
 	touch $@

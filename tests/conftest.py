@@ -30,8 +30,14 @@ def spark(tmp_path_factory):
         "spark.sql.session.timeZone": "Asia/Shanghai",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
-    session = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
-    session.sparkContext.setLogLevel("OFF")
+    builder = SparkSession.builder.config(map=options)
+    if os.environ.get("LOGSIEVE_TEST_CONNECT"):
+        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+        builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
+        session = builder.remote("local[2]").getOrCreate()
+    else:
+        session = builder.master("local[2]").getOrCreate()
+        session.sparkContext.setLogLevel("OFF")
     yield session
     session.stop()
 

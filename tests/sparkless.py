@@ -75,7 +75,12 @@ def metric(result, name, model="p", table="metrics", **keys):
 
 
 def rows(result, table, **matching):
-    found = result.tables[table].to_pylist(maps_as_pydicts="strict")
+    found = result.tables[table].to_pylist()
+    for name in (
+        field.name for field in result.tables[table].schema if pa.types.is_map(field.type)
+    ):
+        for row in found:
+            row[name] = None if row[name] is None else dict(row[name])
     return [row for row in found if all(row[key] == value for key, value in matching.items())]
 
 

@@ -12,7 +12,9 @@ from rich.console import Console
 
 from logsieve.cli.arguments import COMMANDS
 from logsieve.cli.main import main
-from logsieve.config import ScreenSettings, flag, load_settings
+from logsieve.config.loading import load_settings
+from logsieve.config.options import flag
+from logsieve.config.screen import ScreenSettings
 from logsieve.pipelines.demo import PLANTED
 from logsieve.report import terminal
 from tests.sparkless import screen

@@ -38,7 +38,7 @@ def coverage(user_spread, names, runs, **options):
 
 @pytest.fixture(autouse=True)
 def short_curves(monkeypatch):
-    monkeypatch.setattr("logsieve.measures.curves.CURVE_POINTS", 2)
+    monkeypatch.setattr("logsieve.measures.models.curves.CURVE_POINTS", 2)
 
 
 def test_intervals_cover_95_percent_on_independent_rows():

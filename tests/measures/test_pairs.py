@@ -2,14 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pytest import approx
 from scipy.special import expit
 from sklearn import metrics
 
-import pyarrow as pa
 from logsieve.columns.spec import Column
-from logsieve.measures.screening import ScreenJob
+from logsieve.measures.features.screening import ScreenJob
 from logsieve.measures.target import LabelRules
 from logsieve.state.entries import Roles
 from logsieve.state.screen import ScreenState
@@ -89,7 +89,10 @@ def test_the_sample_is_bounded_seeded_and_unbiased(log):
 
 def test_tasks_that_hand_on_only_a_share_still_weigh_the_rows_rightly():
     job = ScreenJob(
-        [(Roles(Column("y", "y", "integer")), LabelRules("y"))], [], sample_rows=2_000, sample_quota=300
+        [(Roles(Column("y", "y", "integer")), LabelRules("y"))],
+        [],
+        sample_rows=2_000,
+        sample_quota=300,
     )
     rng = np.random.default_rng(3)
     chunks = [pa.table({"y": (rng.random(n) < 0.05).astype(int)}) for n in (200, 9_000, 40_000)]

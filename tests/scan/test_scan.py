@@ -148,7 +148,7 @@ def test_tasks_that_merge_and_flush_early_give_the_same_tables(monkeypatch):
 
 def test_executors_load_only_numpy_and_pyarrow():
     code = (
-        "import sys, logsieve.scan.parquet, logsieve.measures.screening;"
+        "import sys, logsieve.scan.parquet, logsieve.measures.features.screening;"
         "print(*{'pyspark', 'scipy', 'pandas', 'pydantic', 'rich'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

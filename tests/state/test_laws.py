@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logsieve.columns.spec import Column
-from logsieve.measures.screening import Context, ScreenJob
+from logsieve.measures.features.screening import Context, ScreenJob
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.state.entries import Roles

@@ -7,23 +7,27 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from logsieve import __version__, config
+from logsieve import __version__
+from logsieve.config.log import LogSettings
+from logsieve.config.models import DiversitySettings, EvaluateSettings
+from logsieve.config.options import Options, flag
+from logsieve.config.screen import ScreenSettings
 from logsieve.errors import InputError, suggestion
 
 # For each command: its settings, what it does, and its usage.
-COMMANDS: dict[str, tuple[type[config.LogSettings], str, str]] = {
+COMMANDS: dict[str, tuple[type[LogSettings], str, str]] = {
     "screen": (
-        config.ScreenSettings,
+        ScreenSettings,
         "rank the features of a log by the signal that they carry",
         "INPUT... --label COL --out OUT",
     ),
     "evaluate": (
-        config.EvaluateSettings,
+        EvaluateSettings,
         "judge models by their scores, and compare them with a baseline",
         "INPUT... --label COL --score COL [--score COL ...] --out OUT",
     ),
     "diversity": (
-        config.DiversitySettings,
+        DiversitySettings,
         "measure how differently models vote, and what blending them would gain",
         "INPUT... --label COL --score COL --score COL ... --out OUT",
     ),
@@ -57,7 +61,7 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
         command = parsers[arguments[0]]
         parsed, unknown = command.parse_known_intermixed_args(arguments[1:])
         if unknown:
-            flags = map(config.flag, COMMANDS[arguments[0]][0].model_fields)
+            flags = map(flag, COMMANDS[arguments[0]][0].model_fields)
             name = unknown[0].partition("=")[0]
             raise InputError(f"Unknown option {name!r}.{suggestion(name, flags)}")
         return vars(parsed) | {"command": arguments[0]}
@@ -77,7 +81,7 @@ def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT)
     parser.add_argument("--config", metavar="FILE", help="YAML file of options; flags win")
     for group in model.__mro__:
-        if group.__bases__ == (config.Options,):
+        if group.__bases__ == (Options,):
             section = parser.add_argument_group(group.__doc__)
             for field in vars(group)["__annotations__"]:
                 _add_option(section, field, model.model_fields[field])
@@ -88,14 +92,14 @@ def _add_option(section: Any, name: str, field: FieldInfo) -> None:
     """A flag that is not given stays None, so that the configuration file can speak."""
     text = field.description or ""
     if field.annotation is bool:
-        section.add_argument(config.flag(name), action="store_true", default=None, help=text)
+        section.add_argument(flag(name), action="store_true", default=None, help=text)
         return
     if field.default not in (None, []):
         text += f" (default: {field.default})"
     types = (field.annotation, *get_args(field.annotation))
     choices = [value for kind in types if get_origin(kind) is Literal for value in get_args(kind)]
     section.add_argument(
-        config.flag(name),
+        flag(name),
         action="append" if field.default == [] else "store",
         metavar=field.title or "|".join(choices),
         help=text.replace("%", "%%"),

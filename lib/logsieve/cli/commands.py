@@ -8,7 +8,8 @@ from rich.console import Console
 
 from logsieve.cli.progress import showing_progress
 from logsieve.cli.quiet import spark_silenced
-from logsieve.config import LogSettings, ScreenSettings
+from logsieve.config.log import LogSettings
+from logsieve.config.screen import ScreenSettings
 from logsieve.pipelines.demo import PLANTED, write_demo_log
 from logsieve.pipelines.ensembles import run_diversity
 from logsieve.pipelines.evaluation import run_evaluation

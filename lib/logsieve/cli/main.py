@@ -3,7 +3,7 @@
 import sys
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
-from logsieve.config import load_settings
+from logsieve.config.loading import load_settings
 from logsieve.errors import InputError, printable
 
 

@@ -8,14 +8,16 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any
 
-from logsieve.config import DiversitySettings, load_settings
+from logsieve.config.loading import load_settings
+from logsieve.config.models import DiversitySettings
 from logsieve.errors import InputError, listing
-from logsieve.measures import diversity as votes_of
-from logsieve.measures.blending import SCORE_MEASURES, Blends
-from logsieve.measures.diversity import PAIR_MEASURES, Ballots
-from logsieve.measures.ensemble import ENSEMBLE, EnsembleJob
+from logsieve.measures.models import diversity as votes_of
+from logsieve.measures.models.blending import SCORE_MEASURES, Blends
+from logsieve.measures.models.diversity import PAIR_MEASURES, Ballots
+from logsieve.measures.models.ensemble import ENSEMBLE, EnsembleJob
 from logsieve.measures.recalibration import PrescanJob
-from logsieve.measures.target import LabelRules, Target, usable_target
+from logsieve.measures.target import LabelRules, Target
+from logsieve.measures.task import usable_target
 from logsieve.measures.value import Measure, Undefined
 from logsieve.pipelines.result import Result
 from logsieve.pipelines.run import Outcome, Progress, Rows, Run

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from logsieve.config import EvaluateSettings, load_settings
+from logsieve.config.loading import load_settings
+from logsieve.config.models import EvaluateSettings
 from logsieve.errors import InputError, counted
-from logsieve.measures.classification import Assessment, ClassRules
-from logsieve.measures.comparison import DIRECTIONS, compare
-from logsieve.measures.evaluation import EvaluationJob, EvaluationSummary
-from logsieve.measures.exact_auc import ExactAucJob, exact_auc
-from logsieve.measures.jackknife import FOLDS, Metric
-from logsieve.measures.ranking import RankingRules, group_metrics
-from logsieve.measures.target import Target, usable_target
+from logsieve.measures.models.classification import Assessment, ClassRules
+from logsieve.measures.models.comparison import DIRECTIONS, compare
+from logsieve.measures.models.evaluation import EvaluationJob, EvaluationSummary
+from logsieve.measures.models.exact_auc import ExactAucJob, exact_auc
+from logsieve.measures.models.jackknife import FOLDS, Metric
+from logsieve.measures.models.ranking import RankingRules, group_metrics
+from logsieve.measures.target import Target
+from logsieve.measures.task import usable_target
 from logsieve.measures.value import Undefined
 from logsieve.pipelines.result import Result
 from logsieve.pipelines.run import Outcome, Progress, Rows, Run

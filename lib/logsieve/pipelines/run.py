@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from logsieve import __version__
-from logsieve.config import LogSettings
+from logsieve.config.log import LogSettings
 from logsieve.errors import counted, listing
 from logsieve.measures.target import Target
 from logsieve.pipelines.result import Result, output_folder
@@ -85,7 +85,7 @@ class Run:
         return estimated_bytes(self.log.frame)
 
     def scan(
-        self, job: Job, purpose: str = "scan", spread: int = 1, shards: int | None = None
+        self, job: Job, purpose: str = "scan", spread: float = 1, shards: int | None = None
     ) -> list[Any]:
         """`spread` is how many times the input's size the job's states may reach."""
         with self.step(purpose):

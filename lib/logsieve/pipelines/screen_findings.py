@@ -8,16 +8,16 @@ from functools import cached_property
 from typing import Any
 
 from logsieve.columns.spec import Column
-from logsieve.config import ScreenSettings
+from logsieve.config.screen import ScreenSettings
 from logsieve.errors import listing
-from logsieve.measures.feature import Findings, findings_of
-from logsieve.measures.gains import GainScale
-from logsieve.measures.interactions import interactions
-from logsieve.measures.pairs import Pairs
-from logsieve.measures.screening import ScreenJob
-from logsieve.measures.shortlist import ranked, shortlist
-from logsieve.measures.summary import ScreenSummary, SegmentSummary, joined, scales_of
-from logsieve.measures.verdict import Judge, Thresholds
+from logsieve.measures.features.feature import Findings, findings_of
+from logsieve.measures.features.gains import GainScale
+from logsieve.measures.features.interactions import interactions
+from logsieve.measures.features.pairs import Pairs
+from logsieve.measures.features.screening import ScreenJob
+from logsieve.measures.features.shortlist import ranked, shortlist
+from logsieve.measures.features.summary import ScreenSummary, SegmentSummary, joined, scales_of
+from logsieve.measures.features.verdict import Judge, Thresholds
 from logsieve.pipelines.run import Outcome, Rows
 from logsieve.pipelines.screen_tables import TABLES, pair_rows, screen_tables
 from logsieve.state.sample import Sample

@@ -11,12 +11,12 @@ import numpy as np
 
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spelling import spelled_number
-from logsieve.measures.association import smoothed_shares
-from logsieve.measures.feature import Findings
-from logsieve.measures.level_summary import LevelSummary
-from logsieve.measures.number_summary import NumberSummary
-from logsieve.measures.pairs import Pairs
-from logsieve.measures.shortlist import Judged
+from logsieve.measures.features.association import smoothed_shares
+from logsieve.measures.features.feature import Findings
+from logsieve.measures.features.level_summary import LevelSummary
+from logsieve.measures.features.number_summary import NumberSummary
+from logsieve.measures.features.pairs import Pairs
+from logsieve.measures.features.shortlist import Judged
 from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
 from logsieve.pipelines.run import Rows

@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from logsieve import limits, session
-from logsieve.config import ScreenSettings, load_settings
+from logsieve.config.loading import load_settings
+from logsieve.config.screen import ScreenSettings
 from logsieve.errors import InputError
-from logsieve.measures.feature import refined
+from logsieve.measures.features.feature import refined
+from logsieve.measures.features.screening import Context, ScreenJob
 from logsieve.measures.recalibration import PrescanJob, recalibrated
-from logsieve.measures.screening import Context, ScreenJob
-from logsieve.measures.target import usable_target
+from logsieve.measures.task import usable_target
 from logsieve.pipelines.result import Result
 from logsieve.pipelines.run import Progress, Run
 from logsieve.pipelines.screen_findings import LabelFindings
@@ -47,7 +48,7 @@ def run_screen(data: Any, settings: ScreenSettings, progress: Progress | None = 
     if job.context.group:
         run.log = replace(run.log, together=job.context.group.slot)
 
-    shards = run.scan(job)
+    shards = run.scan(job, spread=_spread(job))
     with run.step("measure"):
         found = LabelFindings.of(job, shards)
     if any(label.coarse for label in found):
@@ -97,6 +98,12 @@ def _plan(run: Run, settings: ScreenSettings) -> ScreenJob:
         quota = min(rows, max(int(rows * _TASK_BYTES / run.input_bytes), _LEAST_QUOTA))
     options = (settings.buckets, settings.top_dimensions)
     return ScreenJob(labels, features, *options, context, None, rows, quota, settings.seed)
+
+
+def _spread(job: ScreenJob) -> float:
+    """Level counts grow with the log. A histogram does not, unless segments or days multiply it."""
+    growing = sum(feature.as_category for feature in job.features) / len(job.features)
+    return len(job.labels) * (1 if job.context.columns else min(growing + 0.1, 1))
 
 
 def _with_baseline(run: Run, job: ScreenJob, name: str) -> tuple[ScreenJob, dict[str, Any]]:

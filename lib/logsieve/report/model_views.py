@@ -7,7 +7,7 @@ import pyarrow as pa
 from rich.console import RenderableType
 from rich.text import Text
 
-from logsieve.measures.verdict import percent
+from logsieve.measures.features.verdict import percent
 from logsieve.report.text import more, number, of_all_rows, open_table, plain, segments_note
 
 Tables = Mapping[str, pa.Table]

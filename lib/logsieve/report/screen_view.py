@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from logsieve.errors import counted
-from logsieve.measures.verdict import VERDICTS, percent
+from logsieve.measures.features.verdict import VERDICTS, percent
 from logsieve.report.text import more, number, of_all_rows, open_table, plain, segments_note
 
 _COLOURS = {"keep": "green", "weak": "yellow", "suspect": "bold red"}

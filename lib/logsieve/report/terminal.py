@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from logsieve.errors import counted
-from logsieve.measures.verdict import percent
+from logsieve.measures.features.verdict import percent
 from logsieve.report.model_views import diversity_view, evaluation_view
 from logsieve.report.screen_view import screen_view
 from logsieve.report.text import plain

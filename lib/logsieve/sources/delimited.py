@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
-from logsieve.config import LogSettings
+from logsieve.config.log import LogSettings
 from logsieve.sources.dialect import Dialect, find_dialect
 from logsieve.sources.files import Files
 from logsieve.sources.guessing import guess_columns

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from logsieve import limits
 from logsieve.columns.spec import Column
-from logsieve.config import Features
+from logsieve.config.screen import Features
 from logsieve.errors import InputError, listing
 from logsieve.sources.log import Log
 from logsieve.sources.roles import expand, refuse_ambiguous

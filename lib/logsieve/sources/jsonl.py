@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
 
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column, slot_at
-from logsieve.config import LogSettings
+from logsieve.config.log import LogSettings
 from logsieve.errors import InputError, shortened
 from logsieve.sources.files import Files
 from logsieve.sources.guessing import Guess, guess_columns
@@ -63,7 +63,9 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
     broken = flaw("The line is not a JSON object", F.col("line"), _WAY_OUT)
     frame = lines.select("*", record.alias("record")).select(
         *(
-            reduce(lambda value, step: value.getField(step), field.path, F.col("record")).alias(slot)
+            reduce(lambda value, step: value.getField(step), field.path, F.col("record")).alias(
+                slot
+            )
             for field, slot in zip(fields, slots, strict=True)
         ),
         *partition_slots,

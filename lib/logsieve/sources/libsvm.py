@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
-from logsieve.config import LogSettings
+from logsieve.config.log import LogSettings
 from logsieve.sources.files import Files
 from logsieve.sources.guessing import Guess, guess_columns
 from logsieve.sources.log import Log

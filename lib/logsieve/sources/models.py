@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from logsieve import limits
 from logsieve.columns.spec import Column
-from logsieve.config import DiversitySettings, EvaluateSettings
+from logsieve.config.models import DiversitySettings, EvaluateSettings
 from logsieve.errors import InputError, listing
 from logsieve.sources.log import Log
 from logsieve.sources.roles import expand, key_column, quantity, refuse_ambiguous

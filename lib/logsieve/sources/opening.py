@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from logsieve import session
-from logsieve.config import LogSettings
+from logsieve.config.log import LogSettings
 from logsieve.errors import InputError, shortened
 from logsieve.sources.delimited import open_delimited
 from logsieve.sources.failures import reading_mistakes

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from logsieve import limits
 from logsieve.columns.spec import Column
-from logsieve.config import Rows
+from logsieve.config.log import Rows
 from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules
 from logsieve.sources.log import Log

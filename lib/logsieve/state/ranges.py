@@ -44,9 +44,11 @@ class Ranges(Storable):
         shift = _least_shift(values, limit)
         keys, draft_bin = factorize(bin_keys(values, shift))
         lower = np.empty(len(keys), values.dtype)
-        lower[draft_bin] = values
-        upper = lower.copy()
-        if shift != EXACT:
+        if shift == EXACT:
+            lower[draft_bin] = values
+            upper = lower
+        else:
+            lower[:], upper = values.max(), np.full_like(lower, values.min())
             np.minimum.at(lower, draft_bin, values)
             np.maximum.at(upper, draft_bin, values)
         ranges, [final_bin] = Ranges.union([Ranges(limit, shift, lower, upper)])
@@ -83,17 +85,16 @@ def _least_shift(values: Values, limit: int) -> int:
     """A cheap lower bound: a sample never needs a larger shift than the whole."""
     if len(values) <= limit:
         return EXACT
-    sample = values[:: max(len(values) // (4 * limit), 1)]
+    sample = values[:: max(len(values) // (3 * limit), 1)]
     # Marking keys in a table puts them in order at a fraction of a sort's cost, if they are coarse
     # enough to fit one and still too many.
     keys = bin_keys(sample, 0).view(np.uint64)
-    shift = max(int(keys.max() - keys.min()).bit_length() - _TABLE_BITS, 0)
-    keys >>= np.uint64(shift)
-    seen = np.zeros(int(keys.max() - keys.min()) + 1, bool)
-    seen[(keys - keys.min()).view(np.int64)] = True
-    occupied = np.flatnonzero(seen) + int(keys.min() if shift else 0)
-    if shift and len(occupied) > limit:
-        return shift + _bits_to_drop(occupied, limit)
+    low, high = int(keys.min()), int(keys.max())
+    if (shift := (high - low).bit_length() - _TABLE_BITS) > 0:
+        seen = np.zeros((high >> shift) - (low >> shift) + 1, bool)
+        seen[(keys >> np.uint64(shift)).view(np.int64) - (low >> shift)] = True
+        if len(occupied := np.flatnonzero(seen) + (low >> shift)) > limit:
+            return shift + _bits_to_drop(occupied, limit)
     return _fitting_shift(np.sort(pa.array(sample).unique().to_numpy()), EXACT, limit)
 
 

@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from logsieve.arrays import Floats, Ints, ratio, sum_by
-from logsieve.measures.pairs import Pairs
+from logsieve.measures.features.pairs import Pairs
 from logsieve.measures.target import Target
 
 _NUMBER_BUCKETS = 4

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from logsieve.arrays import Floats, ratio, sum_by
-from logsieve.measures import gain
+from logsieve.measures.features import gain
 from logsieve.measures.target import LabelRules, Target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,8 +14,9 @@ from logsieve.columns.decode import read_coded
 from logsieve.columns.hashing import seeded_by
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
-from logsieve.measures.summary import LabelSummary, ScreenSummary, summarise
-from logsieve.measures.target import LabelRules, resolve_target
+from logsieve.measures.features.summary import LabelSummary, ScreenSummary, summarise
+from logsieve.measures.target import LabelRules
+from logsieve.measures.task import resolve_target
 from logsieve.state.entries import Entries, Roles, read_entries
 from logsieve.state.folds import read_folds
 from logsieve.state.offsets import Baseline, for_features, read_baseline, with_residuals

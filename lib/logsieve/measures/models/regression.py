@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.models.jackknife import Folded, Metric, over
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from logsieve.arrays import Floats
-from logsieve.measures.diversity import label_factors
 from logsieve.measures.linear import correlation
+from logsieve.measures.models.diversity import label_factors
 from logsieve.measures.target import Target
 from logsieve.measures.value import CONSTANT, Measure, Undefined, finite
 from logsieve.state.votes import BLEND_WEIGHTS, Votes, pooled_moments

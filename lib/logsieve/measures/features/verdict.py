@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from logsieve.errors import counted
-from logsieve.measures.feature import Findings
-from logsieve.measures.gains import GainScale
+from logsieve.measures.features.feature import Findings
+from logsieve.measures.features.gains import GainScale
 
 VERDICTS = ("keep", "weak", "redundant", "unstable", "suspect", "sparse", "noise", "constant")
 # From here on, a category's levels may be users or moments, whose gain does not last.

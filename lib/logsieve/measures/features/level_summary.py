@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Mask, steadied
-from logsieve.measures.association import TableSums, pure_share
-from logsieve.measures.gains import GainScale
+from logsieve.measures.features.association import TableSums, pure_share
+from logsieve.measures.features.gains import GainScale
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable

@@ -13,7 +13,7 @@ import numpy as np
 
 from logsieve.arrays import Floats, Ints, Mask, ratio, run_starts, sum_by
 from logsieve.errors import InputError
-from logsieve.measures.jackknife import Metric, over, replicated
+from logsieve.measures.models.jackknife import Metric, over, replicated
 from logsieve.measures.target import Target
 from logsieve.state.lists import Lists
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, ratio, steadied, sum_by
-from logsieve.measures.gains import GainScale
+from logsieve.measures.features.gains import GainScale
 from logsieve.state.cells import Cells
 from logsieve.state.levels import Levels
 from logsieve.state.numbers import Numbers

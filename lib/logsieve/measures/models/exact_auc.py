@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from logsieve.arrays import Floats
 from logsieve.columns.spec import Column
-from logsieve.measures.curves import Curve
+from logsieve.measures.models.curves import Curve
 from logsieve.measures.roc import concordance
-from logsieve.measures.target import LabelRules, usable_target
+from logsieve.measures.target import LabelRules
+from logsieve.measures.task import usable_target
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.histogram import Histogram

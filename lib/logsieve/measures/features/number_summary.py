@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from logsieve.arrays import Floats, Ints, Values
-from logsieve.measures import shape
-from logsieve.measures.association import TableSums, mutual_information, pure_share
 from logsieve.measures.buckets import capped_buckets, quantile_buckets, quantiles, spans_of
-from logsieve.measures.gain import BUCKET_COUNTS
-from logsieve.measures.gains import Gains, GainScale
+from logsieve.measures.features import shape
+from logsieve.measures.features.association import TableSums, mutual_information, pure_share
+from logsieve.measures.features.gain import BUCKET_COUNTS
+from logsieve.measures.features.gains import Gains, GainScale
 from logsieve.measures.linear import linear_measures, raw_sums
 from logsieve.measures.roc import auc, best_cut
 from logsieve.measures.target import Target

@@ -13,7 +13,9 @@ from logsieve.arrays import Floats, Ints, factorize
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
-from logsieve.measures.target import LabelRules, class_key, resolve_target
+from logsieve.measures.class_names import class_key
+from logsieve.measures.target import LabelRules
+from logsieve.measures.task import resolve_target
 from logsieve.state.entries import Entries
 from logsieve.state.labels import Labels
 from logsieve.state.scoring import Scored, Scoring, read_scored

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from logsieve.measures.feature import Findings
-from logsieve.measures.pairs import Pairs
-from logsieve.measures.verdict import Judge, remarks
+from logsieve.measures.features.feature import Findings
+from logsieve.measures.features.pairs import Pairs
+from logsieve.measures.features.verdict import Judge, remarks
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from scipy import special
 
-from logsieve.measures.jackknife import Metric, standard_error
+from logsieve.measures.models.jackknife import Metric, standard_error
 from logsieve.measures.value import Undefined
 
 _HIGHER = "auc pr_auc group_auc accuracy precision recall tpr f1 precision_at_k map ndcg dcg"

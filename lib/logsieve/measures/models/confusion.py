@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from logsieve.arrays import Floats, Ints, Mask
-from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.models.jackknife import Folded, Metric, over
 from logsieve.state.cells import Cells
 
 

@@ -11,12 +11,13 @@ from logsieve.arrays import Floats, Ints, Values
 from logsieve.columns.decode import read_hashes
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
-from logsieve.measures.classification import Assessment, ClassRules, assess, class_names
-from logsieve.measures.curves import Curve
-from logsieve.measures.jackknife import Folded
-from logsieve.measures.ranking import RankingRules, Sums, group_sums
-from logsieve.measures.regression import regression_metrics
-from logsieve.measures.target import LabelRules, Target, usable_target
+from logsieve.measures.models.classification import Assessment, ClassRules, assess, class_names
+from logsieve.measures.models.curves import Curve
+from logsieve.measures.models.jackknife import Folded
+from logsieve.measures.models.ranking import RankingRules, Sums, group_sums
+from logsieve.measures.models.regression import regression_metrics
+from logsieve.measures.target import LabelRules, Target
+from logsieve.measures.task import usable_target
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries
 from logsieve.state.labels import Labels

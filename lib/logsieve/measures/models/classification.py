@@ -12,9 +12,9 @@ from logsieve.arrays import Floats, Ints, ratio
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spelling import spelled_number
 from logsieve.errors import InputError, listing
-from logsieve.measures.confusion import Confusion
-from logsieve.measures.curves import Curve
-from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.models.confusion import Confusion
+from logsieve.measures.models.curves import Curve
+from logsieve.measures.models.jackknife import Folded, Metric, over
 from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells

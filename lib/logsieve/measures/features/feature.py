@@ -9,14 +9,14 @@ import numpy as np
 
 from logsieve.columns.decode import key_bytes, key_texts
 from logsieve.columns.spelling import parse
-from logsieve.measures.association import TableSums, pooled_chi2, table_measures
-from logsieve.measures.gains import Gains, GainScale
-from logsieve.measures.level_summary import LevelSummary
-from logsieve.measures.number_summary import COARSE_SHARE, NumberSummary, summarise_numbers
-from logsieve.measures.reading import Reading, read_as
+from logsieve.measures.features.association import TableSums, pooled_chi2, table_measures
+from logsieve.measures.features.gains import Gains, GainScale
+from logsieve.measures.features.level_summary import LevelSummary
+from logsieve.measures.features.number_summary import COARSE_SHARE, NumberSummary, summarise_numbers
+from logsieve.measures.features.reading import Reading, read_as
+from logsieve.measures.features.significance import log10_p
+from logsieve.measures.features.summary import SegmentSummary, scale_for
 from logsieve.measures.roc import auc
-from logsieve.measures.significance import log10_p
-from logsieve.measures.summary import SegmentSummary, scale_for
 from logsieve.measures.target import Target
 from logsieve.measures.value import CATEGORICAL, Undefined
 from logsieve.state.numbers import Numbers

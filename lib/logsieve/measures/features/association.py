@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from logsieve.arrays import Floats, Mask, sum_by
-from logsieve.measures.chance import expected_mi
+from logsieve.measures.features.chance import expected_mi
 from logsieve.measures.target import Target
 from logsieve.measures.value import CONSTANT, Measure, Undefined
 from logsieve.state.cells import Cells

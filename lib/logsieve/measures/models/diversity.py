@@ -10,7 +10,8 @@ import numpy as np
 
 from logsieve.arrays import Floats
 from logsieve.errors import InputError
-from logsieve.measures.target import Target, class_key
+from logsieve.measures.class_names import class_key
+from logsieve.measures.target import Target
 from logsieve.measures.value import CONSTANT, Measure, Undefined
 from logsieve.state.votes import Votes
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from logsieve.arrays import Floats, sum_by
 from logsieve.measures.buckets import quantile_buckets, spans_of
-from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.models.jackknife import Folded, Metric, over
 from logsieve.measures.roc import concordance
 from logsieve.measures.target import Target
 from logsieve.state.histogram import Histogram

@@ -10,8 +10,8 @@ import numpy as np
 
 from logsieve.arrays import Floats, Ints, factorize, ratio, sum_by
 from logsieve.measures.buckets import quantile_buckets
-from logsieve.measures.feature import Findings
-from logsieve.measures.gain import BUCKET_COUNTS
+from logsieve.measures.features.feature import Findings
+from logsieve.measures.features.gain import BUCKET_COUNTS
 from logsieve.measures.target import Target
 from logsieve.measures.value import CATEGORICAL, CONSTANT, Measure
 from logsieve.state.sample import Sample
@@ -127,7 +127,7 @@ class Pairs:
 
     def _entropy(self, codes: Ints) -> float:
         shares = sum_by(codes, self._shares, 0)
-        shares = shares[shares > 0]
+        shares = shares.take(np.flatnonzero(shares > 0))
         return float(-shares @ np.log(shares))
 
     @cached_property

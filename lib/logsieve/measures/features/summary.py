@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from logsieve.errors import InputError
-from logsieve.measures.dimensions import best_dimensions
-from logsieve.measures.gains import GainScale
-from logsieve.measures.level_summary import LevelSummary
-from logsieve.measures.number_summary import NumberSummary, summarise_numbers
-from logsieve.measures.target import LabelRules, usable_target
+from logsieve.measures.features.dimensions import best_dimensions
+from logsieve.measures.features.gains import GainScale
+from logsieve.measures.features.level_summary import LevelSummary
+from logsieve.measures.features.number_summary import NumberSummary, summarise_numbers
+from logsieve.measures.target import LabelRules
+from logsieve.measures.task import usable_target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.folds import part_of, refuse_too_many_periods

@@ -1,0 +1,93 @@
+"""The options of `screen`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, field_validator
+
+from logsieve import limits
+from logsieve.config.log import LogSettings
+from logsieve.config.options import Options, Text, Texts, as_list, option
+
+
+class Features(Options):
+    """features (names or globs, comma-separated)"""
+
+    features: Texts = option([], "COLS", "screen only these (default: all other columns)")
+    exclude: Texts = option([], "COLS", "leave these out")
+    categorical: Texts = option([], "COLS", "read these as categories")
+    lists: Texts = option([], "COL=SEP", "split this text into a list; may be repeated")
+    cross: Annotated[list[Texts], BeforeValidator(as_list)] = option(
+        [], "A,B", "also screen the combinations of these, as A*B; may be repeated"
+    )
+    top_dimensions: int = option(
+        1_000, "N", "of a vector or map, measure the N most promising", ge=1, le=limits.FEATURES
+    )
+    cap: Texts = option([], "COL=N", "use the buckets 0, 1, ..., N; may be repeated")
+    buckets: int = option(16, "N", "quantile buckets for a number", ge=2, le=limits.BUCKETS)
+
+    @field_validator("cap")
+    @classmethod
+    def _column_and_count(cls, caps: list[str]) -> list[str]:
+        for cap in caps:
+            name, _, count = cap.rpartition("=")
+            if not (name and count.isdecimal() and 1 <= int(count) <= limits.BUCKETS):
+                raise ValueError(f"must be COL=N, with N from 1 to {limits.BUCKETS:,}")
+        return caps
+
+
+class Lift(Options):
+    """what a feature must add to"""
+
+    baseline: Text | None = option(
+        None, "COL", "the production model's score; rank by gain over it"
+    )
+    unit: Text | None = option(None, "COL", "measure gain on unseen values of this, such as users")
+    time: Text | None = option(None, "COL", "measure each day's gain from the days before it")
+    group: Text | None = option(None, "COL", "judge features within this query or list")
+
+
+class Sampling(Options):
+    """pairs, from a sample of the rows"""
+
+    sample_rows: int | None = option(
+        None,
+        "N",
+        "0 for no pairs (default: 5,000 to 50,000, by the features)",
+        ge=0,
+        le=limits.SAMPLE_ROWS,
+    )
+    pairs: int = option(
+        30, "N", "list the pairs among this many top features", ge=0, le=limits.SEARCHED_FEATURES
+    )
+    search_crosses: bool = option(False, None, "search all pairs for crosses worth naming")
+    seed: int = option(0, "N", "seeds the sample and the folds of units", ge=0, lt=2**63)
+
+    def conflicts(self) -> list[str]:
+        no_sample = self.search_crosses and self.sample_rows == 0
+        return super().conflicts() + ["--search-crosses needs a sample."] * no_sample
+
+
+class Verdicts(Options):
+    """verdicts"""
+
+    suspect_gain: float = option(0.5, "SHARE", "suspect from this gain on", gt=0)
+    suspect_share: float = option(
+        0.25, "SHARE", "suspect if near-pure values hold this much of the rarer class", gt=0
+    )
+    sparse_coverage: float = option(0.01, "SHARE", "sparse below this coverage", ge=0, le=1)
+    noise_nats: float = option(5.0, "NATS", "noise up to this much loss removed", ge=0)
+    unstable_share: float = option(
+        0.25,
+        "SHARE",
+        "unstable if less of the gain by row holds on other units or days",
+        ge=0,
+        le=1,
+    )
+    redundant_from: float = option(0.95, "R", "redundant from this SU or abs(r) on", gt=0)
+    weak_gain: float = option(0.001, "SHARE", "weak below this gain", ge=0, le=1)
+
+
+class ScreenSettings(LogSettings, Features, Lift, Sampling, Verdicts):
+    pass

@@ -1,0 +1,1 @@
+"""Measures of features, for the screen."""

@@ -1,0 +1,47 @@
+"""The short suite that `make compat` also runs on Spark 3.5 and through Spark Connect."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import logsieve
+from tests import sparkless
+from tests.sparkless import assert_same_tables
+
+
+@pytest.fixture(scope="module")
+def log():
+    rng, n = np.random.default_rng(0), 1_000
+    chance = rng.random(n)
+    columns = {"y": (rng.random(n) < chance).astype(int), "p": chance, "q": rng.random(n)}
+    return pd.DataFrame(
+        columns | {"a.b": rng.choice(["007", "7", "x"], n), "user": np.arange(n) // 9}
+    )
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "json"])
+def test_screen(spark, log, tmp_path, kind):
+    path = tmp_path / f"log.{kind}"
+    options = {"orient": "records", "lines": True, "double_precision": 15} if kind == "json" else {}
+    getattr(log, f"to_{kind}")(path, index=False, **options)
+    result = logsieve.screen(path, "y", unit="user", baseline="p", out=tmp_path / "out", shards=2)
+    assert_same_tables(result, sparkless.screen(log, unit="user", baseline="p"))
+    assert spark.read.parquet(str(tmp_path / "out" / "features")).count() == 2
+
+
+def test_frames_groups_and_derived_columns(spark, log):
+    result = logsieve.screen(log, "y", derive="twice=2 * p", where="q < 2", group="user")
+    assert_same_tables(result, sparkless.screen(log.assign(twice=2 * log.p), group="user"))
+    options = {"score": "q", "baseline": "p", "group": "user", "at": 3}
+    assert_same_tables(logsieve.evaluate(log, "y", **options), sparkless.evaluate(log, **options))
+
+
+def test_mistakes_stay_plain(spark, tmp_path):
+    many = spark.range(3_000).selectExpr("concat('user', id) as y", "id as x")
+    for data, options, message in (
+        (tmp_path / "absent", {}, "does not exist"),
+        (many, {}, "^The label has more than 1,000 classes"),
+        (many, {"where": "z > 1"}, "`z` cannot be resolved"),
+    ):
+        with pytest.raises(logsieve.InputError, match=message):
+            logsieve.screen(data, "y", **options)
