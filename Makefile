@@ -41,5 +41,5 @@ $(INSTALLED): pyproject.toml
 
 $(OLD)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(OLD)
-	$(OLD)/bin/pip install --quiet --editable . 'pyspark==3.5.*' 'numpy<2' 'pandas<3' 'pyarrow==16.*' setuptools pytest hypothesis
+	$(OLD)/bin/pip install --quiet --editable . 'pyspark==3.5.*' 'numpy<2' 'pandas<3' 'pyarrow==17.*' setuptools pytest hypothesis
 	touch $@

@@ -27,7 +27,7 @@ class Frame:
         self.table = table
 
     def toDF(self, *names):
-        return Frame(self.table.rename_columns(names))
+        return Frame(self.table.rename_columns(list(names)))
 
 
 def run(job_function, columns, *arguments, parts=1, shards=1, seed=0, **options):

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from logsieve import InputError
-from logsieve.columns.hashing import mixed
+from logsieve.columns.hashing import mixed, stable_hash
 from tests.sparkless import assert_same_tables, feature, rows, screen
 
 N = 20_000
@@ -117,7 +117,8 @@ def test_noise_stays_noise_over_a_baseline_whose_odds_are_off_by_three(kind):
 def test_held_out_gain_is_that_of_a_refitted_table(log, basis):
     options = {"unit": "user"} if basis == "units" else {"time": "day"}
     result = screen(log, features="new", weight="w", parts=4, shards=3, **options)
-    fold = mixed(mixed(log.user.to_numpy().astype(np.uint64))) % 5 if basis == "units" else log.day
+    users = pa.array([str(user).encode() for user in log.user], pa.large_binary())
+    fold = mixed(stable_hash(users)) % 5 if basis == "units" else log.day
     rate, losses = np.average(log.y, weights=log.w), np.zeros(8)
     for held in np.unique(fold)[basis == "time" :]:
         train, test = log[fold != held if basis == "units" else fold < held], log[fold == held]

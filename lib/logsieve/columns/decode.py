@@ -72,9 +72,11 @@ def read_quantity(chunk: pa.Table, column: Column) -> tuple[Floats, Mask]:
 
 
 def read_hashes(chunk: pa.Table, column: Column) -> tuple[Hashes, Mask]:
-    """Each row's hash, and whether it has a value."""
+    """Each row's hash, and whether it has a value. An id hashes alike as text and as a number."""
     coded = read_coded(chunk, column)
-    return stable_hash(coded.keys).take(coded.codes), coded.codes < len(coded.keys) - 1
+    return stable_hash(key_bytes(coded.keys, column)).take(coded.codes), coded.codes < len(
+        coded.keys
+    ) - 1
 
 
 def key_texts(keys: pa.Array, column: Column) -> list[str | None]:

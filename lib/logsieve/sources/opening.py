@@ -115,7 +115,7 @@ def _lift(spark: SparkSession, table: Any) -> DataFrame:
     if hasattr(DataFrame, "toArrow"):
         return spark.createDataFrame(arrow)
     rows = zip(*(column.to_pylist() for column in arrow.columns), strict=True)
-    return spark.createDataFrame(list(rows), from_arrow_schema(arrow.schema))
+    return spark.createDataFrame(list(rows), from_arrow_schema(arrow.schema), verifySchema=False)
 
 
 def _with_missing(log: Log, markers: Sequence[str]) -> Log:
