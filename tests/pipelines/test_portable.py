@@ -12,8 +12,8 @@ from tests.sparkless import assert_same_tables
 @pytest.fixture(scope="module")
 def log():
     rng, n = np.random.default_rng(0), 1_000
-    chance = rng.random(n)
-    columns = {"y": (rng.random(n) < chance).astype(int), "p": chance, "q": rng.random(n)}
+    chance = rng.random(n).round(6)
+    columns = {"y": (rng.random(n) < chance).astype(int), "p": chance, "q": rng.random(n).round(6)}
     return pd.DataFrame(
         columns | {"a.b": rng.choice(["007", "7", "x"], n), "user": np.arange(n) // 9}
     )
