@@ -27,6 +27,7 @@ lint: $(INSTALLED)
 bench: java
 	$(BIN)/python -m tests.bench.screen
 	$(BIN)/python -m tests.bench.models
+	$(BIN)/python -m tests.bench.pairs
 	$(BIN)/python -m tests.bench.sparse
 	$(BIN)/python -m tests.bench.decisions
 

@@ -52,8 +52,8 @@ def run(spark, name, scale, rounds, with_mllib):
     path = logs.cached(name, int(rows * scale), make_part)
     with tempfile.TemporaryDirectory() as out:
 
-        def screen(reader, **options):
-            options |= {"reader": reader, "out": out, "overwrite": True}
+        def screen(reader):
+            options = {"reader": reader, "out": out, "overwrite": True}
             return lambda: logsieve.screen(path, "click", **options)
 
         times = harness.medians(
@@ -63,7 +63,6 @@ def run(spark, name, scale, rounds, with_mllib):
                     spark.read.parquet(path).mapInArrow(consume, "n int").collect()
                 ),
                 "direct reader": screen("direct"),
-                "direct, without pairs": screen("direct", sample_rows=0),
                 "general reader": screen("general"),
             },
             rounds,
@@ -74,7 +73,6 @@ def run(spark, name, scale, rounds, with_mllib):
     met = [
         harness.report("direct / bare scan", direct / times["bare scan"], most=2),
         harness.report("general / empty mapInArrow", general / times["empty mapInArrow"], most=1.5),
-        harness.report("with pairs / without", direct / times["direct, without pairs"], most=1.25),
         harness.report("largest Python worker, MB", harness.worker_peak_megabytes(), most=1_500),
     ]
     if with_mllib:

@@ -242,6 +242,7 @@ def test_nothing_depends_on_the_order_of_rows(log):
         ({"t": ["1", "2", "soon"]}, {"time": "t"}, "neither a date nor a number in 1 row"),
         ({"u": [1, 1, 1]}, {"unit": "u"}, "several units"),
         ({"q": [1, 1, 1], "y": list("abc")}, {"group": "q"}, "numeric grades"),
+        ({}, {"sample_rows": 10**9}, "25,000,000 at most"),
         ({}, {"cross": "x"}, "two different columns"),
         ({}, {"cross": "x,y"}, "is the label"),
         ({}, {"lists": "x=^"}, "needs text"),

@@ -1,11 +1,12 @@
 """Certified and published figures, from the files as their makers saved them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
 import logsieve
-from tests.sparkless import feature, measured, rows
+from tests.sparkless import feature, measured, rows, screen
 
 ANOVA = {
     "SmLs01": (21, 0.482758620689655),
@@ -56,10 +57,6 @@ def test_weka(spark, data):
 
 def test_weka_soybean_merit(spark, data):
     """CFS's merit of the published subset, from the SU of each pair among it and the class."""
-    import pandas as pd
-
-    from tests.sparkless import screen
-
     table = pd.read_csv(data / "weka" / "soybean.csv", dtype=str, keep_default_na=False)
     subset = [table.columns[c - 1] for c in (1, 3, 4, 7, 12, 13, 14, 15, 19, 21, 22, 26, 29, 30)]
     relevance = logsieve.screen(data / "weka" / "soybean.csv", "class", features=subset).features.su
@@ -100,6 +97,16 @@ def test_avazu(spark, data):
     assert feature(result, "hour")["verdict"] == "constant"
     with pytest.raises(logsieve.InputError, match=r"24 names.*25 fields"):
         logsieve.screen(data / "avazu" / "avazu_1w.txt", "click")
+
+
+def test_avazus_ten_days_with_crosses(spark, data, tmp_path):
+    (tmp_path / "log.csv").write_text("row," + (data / "avazu" / "avazu_1w.txt").read_text())
+    options = {"derive": "day=hour div 100", "time": "day", "cross": ["site_id,app_id", "C1,C15"]}
+    result = logsieve.screen(tmp_path / "log.csv", "click", exclude="row,id", **options)
+    cross = feature(result, "site_id*app_id")
+    assert (cross["rank"], cross["verdict"], cross["gain_basis"]) == (1, "keep", "time")
+    combinations = pd.read_csv(tmp_path / "log.csv")[["C1", "C15"]].drop_duplicates()
+    assert feature(result, "C1*C15")["levels"] == len(combinations)
 
 
 def test_open_bandit(spark, data):

@@ -56,10 +56,9 @@ class Sampling(Options):
         "N",
         "0 for no pairs (default: 5,000 to 50,000, by the features)",
         ge=0,
-        le=limits.SAMPLE_ROWS,
     )
     pairs: int = option(
-        30, "N", "list the pairs among this many top features", ge=0, le=limits.SEARCHED_FEATURES
+        30, "N", "list the pairs among this many top features", ge=0, le=limits.PAIRED_FEATURES
     )
     search_crosses: bool = option(False, None, "search all pairs for crosses worth naming")
     seed: int = option(0, "N", "seeds the sample and the folds of units", ge=0, lt=2**63)

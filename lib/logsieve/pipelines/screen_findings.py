@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from logsieve import limits
 from logsieve.columns.spec import Column
 from logsieve.config.screen import ScreenSettings
 from logsieve.errors import listing
@@ -76,7 +77,12 @@ class LabelFindings:
         thresholds = Thresholds(*(getattr(settings, field.name) for field in fields(Thresholds)))
         pairs = None
         if self.sample:
-            pairs = Pairs(self.sample, self.findings[WHOLE], whole.target, settings.buckets)
+            pairs = Pairs(
+                self.sample,
+                self.findings[WHOLE][: limits.PAIRED_FEATURES],
+                whole.target,
+                settings.buckets,
+            )
             crosses = (
                 interactions(pairs, whole.target, thresholds.noise_nats)
                 if settings.search_crosses

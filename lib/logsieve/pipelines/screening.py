@@ -81,23 +81,34 @@ def _plan(run: Run, settings: ScreenSettings) -> ScreenJob:
             raise InputError("--baseline must be a model's score for the run's one label.")
         taken.append(baseline)
     features = choose_features(log, settings, taken, context.columns)
-    if settings.search_crosses and len(features) > limits.SEARCHED_FEATURES:
-        raise InputError(
-            f"--search-crosses takes up to {limits.SEARCHED_FEATURES:,} features, and there are "
-            f"{len(features):,}. Narrow them with --features."
-        )
-
-    least, most = _SAMPLE_ROWS
-    rows = (
-        most if settings.search_crosses else min(max(_SAMPLE_VALUES // len(features), least), most)
+    return ScreenJob(
+        labels,
+        features,
+        settings.buckets,
+        settings.top_dimensions,
+        context,
+        seed=settings.seed,
+        **_sample_sizes(run, settings, len(features) * len(labels)),
     )
-    rows = rows if settings.sample_rows is None else settings.sample_rows
+
+
+def _sample_sizes(run: Run, settings: ScreenSettings, columns: int) -> dict[str, Any]:
+    if settings.search_crosses and columns > limits.PAIRED_FEATURES:
+        raise InputError(
+            f"--search-crosses takes up to {limits.PAIRED_FEATURES:,} features, and there are "
+            f"{columns:,}. Narrow them with --features."
+        )
+    least, most = _SAMPLE_ROWS
+    rows = most if settings.search_crosses else min(max(_SAMPLE_VALUES // columns, least), most)
+    affordable = limits.SAMPLE_VALUES // columns
+    rows = min(rows, affordable) if settings.sample_rows is None else settings.sample_rows
+    if rows > affordable:
+        raise InputError(f"With {columns:,} features, --sample-rows can be {affordable:,} at most.")
     quota = rows
     # Spark's estimate of a join's size is far too high, so the share has a floor.
-    if run.input_bytes and not session.is_local(log.frame.sparkSession):
+    if run.input_bytes and not session.is_local(run.log.frame.sparkSession):
         quota = min(rows, max(int(rows * _TASK_BYTES / run.input_bytes), _LEAST_QUOTA))
-    options = (settings.buckets, settings.top_dimensions)
-    return ScreenJob(labels, features, *options, context, None, rows, quota, settings.seed)
+    return {"sample_rows": rows, "sample_quota": quota}
 
 
 def _spread(job: ScreenJob) -> float:
@@ -137,4 +148,4 @@ def _refine(run: Run, job: ScreenJob, found: list[LabelFindings]) -> list[LabelF
             )
         for key, summary in label.summaries.items():
             summary.numbers.update(again.summaries[key].numbers)
-    return [replace(label) for label in found]
+    return [replace(label) for label in found]  # A copy has not cached the coarse findings.

@@ -68,10 +68,9 @@ class ScreenJob:
                 for key, entries in segments:
                     for kind, state in decoded.states(entries).items():
                         states.states[subject(kind, feature.name)][key] = state
-                for kind, values in (
-                    decoded.sampled(sample.columns["row"]).items() if sample else ()
-                ):
-                    sample.columns[subject(kind, feature.name)] = values
+                if sample:
+                    for kind, values in decoded.sampled(sample.columns["row"]).items():
+                        sample.columns[subject(kind, feature.name)] = values
         return ScreenState(list(by_label))
 
     def _read(
