@@ -21,7 +21,7 @@ from logsieve.pipelines.screen_tables import TABLES
 from logsieve.sources.features import choose_features, reading_warnings
 from logsieve.sources.roles import choose_labels, key_column, quantity, refuse_ambiguous
 
-_SAMPLE_VALUES = 1_000_000
+_SAMPLE_VALUES = 500_000
 _SAMPLE_ROWS = (5_000, 50_000)
 # A task reads less than this, so of a larger input it needs only a share of the sample.
 _TASK_BYTES = 1 << 30
