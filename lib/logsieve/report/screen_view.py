@@ -27,7 +27,9 @@ def screen_view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Itera
     if not features:
         return
     suspects = [row for row in features if row["verdict"] == "suspect"]
-    shown = features[: max(lines - 2 * len(suspects[:3]), 8)]
+    pairs = [row for row in tables["feature_pairs"].to_pylist() if row["interaction_gain"]]
+    # Each closing remark may wrap onto a second line.
+    shown = features[: max(lines - 2 * len(suspects[:3] + pairs[:3]), 5)]
     over_baseline = features[0]["gain_over_baseline"] is not None
     gains = {"gain_over_baseline": "added", "gain": "alone"} if over_baseline else {"gain": "gain"}
     measures = {
@@ -62,7 +64,6 @@ def screen_view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Itera
     verdicts = Counter(row["verdict"] for row in features)
     found = ", ".join(f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name])
     yield Text(f"\n{counted(len(features), 'feature')}: {found}.")
-    pairs = [row for row in tables["feature_pairs"].to_pylist() if row["interaction_gain"]]
     for row in pairs[:3]:
         gain, pair = percent(row["interaction_gain"]), f"{row['feature_a']},{row['feature_b']}"
         yield plain(f"Try --cross {pair}: in the sample it gains {gain} beyond the two alone.")
