@@ -8,14 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from logsieve import transform
     from logsieve.errors import InputError
     from logsieve.pipelines.ensembles import diversity
     from logsieve.pipelines.evaluation import evaluate
     from logsieve.pipelines.result import Result
     from logsieve.pipelines.screening import screen
+    from logsieve.pipelines.selecting import select
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Result", "diversity", "evaluate", "screen"]
+__all__ = ["InputError", "Result", "diversity", "evaluate", "screen", "select", "transform"]
 
 _HOMES = {
     "InputError": "logsieve.errors",
@@ -23,10 +25,13 @@ _HOMES = {
     "diversity": "logsieve.pipelines.ensembles",
     "evaluate": "logsieve.pipelines.evaluation",
     "screen": "logsieve.pipelines.screening",
+    "select": "logsieve.pipelines.selecting",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "transform":
+        return import_module("logsieve.transform")
     if name not in _HOMES:
         raise AttributeError(f"module 'logsieve' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

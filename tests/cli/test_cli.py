@@ -73,9 +73,11 @@ def test_a_mistake_exits_2_with_one_message(spark, log, tmp_path, capfd, flags, 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_and_the_docs_list_every_option(capsys, command):
     with pytest.raises(SystemExit):
-        main([command, "--help"])
-    printed, docs = capsys.readouterr().out, (ROOT / "docs" / "options.md").read_text("utf-8")
-    for name in map(flag, COMMANDS[command][0].model_fields):
+        main([*command.split(), "--help"])
+    printed = capsys.readouterr().out
+    docs = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    fields = COMMANDS[command][0].model_fields
+    for name in (flag(name) for name, field in fields.items() if field.description):
         assert name in printed
         assert name in docs
 

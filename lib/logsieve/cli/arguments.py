@@ -8,14 +8,15 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from logsieve import __version__
-from logsieve.config.log import LogSettings
 from logsieve.config.models import DiversitySettings, EvaluateSettings
 from logsieve.config.options import Options, flag
 from logsieve.config.screen import ScreenSettings
+from logsieve.config.selection import SelectSettings
+from logsieve.config.transform import ApplySettings, FitSettings
 from logsieve.errors import InputError, suggestion
 
 # For each command: its settings, what it does, and its usage.
-COMMANDS: dict[str, tuple[type[LogSettings], str, str]] = {
+COMMANDS: dict[str, tuple[type[Options], str, str]] = {
     "screen": (
         ScreenSettings,
         "rank the features of a log by the signal that they carry",
@@ -30,6 +31,21 @@ COMMANDS: dict[str, tuple[type[LogSettings], str, str]] = {
         DiversitySettings,
         "measure how differently models vote, and what blending them would gain",
         "INPUT... --label COL --score COL --score COL ... --out OUT",
+    ),
+    "select": (
+        SelectSettings,
+        "choose the features that work best together",
+        "INPUT... --label COL --method NAME --top N --out OUT",
+    ),
+    "transform fit": (
+        FitSettings,
+        "learn a list of feature transforms from a log",
+        "INPUT... --config FILE --out FITTED",
+    ),
+    "transform apply": (
+        ApplySettings,
+        "add the fitted transforms' columns to a log",
+        "INPUT... --fitted FITTED --out OUT",
     ),
 }
 _INPUT = "a path, a glob, table:db.name or 'sql:SELECT ...'"
@@ -56,15 +72,23 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
     demo.add_argument("--out", help="keep the result tables here")
     demo.add_argument("--overwrite", action="store_true", help="replace an earlier run in OUT")
 
-    if arguments and arguments[0] in parsers:
+    purpose = "write OUT/report.html from the tables of a run"
+    report = commands.add_parser("report", help=purpose, description=purpose, allow_abbrev=False)
+    report.add_argument("out", metavar="OUT", help="the directory that a job wrote")
+
+    words = 2 if arguments[:1] == ["transform"] else 1
+    if (command := " ".join(arguments[:words])) in parsers:
         # Only a parser without subcommands lets inputs stand between the flags.
-        command = parsers[arguments[0]]
-        parsed, unknown = command.parse_known_intermixed_args(arguments[1:])
+        parsed, unknown = parsers[command].parse_known_intermixed_args(arguments[words:])
         if unknown:
-            flags = map(flag, COMMANDS[arguments[0]][0].model_fields)
+            flags = map(flag, COMMANDS[command][0].model_fields)
             name = unknown[0].partition("=")[0]
             raise InputError(f"Unknown option {name!r}.{suggestion(name, flags)}")
-        return vars(parsed) | {"command": arguments[0]}
+        return vars(parsed) | {"command": command}
+    if words == 2 and arguments[1:] not in (["-h"], ["--help"]):
+        raise InputError("Say `logsieve transform fit` or `logsieve transform apply`.")
+    if words == 2:
+        arguments = []
     return vars(parser.parse_args(arguments or ["--help"]))
 
 
@@ -90,7 +114,8 @@ def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
 
 def _add_option(section: Any, name: str, field: FieldInfo) -> None:
     """A flag that is not given stays None, so that the configuration file can speak."""
-    text = field.description or ""
+    if (text := field.description) is None:
+        return  # Too nested for a flag: it stands only in the configuration file.
     if field.annotation is bool:
         section.add_argument(flag(name), action="store_true", default=None, help=text)
         return

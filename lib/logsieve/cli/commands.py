@@ -15,6 +15,7 @@ from logsieve.pipelines.ensembles import run_diversity
 from logsieve.pipelines.evaluation import run_evaluation
 from logsieve.pipelines.result import Result
 from logsieve.pipelines.screening import run_screen
+from logsieve.pipelines.selecting import run_selection
 from logsieve.report import terminal
 from logsieve.report.text import plain
 
@@ -22,6 +23,7 @@ _PIPELINES: dict[str, Any] = {
     "screen": run_screen,
     "evaluate": run_evaluation,
     "diversity": run_diversity,
+    "select": run_selection,
 }
 _WIDTH_IN_A_FILE = 150
 
@@ -29,7 +31,7 @@ _WIDTH_IN_A_FILE = 150
 def run_command(command: str, inputs: list[str], settings: LogSettings) -> Result:
     with spark_silenced() as stderr, showing_progress(Console(file=stderr)) as progress:
         result: Result = _PIPELINES[command](inputs, settings, progress)
-    console = _console()
+    console = output_console()
     terminal.show(result.tables, console)
     if settings.out:
         console.print(plain(f"Wrote {', '.join(result.tables)} to {settings.out}"))
@@ -42,7 +44,7 @@ def run_demo(out: str | None, overwrite: bool) -> int:
         write_demo_log(log)
         settings = ScreenSettings(label=["click"], out=out, overwrite=overwrite)
         features = run_command("screen", [log.as_uri()], settings).tables["features"].to_pylist()
-    console = _console()
+    console = output_console()
     console.print("\nThe log was made up, so the truth is known:", style="bold")
     wrong = 0
     for row in features:
@@ -53,6 +55,6 @@ def run_demo(out: str | None, overwrite: bool) -> int:
     return int(wrong > 0)
 
 
-def _console() -> Console:
+def output_console() -> Console:
     console = Console(highlight=False)
     return console if console.is_terminal else Console(highlight=False, width=_WIDTH_IN_A_FILE)

@@ -1,6 +1,7 @@
 """The entry point: arguments in, exit status out."""
 
 import sys
+from typing import Any
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.config.loading import load_settings
@@ -25,11 +26,19 @@ def _run(arguments: list[str]) -> int:
         from logsieve.cli.commands import run_demo
 
         return run_demo(**options)
+    if command == "report":
+        from logsieve.cli.report_command import run_report
+
+        return run_report(**options)
     inputs = options.pop("inputs")
-    settings = load_settings(COMMANDS[command][0], options)
+    settings: Any = load_settings(COMMANDS[command][0], options)
     if settings.out is None:
         raise InputError("Name a directory for the results with --out.")
     # Imported late, so that help and mistakes in flags do not wait for Spark to load.
+    if command.startswith("transform"):
+        from logsieve.cli.transform_commands import run_transform
+
+        return run_transform(command, inputs, settings)
     from logsieve.cli.commands import run_command
 
     run_command(command, inputs, settings)

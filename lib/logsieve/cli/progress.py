@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from logsieve import session
+from logsieve.errors import printable
 from logsieve.pipelines import run
 
 _STEPS = {
@@ -30,25 +31,31 @@ _STEPS = {
 @contextmanager
 def showing_progress(console: Console) -> Iterator[run.Progress]:
     """A live bar of Spark's tasks on a terminal, and a line for each step anywhere else."""
-    columns = (SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+    )
     bar = Progress(*columns, console=console, transient=True, redirect_stderr=False)
     task, done = bar.add_task("", total=None), threading.Event()
     step: str = ""
     spark: SparkSession | None = None
 
-    def on_step(name: str, current: SparkSession | None) -> None:
+    def on_step(name: str, current: SparkSession | None, doing: str) -> None:
         nonlocal step, spark
-        if not console.is_terminal and name != step:
-            console.print(f"{_STEPS[name]}...", highlight=False)
-        step, spark = name, current
-        bar.update(task, description=_STEPS[name])
+        doing = printable(doing or _STEPS[name])
+        if not console.is_terminal and doing != step:
+            console.print(f"{doing}...", highlight=False, markup=False)
+        step, spark = doing, current
+        bar.update(task, description=doing)
 
     def follow_tasks() -> None:
         while not done.wait(0.5):
             # The bar must not fail a run, whatever state the session is in.
             with suppress(Exception):
                 if spark and (tasks := _tasks(spark)):
-                    text = f"{_STEPS[step]}: task {tasks[0]:,} of {tasks[1]:,}"
+                    text = f"{step}: task {tasks[0]:,} of {tasks[1]:,}"
                     bar.update(task, description=text, completed=tasks[0], total=tasks[1] + 0.01)
 
     if not console.is_terminal:

@@ -11,9 +11,9 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from logsieve.errors import InputError
-from logsieve.report import terminal
+from logsieve.report import page, terminal
 from logsieve.store.folders import Folder, open_folder
-from logsieve.store.results import publish
+from logsieve.store.results import REPORT, publish
 
 
 class Result:
@@ -28,10 +28,15 @@ class Result:
         """Every table by name, in Arrow, where a null stays apart from NaN."""
         return dict(self._tables)
 
-    def write(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write each table as the Parquet directory `out/<table>`."""
+    def write(
+        self, out: str | os.PathLike[str], overwrite: bool = False, report: bool = False
+    ) -> None:
+        """Write each table as the Parquet directory `out/<table>`, and the report if asked."""
         out, run_id = os.fspath(out), self._tables["runs"]["run_id"][0].as_py()
-        publish(output_folder(self._spark, out), out, self._tables, run_id, overwrite)
+        folder = output_folder(self._spark, out)
+        publish(folder, out, self._tables, run_id, overwrite)
+        if report:
+            folder.write(REPORT, page.build_page(self._tables).encode())
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self._tables[name].to_pandas(maps_as_pydicts="strict")
@@ -48,7 +53,7 @@ class Result:
         return terminal.as_text(self._tables)
 
     def _repr_html_(self) -> str:
-        return terminal.as_html(self._tables)
+        return page.for_notebook(self._tables)
 
 
 def output_folder(spark: SparkSession | None, out: str) -> Folder:

@@ -28,8 +28,8 @@ from logsieve.sources.opening import open_log, session_for
 from logsieve.state.tally import Tally
 from logsieve.store.results import FORMAT_VERSION, check_writable
 
-# Told of each step as it starts.
-Progress = Callable[[str, SparkSession | None], None]
+# Told of each step as it starts: its name, and what it does if the name does not say.
+Progress = Callable[[str, SparkSession | None, str], None]
 Rows = list[dict[str, Any]]
 
 _LEAST_ROWS_FOR_STRAYS = 20
@@ -62,7 +62,8 @@ class Run:
         self._timings: dict[str, float] = {}
         self._spark: SparkSession | None = None
         self._scans: list[str] = []
-        self._reading: dict[str, Any] = {}
+        # More columns of `runs`, for every label.
+        self.record: dict[str, Any] = {}
         self.warnings: list[str] = []
         with self.step("start"):
             self._spark = session_for(data, settings.master)
@@ -73,9 +74,9 @@ class Run:
             self.log = open_log(self._spark, data, settings)
 
     @contextmanager
-    def step(self, name: str) -> Iterator[None]:
+    def step(self, name: str, doing: str = "") -> Iterator[None]:
         if self._progress:
-            self._progress(name, self._spark)
+            self._progress(name, self._spark, doing)
         start = time.perf_counter()
         yield
         self._timings[name] = self._timings.get(name, 0) + time.perf_counter() - start
@@ -96,7 +97,7 @@ class Run:
         self._scans.append(purpose)
         reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
         if purpose == "scan":
-            self._reading = reading | {"shards": len(scanned.shards)}
+            self.record |= reading | {"shards": len(scanned.shards)}
         return scanned.shards
 
     def finish(self, outcomes: Sequence[Outcome]) -> Result:
@@ -112,7 +113,7 @@ class Run:
         result = Result(tables, self._spark)
         if self._settings.out is not None:
             with self.step("write"):
-                result.write(self._settings.out, self._settings.overwrite)
+                result.write(self._settings.out, self._settings.overwrite, self._settings.report)
         return result
 
     def _record(self, outcome: Outcome) -> dict[str, Any]:
@@ -124,7 +125,7 @@ class Run:
                 f"The fields {listing(tally.unseen)} first appear far down the file, and were not "
                 "read. Name each with --json-field."
             )
-        return self._reading | {
+        return self.record | {
             **outcome.record,
             "tables": [*outcome.tables, "runs"],
             "format_version": FORMAT_VERSION,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
 
 from logsieve import limits
 from logsieve.columns.spec import Column
@@ -68,10 +67,6 @@ class LabelFindings:
             found for found in self.findings[WHOLE] if found.is_coarse and found.feature.column.slot
         ]
 
-    @property
-    def record(self) -> dict[str, Any]:
-        return {"sample_rows": len(self.sample or ())}
-
     def outcome(self, settings: ScreenSettings) -> Outcome:
         whole, tables = self.scales[WHOLE], dict[str, Rows]((name, []) for name in TABLES)
         thresholds = Thresholds(*(getattr(settings, field.name) for field in fields(Thresholds)))
@@ -93,7 +88,8 @@ class LabelFindings:
             judged = shortlist(findings, Judge(self.scales[key], thresholds), pairs)
             for name, rows in screen_tables(judged, self.scales[key].target).items():
                 tables[name] += [row | {"segment": segment_name(key)} for row in rows]
-        return Outcome(whole.rules.name, self.tally, whole.target, tables, self._warnings())
+        record = {"sample_rows": len(self.sample or ())}
+        return Outcome(whole.rules.name, self.tally, whole.target, tables, self._warnings(), record)
 
     def _features(self, summary: SegmentSummary) -> list[Feature]:
         """With each sparse column replaced by its most promising dimensions."""

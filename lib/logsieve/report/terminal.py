@@ -12,12 +12,20 @@ from rich.text import Text
 from logsieve.errors import counted
 from logsieve.measures.features.verdict import percent
 from logsieve.report.model_views import diversity_view, evaluation_view
+from logsieve.report.nightly_view import nightly_view
 from logsieve.report.screen_view import screen_view
+from logsieve.report.selection_view import selection_view
 from logsieve.report.text import plain
 
 Tables = Mapping[str, pa.Table]
 
-_VIEWS = {"screen": screen_view, "evaluate": evaluation_view, "diversity": diversity_view}
+_VIEWS = {
+    "screen": screen_view,
+    "evaluate": evaluation_view,
+    "diversity": diversity_view,
+    "select": selection_view,
+    "nightly": nightly_view,
+}
 _MOST_WARNINGS = 5
 # What surrounds a table: the heading, its own header, the closing lines and the next prompt.
 _FRAME_LINES = 12

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
-from logsieve.config.log import Reading
+from logsieve.config.reading import Reading
 
 MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "\\N", "NULL", "null", "NaN", "nan")
 # With this many distinct fractions and no word, a column is not worth counting as levels too.

@@ -17,8 +17,9 @@ from logsieve.errors import InputError, listing
 from logsieve.store.folders import Folder
 
 FORMAT_VERSION = 1
+REPORT = "report.html"
 _STAGING = "_runs"
-_PART = "part-00000.parquet"
+PART = "part-00000.parquet"
 
 
 def check_writable(folder: Folder, out: str, tables: list[str], overwrite: bool) -> list[str]:
@@ -50,7 +51,7 @@ def publish(
         for name, table in tables.items():
             sink = pa.BufferOutputStream()
             pq.write_table(table, sink)
-            folder.write(f"{stage}/new/{name}/{_PART}", sink.getvalue().to_pybytes())
+            folder.write(f"{stage}/new/{name}/{PART}", sink.getvalue().to_pybytes())
         if "runs" in earlier:
             folder.move("runs", f"{stage}/old/runs")
         for name in set(earlier) - {"runs"}:
@@ -95,7 +96,7 @@ def _placed(folder: Folder, stage: str) -> list[str]:
 
 def _earlier_tables(folder: Folder, out: str) -> list[str]:
     try:
-        run = pq.read_table(pa.BufferReader(folder.read(f"runs/{_PART}"))).to_pylist()[0]
+        run = pq.read_table(pa.BufferReader(folder.read(f"runs/{PART}"))).to_pylist()[0]
         version, tables = run["format_version"], run["tables"]
     except Exception:  # Whatever kept it from opening, it is not a table that a run wrote.
         return []

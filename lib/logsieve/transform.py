@@ -1,0 +1,1 @@
+"""`logsieve.transform.fit` and `logsieve.transform.apply`."""
