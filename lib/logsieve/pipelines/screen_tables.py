@@ -22,7 +22,14 @@ from logsieve.measures.value import Undefined
 from logsieve.pipelines.run import Rows
 from logsieve.state.cells import Cells
 
-TABLES = ("features", "moments", "contingency", "feature_confusion", "feature_pairs")
+TABLES = (
+    "features",
+    "moments",
+    "contingency",
+    "feature_rates",
+    "feature_confusion",
+    "feature_pairs",
+)
 _MOST_FOUND = 100
 # With more classes than this, `contingency` leaves out its empty cells.
 _MOST_DENSE_CLASSES = 32
@@ -78,7 +85,7 @@ def _contingency(found: Findings, target: Target) -> Rows:
         buckets, cells = _level_buckets(found, found.category, target)
     else:
         assert found.number
-        buckets, cells = _number_buckets(found.number)
+        buckets, cells = number_buckets(found.number)
     size = (len(buckets), len(target.classes))
     count, events = cells.dense("weight", *size), cells.dense("events", *size)
     if target.task == "binary":
@@ -98,7 +105,7 @@ def _contingency(found: Findings, target: Target) -> Rows:
     ]
 
 
-def _number_buckets(number: NumberSummary) -> tuple[Rows, Cells]:
+def number_buckets(number: NumberSummary) -> tuple[Rows, Cells]:
     buckets: Rows = [
         {
             "bucket_kind": "value",

@@ -50,6 +50,8 @@ class NumberSummary(Storable):
     buckets: Cells
     lower: Values
     upper: Values
+    # The same, in the buckets of all rows, where segments can be compared.
+    shared_buckets: Cells
     # Cuts around the bins that hide too much; empty if none does.
     finer_cuts: list[float]
     # Those bins' least values, greatest values and weights.
@@ -58,8 +60,13 @@ class NumberSummary(Storable):
 
 
 def summarise_numbers(
-    numbers: Numbers, scale: GainScale, buckets: int, cap: int | None = None
+    numbers: Numbers,
+    scale: GainScale,
+    buckets: int,
+    cap: int | None = None,
+    whole: NumberSummary | None = None,
 ) -> NumberSummary:
+    """For a segment, `whole` is the summary of all rows."""
     target, histogram = scale.target, Histogram.chained(numbers.zones)
     ranges, bins = histogram.ranges, len(histogram.ranges)
     by_fold = [target.folded_by_class(cells) for cells in (histogram.cells, numbers.missing)]
@@ -82,7 +89,11 @@ def summarise_numbers(
     if cap is not None:
         bucket, bucket_values = capped_buckets(ranges, cap)
     counts, levels = tabulated(bucket)
-    counts = counts.unfolded()
+    shared = counts = counts.unfolded()
+    if whole:
+        # A segment's bins are at least as fine as those of all rows, so each lies in one bucket.
+        within = np.searchsorted(whole.lower[1:], ranges.lower, "right")
+        shared = Cells.merge([cells, missing], [within, np.array([len(whole.lower)])])
     first, last = spans_of(bucket)
     by_class = cells.dense("weight", bins, 2).T if target.task == "binary" else None
     is_heavy = response.weight > COARSE_SHARE * response.weight.sum()
@@ -102,6 +113,7 @@ def summarise_numbers(
         buckets=counts,
         lower=ranges.lower[first],
         upper=ranges.upper[last],
+        shared_buckets=shared,
         finer_cuts=_cuts_around(coarse, ranges),
         coarse_bins=[ranges.lower[coarse], ranges.upper[coarse], response.weight[coarse]],
         bins=bins,

@@ -37,6 +37,14 @@ SCHEMAS = {
         (FLOAT, "count events woe"),
         (pa.bool_(), "smoothed"),
     ),
+    "feature_rates": schema(
+        (TEXT, "feature"),
+        (INT, "bucket_index"),
+        (TEXT, "bucket_kind"),
+        (FLOAT, "lower upper"),
+        (TEXT, "level class"),
+        (FLOAT, "count label_mean ci_low ci_high baseline_mean"),
+    ),
     "feature_confusion": schema(
         (TEXT, "feature rule"),
         (FLOAT, "tp fp fn tn precision recall"),
