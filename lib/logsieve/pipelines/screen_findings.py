@@ -19,6 +19,7 @@ from logsieve.measures.features.shortlist import ranked, shortlist
 from logsieve.measures.features.summary import ScreenSummary, SegmentSummary, joined, scales_of
 from logsieve.measures.features.verdict import Judge, Thresholds
 from logsieve.pipelines.run import Outcome, Rows
+from logsieve.pipelines.screen_rates import rate_rows
 from logsieve.pipelines.screen_tables import TABLES, pair_rows, screen_tables
 from logsieve.state.sample import Sample
 from logsieve.state.screen import Feature
@@ -88,6 +89,7 @@ class LabelFindings:
             judged = shortlist(findings, Judge(self.scales[key], thresholds), pairs)
             for name, rows in screen_tables(judged, self.scales[key].target).items():
                 tables[name] += [row | {"segment": segment_name(key)} for row in rows]
+        tables["feature_rates"] = rate_rows(self.findings, self.scales)
         record = {"sample_rows": len(self.sample or ())}
         return Outcome(whole.rules.name, self.tally, whole.target, tables, self._warnings(), record)
 

@@ -99,7 +99,8 @@ def summarise(
                 continue
             into, scale = found[key], scale_for(feature, scales[key])
             if kind == "numbers":
-                into.numbers[name] = summarise_numbers(state, scale, buckets, feature.cap)
+                whole = found[WHOLE].numbers.get(name)
+                into.numbers[name] = summarise_numbers(state, scale, buckets, feature.cap, whole)
             elif kind == "levels":
                 into.levels[name] = LevelSummary.of(state, scale)
             elif kind == "spellings":
@@ -111,7 +112,10 @@ def summarise(
                     full_name = dimension_name(name, index)
                     into.promise[name][full_name] = promise
                     if isinstance(own, Numbers):
-                        into.numbers[full_name] = summarise_numbers(own, scale, buckets)
+                        whole = found[WHOLE].numbers.get(full_name)
+                        into.numbers[full_name] = summarise_numbers(
+                            own, scale, buckets, None, whole
+                        )
                     else:
                         into.levels[full_name] = LevelSummary.of(own, scale)
     return LabelSummary(
