@@ -1,6 +1,7 @@
 """Runs the real pipelines and tasks in this process, with plain lists in place of Spark."""
 
 from collections import defaultdict
+from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
@@ -30,29 +31,39 @@ class Frame:
         return Frame(self.table.rename_columns(list(names)))
 
 
-def run(job_function, columns, *arguments, parts=1, shards=1, seed=0, **options):
-    """With several `parts`, the rows are shuffled and dealt out unevenly."""
-    table = pa.table(columns)
+READER = SimpleNamespace(name="test", why="")
+
+
+def shuffled(table, job, shards, parts=1, seed=0):
+    """Each shard's blobs. With several `parts`, the rows are shuffled and dealt out unevenly."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(table)) if parts > 1 else np.arange(len(table))
-    pieces = np.split(rows, np.sort(rng.integers(0, len(table) + 1, parts - 1)))
+    by_shard = defaultdict(list)
+    for piece in np.split(rows, np.sort(rng.integers(0, len(table) + 1, parts - 1))):
+        batches = (table.take(piece) if parts > 1 else table).to_batches()
+        for blob in map_task(job, iter, range(shards), iter(batches)):
+            by_shard[blob["shard"][0].as_py()].append(blob)
+    return by_shard.values()
 
+
+@contextmanager
+def scanning(parts=1, shards=1, seed=0):
     def scan(log, job, _reader, asked_shards, _spread):
-        shuffled = defaultdict(list)
-        for piece in pieces:
-            batches = (log.frame.table.take(piece) if parts > 1 else log.frame.table).to_batches()
-            for blob in map_task(job, iter, range(asked_shards or shards), iter(batches)):
-                shuffled[blob["shard"][0].as_py()].append(blob)
-        blobs = [blob for shard in shuffled.values() for blob in reduce_task(job, iter(shard))]
-        summaries = [decode(blob["blob"][0].as_py()) for blob in blobs]
-        return SimpleNamespace(shards=summaries, reader=SimpleNamespace(name="test", why=""))
+        by_shard = shuffled(log.frame.table, job, asked_shards or shards, parts, seed)
+        blobs = [blob for shard in by_shard for blob in reduce_task(job, iter(shard))]
+        return SimpleNamespace(shards=[decode(b["blob"][0].as_py()) for b in blobs], reader=READER)
 
     with mock.patch.multiple("logsieve.pipelines.run", scan=scan, estimated_bytes=lambda _: None):
         try:
-            return job_function(Frame(table), *arguments, **options)
+            yield
         except RuntimeError as failure:
             raise_known_cause(str(failure))
             raise
+
+
+def run(job_function, columns, *arguments, parts=1, shards=1, seed=0, **options):
+    with scanning(parts, shards, seed):
+        return job_function(Frame(pa.table(columns)), *arguments, **options)
 
 
 def screen(columns, label="y", **options):

@@ -12,18 +12,29 @@ if TYPE_CHECKING:
     from logsieve.errors import InputError
     from logsieve.pipelines.ensembles import diversity
     from logsieve.pipelines.evaluation import evaluate
+    from logsieve.pipelines.nightly import nightly
     from logsieve.pipelines.result import Result
     from logsieve.pipelines.screening import screen
     from logsieve.pipelines.selecting import select
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Result", "diversity", "evaluate", "screen", "select", "transform"]
+__all__ = [
+    "InputError",
+    "Result",
+    "diversity",
+    "evaluate",
+    "nightly",
+    "screen",
+    "select",
+    "transform",
+]
 
 _HOMES = {
     "InputError": "logsieve.errors",
     "Result": "logsieve.pipelines.result",
     "diversity": "logsieve.pipelines.ensembles",
     "evaluate": "logsieve.pipelines.evaluation",
+    "nightly": "logsieve.pipelines.nightly",
     "screen": "logsieve.pipelines.screening",
     "select": "logsieve.pipelines.selecting",
 }

@@ -8,9 +8,11 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow as pa
 import pyspark
 from pyspark.errors import PySparkRuntimeError
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from logsieve.errors import InputError
 
@@ -20,10 +22,16 @@ _INSTALL_JAVA = (
 )
 
 
-def active_or_new(master: str | None, catalog: bool = False) -> SparkSession:
-    """The caller's session as it is, or else a new one. `catalog` adds Hive's tables to it."""
+def active() -> SparkSession | None:
     with suppress(PySparkRuntimeError):
         return SparkSession.active()
+    return None
+
+
+def active_or_new(master: str | None, catalog: bool = False) -> SparkSession:
+    """The caller's session as it is, or else a new one. `catalog` adds Hive's tables to it."""
+    if spark := active():
+        return spark
     builder = SparkSession.Builder().appName("logsieve")
     if (master or "").startswith("sc://"):
         return builder.remote(master or "").getOrCreate()
@@ -73,6 +81,20 @@ def require_java() -> None:
     if not version or int(version[1]) < needed:
         found = f"is Java {version[1]}" if version else "does not run"
         raise InputError(f"Spark needs Java {needed} or later, and {java} {found}. {_INSTALL_JAVA}")
+
+
+def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
+    """Spark 3.5 takes no Arrow table, so there the rows go through Python."""
+    if hasattr(DataFrame, "toArrow"):
+        return spark.createDataFrame(table)
+    columns = [
+        [None if pairs is None else dict(pairs) for pairs in column.to_pylist()]
+        if pa.types.is_map(column.type)
+        else column.to_pylist()
+        for column in table.columns
+    ]
+    rows = list(zip(*columns, strict=True))
+    return spark.createDataFrame(rows, from_arrow_schema(table.schema), verifySchema=False)
 
 
 def is_connect(spark: SparkSession) -> bool:

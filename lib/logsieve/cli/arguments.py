@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from logsieve import __version__
 from logsieve.config.models import DiversitySettings, EvaluateSettings
+from logsieve.config.nightly import NightlySettings
 from logsieve.config.options import Options, flag
 from logsieve.config.screen import ScreenSettings
 from logsieve.config.selection import SelectSettings
@@ -37,6 +38,11 @@ COMMANDS: dict[str, tuple[type[Options], str, str]] = {
         "choose the features that work best together",
         "INPUT... --label COL --method NAME --top N --out OUT",
     ),
+    "nightly": (
+        NightlySettings,
+        "read one day, store its states, and write the tables and alerts of a window",
+        "INPUT --date YYYY-MM-DD --date-column COL --window DAYS --label COL --out OUT",
+    ),
     "transform fit": (
         FitSettings,
         "learn a list of feature transforms from a log",
@@ -49,7 +55,10 @@ COMMANDS: dict[str, tuple[type[Options], str, str]] = {
     ),
 }
 _INPUT = "a path, a glob, table:db.name or 'sql:SELECT ...'"
-_EXIT = "Exit status: 0 done; 2 a mistake in the input or the options; 1 anything else."
+_EXIT = (
+    "Exit status: 0 done; 2 a mistake in the input or the options; 3 an alert that "
+    "`nightly --fail-on` names; 1 anything else."
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -81,7 +90,7 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
         # Only a parser without subcommands lets inputs stand between the flags.
         parsed, unknown = parsers[command].parse_known_intermixed_args(arguments[words:])
         if unknown:
-            flags = map(flag, COMMANDS[command][0].model_fields)
+            flags = map(flag, COMMANDS[command][0].offered())
             name = unknown[0].partition("=")[0]
             raise InputError(f"Unknown option {name!r}.{suggestion(name, flags)}")
         return vars(parsed) | {"command": command}
@@ -104,11 +113,13 @@ def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
     )
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT)
     parser.add_argument("--config", metavar="FILE", help="YAML file of options; flags win")
+    offered = model.offered()
     for group in model.__mro__:
         if group.__bases__ == (Options,):
             section = parser.add_argument_group(group.__doc__)
             for field in vars(group)["__annotations__"]:
-                _add_option(section, field, model.model_fields[field])
+                if field in offered:
+                    _add_option(section, field, offered.pop(field))
     return parser
 
 

@@ -39,7 +39,9 @@ def _run(arguments: list[str]) -> int:
         from logsieve.cli.transform_commands import run_transform
 
         return run_transform(command, inputs, settings)
-    from logsieve.cli.commands import run_command
+    from logsieve.cli.commands import run_command, run_nightly
 
+    if command == "nightly":
+        return run_nightly(inputs, settings)
     run_command(command, inputs, settings)
     return 0

@@ -11,9 +11,13 @@ from logsieve.config.reading import Reading
 class Output(Options):
     """output"""
 
-    out: Text | None = option(None, "OUT", "directory for the result tables")
+    out: Text | None = option(None, "OUT", "directory for the result tables, or table:db.prefix")
     overwrite: bool = option(False, None, "replace what an earlier run wrote in OUT")
     report: bool = option(False, None, "also write OUT/report.html")
+
+    def conflicts(self) -> list[str]:
+        homeless = self.report and (self.out or "table:").startswith("table:")
+        return super().conflicts() + ["--report needs a directory as --out."] * homeless
 
 
 class Rows(Options):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -11,7 +11,7 @@ from logsieve.config.log import LogSettings
 from logsieve.config.options import Options, Text, Texts, as_list, option
 
 
-def _as_numbers(value: Any) -> Any:
+def comma_separated(value: Any) -> Any:
     items = as_list(value)
     return [
         part for item in items for part in (item.split(",") if isinstance(item, str) else [item])
@@ -28,6 +28,7 @@ def _as_threshold(value: Any) -> Any:
 class Models(Options):
     """models"""
 
+    NO_SCORE: ClassVar[str] = "Name the models with --score."
     score: Texts = option(
         [], "COL", "a model's scores or predicted classes; repeat it, or give a list or a glob"
     )
@@ -36,13 +37,13 @@ class Models(Options):
     )
 
     def conflicts(self) -> list[str]:
-        return super().conflicts() + ["Name the models with --score."] * (not self.score)
+        return super().conflicts() + [self.NO_SCORE] * (not self.score)
 
 
 class Judging(Options):
     """metrics and comparison"""
 
-    threshold: Annotated[list[float], BeforeValidator(_as_numbers)] = option(
+    threshold: Annotated[list[float], BeforeValidator(comma_separated)] = option(
         [],
         "T",
         "positive means score >= T; may be repeated (default: 0.5)",
@@ -63,7 +64,7 @@ class Grouping(Options):
 
     group: Text | None = option(None, "COL", "the query or user whose rows are ranked together")
     at: Annotated[
-        list[Annotated[int, Field(ge=1, le=limits.LIST_DEPTH)]], BeforeValidator(_as_numbers)
+        list[Annotated[int, Field(ge=1, le=limits.LIST_DEPTH)]], BeforeValidator(comma_separated)
     ] = option([], "K", "ranking metrics at this depth; may be repeated", max_length=100)
     group_weight: Literal["rows", "equal"] = option("rows", None, "how group AUC weighs the groups")
     ap_divisor: Literal["min", "relevant", "returned"] = option(

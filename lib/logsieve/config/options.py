@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.fields import FieldInfo
 
 
 def _as_text(value: Any) -> Any:
@@ -35,9 +36,16 @@ class Options(BaseModel):
     """A group of options. Its docstring heads them in --help."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # Options of the groups that a command is made of, which that command does not take.
+    not_offered: ClassVar[frozenset[str]] = frozenset()
+
+    @classmethod
+    def offered(cls) -> dict[str, FieldInfo]:
+        return {name: one for name, one in cls.model_fields.items() if name not in cls.not_offered}
 
     def conflicts(self) -> list[str]:
-        return []
+        given = sorted(self.not_offered & self.model_fields_set)
+        return [f"{flag(name)} is not an option of this command." for name in given]
 
 
 def flag(name: str) -> str:

@@ -26,6 +26,7 @@ from logsieve.sources.roles import choose_roles
 from logsieve.state.entries import Roles
 from logsieve.state.scoring import Scoring
 from logsieve.state.segments import WHOLE, segment_name
+from logsieve.state.subjects import SubjectStates
 from logsieve.state.votes import Votes
 
 TABLES = ("diversity_pairs", "diversity")
@@ -49,48 +50,55 @@ def run_diversity(
     roles, label = choose_roles(run.log, settings)
     label = replace(label, one_class_ok=True)
     scoring = choose_scoring(run.log, settings, roles)
-    _check_ensemble(scoring)
+    if obstacle := why_no_ensemble(scoring):
+        raise InputError(obstacle)
     threshold = settings.threshold
     if threshold == "rate":
         threshold = _overall_rate(run, roles, label)
 
-    [state] = run.scan(EnsembleJob(scoring, label, threshold), shards=1)
-    target = usable_target(state.tally, state.labels, label)
-    names = [model.name for model in scoring.models]
+    job = EnsembleJob(scoring, label, threshold)
+    [state] = run.scan(job, shards=1)
     with run.step("measure"):
-        segments = state.with_whole(ENSEMBLE)
-        if target.task == "continuous" and scoring.models[0].names_classes:
-            raise InputError(
-                "The scores are classes, but the label is continuous. Add --task classification."
-            )
-        as_classes = target.task != "continuous" and votes_of.names_classes(segments[WHOLE], target)
-        tables: dict[str, Rows] = {name: [] for name in TABLES}
-        for key, votes in segments.items():
-            ballots = None
-            if target.task != "continuous":
-                ballots = votes_of.ballots_of(votes, target, as_classes)
-            keys = {
-                "segment": segment_name(key),
-                "threshold": None if as_classes or not ballots else threshold,
-            }
-            pairs = _pairs(votes, ballots, target, names, as_classes)
-            tables["diversity_pairs"] += [keys | row for row in pairs]
-            tables["diversity"] += [keys | row for row in _ensemble(ballots, pairs)]
-            if ballots and key == WHOLE:
-                run.warnings += _warn_of_constant_votes(ballots, names, keys["threshold"])
-    return run.finish([Outcome(label.name, state.tally, target, tables)])
+        outcome = diversity_outcome(job, state)
+    return run.finish([outcome])
 
 
-def _check_ensemble(scoring: Scoring) -> None:
+def diversity_outcome(job: EnsembleJob, state: SubjectStates) -> Outcome:
+    scoring, threshold, warnings = job.scoring, job.threshold, []
+    target = usable_target(state.tally, state.labels, job.label)
+    names = [model.name for model in scoring.models]
+    segments = state.with_whole(ENSEMBLE)
+    if target.task == "continuous" and scoring.models[0].names_classes:
+        raise InputError(
+            "The scores are classes, but the label is continuous. Add --task classification."
+        )
+    as_classes = target.task != "continuous" and votes_of.names_classes(segments[WHOLE], target)
+    tables: dict[str, Rows] = {name: [] for name in TABLES}
+    for key, votes in segments.items():
+        ballots = None
+        if target.task != "continuous":
+            ballots = votes_of.ballots_of(votes, target, as_classes)
+        keys = {
+            "segment": segment_name(key),
+            "threshold": None if as_classes or not ballots else threshold,
+        }
+        pairs = _pairs(votes, ballots, target, names, as_classes)
+        tables["diversity_pairs"] += [keys | row for row in pairs]
+        tables["diversity"] += [keys | row for row in _ensemble(ballots, pairs)]
+        if ballots and key == WHOLE:
+            warnings += _warn_of_constant_votes(ballots, names, keys["threshold"])
+    return Outcome(job.label.name, state.tally, target, tables, warnings)
+
+
+def why_no_ensemble(scoring: Scoring) -> str | None:
     if len(scoring.models) < 2:
-        raise InputError("Diversity needs two models or more. Name each with --score.")
+        return "Diversity needs two models or more. Name each with --score."
     if several := [model.name for model in scoring.models if len(model.columns) > 1]:
-        raise InputError(f"Diversity takes one column for each model, unlike {listing(several)}.")
+        return f"Diversity takes one column for each model, unlike {listing(several)}."
     named = [model.name for model in scoring.models if model.names_classes]
     if 0 < len(named) < len(scoring.models):
-        raise InputError(
-            f"Text ({listing(named)}) is read as classes, and cannot mix with numbers."
-        )
+        return f"Text ({listing(named)}) is read as classes, and cannot mix with numbers."
+    return None
 
 
 def _overall_rate(run: Run, roles: Roles, label: LabelRules) -> float:

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from logsieve.config.loading import load_settings
 from logsieve.config.models import EvaluateSettings
 from logsieve.errors import InputError, counted
 from logsieve.measures.models.classification import Assessment, ClassRules
 from logsieve.measures.models.comparison import DIRECTIONS, compare
-from logsieve.measures.models.evaluation import EvaluationJob, EvaluationSummary
+from logsieve.measures.models.evaluation import EvaluationJob, EvaluationSummary, added_sums
 from logsieve.measures.models.exact_auc import ExactAucJob, exact_auc
 from logsieve.measures.models.jackknife import FOLDS, Metric
 from logsieve.measures.models.ranking import RankingRules, group_metrics
@@ -26,6 +24,7 @@ from logsieve.sources.log import Log
 from logsieve.sources.models import choose_scoring, named_model
 from logsieve.sources.roles import choose_roles, key_column, quantity
 from logsieve.state.segments import WHOLE, segment_name
+from logsieve.state.tally import Tally
 
 TABLES = ("metrics", "comparisons", "confusion", "curves", "calibration")
 # Lists and sorted scores take several times the bytes that their columns take in a file.
@@ -49,30 +48,36 @@ def run_evaluation(
     data: Any, settings: EvaluateSettings, progress: Progress | None = None
 ) -> Result:
     run = Run("evaluate", data, settings, TABLES, progress)
-    job = _plan(run.log, settings)
+    job = plan_evaluation(run.log, settings)
     shards = run.scan(job, spread=_SHUFFLED_ROWS_SPREAD if job.group else 1)
     tally = shards[0].tally
     target = usable_target(tally, shards[0].labels, job.label)
-    found = _gather(job, shards)
+    found = gather(job, shards)
     if settings.exact_auc:
         _make_auc_exact(run, job, shards, found, target)
 
     with run.step("measure"):
-        for name, segments in found.items():
-            unscored = tally.noted.get(f"no_score:{name}", 0)
-            segments[WHOLE].metrics.append(Metric.of("null_scores", unscored))
-            run.warnings += [f"The model {name!r} {w}" for w in _warnings(segments[WHOLE])]
-        if ungrouped := tally.noted.get("no_group"):
-            run.warnings.append(
-                f"Metrics by group leave out {counted(ungrouped, 'row')} with no group."
-            )
-        tables = _tables(found)
-        if baseline := settings.baseline and named_model(job.scoring.models, settings.baseline):
-            tables["comparisons"] = _comparisons(found, baseline.name, job)
-    return run.finish([Outcome(job.label.name, tally, target, tables)])
+        outcome = evaluation_outcome(job, found, tally, target, settings.baseline)
+    return run.finish([outcome])
 
 
-def _plan(log: Log, settings: EvaluateSettings) -> EvaluationJob:
+def evaluation_outcome(
+    job: EvaluationJob, found: Assessments, tally: Tally, target: Target, baseline: str | None
+) -> Outcome:
+    warnings = []
+    for name, segments in found.items():
+        unscored = tally.noted.get(f"no_score:{name}", 0)
+        segments[WHOLE].metrics.append(Metric.of("null_scores", unscored))
+        warnings += [f"The model {name!r} {warning}" for warning in _warnings(segments[WHOLE])]
+    if ungrouped := tally.noted.get("no_group"):
+        warnings.append(f"Metrics by group leave out {counted(ungrouped, 'row')} with no group.")
+    tables = _tables(found)
+    if standing := baseline and named_model(job.scoring.models, baseline):
+        tables["comparisons"] = _comparisons(found, standing.name, job)
+    return Outcome(job.label.name, tally, target, tables, warnings)
+
+
+def plan_evaluation(log: Log, settings: EvaluateSettings) -> EvaluationJob:
     roles, label = choose_roles(log, settings)
     scoring = choose_scoring(log, settings, roles, settings.baseline)
     group = key_column(log, settings.group, "--group")
@@ -98,17 +103,14 @@ def _plan(log: Log, settings: EvaluateSettings) -> EvaluationJob:
     )
 
 
-def _gather(job: EvaluationJob, shards: Sequence[EvaluationSummary]) -> Assessments:
+def gather(job: EvaluationJob, shards: Sequence[EvaluationSummary]) -> Assessments:
     found: Assessments = {model.name: {WHOLE: Assessment()} for model in job.scoring.models}
     for shard in shards:
         found.update(shard.assessments)
-    for name, segments in shards[0].group_sums.items():
-        for key in segments:
-            shares = [share for shard in shards if (share := shard.group_sums[name][key])]
-            if shares:
-                sums = {total: np.sum([share[total] for share in shares], 0) for total in shares[0]}
-                metrics = group_metrics(sums, job.ranking)
-                found[name].setdefault(key, Assessment()).metrics.extend(metrics)
+    for name, segments in added_sums([shard.group_sums for shard in shards]).items():
+        for key, sums in segments.items():
+            metrics = group_metrics(sums, job.ranking)
+            found[name].setdefault(key, Assessment()).metrics.extend(metrics)
     return found
 
 

@@ -12,6 +12,8 @@ from pyspark.sql import SparkSession
 
 from logsieve.errors import InputError
 from logsieve.report import page, terminal
+from logsieve.report.terminal import Tables
+from logsieve.store.catalog import RunCatalog, is_catalog
 from logsieve.store.folders import Folder, open_folder
 from logsieve.store.results import REPORT, publish
 
@@ -31,12 +33,18 @@ class Result:
     def write(
         self, out: str | os.PathLike[str], overwrite: bool = False, report: bool = False
     ) -> None:
-        """Write each table as the Parquet directory `out/<table>`, and the report if asked."""
+        """Write each table as the Parquet directory `out/<table>`, and the report if asked.
+
+        With `"table:db.prefix"`, write the catalog tables `db.prefix_<table>`.
+        """
         out, run_id = os.fspath(out), self._tables["runs"]["run_id"][0].as_py()
+        if is_catalog(out) and not report:
+            RunCatalog(self._spark, out).publish(self._tables, overwrite)
+            return
         folder = output_folder(self._spark, out)
         publish(folder, out, self._tables, run_id, overwrite)
         if report:
-            folder.write(REPORT, page.build_page(self._tables).encode())
+            write_report(folder, self._tables)
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self._tables[name].to_pandas(maps_as_pydicts="strict")
@@ -60,3 +68,9 @@ def output_folder(spark: SparkSession | None, out: str) -> Folder:
     if not out or out.startswith(("table:", "sql:")):
         raise InputError(f"--out must be a directory, not {out!r}.")
     return open_folder(spark, out)
+
+
+def write_report(
+    folder: Folder, tables: Tables, nights: Mapping[str, Tables] | None = None
+) -> None:
+    folder.write(REPORT, page.build_page(tables, nights).encode())

@@ -6,7 +6,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import cached_property
@@ -15,17 +15,18 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from logsieve import __version__
+from logsieve import __version__, session
 from logsieve.config.log import LogSettings
 from logsieve.errors import counted, listing
 from logsieve.measures.target import Target
 from logsieve.pipelines.result import Result, output_folder
 from logsieve.pipelines.schemas import SCHEMAS, build_table
-from logsieve.scan.run import scan
+from logsieve.scan.run import Scanned, scan
 from logsieve.scan.shards import estimated_bytes
-from logsieve.scan.tasks import Job
+from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log, session_for
 from logsieve.state.tally import Tally
+from logsieve.store.catalog import RunCatalog, is_catalog
 from logsieve.store.results import FORMAT_VERSION, check_writable
 
 # Told of each step as it starts: its name, and what it does if the name does not say.
@@ -48,35 +49,50 @@ class Outcome:
     record: Mapping[str, Any] = field(default_factory=dict)
 
 
+def start_spark(data: Any, settings: LogSettings) -> SparkSession:
+    if is_catalog(settings.out) and not hasattr(type(data), "sparkSession"):
+        return session.active_or_new(settings.master, catalog=True)
+    return session_for(data, settings.master)
+
+
 class Run:
+    log: Log
+
     def __init__(
         self,
         command: str,
         data: Any,
         settings: LogSettings,
-        tables: Sequence[str],
+        tables: Sequence[str] | None,
         progress: Progress | None = None,
     ) -> None:
+        """Without `tables`, the job itself opens the log and sees to OUT."""
         self._command, self._settings, self._progress = command, settings, progress
         self._started = datetime.now(timezone.utc)
+        self.id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
         self._timings: dict[str, float] = {}
-        self._spark: SparkSession | None = None
         self._scans: list[str] = []
         # More columns of `runs`, for every label.
         self.record: dict[str, Any] = {}
         self.warnings: list[str] = []
-        with self.step("start"):
-            self._spark = session_for(data, settings.master)
-        with self.step("open"):
-            if (out := settings.out) is not None:
-                folder = output_folder(self._spark, out)
-                check_writable(folder, out, [*tables, "runs"], settings.overwrite)
-            self.log = open_log(self._spark, data, settings)
+        with nullcontext() if session.active() else self.step("start"):
+            self.spark = start_spark(data, settings)
+        if tables is not None:
+            with self.step("open"):
+                self._check_out([*tables, "runs"])
+                self.log = open_log(self.spark, data, settings)
+
+    def _check_out(self, tables: list[str]) -> None:
+        out, overwrite = self._settings.out, self._settings.overwrite
+        if out and is_catalog(out):
+            RunCatalog(self.spark, out).check_writable(tables, overwrite)
+        elif out is not None:
+            check_writable(output_folder(self.spark, out), out, tables, overwrite)
 
     @contextmanager
     def step(self, name: str, doing: str = "") -> Iterator[None]:
         if self._progress:
-            self._progress(name, self._spark, doing)
+            self._progress(name, session.active(), doing)
         start = time.perf_counter()
         yield
         self._timings[name] = self._timings.get(name, 0) + time.perf_counter() - start
@@ -86,31 +102,40 @@ class Run:
         return estimated_bytes(self.log.frame)
 
     def scan(
-        self, job: Job, purpose: str = "scan", spread: float = 1, shards: int | None = None
+        self,
+        job: Any,
+        purpose: str = "scan",
+        spread: float = 1,
+        shards: int | None = None,
+        scanner: Callable[..., Scanned] | None = None,
+        doing: str = "",
     ) -> list[Any]:
         """`spread` is how many times the input's size the job's states may reach."""
-        with self.step(purpose):
+        scanner, shards = scanner or scan, shards or self._settings.shards
+        with self.step(purpose, doing):
             size = self.input_bytes and self.input_bytes * spread
-            scanned = scan(
-                self.log, job, self._settings.reader, shards or self._settings.shards, size
-            )
+            scanned = scanner(self.log, job, self._settings.reader, shards, size)
         self._scans.append(purpose)
         reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
         if purpose == "scan":
             self.record |= reading | {"shards": len(scanned.shards)}
         return scanned.shards
 
-    def finish(self, outcomes: Sequence[Outcome]) -> Result:
-        """Make the tables, add `runs`, and write them all if there is an OUT."""
-        run_id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+    def tables(
+        self, outcomes: Sequence[Outcome], schemas: Mapping[str, pa.Schema] = SCHEMAS
+    ) -> dict[str, pa.Table]:
+        """The outcomes' tables, and `runs`."""
         contents = [(o.label, {**o.tables, "runs": [self._record(o)]}) for o in outcomes]
-        tables = {
+        return {
             name: pa.concat_tables(
-                build_table(SCHEMAS[name], rows[name], run_id, label) for label, rows in contents
+                build_table(schemas[name], rows[name], self.id, label) for label, rows in contents
             )
             for name in contents[0][1]
         }
-        result = Result(tables, self._spark)
+
+    def finish(self, outcomes: Sequence[Outcome]) -> Result:
+        """Make the tables, and write them if there is an OUT."""
+        result = Result(self.tables(outcomes), self.spark)
         if self._settings.out is not None:
             with self.step("write"):
                 result.write(self._settings.out, self._settings.overwrite, self._settings.report)
@@ -148,7 +173,7 @@ class Run:
             "seconds": sum(self._timings.values()),
             "timings": self._timings,
             "logsieve_version": __version__,
-            "spark_version": self._spark and self._spark.version,
+            "spark_version": self.spark and self.spark.version,
         }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 from logsieve import limits
@@ -16,8 +16,15 @@ from logsieve.measures.features.interactions import interactions
 from logsieve.measures.features.pairs import Pairs
 from logsieve.measures.features.screening import ScreenJob
 from logsieve.measures.features.shortlist import ranked, shortlist
-from logsieve.measures.features.summary import ScreenSummary, SegmentSummary, joined, scales_of
+from logsieve.measures.features.summary import (
+    LabelSummary,
+    ScreenSummary,
+    SegmentSummary,
+    joined,
+    scales_of,
+)
 from logsieve.measures.features.verdict import Judge, Thresholds
+from logsieve.measures.target import LabelRules
 from logsieve.pipelines.run import Outcome, Rows
 from logsieve.pipelines.screen_rates import rate_rows
 from logsieve.pipelines.screen_tables import TABLES, pair_rows, screen_tables
@@ -44,13 +51,23 @@ class LabelFindings:
         found = []
         for index, (_, rules) in enumerate(job.labels):
             shares = [shard.by_label[index] for shard in shards]
-            first = shares[0]
-            scales = scales_of(first.tally, first.labels, first.totals, rules)
-            summaries = {k: joined([s.segments[k] for s in shares], v) for k, v in scales.items()}
-            skipped = [segment_name(key) for key in first.totals if key not in scales]
             sample = next((share.sample for share in shares if share.sample), None)
-            found.append(LabelFindings(job, first.tally, scales, summaries, skipped, sample))
+            head = replace(shares[0], sample=sample)
+            found.append(LabelFindings.joining(job, rules, head, [s.segments for s in shares]))
         return found
+
+    @staticmethod
+    def joining(
+        job: ScreenJob,
+        rules: LabelRules,
+        head: LabelSummary,
+        shares: Sequence[dict[str, SegmentSummary]],
+    ) -> LabelFindings:
+        """`head` gives the totals and the sample, and `shares` the features."""
+        scales = scales_of(head.tally, head.labels, head.totals, rules)
+        summaries = {key: joined([s[key] for s in shares], scale) for key, scale in scales.items()}
+        skipped = [segment_name(key) for key in head.totals if key not in scales]
+        return LabelFindings(job, head.tally, scales, summaries, skipped, head.sample)
 
     @cached_property
     def findings(self) -> dict[str, list[Findings]]:
@@ -69,29 +86,7 @@ class LabelFindings:
         ]
 
     def outcome(self, settings: ScreenSettings) -> Outcome:
-        whole, tables = self.scales[WHOLE], dict[str, Rows]((name, []) for name in TABLES)
-        thresholds = Thresholds(*(getattr(settings, field.name) for field in fields(Thresholds)))
-        pairs = None
-        if self.sample:
-            pairs = Pairs(
-                self.sample,
-                self.findings[WHOLE][: limits.PAIRED_FEATURES],
-                whole.target,
-                settings.buckets,
-            )
-            crosses = (
-                interactions(pairs, whole.target, thresholds.noise_nats)
-                if settings.search_crosses
-                else {}
-            )
-            tables["feature_pairs"] = pair_rows(pairs, settings.pairs, crosses)
-        for key, findings in self.findings.items():
-            judged = shortlist(findings, Judge(self.scales[key], thresholds), pairs)
-            for name, rows in screen_tables(judged, self.scales[key].target).items():
-                tables[name] += [row | {"segment": segment_name(key)} for row in rows]
-        tables["feature_rates"] = rate_rows(self.findings, self.scales)
-        record = {"sample_rows": len(self.sample or ())}
-        return Outcome(whole.rules.name, self.tally, whole.target, tables, self._warnings(), record)
+        return screen_outcome([self], settings)
 
     def _features(self, summary: SegmentSummary) -> list[Feature]:
         """With each sparse column replaced by its most promising dimensions."""
@@ -106,7 +101,8 @@ class LabelFindings:
                 features.append(Feature(column, as_number=is_number, as_category=not is_number))
         return features
 
-    def _warnings(self) -> list[str]:
+    @property
+    def warnings(self) -> list[str]:
         noted = [found for found in self.findings[WHOLE] if found.reading.note]
         warnings = [f"Column {found.name!r} {found.reading.note}" for found in noted]
         for name, count in self.summaries[WHOLE].dimensions.items():
@@ -121,3 +117,45 @@ class LabelFindings:
             segments = listing(self.one_class_segments)
             warnings.append(f"The segments {segments} have only one class, and are not listed.")
         return warnings
+
+
+def screen_outcome(parts: Sequence[LabelFindings], settings: ScreenSettings) -> Outcome:
+    """One ranking of features whose parts rest on different rows.
+
+    The first part rests on all of them, and holds the sample.
+    """
+    first, tables = parts[0], dict[str, Rows]((name, []) for name in TABLES)
+    whole = first.scales[WHOLE]
+    thresholds = Thresholds(*(getattr(settings, field.name) for field in fields(Thresholds)))
+    pairs = None
+    if first.sample:
+        best = ranked([found for part in parts for found in part.findings[WHOLE]])
+        pairs = Pairs(first.sample, best[: limits.PAIRED_FEATURES], whole.target, settings.buckets)
+        crosses = {}
+        if settings.search_crosses:
+            crosses = interactions(pairs, whole.target, thresholds.noise_nats)
+        tables["feature_pairs"] = pair_rows(pairs, settings.pairs, crosses)
+    for key in first.scales:
+        for name, rows in _segment_tables(parts, key, thresholds, pairs).items():
+            tables[name] += [row | {"segment": segment_name(key)} for row in rows]
+    tables["feature_rates"] = [row for p in parts for row in rate_rows(p.findings, p.scales)]
+    warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
+    record = {"sample_rows": len(first.sample or ())}
+    return Outcome(whole.rules.name, first.tally, whole.target, tables, warnings, record)
+
+
+def _segment_tables(
+    parts: Sequence[LabelFindings], key: str, thresholds: Thresholds, pairs: Pairs | None
+) -> dict[str, Rows]:
+    parts = [part for part in parts if key in part.scales]
+    judges = {f.name: Judge(p.scales[key], thresholds) for p in parts for f in p.findings[key]}
+    judged = shortlist([found for part in parts for found in part.findings[key]], judges, pairs)
+    tables: dict[str, Rows] = {}
+    for scale in (part.scales[key] for part in parts):
+        own = [one for one in judged if judges[one.found.name].scale is scale]
+        for name, rows in screen_tables(own, scale.target).items():
+            tables.setdefault(name, []).extend(rows)
+    rank = {one.found.name: place for place, one in enumerate(judged, 1)}
+    for row in tables["features"]:
+        row["rank"] = rank[row["feature"]]
+    return {name: sorted(rows, key=lambda r: rank[r["feature"]]) for name, rows in tables.items()}

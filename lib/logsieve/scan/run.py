@@ -2,22 +2,26 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
 
 from logsieve.errors import InputError
 from logsieve.scan.readers import Reader, choose_reader
 from logsieve.scan.shards import shard_count, shard_keys
 from logsieve.scan.shipping import ship_package
-from logsieve.scan.tasks import MISTAKE_MARK, Job, map_task, reduce_task
+from logsieve.scan.tasks import MISTAKE_MARK, Job, Mapper, map_task, reduce_task
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Log
 from logsieve.state.codec import decode
 
-_BLOBS = "shard int, blob binary"
+BLOBS = "shard int, blob binary"
 
 
 @dataclass(frozen=True)
@@ -29,24 +33,38 @@ class Scanned:
 
 def scan(log: Log, job: Job, reader: str, shards: int | None, size: float | None) -> Scanned:
     """`size` is about how many bytes the job's states may reach."""
+    blobs, chosen, _ = shuffled(log, job, reader, shards, size)
+    with known_causes(log.description):
+        summaries = collected(blobs.mapInArrow(partial(reduce_task, job), BLOBS))
+    if not summaries:
+        raise InputError(f"The input {log.description} is empty: it has no rows{log.filtered}.")
+    return Scanned(summaries, chosen)
+
+
+def shuffled(
+    log: Log, job: Mapper, reader: str, shards: int | None, size: float | None
+) -> tuple[DataFrame, Reader, list[int]]:
+    """The map tasks' states in a partition for each shard, the reader, and the shards' keys."""
     chosen = choose_reader(log, job.columns, reader)
     ship_package(log.frame.sparkSession)
-    shards = shards or shard_count(log.frame.sparkSession, size)
-    summaries = (
-        chosen.frame.mapInArrow(partial(map_task, job, chosen.read, shard_keys(shards)), _BLOBS)
-        .repartition(shards, "shard")
-        .mapInArrow(partial(reduce_task, job), _BLOBS)
-    )
-    with reading_mistakes(log.description):
+    keys = shard_keys(shards or shard_count(log.frame.sparkSession, size))
+    blobs = chosen.frame.mapInArrow(partial(map_task, job, chosen.read, keys), BLOBS)
+    return blobs.repartition(len(keys), "shard"), chosen, keys
+
+
+def collected(blobs: DataFrame) -> list[Any]:
+    return [decode(bytes(row.blob)) for row in sorted(blobs.collect(), key=lambda row: row.shard)]
+
+
+@contextmanager
+def known_causes(subject: str) -> Iterator[None]:
+    """Turn a failed task into the mistake behind it, if there is one."""
+    with reading_mistakes(subject):
         try:
-            rows = summaries.collect()
-        except PySparkException as failure:
+            yield
+        except (PySparkException, Py4JJavaError) as failure:
             raise_known_cause(str(failure))
             raise
-    if not rows:
-        raise InputError(f"The input {log.description} is empty: it has no rows{log.filtered}.")
-    rows.sort(key=lambda row: row.shard)
-    return Scanned([decode(bytes(row.blob)) for row in rows], chosen)
 
 
 def raise_known_cause(failure: str) -> None:

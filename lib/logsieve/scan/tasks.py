@@ -26,7 +26,7 @@ MISTAKE_MARK = "<logsieve-input-error>"
 Batches = Iterator[pa.RecordBatch]
 
 
-class Job(Protocol):
+class Mapper(Protocol):
     """Its states have `nbytes`, `split(shards)` and a static `merge(states)`."""
 
     @property
@@ -34,13 +34,15 @@ class Job(Protocol):
 
     def accumulate(self, chunk: pa.Table) -> Any: ...
 
+
+class Job(Mapper, Protocol):
     def finish(self, state: Any) -> Storable: ...
 
 
 def map_task(
-    job: Job, read: Callable[[Batches], Batches], shard_keys: Sequence[int], batches: Batches
+    job: Mapper, read: Callable[[Batches], Batches], shard_keys: Sequence[int], batches: Batches
 ) -> Batches:
-    with _mistakes_marked():
+    with mistakes_marked():
         held: list[Any] = []
         for chunk in chunks(read(batches)):
             held.append(job.accumulate(chunk))
@@ -54,21 +56,26 @@ def map_task(
 
 
 def reduce_task(job: Job, batches: Batches) -> Batches:
-    with _mistakes_marked():
-        by_shard: dict[int, list[Any]] = {}
-        for batch in batches:
-            for shard, blob in zip(batch.column("shard"), batch.column("blob"), strict=True):
-                held = by_shard.setdefault(shard.as_py(), [])
-                held.append(decode(blob.as_py()))
-                # Waiting for as much as is merged already keeps the total work linear.
-                waiting = sum(state.nbytes for state in held[1:])
-                if _is_full(held[1:]) and (waiting > held[0].nbytes / 2 or len(held) > 1_024):
-                    held[:] = [_merged(held)]
-        while by_shard:
-            shard, held = by_shard.popitem()
-            state = _merged(held)
-            held.clear()
-            yield _blob(shard, job.finish(state))
+    with mistakes_marked():
+        for shard, state in merged_shards(batches):
+            yield blob_row(shard, job.finish(state))
+
+
+def merged_shards(batches: Batches) -> Iterator[tuple[int, Any]]:
+    by_shard: dict[int, list[Any]] = {}
+    for batch in batches:
+        for shard, blob in zip(batch.column("shard"), batch.column("blob"), strict=True):
+            held = by_shard.setdefault(shard.as_py(), [])
+            held.append(decode(blob.as_py()))
+            # Waiting for as much as is merged already keeps the total work linear.
+            waiting = sum(state.nbytes for state in held[1:])
+            if _is_full(held[1:]) and (waiting > held[0].nbytes / 2 or len(held) > 1_024):
+                held[:] = [_merged(held)]
+    while by_shard:
+        shard, held = by_shard.popitem()
+        state = _merged(held)
+        held.clear()
+        yield shard, state
 
 
 def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -119,16 +126,16 @@ def _merged(states: Sequence[Any]) -> Any:
 
 def _blobs(state: Any, shard_keys: Sequence[int]) -> Batches:
     for key, share in zip(shard_keys, state.split(len(shard_keys)), strict=True):
-        yield _blob(key, share)
+        yield blob_row(key, share)
 
 
-def _blob(shard: int, state: Storable) -> pa.RecordBatch:
+def blob_row(shard: int, state: Storable) -> pa.RecordBatch:
     columns = {"shard": pa.array([shard], pa.int32()), "blob": pa.array([encode(state)])}
     return pa.RecordBatch.from_pydict(columns)
 
 
 @contextmanager
-def _mistakes_marked() -> Iterator[None]:
+def mistakes_marked() -> Iterator[None]:
     try:
         yield
     except InputError as mistake:

@@ -23,7 +23,7 @@ class Storable:
             raise TypeError(f"Two storable classes are named {cls.__name__}.")
 
 
-def encode(state: Storable) -> bytes:
+def encode(state: Storable, compression: str | None = None) -> bytes:
     pools: dict[str, list[Any]] = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)
 
@@ -52,13 +52,15 @@ def encode(state: Storable) -> bytes:
         columns[pool] = pa.LargeListArray.from_arrays([0, len(values)], values)
     batch = pa.RecordBatch.from_pydict(columns)
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)
     return sink.getvalue().to_pybytes()
 
 
 def decode(blob: bytes) -> Any:
-    batch = pa.ipc.open_stream(blob).read_next_batch()
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    batch = pa.ipc.open_stream(blob, options=options).read_next_batch()
     pools = {name: batch.column(name).values for name in batch.schema.names[1:]}
     for name, values in pools.items():
         if name.startswith("numpy"):

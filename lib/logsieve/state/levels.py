@@ -13,6 +13,13 @@ from logsieve.columns.hashing import shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 
+# The key under which a stored day pools its rarest levels: no text in UTF-8, and no float.
+_OTHER = {True: 0x7FF8_6F74_6865_7221, False: b"\xffother"}
+
+
+def other_key(key_type: pa.DataType) -> pa.Scalar:
+    return pa.scalar(_OTHER[pa.types.is_integer(key_type)], key_type)
+
 
 @dataclass(frozen=True)
 class Levels(Storable):

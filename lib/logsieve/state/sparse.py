@@ -84,6 +84,9 @@ class Sparse(Storable):
             for cells, own in zip(shard_places(hashes, shards), crowded, strict=True)
         ]
 
+    def only_void(self) -> Sparse:
+        return replace(self._with_cells(np.zeros(0, np.intp)), crowded={})
+
     def tables_of(self, wanted: Ints) -> list[tuple[pa.Array, Cells]]:
         """The values and their cells, for each of these dimensions."""
         place = np.full(len(self.keys), len(wanted))

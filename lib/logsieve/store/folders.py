@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ParamSpec, Protocol, TypeVar
 from urllib.parse import urlparse
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from logsieve.errors import InputError
@@ -16,6 +20,9 @@ class Folder(Protocol):
     """Paths are relative to the folder. Writing and moving create the parents they need."""
 
     is_local: bool
+
+    def location(self, path: str) -> str:
+        """The path in full, as Spark takes it."""
 
     def exists(self, path: str) -> bool: ...
 
@@ -47,18 +54,38 @@ def open_folder(spark: SparkSession | None, location: str) -> Folder:
     return LocalFolder(Path("/" + location[5:].lstrip("/") if scheme else location).expanduser())
 
 
+def write_whole(folder: Folder, path: str, content: bytes) -> None:
+    """Readers see all of a new file or none: a rename that copies still lands one whole object."""
+    draft = f"{path.rpartition('/')[0]}/_writing"
+    folder.write(draft, content)
+    folder.move(draft, path)
+
+
+@contextmanager
+def writing(out: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error}") from None
+
+
 class LocalFolder:
     is_local = True
 
     def __init__(self, root: Path) -> None:
         self._root = root
 
+    def location(self, path: str) -> str:
+        return f"file://{(self._root / path).absolute()}"
+
     def exists(self, path: str) -> bool:
         return (self._root / path).exists()
 
     def names(self, path: str) -> list[str]:
         folder = self._root / path
-        return sorted(entry.name for entry in folder.iterdir()) if folder.is_dir() else []
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return sorted(entry.name for entry in folder.iterdir())
+        return []
 
     def read(self, path: str) -> bytes:
         return (self._root / path).read_bytes()
@@ -80,6 +107,21 @@ class LocalFolder:
         return self._root / path
 
 
+Given = ParamSpec("Given")
+Found = TypeVar("Found")
+
+
+def _as_os_error(call: Callable[Given, Found]) -> Callable[Given, Found]:
+    @wraps(call)
+    def calling(*given: Given.args, **named: Given.kwargs) -> Found:
+        try:
+            return call(*given, **named)
+        except Py4JJavaError as failure:
+            raise OSError(failure.java_exception.toString()) from None
+
+    return calling
+
+
 class HadoopFolder:
     def __init__(self, spark: Any, location: str) -> None:
         self._jvm = spark._jvm
@@ -87,14 +129,20 @@ class HadoopFolder:
         self._system = self._root.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
         self.is_local = self._system.getUri().getScheme() == "file"
 
+    def location(self, path: str) -> str:
+        return str(self._system.makeQualified(self._path(path)).toString())
+
+    @_as_os_error
     def exists(self, path: str) -> bool:
         return bool(self._system.exists(self._path(path)))
 
+    @_as_os_error
     def names(self, path: str) -> list[str]:
         if not self._system.isDirectory(self._path(path)):
             return []
         return sorted(one.getPath().getName() for one in self._system.listStatus(self._path(path)))
 
+    @_as_os_error
     def read(self, path: str) -> bytes:
         stream = self._system.open(self._path(path))
         try:
@@ -102,6 +150,7 @@ class HadoopFolder:
         finally:
             stream.close()
 
+    @_as_os_error
     def write(self, path: str, content: bytes) -> None:
         stream = self._system.create(self._path(path), True)
         try:
@@ -109,11 +158,13 @@ class HadoopFolder:
         finally:
             stream.close()
 
+    @_as_os_error
     def move(self, source: str, target: str) -> None:
         self._system.mkdirs(self._path(target).getParent())
         if not self._system.rename(self._path(source), self._path(target)):
             raise OSError(f"Could not move {source} to {target} in {self._root}.")
 
+    @_as_os_error
     def delete(self, path: str) -> None:
         self._system.delete(self._path(path), True)
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from logsieve.errors import InputError
 from logsieve.store.folders import Folder
-from logsieve.store.results import FORMAT_VERSION, PART
+from logsieve.store.results import FORMAT_VERSION, PART, from_parquet
 
 Tables = dict[str, pa.Table]
 
@@ -33,7 +32,7 @@ def read_run(
 
     def read(name: str) -> pa.Table:
         path = f"{name}/date={date}/{PART}" if date else f"{name}/{PART}"
-        return pq.read_table(pa.BufferReader(folder.read(path)))
+        return from_parquet(folder.read(path))
 
     try:
         runs = read("runs")

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from logsieve.errors import InputError, listing
-from logsieve.store.folders import Folder
+from logsieve.store.folders import Folder, writing
 
 FORMAT_VERSION = 1
 REPORT = "report.html"
@@ -22,13 +22,21 @@ _STAGING = "_runs"
 PART = "part-00000.parquet"
 
 
+def to_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink)
+    return bytes(sink.getvalue())
+
+
+def from_parquet(content: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content)).read()
+
+
 def check_writable(folder: Folder, out: str, tables: list[str], overwrite: bool) -> list[str]:
     """Refuse an OUT that must not be touched. Return the tables of the run that it holds."""
-    try:
+    with writing(out):
         _undo_unfinished(folder)
         present = folder.names("")
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error}") from None
     if not folder.exists("") or present == [_STAGING]:
         return []
     if not overwrite:
@@ -49,9 +57,7 @@ def publish(
     stage = f"{_STAGING}/{run_id}"
     try:
         for name, table in tables.items():
-            sink = pa.BufferOutputStream()
-            pq.write_table(table, sink)
-            folder.write(f"{stage}/new/{name}/{PART}", sink.getvalue().to_pybytes())
+            folder.write(f"{stage}/new/{name}/{PART}", to_parquet(table))
         if "runs" in earlier:
             folder.move("runs", f"{stage}/old/runs")
         for name in set(earlier) - {"runs"}:
@@ -96,7 +102,7 @@ def _placed(folder: Folder, stage: str) -> list[str]:
 
 def _earlier_tables(folder: Folder, out: str) -> list[str]:
     try:
-        run = pq.read_table(pa.BufferReader(folder.read(f"runs/{PART}"))).to_pylist()[0]
+        run = from_parquet(folder.read(f"runs/{PART}")).to_pylist()[0]
         version, tables = run["format_version"], run["tables"]
     except Exception:  # Whatever kept it from opening, it is not a table that a run wrote.
         return []

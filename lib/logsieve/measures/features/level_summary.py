@@ -16,7 +16,7 @@ from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.histogram import Histogram
-from logsieve.state.levels import Levels
+from logsieve.state.levels import Levels, other_key
 
 TOP_LEVELS = 100
 _RATE_BINS = 16_384
@@ -92,7 +92,8 @@ def _heaviest(levels: Levels, by_class: Cells) -> tuple[Levels, Cells]:
     """Split off the top levels. Ties go by the key's text, whether it was read as text or not."""
     weight = by_class.by_row("weight", len(levels.keys))
     missing = levels.keys.is_null().to_numpy(zero_copy_only=False)
-    rows = np.flatnonzero(~missing)
+    is_named = pc.not_equal(levels.keys, other_key(levels.keys.type)).fill_null(False)
+    rows = np.flatnonzero(is_named.to_numpy(zero_copy_only=False))
     if len(rows) > TOP_LEVELS:
         least = np.partition(weight[rows], -TOP_LEVELS)[-TOP_LEVELS]
         rows = rows[weight[rows] >= least * (1 - 1e-9)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from logsieve.measures.features.feature import Findings
@@ -33,12 +33,16 @@ def ranked(findings: Sequence[Findings]) -> list[Findings]:
     )
 
 
-def shortlist(findings: Sequence[Findings], judge: Judge, pairs: Pairs | None) -> list[Judged]:
+def shortlist(
+    findings: Sequence[Findings], judges: Mapping[str, Judge], pairs: Pairs | None
+) -> list[Judged]:
+    """`judges` is by feature: those of a window may rest on different days."""
     by_name = {found.name: found for found in findings}
     place = {name: index for index, name in enumerate(pairs.names if pairs else [])}
     judged, standing = [], list[int]()
     for found in ranked(findings):
-        parents = ranked([by_name[column.name] for column in found.feature.parents])
+        parents = ranked([by_name[c.name] for c in found.feature.parents if c.name in by_name])
+        judge = judges[found.name]
         parent, twin = parents[0] if parents else None, None
         verdict = judge.without_merit(found)
         if parent and not verdict:

@@ -93,7 +93,8 @@ def summarise(
     scales = scales_of(states.tally, states.labels, totals, rules)
     found = {key: SegmentSummary() for key in scales}
     for feature, kind in [(one, kind) for one in features for kind in one.kinds]:
-        name = feature.name
+        if subject(kind, name := feature.name) not in states.states:
+            continue
         for key, state in states.with_whole(subject(kind, name)).items():
             if key not in scales:
                 continue
@@ -118,9 +119,8 @@ def summarise(
                         )
                     else:
                         into.levels[full_name] = LevelSummary.of(own, scale)
-    return LabelSummary(
-        states.tally, states.labels, totals, found, states.states["sample"].get(WHOLE)
-    )
+    sample = states.states.get("sample", {}).get(WHOLE)
+    return LabelSummary(states.tally, states.labels, totals, found, sample)
 
 
 def joined(shares: Sequence[SegmentSummary], scale: GainScale) -> SegmentSummary:

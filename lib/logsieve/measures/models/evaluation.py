@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,6 +39,9 @@ from logsieve.state.tally import Tally
 
 _RANGES = 1_024
 
+# By model, and then by segment.
+GroupSums = dict[str, dict[str, Sums]]
+
 
 @dataclass(frozen=True)
 class EvaluationSummary(Storable):
@@ -45,7 +49,7 @@ class EvaluationSummary(Storable):
     labels: Labels
     # By model, and then by segment.
     assessments: dict[str, dict[str, Assessment]] = field(default_factory=dict)
-    group_sums: dict[str, dict[str, Sums]] = field(default_factory=dict)
+    group_sums: GroupSums = field(default_factory=dict)
     # By slot: cuts that part a column of inexact bins into ranges of about equal weight.
     range_cuts: dict[str, Floats] = field(default_factory=dict)
 
@@ -142,6 +146,21 @@ class EvaluationJob:
             key: Assessment(regression_metrics(cells, Folded.of(cells, self.folds, target)))
             for key, cells in sums.items()
         }
+
+
+def added_sums(parts: Sequence[GroupSums]) -> GroupSums:
+    """Of shards or days that share no group."""
+    shares: dict[tuple[str, str], list[Sums]] = {}
+    for part in parts:
+        for name, segments in part.items():
+            for key, sums in segments.items():
+                shares.setdefault((name, key), []).extend([sums] if sums else [])
+    added: GroupSums = {}
+    for (name, key), held in shares.items():
+        if held:
+            totals = {total: np.sum([sums[total] for sums in held], 0) for total in held[0]}
+            added.setdefault(name, {})[key] = totals
+    return added
 
 
 def _range_cuts(model: Model, state: ModelState, target: Target) -> dict[str, Floats]:

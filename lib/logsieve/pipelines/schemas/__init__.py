@@ -35,6 +35,9 @@ SCHEMAS = {
         (TEXT, "logsieve_version spark_version"),
     ),
 }
+NIGHTLY_SCHEMAS = {
+    name: pa.schema([*columns, *nightly.ADDED.get(name, [])]) for name, columns in SCHEMAS.items()
+}
 
 
 def build_table(

@@ -1,0 +1,1 @@
+"""What executors and the driver work out for `nightly`."""

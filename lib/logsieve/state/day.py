@@ -1,0 +1,99 @@
+"""What is stored of a day. These classes, and the states under them, are the stored format.
+
+Their names and fields are in users' files, so a change needs a new version and a migration.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from logsieve.arrays import Floats
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable
+from logsieve.state.folds import UNIT_FOLDS
+from logsieve.state.subjects import SubjectStates
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class BySegment(Storable):
+    """One subject's states, or a shard of them."""
+
+    states: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class DayColumn(Storable):
+    """A feature as one day had it. The first fields are those of `Column` and `Feature`."""
+
+    type: str
+    spelled: bool
+    shape: str
+    as_number: bool
+    as_category: bool
+    cap: int | None
+    parents: list[str]
+    # What its values turned out to be. Days merge only where this is the same.
+    held: str
+    # The share of the weight in which it is present, unless it is a vector or a map.
+    coverage: float | None
+    # Whether its rarest levels were pooled.
+    is_cut: bool
+
+
+@dataclass(frozen=True)
+class Gauge(Storable):
+    """One figure of a day, of a feature, a model or neither, which later days are held against."""
+
+    measure: str
+    value: float
+    # Its standard error from sampling alone.
+    error: float
+    feature: str | None = None
+    model: str | None = None
+    # "number" or "category": an integer is measured both ways.
+    kind: str | None = None
+    alerted: bool = False
+
+    @property
+    def series(self) -> tuple[str | None, ...]:
+        return self.measure, self.feature, self.model, self.kind
+
+
+@dataclass(frozen=True)
+class Day(Storable):
+    date: str
+    # Those that shape the states.
+    settings: dict[str, Any]
+    # The Parquet files that hold the states, and each subject's bytes in memory.
+    files: list[str]
+    sizes: dict[str, int]
+    # Every column that the log has had so far, and this day's features.
+    names: list[str]
+    columns: dict[str, DayColumn]
+    # The rows that the features rest on, with the one subject "totals".
+    head: SubjectStates
+    # Each model's columns; the rows that all of them scored; and sums by model and segment.
+    models: dict[str, list[str]]
+    scored: SubjectStates | None
+    group_sums: dict[str, dict[str, dict[str, Floats]]]
+    gauges: list[Gauge] = field(default_factory=list)
+
+
+def in_period(state: State, period: int) -> State:
+    """The state of one day as --time would have counted it, given the day's place in time."""
+    if isinstance(state, Cells):
+        fold = np.full(len(state), period * UNIT_FOLDS)
+        return replace(state, fold=fold if state.fold is None else fold + state.fold)
+    value: Any = state
+    if isinstance(state, Storable):
+        value = type(state)(**in_period(vars(state), period))
+    elif isinstance(state, dict):
+        value = {key: in_period(item, period) for key, item in state.items()}
+    elif isinstance(state, list):
+        value = [in_period(item, period) for item in state]
+    return value
