@@ -8,12 +8,10 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from logsieve.measures.features.verdict import percent
-from logsieve.report.text import more, number, of_all_rows, open_table, plain, segments_note
-
-Tables = Mapping[str, pa.Table]
+from logsieve.report.text import Tables, more, number, of_all_rows, open_table, plain, segments_note
 
 # In order of importance. Those that a run has are shown, as far as there is room.
-_HEADLINES = {
+HEADLINES = {
     "ndcg": "NDCG",
     "map": "MAP",
     "precision_at_k": "P",
@@ -39,15 +37,15 @@ _NAME_WIDTH = 20
 
 
 def evaluation_view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
-    rows = _headlines(tables["metrics"])
-    values = {(row["model"], _title(row)): row["value"] for row in rows}
-    titles = list(dict.fromkeys(_title(row) for row in rows if row["value"] is not None))
+    rows = headlines(tables["metrics"])
+    values = {(row["model"], metric_title(row)): row["value"] for row in rows}
+    titles = list(dict.fromkeys(metric_title(row) for row in rows if row["value"] is not None))
     models = list(dict.fromkeys(tables["metrics"]["model"].to_pylist()))
     room = width - min(max(plain(model).cell_len for model in models), _NAME_WIDTH)
     fitting = [
         t for n, t in enumerate(titles, 1) if sum(max(len(t), 7) + 2 for t in titles[:n]) <= room
     ]
-    compared = [row for row in _headlines(tables["comparisons"]) if _title(row) in titles[:2]]
+    compared = [row for row in headlines(tables["comparisons"]) if metric_title(row) in titles[:2]]
     most = max(lines // (3 if compared else 1), 4)
 
     table = open_table()
@@ -69,12 +67,12 @@ def _comparisons(rows: list[dict[str, Any]], most: int) -> Iterator[RenderableTy
     caveat = "" if rows[0]["basis"] == "units" else "; rows taken as independent, see --unit"
     yield plain(f"\nAgainst {rows[0]['baseline']} (95% intervals{caveat}):", "bold")
     for row in rows[:most]:
-        interval = f"({row['reason']})"
+        difference, interval = number(row["difference"], "+.3g"), f"({row['reason']})"
         if row["ci_low"] is not None:
             interval = f"[{row['ci_low']:+.2g}, {row['ci_high']:+.2g}]"
         yield Text.assemble(
             (f"{row['verdict']:<12}", _VERDICTS[row["verdict"]]),
-            plain(f"{row['model']}: {_title(row)} {number(row['difference'], '+.3g')} {interval}"),
+            plain(f"{row['model']}: {metric_title(row)} {difference} {interval}"),
         )
     yield from more(len(rows) - most, "comparisons")
 
@@ -114,12 +112,12 @@ def diversity_view(tables: Tables, width: int, lines: int) -> Iterator[Renderabl
         )
 
 
-def _headlines(table: pa.Table) -> list[dict[str, Any]]:
-    rows = [r for r in of_all_rows(table) if r["metric"] in _HEADLINES and r["class"] is None]
-    order = list(_HEADLINES)
+def headlines(table: pa.Table) -> list[dict[str, Any]]:
+    rows = [r for r in of_all_rows(table) if r["metric"] in HEADLINES and r["class"] is None]
+    order = list(HEADLINES)
     return sorted(rows, key=lambda row: (order.index(row["metric"]), row["at"] is None))
 
 
-def _title(row: Mapping[str, Any]) -> str:
+def metric_title(row: Mapping[str, Any]) -> str:
     cut = row["at"] if row["threshold"] is None else row["threshold"]
-    return _HEADLINES[row["metric"]] + ("" if cut is None else f"@{cut:g}")
+    return HEADLINES[row["metric"]] + ("" if cut is None else f"@{cut:g}")

@@ -4,20 +4,15 @@ import io
 from collections.abc import Mapping
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from rich.console import Console
 from rich.text import Text
 
 from logsieve.errors import counted
-from logsieve.measures.features.verdict import percent
 from logsieve.report.model_views import diversity_view, evaluation_view
 from logsieve.report.nightly_view import nightly_view
 from logsieve.report.screen_view import screen_view
 from logsieve.report.selection_view import selection_view
-from logsieve.report.text import plain
-
-Tables = Mapping[str, pa.Table]
+from logsieve.report.text import Tables, by_label, exclusions, label_summary, plain
 
 _VIEWS = {
     "screen": screen_view,
@@ -33,13 +28,10 @@ _LINES_IN_A_FILE = 50
 
 
 def show(tables: Tables, console: Console) -> None:
-    labels = tables["runs"]["label"]
-    for index, label in enumerate(labels):
+    labels = by_label(tables)
+    for index, own in enumerate(labels):
         if index:
             console.print()
-        own = {
-            name: table.filter(pc.equal(table["label"], label)) for name, table in tables.items()
-        }
         _show_label(own, console, len(labels))
 
 
@@ -48,8 +40,7 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
     warnings = run["warnings"][:_MOST_WARNINGS]
     console.print(plain(_heading(run), "bold"))
     if run["rows_excluded"]:
-        causes = (f"{rows:,} with {why.replace('_', ' ')}" for why, rows in run["excluded"])
-        console.print(plain(f"Left out: {', '.join(causes)}.", "yellow"))
+        console.print(plain(f"Left out: {exclusions(run)}.", "yellow"))
     if run["baseline_calibration"] is not None:
         ratio, slope = run["baseline_calibration"], run["baseline_slope"]
         fit = f"The baseline predicts {ratio:.3g} times the label's mean, with slope {slope:.3g}"
@@ -67,28 +58,13 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
 
 
 def as_text(tables: Tables) -> str:
-    return _recorded(tables, 100).export_text().rstrip()
-
-
-def as_html(tables: Tables) -> str:
-    page = '<pre style="line-height:1.3">{code}</pre>'
-    return _recorded(tables, 150).export_html(inline_styles=True, code_format=page)
-
-
-def _recorded(tables: Tables, width: int) -> Console:
     console = Console(
-        file=io.StringIO(), record=True, width=width, force_jupyter=False, force_terminal=False
+        file=io.StringIO(), record=True, width=100, force_jupyter=False, force_terminal=False
     )
     show(tables, console)
-    return console
+    return console.export_text().rstrip()
 
 
 def _heading(run: Mapping[str, Any]) -> str:
-    if run["task"] == "binary":
-        label = f"{run['label']} = {run['positive']} in {percent(run['label_mean'])}"
-    elif run["task"] == "multiclass":
-        label = f"{run['label']} has {len(run['classes']):,} classes"
-    else:
-        label = f"{run['label']} is continuous, with mean {run['label_mean']:.6g}"
     reading = f"{counted(run['scans'], 'scan')}, {run['reader']} reader, {run['seconds']:.1f} s"
-    return f"{counted(run['rows_used'], 'row')}; {label} ({reading})"
+    return f"{counted(run['rows_used'], 'row')}; {label_summary(run)} ({reading})"

@@ -1,13 +1,18 @@
 """Names and values from a log, made safe to print."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from logsieve.errors import printable
+from logsieve.measures.features.verdict import percent
+
+Tables = Mapping[str, pa.Table]
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -21,6 +26,25 @@ def open_table() -> Table:
 
 def more(hidden: int, table: str) -> list[Text]:
     return [Text(f"… and {hidden:,} more in the table `{table}`", "dim")] * (hidden > 0)
+
+
+def by_label(tables: Tables) -> list[Tables]:
+    return [
+        {name: table.filter(pc.equal(table["label"], label)) for name, table in tables.items()}
+        for label in tables["runs"]["label"]
+    ]
+
+
+def label_summary(run: Mapping[str, Any]) -> str:
+    if run["task"] == "binary":
+        return f"{run['label']} = {run['positive']} in {percent(run['label_mean'])}"
+    if run["task"] == "multiclass":
+        return f"{run['label']} has {len(run['classes']):,} classes"
+    return f"{run['label']} is continuous, with mean {run['label_mean']:.6g}"
+
+
+def exclusions(run: Mapping[str, Any]) -> str:
+    return ", ".join(f"{rows:,} with {why.replace('_', ' ')}" for why, rows in run["excluded"])
 
 
 def of_all_rows(table: pa.Table) -> list[dict[str, Any]]:

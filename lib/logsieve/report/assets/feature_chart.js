@@ -1,0 +1,199 @@
+// One feature's picture: the label by bucket, over the rows that each bucket holds.
+
+const MOST_SEGMENTS_DRAWN = 6;
+const LONGEST_LABEL = 136;
+// A bucket with less of its line's rows is small, and its interval does not set the scale.
+const SMALL_SHARE = 0.005;
+
+// The lines to draw, each {name, colour, rows}, from a feature's rows of `feature_rates`.
+function rateSeries(rows, view, bySegment) {
+  const segments = groupBy(rows, (row) => row.segment);
+  if (view.run.task === "multiclass") {
+    const classes = distinct(rows.map((row) => row.class));
+    return [...groupBy(segments.get(view.segment) ?? [], (row) => row.class)].map(
+      ([name, own]) => ({ name, colour: COLOURS[classes.indexOf(name)], rows: own }));
+  }
+  const weight = (name) => sum(segments.get(name).map((row) => row.count));
+  const shown = [...segments.keys()]
+    .filter((name) => name !== null && (view.segment === null ? bySegment : name === view.segment))
+    .sort((a, b) => weight(b) - weight(a))
+    .slice(0, MOST_SEGMENTS_DRAWN)
+    .sort(inOrder);
+  return [
+    { name: shown.length ? "All rows" : "Observed", colour: shown.length ? INK : COLOURS[0], rows: segments.get(null) },
+    ...shown.map((name, at) => ({ name, colour: COLOURS[at], rows: segments.get(name), isSegment: true })),
+  ];
+}
+
+// In the order that they are drawn in, each with its `text`.
+function bucketsOf(rows, feature) {
+  const whole = groupBy(rows.filter((row) => row.segment === null), (row) => row.bucket_index);
+  const buckets = [...whole.values()].map(([row]) => ({ ...row }));
+  const values = buckets.filter((bucket) => bucket.bucket_kind === "value");
+  const rest = buckets.filter((bucket) => bucket.bucket_kind !== "value");
+  const areRanges = hasAny(values, "lower");
+  const areCounts = feature.type === "integer" && !rest.some((b) => b.bucket_kind === "other");
+  if (!areRanges && areCounts) values.sort((a, b) => a.level - b.level);
+  const spell = areRanges && boundFormat(values, feature.type);
+  for (const bucket of values) {
+    const { lower, upper, level } = bucket;
+    if (!areRanges || (level !== null && feature.type === "integer")) bucket.text = level || '""';
+    else bucket.text = lower === upper ? spell(lower) : `${spell(lower)} to ${spell(upper)}`;
+    if (areRanges && lower !== upper) bucket.short = `from ${spell(lower)}`;
+  }
+  for (const bucket of rest) bucket.text = `(${bucket.bucket_kind})`;
+  return { buckets: [...values, ...rest], values: values.length, areRanges };
+}
+
+// The shortest spelling that tells the buckets apart.
+function boundFormat(buckets, type) {
+  if (type === "boolean") return (value) => String(Boolean(value));
+  const formats = type === "time"
+    ? [10, 16, 19, 23].map((length) => (value) => moment(value, length))
+    : [3, 4, 6, 9, 12, 16].map((count) => formatter((value) => digits(value, count)));
+  const tellsApart = (format) => distinct(buckets.map((b) => format(b.lower))).length === buckets.length;
+  return formats.find(tellsApart) ?? formats.at(-1);
+}
+
+// Wide enough for every bucket that says something. One of three rows must not flatten the rest, so
+// a small bucket whose interval is wider than all of theirs is `slight`, and is drawn faint.
+function rateRange(series, mean) {
+  const small = new Set(series.flatMap(({ rows }) => {
+    const total = sum(rows.filter((row) => row.bucket_kind === "value").map((row) => row.count));
+    return rows.filter((row) => row.count < SMALL_SHARE * total);
+  }));
+  const rows = series.flatMap((one) => one.rows);
+  const span = (own) => extent([mean, ...own.flatMap((r) => [r.label_mean, r.baseline_mean, r.ci_low, r.ci_high])]);
+  const [low, high] = span(rows.filter((row) => !small.has(row)));
+  const isVague = (row) => row.ci_low === null
+    || (row.ci_high - row.ci_low > high - low && row.ci_low < high && row.ci_high > low);
+  const slight = new Set([...small].filter(isVague));
+  return { range: span(rows.filter((row) => !slight.has(row))), slight };
+}
+
+function drawFeature(sheet, view, feature, rows, series) {
+  const { run } = view;
+  const { buckets, values, areRanges } = bucketsOf(rows, feature);
+  const [format, tickFormat] = run.task === "continuous" ? [number, tick] : [percent, percentTick];
+  const hasBaseline = hasAny(rows, "baseline_mean");
+  const what = {
+    binary: `Rate of ${run.label} = ${run.positive}`,
+    continuous: `Mean of ${run.label}`,
+    multiclass: `Share of each class of ${run.label}${view.within}`,
+  }[run.task];
+  const split = series.some((one) => one.isSegment) ? `, by ${view.settings.segment_by}` : "";
+  sheet.heading(feature.feature, `${what}${split}, with 95% intervals`);
+  const baselineColour = (one) => (series.length > 1 ? one.colour : COLOURS[1]);
+  sheet.legend([
+    ...series.map((one) => ({ ...one, mark: "dot" })),
+    hasBaseline && { name: "Baseline’s prediction", colour: baselineColour(series[0]), mark: "diamond" },
+    run.label_mean !== null && { name: `Overall, ${format(run.label_mean)}`, colour: SOFT, mark: "dashed" },
+  ].filter(Boolean));
+
+  const { range, slight } = rateRange(series, run.label_mean);
+  const ticks = roundTicks(range, 5);
+  const volumes = volumesOf(buckets, series, view);
+  const volumeTicks = roundTicks([0, extent(volumes.map((parts) => sum(parts.map((p) => p.count))))[1]], 1.6);
+  const left = sheet.left + Math.max(widest([...ticks.map(tickFormat), ...volumeTicks.map(compact)]), 26) + 8;
+  const band = (sheet.right - left) / buckets.length;
+  const place = new Map(buckets.map((bucket, at) => [bucket.bucket_index, at]));
+  const centre = (at) => left + (at + 0.5) * band;
+  const top = sheet.y;
+  const y = yAxis(sheet, left, 210, ticks, tickFormat);
+  const level = (value) => y(Math.min(Math.max(value, ticks[0]), ticks.at(-1)));
+  if (run.label_mean !== null) {
+    sheet.path([[left, y(run.label_mean)], [sheet.right, y(run.label_mean)]], SOFT, { "stroke-dasharray": "3 3" });
+  }
+  const apart = Math.min(9, (band * 0.7) / series.length);
+  for (const [index, one] of series.entries()) {
+    const x = (row) => centre(place.get(row.bucket_index)) + (index - (series.length - 1) / 2) * apart;
+    // Levels have no order to follow, but a few lines are far easier to compare than loose dots.
+    const joined = areRanges || (series.length > 1 && values <= 8);
+    const line = one.rows.filter((row) => joined && row.bucket_kind === "value" && !slight.has(row));
+    const radius = Math.max(Math.min(3.5, band / 2.6), 1);
+    drawRates(sheet, one, { x, y, level, line, slight, radius, baseline: baselineColour(one) });
+  }
+
+  sheet.text(left, sheet.y + 22, view.isWeighted ? "Rows, weighted" : "Rows");
+  sheet.y += 25;
+  drawVolumes(sheet, volumes, yAxis(sheet, left, 52, volumeTicks, compact), centre, band);
+  if (values && values < buckets.length) {
+    sheet.path([[left + values * band, top + 8], [left + values * band, sheet.y]], GREY);
+  }
+  for (const [at, bucket] of buckets.entries()) {
+    const tip = [bucket.text, ...series.flatMap((one) => bucketLines(one, bucket, format))];
+    sheet.box(left + at * band, top, band, sheet.y - top, "none", { "pointer-events": "all", class: "bucket", tip });
+  }
+  bucketLabels(sheet, buckets, centre, band);
+}
+
+function drawRates(sheet, { rows, colour }, { x, y, level, line, slight, radius, baseline }) {
+  const through = line.map((row) => [x(row), level(row.label_mean)]).sort((a, b) => a[0] - b[0]);
+  if (line.length > 1) sheet.path(through, colour, { "stroke-width": 1.5, opacity: 0.55 });
+  for (const row of rows) {
+    const [at, mean] = [x(row), level(row.label_mean)];
+    const style = { opacity: slight.has(row) && 0.45 };
+    if (row.ci_low !== null) {
+      const ends = [[at, level(row.ci_low)], [at, level(row.ci_high)]];
+      sheet.path(ends, colour, { "stroke-width": 1.4, opacity: slight.has(row) ? 0.25 : 0.7, class: "interval" });
+    }
+    const beyond = Math.sign(Math.round(y(row.label_mean) - mean));
+    if (beyond) {
+      const arrow = [[at - 4, mean - 6 * beyond], [at, mean], [at + 4, mean - 6 * beyond]];
+      sheet.path(arrow, colour, { ...style, "stroke-width": 1.8 });
+    } else sheet.dot(at, mean, colour, radius, { ...style, class: "rate" });
+    if (row.baseline_mean !== null && !slight.has(row)) {
+      sheet.mark("diamond", at, level(row.baseline_mean), baseline);
+    }
+  }
+}
+
+function drawVolumes(sheet, volumes, y, centre, band) {
+  const width = Math.min(band * 0.74, 56);
+  for (const [at, parts] of volumes.entries()) {
+    let stacked = 0;
+    for (const { count, colour } of parts.filter((part) => part.count > 0)) {
+      const height = Math.max(y(0) - y(count), stacked ? 0 : 1);
+      sheet.box(centre(at) - width / 2, y(stacked) - height, width, height, colour, { opacity: 0.6, class: "volume" });
+      stacked += count;
+    }
+  }
+}
+
+// Each bucket's bar, as parts from the bottom up.
+function volumesOf(buckets, series, view) {
+  const counts = series.map((one) => new Map(one.rows.map((row) => [row.bucket_index, row.count])));
+  return buckets.map((bucket) => {
+    const own = counts.map((of) => of.get(bucket.bucket_index) ?? 0);
+    const parts = series.flatMap((one, at) => (one.isSegment ? [{ count: own[at], colour: one.colour }] : []));
+    // With one segment chosen, the other rows would dwarf it.
+    if (view.segment !== null && parts.length) return parts;
+    const rest = Math.max(...own) - sum(parts.map((part) => part.count));
+    return [...parts, { count: rest > 1e-9 * bucket.count ? rest : 0, colour: GREY }];
+  });
+}
+
+function bucketLines({ name, rows }, bucket, format) {
+  const row = rows.find((one) => one.bucket_index === bucket.bucket_index);
+  if (!row) return [];
+  const interval = row.ci_low === null ? "" : ` (${format(row.ci_low)} to ${format(row.ci_high)})`;
+  const baseline = row.baseline_mean === null ? "" : `; baseline ${format(row.baseline_mean)}`;
+  return [`${name}: ${format(row.label_mean)}${interval} of ${counted(row.count, "row")}${baseline}`];
+}
+
+function bucketLabels(sheet, buckets, centre, band) {
+  const isLevel = widest(buckets.map((bucket) => bucket.text)) <= band - 6;
+  const isLong = !isLevel && widest(buckets.map((bucket) => bucket.text)) > LONGEST_LABEL;
+  const texts = buckets.map(({ text, short }) => fitted((isLong && short) || text, isLevel ? band : LONGEST_LABEL));
+  const overhang = texts.some((text, at) => textWidth(text) * 0.71 > centre(at) - sheet.left);
+  const angle = isLevel ? 0 : band < 15 || overhang ? 90 : 45;
+  const every = Math.ceil(10 / band);
+  const font = { fill: INK, "font-size": band < 12 ? 10 : 11 };
+  for (const [at, text] of texts.entries()) {
+    // Counted from the end, so that the missing bucket always has its label.
+    if ((texts.length - 1 - at) % every) continue;
+    if (angle) sheet.slanted(centre(at), sheet.y + 9, text, angle, font);
+    else sheet.text(centre(at), sheet.y + 13, text, "middle", font);
+  }
+  sheet.y += (angle ? 14 : 22) + widest(texts) * Math.sin((angle * Math.PI) / 180);
+}

@@ -1,0 +1,44 @@
+// What was run, and every result table as CSV.
+
+// The settings that change what the figures mean.
+const TELLING_SETTINGS = [
+  "date", "window", "where", "weight", "impressions", "negative_rate", "segment_by", "baseline",
+  "unit", "time", "group", "trained_rate",
+];
+
+function runSection({ run, settings }) {
+  const told = TELLING_SETTINGS.filter((name) => isShown(settings[name]))
+    .map((name) => `--${name.replaceAll("_", "-")} ${settings[name]}`);
+  const record = [
+    ["Command", [`logsieve ${run.command}`, ...told].join(" ")],
+    ["Input", run.input],
+    ["Rows", `${amount(run.rows_used)} used of ${amount(run.rows_read)} read`],
+    run.baseline_calibration !== null && [
+      "Baseline",
+      `It predicts ${amount(run.baseline_calibration)} times the label’s mean, with slope ${amount(run.baseline_slope)}, and was recalibrated first.`,
+    ],
+    ["Took", `${amount(run.seconds)} s, with ${counted(run.scans, "scan")}`],
+    ["Run", run.run_id],
+    ["Version", `logsieve ${run.logsieve_version}${run.spark_version ? `, Spark ${run.spark_version}` : ""}`],
+    ...run.warnings.map((warning) => ["Warning", warning]),
+  ].filter(Boolean);
+  const tables = [...PACKED].filter(([, node]) => node.dataset.rows > 0).map(([name, node]) => {
+    const [rows, kept] = [Number(node.dataset.rows), Number(node.dataset.kept)];
+    const save = async () => saveCsv(kept < rows ? `${name}-part` : name, await unpack(name));
+    return html(
+      "tr",
+      {},
+      html("td", {}, name),
+      html("td", { class: "numeric" }, kept < rows && `${amount(kept)} of `, counted(rows, "row")),
+      html("td", { class: "numeric" }, button("CSV", save, { "aria-label": `Save ${name} as CSV`, disabled: !kept })),
+    );
+  });
+  return {
+    title: "The run",
+    content: cards(
+      "two",
+      card(html("dl", { class: "record" }, record.map(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]))),
+      card(html("table", { "aria-label": "Result tables" }, html("tbody", {}, tables))),
+    ),
+  };
+}

@@ -1,0 +1,194 @@
+"""Which features to keep, to check and to drop."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from math import hypot
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from markupsafe import Markup
+
+from logsieve.errors import counted
+from logsieve.measures.features.verdict import percent
+from logsieve.report.page.sentences import Decision, Row, and_more, linked, listed, named, say
+from logsieve.report.text import of_all_rows
+
+_MOST_EXPLAINED = 3
+_MOST_SEARCHED_FOR_REVERSALS = 100
+# Of each of two buckets, the share that must lie in segments which hold both.
+_COMPARED_SHARE = 0.8
+_DOUBTS = {
+    "suspect": ("Check", "may leak the label", "may leak the label"),
+    "unstable": ("Unstable", "does not hold up", "do not hold up"),
+}
+_DROPPED = {
+    "weak": "Real but tiny",
+    "redundant": "Already said by a stronger feature",
+    "sparse": "Almost always missing",
+    "noise": "No better than chance",
+    "constant": "Never varying",
+}
+_WHERE = {"units": "on unseen units", "time": "on later days", "groups": "within groups"}
+
+
+def keep(features: list[Row]) -> Decision:
+    kept = [row for row in features if row["verdict"] == "keep"]
+    everything = counted(len(features), "feature")
+    over_baseline = features[0]["gain_over_baseline"] is not None
+    if not kept:
+        merit = "adds clearly to the baseline" if over_baseline else "is clearly worth keeping"
+        return Decision("care", "Keep", say("Of {}, none {}.", everything, merit))
+    gain = "gain_over_baseline" if over_baseline else "gain"
+    gains = listed(say("{} ({})", linked(row), percent(row[gain])) for row in kept)
+    meaning = say(
+        "Each figure is the share of {} error that this one feature removes, {}.",
+        "the baseline model’s" if over_baseline else "the prediction",
+        _WHERE.get(kept[0]["gain_basis"], "on rows that it did not learn from"),
+    )
+    lead = say("Keep {} of {}: {}.", f"{len(kept):,}", everything, gains)
+    return Decision("good", "Keep", lead, [meaning])
+
+
+def doubts(features: list[Row]) -> Iterator[Decision]:
+    for verdict, (tag, of_one, of_several) in _DOUBTS.items():
+        if not (rows := [row for row in features if row["verdict"] == verdict]):
+            continue
+        details = [say("{}", rows[0]["why"])]
+        if len(rows) > 1:
+            details = [say("{}: {}", linked(row), row["why"]) for row in rows[:_MOST_EXPLAINED]]
+            details += and_more(len(rows) - _MOST_EXPLAINED, "Features")
+        lead = say("{} {}.", listed(map(linked, rows), 5), of_several if rows[1:] else of_one)
+        yield Decision("bad" if verdict == "suspect" else "care", tag, lead, details)
+
+
+def drop(features: list[Row]) -> Iterator[Decision]:
+    groups = {verdict: [r for r in features if r["verdict"] == verdict] for verdict in _DROPPED}
+    if total := sum(map(len, groups.values())):
+        over_baseline = features[0]["gain_over_baseline"] is not None
+        meanings = _DROPPED | ({"noise": "Nothing that it does not know"} if over_baseline else {})
+        causes = (
+            say("{}: {}.", meanings[verdict], listed(map(linked, rows), 4))
+            for verdict, rows in groups.items()
+            if rows
+        )
+        verb = "adds" if total == 1 else "add"
+        to = " to the baseline" * over_baseline
+        lead = say("{} {} little or nothing{}.", counted(total, "feature"), verb, to)
+        # The baseline may be built on these very features, and must not lose them.
+        yield Decision(
+            "plain", "Skip" if over_baseline else "Drop", lead, [Markup(" ").join(causes)]
+        )
+
+
+def crosses(pairs: pa.Table, features: list[Row]) -> Iterator[Decision]:
+    suspects = {row["feature"] for row in features if row["verdict"] == "suspect"}
+    found = pairs.filter(pc.greater(pairs["interaction_gain"], 0))
+    ranked = found.sort_by([("interaction_gain", "descending")]).to_pylist()
+    if best := [row for row in ranked if not {row["feature_a"], row["feature_b"]} & suspects]:
+        both = (
+            say(
+                "{} with {} ({})",
+                named(row["feature_a"]),
+                named(row["feature_b"]),
+                percent(row["interaction_gain"]),
+            )
+            for row in best[:_MOST_EXPLAINED]
+        )
+        meaning = say("Each figure is what the pair gains in the sample, beyond the two alone.")
+        yield Decision("plain", "Try", say("Try crossing {}.", listed(both)), [meaning])
+
+
+def selection(table: pa.Table, features: list[Row]) -> Decision:
+    by_name = {row["feature"]: row for row in features}
+    chosen, steps, last = defaultdict[str, list[Markup]](list), Counter[str](), dict[str, Row]()
+    for row in sorted(of_all_rows(table), key=lambda row: row["step"]):
+        name, names = row["feature"], chosen[row["method"]]
+        steps[row["method"]] += 1
+        if row["helps"]:
+            names.append(linked(by_name[name]) if name in by_name else named(name))
+            last[row["method"]] = row
+    if not last:
+        return Decision("care", "Select", say("No choice of features clearly helps."))
+    outcomes = {method: _outcome(row, steps[method]) for method, row in last.items()}
+    first, *others = chosen.values()
+    if not others:
+        lead = say("Use {}: {}.", counted(len(first), "feature"), listed(first, 12))
+        return Decision("good", "Select", lead, list(outcomes.values()))
+    paths = [
+        say("{} chooses {}. {}", named(method), listed(names, 12), outcomes[method])
+        if names
+        else say("{} finds none that clearly helps.", named(method))
+        for method, names in chosen.items()
+    ]
+    if agreed := [name for name in first if all(name in other for other in others)]:
+        methods = f"All {len(chosen)}" if others[1:] else "Both"
+        lead = say("{} methods choose {}.", methods, listed(agreed, 12))
+        return Decision("good", "Select", lead, paths)
+    return Decision("care", "Select", say("No feature is chosen by every method."), paths)
+
+
+def _outcome(last: Row, steps: int) -> Markup:
+    """`last` is the last step that helps."""
+    subject = "Together they remove" if last["step"] > 1 else "It removes"
+    rest = steps - last["step"]
+    after = f"; the {counted(rest, 'step')} after that brought no clear gain" if rest else ""
+    return say("{} {} of the error on held-out rows{}.", subject, percent(last["gain"]), after)
+
+
+def reversals(rates: pa.Table, features: list[Row], run: Row) -> Iterator[Decision]:
+    """Simpson's paradox: one bucket leads another over all rows, and trails in every segment."""
+    if run["task"] == "multiclass" or rates["segment"].null_count == len(rates):
+        return
+    searched = [row for row in features if row["verdict"] != "constant"]
+    found = []
+    for feature in searched[:_MOST_SEARCHED_FOR_REVERSALS]:
+        own = rates.filter(pc.equal(rates["feature"], feature["feature"]))
+        if pair := _reversed_pair(own.filter(pc.equal(own["bucket_kind"], "value"))):
+            found.append((feature, *pair))
+    for feature, high, low, segments in found[:_MOST_EXPLAINED]:
+        shown = percent if run["task"] == "binary" else "{:.4g}".format
+        detail = say(
+            "Over all rows {} is ahead of {} ({} against {}), yet it is behind in {} that hold "
+            "both. So its lead comes from the mix of segments.",
+            _bucket(high),
+            _bucket(low),
+            shown(high["label_mean"]),
+            shown(low["label_mean"]),
+            "the two segments" if segments == 2 else f"all {segments:,} segments",
+        )
+        lead = say("{} points the other way within segments.", linked(feature))
+        yield Decision("care", "Check", lead, [detail])
+
+
+def _reversed_pair(rates: pa.Table) -> tuple[Row, Row, int] | None:
+    """Of the two heaviest values, or of a number's two ends where it is cut into ranges."""
+    buckets = [row for row in of_all_rows(rates) if row["ci_low"] is not None]
+    if len(buckets) < 2:
+        return None
+    pair = [buckets[0], buckets[-1]]
+    if all(row["level"] is not None for row in buckets):
+        pair = sorted(buckets, key=lambda row: -row["count"])[:2]
+    low, high = sorted(pair, key=lambda row: row["label_mean"])
+    reach = hypot(high["label_mean"] - high["ci_low"], low["ci_high"] - low["label_mean"])
+    if high["label_mean"] - low["label_mean"] <= reach:
+        return None
+    highs, lows = (
+        {
+            row["segment"]: row
+            for row in rates.filter(pc.equal(rates["bucket_index"], b["bucket_index"])).to_pylist()
+        }
+        for b in (high, low)
+    )
+    both = (highs.keys() & lows.keys()) - {None}
+    covered = min(sum(s[key]["count"] for key in both) / s[None]["count"] for s in (highs, lows))
+    behind = all(highs[key]["label_mean"] < lows[key]["label_mean"] for key in both)
+    is_reversed = behind and len(both) > 1 and covered >= _COMPARED_SHARE
+    return (high, low, len(both)) if is_reversed else None
+
+
+def _bucket(row: Row) -> Markup:
+    if row["level"] is not None:
+        return say("the value {}", named(row["level"]))
+    return say("its {} bucket", "highest" if row["bucket_index"] else "lowest")

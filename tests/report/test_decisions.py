@@ -1,0 +1,112 @@
+"""The sentences that open the page."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from markupsafe import Markup
+
+from logsieve.report.page import build_page
+from tests.report.logs import clicks
+from tests.sparkless import diversity, evaluate, metric, screen
+
+
+def said(result):
+    """Each decision as "Tag: its sentences"."""
+    found = re.findall(
+        r'<span class="chip \w+">(\w+)</span>(.*?)</li>', build_page(result.tables), re.S
+    )
+    return [f"{tag}: {Markup(text).striptags()}" for tag, text in found]
+
+
+def test_a_screen_says_what_to_keep_check_and_drop(screened):
+    keep, leak, reversal, drop = said(screened)
+    assert re.match(r"Keep: Keep 3 of 6 features: \w+ \([\d.]+%\), ", keep)
+    assert all(name in keep for name in ("position", "age", "banner"))
+    assert leak.startswith("Check: dwell may leak the label. Alone it removes")
+    assert reversal.startswith("Check: banner points the other way within segments.")
+    assert "the value top is ahead of the value side" in reversal
+    assert "stronger feature: slot. No better than chance: dice." in drop
+
+
+def test_what_the_baseline_already_uses_is_not_to_be_dropped(lifted):
+    keep, *_, skip = said(lifted)
+    assert keep.startswith("Keep: Keep 1 of 6 features: age")
+    assert skip.startswith("Skip: 4 features add little or nothing to the baseline.")
+    assert "chance" not in skip
+
+
+def test_nothing_to_keep_and_rows_left_out_are_said():
+    keep, _, note = said(screen({"x": [1, 2, 1, 2, 1], "y": [0, 0, 1, 1, None]}))
+    assert keep == "Keep: Of 1 feature, none is clearly worth keeping."
+    assert note == "Note: 20% of the rows were left out: 1 with no label."
+
+
+def test_avazus_banner_position_reverses(data):
+    log = pd.read_csv(data / "avazu" / "avazu_1w.txt", dtype={"id": str})
+    log["channel"] = np.where(log.site_id == "85f751fd", "app", "site")
+    table = pa.Table.from_pandas(log, preserve_index=False)
+    [reversal] = [s for s in said(screen(table, "click", segment_by="channel")) if "other way" in s]
+    assert "banner_pos" in reversal
+    assert "the value 1 is ahead of the value 0 (17.8% against 15.5%)" in reversal
+
+
+def test_noise_is_not_called_a_reversal():
+    rng = np.random.default_rng(0)
+    log = {f"x{i}": rng.integers(0, 2, 2_000) for i in range(80)}
+    log |= {"s": rng.choice(["a", "b"], 2_000), "y": rng.random(2_000) < 0.3}
+    assert not any("other way" in one for one in said(screen(log, segment_by="s")))
+
+
+def test_a_cross_is_suggested_unless_it_rests_on_a_leak():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 2, (2, 5_000))
+    xor = {"a": a, "b": b, "y": (a ^ b) ^ (rng.random(5_000) < 0.2)}
+    assert said(screen(xor, search_crosses=True))[-1].startswith("Try: Try crossing a with b")
+    leaky = screen(xor | {"a": a + 2 * xor["y"] * (rng.random(5_000) < 0.4)}, search_crosses=True)
+    assert leaky.feature_pairs.interaction_gain.max() > 0
+    assert not any(one.startswith("Try") for one in said(leaky))
+
+
+def test_challengers_win_or_lose_with_their_figures(evaluated):
+    wins, *losses = said(evaluated)
+    auc = metric(evaluated, "auc", "new", "comparisons")
+    assert wins.startswith("Wins: new beats old on AUC and log loss.")
+    assert f"AUC is {auc['value']:.4f} against {auc['baseline_value']:.4f}" in wins
+    assert f"95% interval {auc['ci_low']:+.4f} to {auc['ci_high']:+.4f}" in wins
+    assert "--unit" in wins
+    assert [one.split(" on ")[0] for one in losses] == [
+        "Loses: other loses to old",
+        "Loses: bad loses to old",
+    ]
+
+
+def test_a_mixed_or_unclear_result_is_not_called_a_win():
+    log = clicks()
+    log |= {"loud": log["new"] ** 0.2, "same": log["old"]}
+    mixed, unclear = said(evaluate(log, score=["loud", "same"], baseline="old"))
+    assert mixed.startswith("Mixed: loud beats old on AUC, but loses on log loss.")
+    assert unclear.startswith("Unclear: These rows cannot tell same from old.")
+
+
+def test_a_winner_that_loses_in_a_segment_is_flagged():
+    log = clicks()
+    rare = np.arange(len(log["y"])) % 25 == 0
+    log |= {"new": np.where(rare, log["bad"], log["new"]), "part": np.where(rare, "tv", "web")}
+    [wins] = said(evaluate(log, score="new", baseline="old", segment_by="part"))
+    assert wins.startswith("Wins")
+    assert "It is worse within tv." in wins
+
+
+def test_without_a_baseline_the_lowest_error_leads():
+    [leader] = said(
+        evaluate({"y": [1, 2, 4.0], "a": [2, 3, 5.0], "b": [1, 2, 4.3]}, score=["a", "b"])
+    )
+    assert leader.startswith("Models: b has the best RMSE, 0.1732. a has 1.000.")
+
+
+def test_the_best_blend_is_named(ensemble):
+    assert said(ensemble)[0].startswith("Blend: Blending old (80%) with other (20%) removes")
+    [no_gain] = said(diversity(clicks(), score=["new", "bad"], threshold="rate"))
+    assert no_gain.startswith("Blend: No blend of two models")
