@@ -49,7 +49,7 @@ def measure(browser, result, folder):
 
     times |= medians({"open a static table": open_peer, "open the report": open_ours}, ROUNDS)
     actions = {
-        "sort": page.get_by_role("button", name="Feature", exact=True).click,
+        "sort": page.locator('#features th [data-key="feature"]').click,
         "search, and draw a feature": lambda: pick(page, "feature_12"),
     }
     times |= medians(actions, ROUNDS)

@@ -64,7 +64,8 @@ def test_a_cross_is_suggested_unless_it_rests_on_a_leak():
     a, b = rng.integers(0, 2, (2, 5_000))
     xor = {"a": a, "b": b, "y": (a ^ b) ^ (rng.random(5_000) < 0.2)}
     assert said(screen(xor, search_crosses=True))[-1].startswith("Try: Try crossing a with b")
-    leaky = screen(xor | {"a": a + 2 * xor["y"] * (rng.random(5_000) < 0.4)}, search_crosses=True)
+    xor["a"] = a + 2 * xor["y"] * (rng.random(5_000) < 0.4)
+    leaky = screen(xor, search_crosses=True, suspect_gain=0.1)
     assert leaky.feature_pairs.interaction_gain.max() > 0
     assert not any(one.startswith("Try") for one in said(leaky))
 
