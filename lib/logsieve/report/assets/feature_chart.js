@@ -79,7 +79,7 @@ function drawFeature(sheet, view, feature, rows, series) {
   const what = {
     binary: `Rate of ${run.label} = ${run.positive}`,
     continuous: `Mean of ${run.label}`,
-    multiclass: `Share of each class of ${run.label}${view.within}`,
+    multiclass: `Share of ${series.length < run.classes?.length ? "the heaviest classes" : "each class"} in ${run.label}${view.within && `,${view.within}`}`,
   }[run.task];
   const split = series.some((one) => one.isSegment) ? `, by ${view.settings.segment_by}` : "";
   sheet.heading(feature.feature, `${what}${split}, with 95% intervals`);
@@ -108,7 +108,7 @@ function drawFeature(sheet, view, feature, rows, series) {
   for (const [index, one] of series.entries()) {
     const x = (row) => centre(place.get(row.bucket_index)) + (index - (series.length - 1) / 2) * apart;
     // Levels have no order to follow, but a few lines are far easier to compare than loose dots.
-    const joined = areRanges || (series.length > 1 && values <= 8);
+    const joined = areRanges || (split && values <= 8);
     const line = one.rows.filter((row) => joined && row.bucket_kind === "value" && !slight.has(row));
     const radius = Math.max(Math.min(3.5, band / 2.6), 1);
     drawRates(sheet, one, { x, y, level, line, slight, radius, baseline: baselineColour(one) });
@@ -185,7 +185,7 @@ function bucketLabels(sheet, buckets, centre, band) {
   const isLevel = widest(buckets.map((bucket) => bucket.text)) <= band - 6;
   const isLong = !isLevel && widest(buckets.map((bucket) => bucket.text)) > LONGEST_LABEL;
   const texts = buckets.map(({ text, short }) => fitted((isLong && short) || text, isLevel ? band : LONGEST_LABEL));
-  const overhang = texts.some((text, at) => textWidth(text) * 0.71 > centre(at) - sheet.left);
+  const overhang = texts.some((text, at) => textWidth(text) * 0.71 + 5 > centre(at) - sheet.left);
   const angle = isLevel ? 0 : band < 15 || overhang ? 90 : 45;
   const every = Math.ceil(10 / band);
   const font = { fill: INK, "font-size": band < 12 ? 10 : 11 };

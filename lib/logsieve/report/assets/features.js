@@ -8,6 +8,7 @@ const MEASURES = [
   { key: "spearman", title: "Spearman", format: fixed(3) },
   { key: "mi_adjusted", title: "Adjusted MI", format: fixed(4), hint: "Mutual information beyond chance" },
   { key: "iv", title: "IV", format: fixed(3), hint: "Information value" },
+  { key: "psi", title: "PSI", format: fixed(3), hint: "Shift from the earlier day" },
   { key: "gain_rows", title: "Gain by row", format: percent },
   { key: "cramers_v", title: "Cramér’s V", format: fixed(3) },
   { key: "log10_p", title: "log₁₀ p", format: fixed(1), ascending: true },

@@ -106,12 +106,17 @@ const CURVES = [
 
 const baselineOf = (view) => view.ofAllRows("comparisons")[0]?.baseline;
 
+function modelColour(view, models, model) {
+  const baseline = baselineOf(view);
+  return model === baseline ? INK : COLOURS[models.filter((one) => one !== baseline).indexOf(model)];
+}
+
 function curveCard(view, { name, table, heading, needs, plot }, models, shownClass) {
   const rows = view.rows(table).filter((row) =>
     models.includes(row.model) && row.class === shownClass && needs.every((key) => row[key] !== null));
   if (!rows.length) return null;
   const lines = (pointsOf) => [...groupBy(rows, (row) => row.model)].map(([model, own]) =>
-    ({ name: model, colour: model === baselineOf(view) ? INK : COLOURS[models.indexOf(model)], points: pointsOf(own) }));
+    ({ name: model, colour: modelColour(view, models, model), points: pointsOf(own) }));
   const of = view.run.task === "multiclass" ? ` for ${shownClass}` : "";
   const draw = (sheet) => {
     sheet.heading(heading[0] + of + view.within, heading[1]);

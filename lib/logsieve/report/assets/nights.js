@@ -6,8 +6,16 @@ const dateOf = (day) => new Date(day * DAY).toISOString().slice(0, 10);
 const subjectOf = (row) => row.feature ?? row.model;
 // Which chart a row of `daily` or `alerts` belongs in.
 const scopeOf = (row) => (row.feature !== null ? "feature" : row.model !== null ? "model" : "day");
+// A column or a day that comes or goes has no measure of its own.
+const measureOf = (alert) => alert.measure ?? (scopeOf(alert) === "day" ? "rows" : "coverage");
 const FIRST_TRENDS = ["rows", "label_mean", "gain", ...HEADLINES];
 const TREND_LINES = 5;
+const TREND_TITLES = new Map([
+  ["gain", "Gain, from the earlier day’s rates"],
+  ["psi", "Shift from the earlier day (PSI)"],
+  ["unseen_share", "Share of rows with a level that the earlier day lacked"],
+  ["coverage", "Share of rows that have a value"],
+]);
 
 function trendFormats(measure, run) {
   const isShare = /gain|coverage|share/.test(measure) || (measure === "label_mean" && run.task === "binary");
@@ -15,7 +23,7 @@ function trendFormats(measure, run) {
 }
 
 function trendTitle(measure, run) {
-  if (measure !== "label_mean") return titled(measure);
+  if (measure !== "label_mean") return TREND_TITLES.get(measure) ?? titled(measure);
   return run.task === "binary" ? `Rate of ${run.label} = ${run.positive}` : `Mean of ${run.label}`;
 }
 
@@ -36,14 +44,14 @@ function trendFigure(view, { scope, daily, alerts, days, measures, subjects }, {
   const bySubject = groupBy(daily.filter((row) => row.measure === measure), subjectOf);
   const shown = subjects.filter((name) => bySubject.has(name) && (subject === null || name === subject))
     .slice(0, scope === "model" ? COLOURS.length : TREND_LINES);
-  const raised = alerts.filter((alert) => alert.measure === measure);
+  const raised = alerts.filter((alert) => measureOf(alert) === measure);
   const series = shown.map((name, at) => ({
     name: name ?? undefined,
-    colour: COLOURS[at],
+    colour: scope === "model" ? modelColour(view, shown, name) : COLOURS[at],
     points: trendPoints(bySubject.get(name), raised, days, format),
   }));
   const draw = (sheet) => {
-    sheet.heading(trendTitle(measure, view.run), "Of each day alone");
+    sheet.heading(trendTitle(measure, view.run), { day: "By day", feature: "By day and feature", model: "By day and model" }[scope]);
     linePlot(sheet, {
       series,
       x: { ticks: days, format: (day) => dateOf(day).slice(5), inset: 10 },
@@ -70,15 +78,15 @@ function trendCards(view, alerts, days) {
   const daily = view.ofAllRows("daily").filter((row) => row.value !== null);
   const groups = groupBy(daily, (row) => (scopeOf(row) === "day" ? row.measure : scopeOf(row)));
   const place = (measure) => (FIRST_TRENDS.indexOf(measure) + 1 || Infinity);
-  const ranked = [...alerts, ...view.ofAllRows("features")].map((row) => row.feature ?? row.model);
+  const ranked = [...alerts, ...view.ofAllRows("features")].map(subjectOf);
   return [...groups.values()].map((own) => {
     const scope = scopeOf(own[0]);
     const measures = distinct(own.map((row) => row.measure)).sort((a, b) => place(a) - place(b) || 0);
     const present = new Set(own.map(subjectOf));
     const subjects = distinct([...ranked, ...present]).filter((name) => present.has(name));
-    const shows = (alert) => scopeOf(alert) === scope && measures.includes(alert.measure) && present.has(subjectOf(alert));
+    const shows = (alert) => scopeOf(alert) === scope && measures.includes(measureOf(alert)) && present.has(subjectOf(alert));
     const trend = { scope, daily: own, alerts: alerts.filter(shows), days, measures, subjects };
-    const measure = trend.alerts[0]?.measure ?? measures[0];
+    const measure = trend.alerts.find((alert) => alert.measure)?.measure ?? measures[0];
     const node = liveCard({ measure, subject: null }, (...state) => trendFigure(view, trend, ...state));
     return { node, shows, order: ["day", "feature", "model"].indexOf(scope) };
   }).sort((a, b) => a.order - b.order);
@@ -99,16 +107,16 @@ function nightsSection(view) {
     searched: ["date", "feature", "model", "alert", "why"],
     pick: trends.length > 0 && ((alert) => {
       const trend = trends.find(({ shows }) => shows(alert));
-      trend?.node.update({ measure: alert.measure, subject: subjectOf(alert) });
+      trend?.node.update({ measure: measureOf(alert), subject: subjectOf(alert) });
       requestAnimationFrame(() => trend?.node.scrollIntoView({ behavior: "smooth", block: "center" }));
     }),
     columns: [
       hasAny(alerts, "date") && { key: "date", title: "Date" },
-      { key: "feature", title: "Of", cell: (row) => nameCell(subjectOf(row) ?? "the day"), order: subjectOf },
       { key: "alert", title: "Alert", cell: (row) => html("span", { class: "chip bad" }, spelled(row.alert)) },
+      { key: "why", title: "Why", prose: true },
+      { key: "feature", title: "Of", cell: (row) => nameCell(subjectOf(row) ?? "the day"), order: subjectOf },
       { key: "value", title: "Value", format: number, cell: figureOf("value") },
       { key: "expected", title: "Expected", format: number, cell: figureOf("expected") },
-      { key: "why", title: "Why", prose: true },
     ].filter(Boolean),
   });
   const span = trends.length

@@ -68,7 +68,7 @@ function redundancySection(view) {
       name: "redundancy",
       draw,
       rows: pairs.filter((pair) => names.includes(pair.feature_a) && names.includes(pair.feature_b)),
-      footnote: !pairs[0].exact && `From a sample of ${counted(view.run.sample_rows, "row")}.`,
+      footnote: `From ${pairs[0].exact ? "all" : "a sample of"} ${counted(view.run.sample_rows, "row")}${view.run.dates ? " of the newest day" : ""}.`,
       tools: [
         choice("Measure", measures, measure, (chosen) => update({ measure: chosen })),
         useful.length > 1 && useful.length < top.length && toggle("With noise", everything, include),

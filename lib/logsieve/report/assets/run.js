@@ -25,20 +25,15 @@ function runSection({ run, settings }) {
   const tables = [...PACKED].filter(([, node]) => node.dataset.rows > 0).map(([name, node]) => {
     const [rows, kept] = [Number(node.dataset.rows), Number(node.dataset.kept)];
     const save = async () => saveCsv(kept < rows ? `${name}-part` : name, await unpack(name));
-    return html(
-      "tr",
-      {},
-      html("td", {}, name),
-      html("td", { class: "numeric" }, kept < rows && `${amount(kept)} of `, counted(rows, "row")),
-      html("td", { class: "numeric" }, button("CSV", save, { "aria-label": `Save ${name} as CSV`, disabled: !kept })),
-    );
+    const size = html("span", { class: "note" }, kept < rows && `${amount(kept)} of `, counted(rows, "row"));
+    return button([name, " ", size], save, { "aria-label": `Save ${name} as CSV`, disabled: !kept });
   });
   return {
     title: "The run",
     content: cards(
       "two",
       card(html("dl", { class: "record" }, record.map(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]))),
-      card(html("table", { "aria-label": "Result tables" }, html("tbody", {}, tables))),
+      card(html("h3", {}, "Save a result table as CSV"), html("div", { class: "tools" }, tables)),
     ),
   };
 }

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 
 from markupsafe import Markup
 
 from logsieve.errors import counted
 from logsieve.measures.features.verdict import percent
+from logsieve.measures.nights.alerts import LEAST_DAYS
 from logsieve.report.page import feature_decisions as of_features
 from logsieve.report.page import model_decisions as of_models
 from logsieve.report.page.sentences import Decision, Row, and_more, linked, listed, named, say
@@ -21,8 +21,9 @@ def decisions(tables: Tables, run: Row, features: list[Row]) -> list[Decision]:
     """Of one label's tables. `features` are those of all rows, by rank."""
     held = {name: table for name, table in tables.items() if len(table)}
     found: list[Decision] = []
+    alerts = tables["alerts"].to_pylist() if "alerts" in tables else []
     if "alerts" in tables:
-        found.append(_alerts(tables["alerts"].to_pylist(), run, features))
+        found.append(_alerts(alerts, run, features))
     if "comparisons" in held:
         found += of_models.challengers(held["comparisons"])
     elif "metrics" in held:
@@ -30,7 +31,7 @@ def decisions(tables: Tables, run: Row, features: list[Row]) -> list[Decision]:
     if "selection" in tables:
         found.append(of_features.selection(tables["selection"], features))
     elif features:
-        found.append(of_features.keep(features))
+        found.append(of_features.keep(features, {alert["feature"] for alert in alerts}))
     found += of_features.doubts(features)
     if "feature_rates" in held:
         found += of_features.reversals(held["feature_rates"], features, run)
@@ -44,10 +45,14 @@ def decisions(tables: Tables, run: Row, features: list[Row]) -> list[Decision]:
 
 
 def _alerts(alerts: list[Row], run: Row, features: list[Row]) -> Decision:
-    date = json.loads(run["settings"]).get("date")
-    when = f" on {date}" if date else ""
+    date = run["dates"][-1]
+    if not alerts and run["history_days"] < LEAST_DAYS:
+        lead = say("It is too early to say whether anything broke on {}.", date)
+        needs = say("A day is held against its history once {} days are stored.", LEAST_DAYS)
+        return Decision("plain", "Early", lead, [needs])
     if not alerts:
-        return Decision("good", "Quiet", say("No alert was raised{}.", when))
+        held = say("Its figures are in line with the {} days before it.", run["history_days"])
+        return Decision("good", "Quiet", say("No alert was raised on {}.", date), [held])
     by_name = {row["feature"]: row for row in features}
 
     def subject(alert: Row) -> Markup:
@@ -57,14 +62,9 @@ def _alerts(alerts: list[Row], run: Row, features: list[Row]) -> Decision:
         return named(name) if name else Markup("the day as a whole")
 
     subjects = listed(dict.fromkeys(map(subject, alerts)), 4)
-    lead = say("{}{}, for {}.", counted(len(alerts), "alert"), when, subjects)
-    details = [
-        say("{}: {}", subject(alert), alert["why"])
-        if alert["feature"] or alert["model"]
-        else say("{}", alert["why"])
-        for alert in alerts[:_MOST_ALERTS]
-    ]
-    return Decision("bad", "Broke", lead, details + and_more(len(alerts) - _MOST_ALERTS, "Nights"))
+    lead = say("{} on {}, for {}.", counted(len(alerts), "alert"), date, subjects)
+    details = [say("{}", alert["why"]) for alert in alerts[:_MOST_ALERTS]]
+    return Decision("bad", "Alert", lead, details + and_more(len(alerts) - _MOST_ALERTS, "Nights"))
 
 
 def _cautions(run: Row) -> Iterator[Decision]:

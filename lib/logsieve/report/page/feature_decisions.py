@@ -33,7 +33,7 @@ _DROPPED = {
 _WHERE = {"units": "on unseen units", "time": "on later days", "groups": "within groups"}
 
 
-def keep(features: list[Row]) -> Decision:
+def keep(features: list[Row], alerted: set[str]) -> Decision:
     kept = [row for row in features if row["verdict"] == "keep"]
     everything = counted(len(features), "feature")
     over_baseline = features[0]["gain_over_baseline"] is not None
@@ -48,7 +48,9 @@ def keep(features: list[Row]) -> Decision:
         _WHERE.get(kept[0]["gain_basis"], "on rows that it did not learn from"),
     )
     lead = say("Keep {} of {}: {}.", f"{len(kept):,}", everything, gains)
-    return Decision("good", "Keep", lead, [meaning])
+    shaken = listed(linked(row) for row in kept if row["feature"] in alerted)
+    caveat = [say("First look into what changed in {}.", shaken)] * bool(shaken)
+    return Decision("good", "Keep", lead, [meaning, *caveat])
 
 
 def doubts(features: list[Row]) -> Iterator[Decision]:
@@ -67,7 +69,7 @@ def drop(features: list[Row]) -> Iterator[Decision]:
     groups = {verdict: [r for r in features if r["verdict"] == verdict] for verdict in _DROPPED}
     if total := sum(map(len, groups.values())):
         over_baseline = features[0]["gain_over_baseline"] is not None
-        meanings = _DROPPED | ({"noise": "Nothing that it does not know"} if over_baseline else {})
+        meanings = _DROPPED | ({"noise": "Nothing new to it"} if over_baseline else {})
         causes = (
             say("{}: {}.", meanings[verdict], listed(map(linked, rows), 4))
             for verdict, rows in groups.items()
