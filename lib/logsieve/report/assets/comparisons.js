@@ -11,28 +11,57 @@ function signed(row, key) {
 }
 
 const differenceText = (row) => signed(row, "difference");
-const intervalText = (row) => row.ci_low === null
-  ? (row.reason ?? "–").replaceAll("_", " ") : `${signed(row, "ci_low")} to ${signed(row, "ci_high")}`;
+const intervalText = (row) =>
+  row.ci_low === null
+    ? (row.reason ?? "–").replaceAll("_", " ")
+    : `${signed(row, "ci_low")} to ${signed(row, "ci_high")}`;
 
 function drawDifferences(sheet, rows, nameOf) {
   const room = Math.min(widest(rows.map(nameOf)), (sheet.right - sheet.left) * 0.36);
   const left = sheet.left + room + 14;
-  const ticks = roundTicks(extent([0, ...rows.flatMap((row) => [row.difference, row.ci_low, row.ci_high])]), 4);
+  const ticks = roundTicks(
+    extent([0, ...rows.flatMap((row) => [row.difference, row.ci_low, row.ci_high])]),
+    4,
+  );
   const x = linear(ticks[0], ticks.at(-1), left, sheet.right - 6);
-  sheet.legend([["better", GOOD], ["worse", BAD], ["cannot tell", SOFT]].map(
-    ([word, colour]) => ({ name: capitalised(word), colour, mark: "dot" })));
+  sheet.legend(
+    [
+      ["better", GOOD],
+      ["worse", BAD],
+      ["cannot tell", SOFT],
+    ].map(([word, colour]) => ({ name: capitalised(word), colour, mark: "dot" })),
+  );
   const step = rows.length > 8 ? 22 : 34;
   const bottom = sheet.y + step * rows.length + 4;
-  for (const value of ticks) sheet.path([[x(value), sheet.y + 4], [x(value), bottom]], value ? GRID : INK);
+  for (const value of ticks)
+    sheet.path(
+      [
+        [x(value), sheet.y + 4],
+        [x(value), bottom],
+      ],
+      value ? GRID : INK,
+    );
   for (const [at, row] of rows.entries()) {
     const y = sheet.y + 4 + (at + 0.5) * step;
-    sheet.text(left - 14, y, fitted(nameOf(row), room), "end", { fill: row.segment === null ? INK : SOFT });
+    sheet.text(left - 14, y, fitted(nameOf(row), room), "end", {
+      fill: row.segment === null ? INK : SOFT,
+    });
     if (row.ci_low !== null) {
-      sheet.path([[x(row.ci_low), y], [x(row.ci_high), y]], verdictColour(row), { "stroke-width": 2, class: "interval" });
+      sheet.path(
+        [
+          [x(row.ci_low), y],
+          [x(row.ci_high), y],
+        ],
+        verdictColour(row),
+        { "stroke-width": 2, class: "interval" },
+      );
     }
     sheet.dot(x(row.difference), y, verdictColour(row), 4.5);
     const tip = [nameOf(row), `${differenceText(row)} (${intervalText(row)}): ${row.verdict}`];
-    sheet.box(left, y - step / 2, sheet.right - left, step, "none", { "pointer-events": "all", tip });
+    sheet.box(left, y - step / 2, sheet.right - left, step, "none", {
+      "pointer-events": "all",
+      tip,
+    });
   }
   sheet.y = bottom;
   xAxis(sheet, x, ticks, (value) => (value > 0 ? "+" : "") + tick(value));
@@ -40,8 +69,12 @@ function drawDifferences(sheet, rows, nameOf) {
 
 function differencesFigure(view, picked) {
   const title = metricTitle(picked);
-  const alike = view.ofAllSegments("comparisons").filter((row) =>
-    row.metric === picked.metric && metricTitle(row) === title && row.difference !== null);
+  const alike = view
+    .ofAllSegments("comparisons")
+    .filter(
+      (row) =>
+        row.metric === picked.metric && metricTitle(row) === title && row.difference !== null,
+    );
   const overall = alike.filter((row) => row.segment === view.segment);
   // With no segment chosen, the picked challenger is also shown in each one, its losses first.
   const segments = alike
@@ -49,19 +82,29 @@ function differencesFigure(view, picked) {
     .sort((a, b) => (b.verdict === "worse") - (a.verdict === "worse"));
   const others = overall.filter((row) => row.model !== picked.model);
   const all = [picked, ...segments, ...others];
-  const rows = [picked, ...segments.slice(0, MOST_DIFFERENCES / 2), ...others].slice(0, MOST_DIFFERENCES);
-  const nameOf = (row) => (row.segment === view.segment ? row.model : `${row.model} in ${row.segment}`);
+  const rows = [picked, ...segments.slice(0, MOST_DIFFERENCES / 2), ...others].slice(
+    0,
+    MOST_DIFFERENCES,
+  );
+  const nameOf = (row) =>
+    row.segment === view.segment ? row.model : `${row.model} in ${row.segment}`;
   const draw = (sheet) => {
-    sheet.heading(`${title}: difference from ${picked.baseline}${view.within}`, "A 95% interval that clears the zero line is more than chance.");
+    sheet.heading(
+      `${title}: difference from ${picked.baseline}${view.within}`,
+      "A 95% interval that clears the zero line is more than chance.",
+    );
     drawDifferences(sheet, rows, nameOf);
   };
-  const footnote = rows.length < all.length && `${rows.length} of ${amount(all.length)} are drawn; the CSV has all.`;
+  const footnote =
+    rows.length < all.length &&
+    `${rows.length} of ${amount(all.length)} are drawn; the CSV has all.`;
   return figure({ name: "differences", draw, rows: all, footnote });
 }
 
 function comparisonsSection(view) {
-  const rows = byImportance(view.rows("comparisons").filter((row) => row.difference !== null))
-    .map((row) => ({ ...row, title: metricTitle(row) }));
+  const rows = byImportance(view.rows("comparisons").filter((row) => row.difference !== null)).map(
+    (row) => ({ ...row, title: metricTitle(row) }),
+  );
   if (!rows.length) return null;
   const chart = liveCard({ picked: rows[0] }, ({ picked }) => differencesFigure(view, picked));
   const several = distinct(rows.map((row) => row.model)).length > 1;

@@ -20,7 +20,9 @@ async function unpack(name) {
 
 // Says so if the page holds only part of one of these tables.
 function cutNote(...names) {
-  const cut = names.filter((name) => PACKED.get(name)?.dataset.kept !== PACKED.get(name)?.dataset.rows);
+  const cut = names.filter(
+    (name) => PACKED.get(name)?.dataset.kept !== PACKED.get(name)?.dataset.rows,
+  );
   return cut.length > 0 && `To keep this page small it holds only part of ${cut.join(" and ")}.`;
 }
 

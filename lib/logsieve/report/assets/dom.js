@@ -36,7 +36,12 @@ const svg = (tag, attributes = {}, ...children) =>
 function attachTip(node, linesAt) {
   const tip = document.getElementById("tip");
   const show = (event) => {
-    fill(tip, linesAt(event).filter(isShown).map((line) => html("p", {}, line))).hidden = false;
+    fill(
+      tip,
+      linesAt(event)
+        .filter(isShown)
+        .map((line) => html("p", {}, line)),
+    ).hidden = false;
     const room = document.documentElement.clientWidth - tip.offsetWidth - 6;
     const above = event.clientY - tip.offsetHeight - 12;
     tip.style.left = `${Math.max(Math.min(event.clientX + 12, room), 0)}px`;

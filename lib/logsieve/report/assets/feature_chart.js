@@ -11,7 +11,8 @@ function rateSeries(rows, view, bySegment) {
   if (view.run.task === "multiclass") {
     const classes = distinct(rows.map((row) => row.class));
     return [...groupBy(segments.get(view.segment) ?? [], (row) => row.class)].map(
-      ([name, own]) => ({ name, colour: COLOURS[classes.indexOf(name)], rows: own }));
+      ([name, own]) => ({ name, colour: COLOURS[classes.indexOf(name)], rows: own }),
+    );
   }
   const weight = (name) => sum(segments.get(name).map((row) => row.count));
   const shown = [...segments.keys()]
@@ -20,14 +21,26 @@ function rateSeries(rows, view, bySegment) {
     .slice(0, MOST_SEGMENTS_DRAWN)
     .sort(inOrder);
   return [
-    { name: shown.length ? "All rows" : "Observed", colour: shown.length ? INK : COLOURS[0], rows: segments.get(null) },
-    ...shown.map((name, at) => ({ name, colour: COLOURS[at], rows: segments.get(name), isSegment: true })),
+    {
+      name: shown.length ? "All rows" : "Observed",
+      colour: shown.length ? INK : COLOURS[0],
+      rows: segments.get(null),
+    },
+    ...shown.map((name, at) => ({
+      name,
+      colour: COLOURS[at],
+      rows: segments.get(name),
+      isSegment: true,
+    })),
   ];
 }
 
 // In the order that they are drawn in, each with its `text`.
 function bucketsOf(rows, feature) {
-  const whole = groupBy(rows.filter((row) => row.segment === null), (row) => row.bucket_index);
+  const whole = groupBy(
+    rows.filter((row) => row.segment === null),
+    (row) => row.bucket_index,
+  );
   const buckets = [...whole.values()].map(([row]) => ({ ...row }));
   const values = buckets.filter((bucket) => bucket.bucket_kind === "value");
   const rest = buckets.filter((bucket) => bucket.bucket_kind !== "value");
@@ -48,25 +61,31 @@ function bucketsOf(rows, feature) {
 // The shortest spelling that tells the buckets apart.
 function boundFormat(buckets, type) {
   if (type === "boolean") return (value) => String(Boolean(value));
-  const formats = type === "time"
-    ? [10, 16, 19, 23].map((length) => (value) => moment(value, length))
-    : [3, 4, 6, 9, 12, 16].map((count) => formatter((value) => digits(value, count)));
-  const tellsApart = (format) => distinct(buckets.map((b) => format(b.lower))).length === buckets.length;
+  const formats =
+    type === "time"
+      ? [10, 16, 19, 23].map((length) => (value) => moment(value, length))
+      : [3, 4, 6, 9, 12, 16].map((count) => formatter((value) => digits(value, count)));
+  const tellsApart = (format) =>
+    distinct(buckets.map((b) => format(b.lower))).length === buckets.length;
   return formats.find(tellsApart) ?? formats.at(-1);
 }
 
 // Wide enough for every bucket that says something. One of three rows must not flatten the rest, so
 // a small bucket whose interval is wider than all of theirs is `slight`, and is drawn faint.
 function rateRange(series, mean) {
-  const small = new Set(series.flatMap(({ rows }) => {
-    const total = sum(rows.filter((row) => row.bucket_kind === "value").map((row) => row.count));
-    return rows.filter((row) => row.count < SMALL_SHARE * total);
-  }));
+  const small = new Set(
+    series.flatMap(({ rows }) => {
+      const total = sum(rows.filter((row) => row.bucket_kind === "value").map((row) => row.count));
+      return rows.filter((row) => row.count < SMALL_SHARE * total);
+    }),
+  );
   const rows = series.flatMap((one) => one.rows);
-  const span = (own) => extent([mean, ...own.flatMap((r) => [r.label_mean, r.baseline_mean, r.ci_low, r.ci_high])]);
+  const span = (own) =>
+    extent([mean, ...own.flatMap((r) => [r.label_mean, r.baseline_mean, r.ci_low, r.ci_high])]);
   const [low, high] = span(rows.filter((row) => !small.has(row)));
-  const isVague = (row) => row.ci_low === null
-    || (row.ci_high - row.ci_low > high - low && row.ci_low < high && row.ci_high > low);
+  const isVague = (row) =>
+    row.ci_low === null ||
+    (row.ci_high - row.ci_low > high - low && row.ci_low < high && row.ci_high > low);
   const slight = new Set([...small].filter(isVague));
   return { range: span(rows.filter((row) => !slight.has(row))), slight };
 }
@@ -84,17 +103,31 @@ function drawFeature(sheet, view, feature, rows, series) {
   const split = series.some((one) => one.isSegment) ? `, by ${view.settings.segment_by}` : "";
   sheet.heading(feature.feature, `${what}${split}, with 95% intervals`);
   const baselineColour = (one) => (series.length > 1 ? one.colour : COLOURS[1]);
-  sheet.legend([
-    ...series.map((one) => ({ ...one, mark: "dot" })),
-    hasBaseline && { name: "Baseline’s prediction", colour: baselineColour(series[0]), mark: "diamond" },
-    run.label_mean !== null && { name: `Overall, ${format(run.label_mean)}`, colour: SOFT, mark: "dashed" },
-  ].filter(Boolean));
+  sheet.legend(
+    [
+      ...series.map((one) => ({ ...one, mark: "dot" })),
+      hasBaseline && {
+        name: "Baseline’s prediction",
+        colour: baselineColour(series[0]),
+        mark: "diamond",
+      },
+      run.label_mean !== null && {
+        name: `Overall, ${format(run.label_mean)}`,
+        colour: SOFT,
+        mark: "dashed",
+      },
+    ].filter(Boolean),
+  );
 
   const { range, slight } = rateRange(series, run.label_mean);
   const ticks = roundTicks(range, 5);
   const volumes = volumesOf(buckets, series, view);
-  const volumeTicks = roundTicks([0, extent(volumes.map((parts) => sum(parts.map((p) => p.count))))[1]], 1.6);
-  const left = sheet.left + Math.max(widest([...ticks.map(tickFormat), ...volumeTicks.map(compact)]), 26) + 8;
+  const volumeTicks = roundTicks(
+    [0, extent(volumes.map((parts) => sum(parts.map((p) => p.count))))[1]],
+    1.6,
+  );
+  const left =
+    sheet.left + Math.max(widest([...ticks.map(tickFormat), ...volumeTicks.map(compact)]), 26) + 8;
   const band = (sheet.right - left) / buckets.length;
   const place = new Map(buckets.map((bucket, at) => [bucket.bucket_index, at]));
   const centre = (at) => left + (at + 0.5) * band;
@@ -102,14 +135,24 @@ function drawFeature(sheet, view, feature, rows, series) {
   const y = yAxis(sheet, left, 210, ticks, tickFormat);
   const level = (value) => y(Math.min(Math.max(value, ticks[0]), ticks.at(-1)));
   if (run.label_mean !== null) {
-    sheet.path([[left, y(run.label_mean)], [sheet.right, y(run.label_mean)]], SOFT, { "stroke-dasharray": "3 3" });
+    sheet.path(
+      [
+        [left, y(run.label_mean)],
+        [sheet.right, y(run.label_mean)],
+      ],
+      SOFT,
+      { "stroke-dasharray": "3 3" },
+    );
   }
   const apart = Math.min(9, (band * 0.7) / series.length);
   for (const [index, one] of series.entries()) {
-    const x = (row) => centre(place.get(row.bucket_index)) + (index - (series.length - 1) / 2) * apart;
+    const x = (row) =>
+      centre(place.get(row.bucket_index)) + (index - (series.length - 1) / 2) * apart;
     // Levels have no order to follow, but a few lines are far easier to compare than loose dots.
     const joined = areRanges || (split && values <= 8);
-    const line = one.rows.filter((row) => joined && row.bucket_kind === "value" && !slight.has(row));
+    const line = one.rows.filter(
+      (row) => joined && row.bucket_kind === "value" && !slight.has(row),
+    );
     const radius = Math.max(Math.min(3.5, band / 2.6), 1);
     drawRates(sheet, one, { x, y, level, line, slight, radius, baseline: baselineColour(one) });
   }
@@ -118,11 +161,21 @@ function drawFeature(sheet, view, feature, rows, series) {
   sheet.y += 25;
   drawVolumes(sheet, volumes, yAxis(sheet, left, 52, volumeTicks, compact), centre, band);
   if (values && values < buckets.length) {
-    sheet.path([[left + values * band, top + 8], [left + values * band, sheet.y]], GREY);
+    sheet.path(
+      [
+        [left + values * band, top + 8],
+        [left + values * band, sheet.y],
+      ],
+      GREY,
+    );
   }
   for (const [at, bucket] of buckets.entries()) {
     const tip = [bucket.text, ...series.flatMap((one) => bucketLines(one, bucket, format))];
-    sheet.box(left + at * band, top, band, sheet.y - top, "none", { "pointer-events": "all", class: "bucket", tip });
+    sheet.box(left + at * band, top, band, sheet.y - top, "none", {
+      "pointer-events": "all",
+      class: "bucket",
+      tip,
+    });
   }
   bucketLabels(sheet, buckets, centre, band);
 }
@@ -134,12 +187,23 @@ function drawRates(sheet, { rows, colour }, { x, y, level, line, slight, radius,
     const [at, mean] = [x(row), level(row.label_mean)];
     const style = { opacity: slight.has(row) && 0.45 };
     if (row.ci_low !== null) {
-      const ends = [[at, level(row.ci_low)], [at, level(row.ci_high)]];
-      sheet.path(ends, colour, { "stroke-width": 1.4, opacity: slight.has(row) ? 0.25 : 0.7, class: "interval" });
+      const ends = [
+        [at, level(row.ci_low)],
+        [at, level(row.ci_high)],
+      ];
+      sheet.path(ends, colour, {
+        "stroke-width": 1.4,
+        opacity: slight.has(row) ? 0.25 : 0.7,
+        class: "interval",
+      });
     }
     const beyond = Math.sign(Math.round(y(row.label_mean) - mean));
     if (beyond) {
-      const arrow = [[at - 4, mean - 6 * beyond], [at, mean], [at + 4, mean - 6 * beyond]];
+      const arrow = [
+        [at - 4, mean - 6 * beyond],
+        [at, mean],
+        [at + 4, mean - 6 * beyond],
+      ];
       sheet.path(arrow, colour, { ...style, "stroke-width": 1.8 });
     } else sheet.dot(at, mean, colour, radius, { ...style, class: "rate" });
     if (row.baseline_mean !== null && !slight.has(row)) {
@@ -154,7 +218,10 @@ function drawVolumes(sheet, volumes, y, centre, band) {
     let stacked = 0;
     for (const { count, colour } of parts.filter((part) => part.count > 0)) {
       const height = Math.max(y(0) - y(count), stacked ? 0 : 1);
-      sheet.box(centre(at) - width / 2, y(stacked) - height, width, height, colour, { opacity: 0.6, class: "volume" });
+      sheet.box(centre(at) - width / 2, y(stacked) - height, width, height, colour, {
+        opacity: 0.6,
+        class: "volume",
+      });
       stacked += count;
     }
   }
@@ -165,7 +232,9 @@ function volumesOf(buckets, series, view) {
   const counts = series.map((one) => new Map(one.rows.map((row) => [row.bucket_index, row.count])));
   return buckets.map((bucket) => {
     const own = counts.map((of) => of.get(bucket.bucket_index) ?? 0);
-    const parts = series.flatMap((one, at) => (one.isSegment ? [{ count: own[at], colour: one.colour }] : []));
+    const parts = series.flatMap((one, at) =>
+      one.isSegment ? [{ count: own[at], colour: one.colour }] : [],
+    );
     // With one segment chosen, the other rows would dwarf it.
     if (view.segment !== null && parts.length) return parts;
     const rest = Math.max(...own) - sum(parts.map((part) => part.count));
@@ -178,13 +247,17 @@ function bucketLines({ name, rows }, bucket, format) {
   if (!row) return [];
   const interval = row.ci_low === null ? "" : ` (${format(row.ci_low)} to ${format(row.ci_high)})`;
   const baseline = row.baseline_mean === null ? "" : `; baseline ${format(row.baseline_mean)}`;
-  return [`${name}: ${format(row.label_mean)}${interval} of ${counted(row.count, "row")}${baseline}`];
+  return [
+    `${name}: ${format(row.label_mean)}${interval} of ${counted(row.count, "row")}${baseline}`,
+  ];
 }
 
 function bucketLabels(sheet, buckets, centre, band) {
   const isLevel = widest(buckets.map((bucket) => bucket.text)) <= band - 6;
   const isLong = !isLevel && widest(buckets.map((bucket) => bucket.text)) > LONGEST_LABEL;
-  const texts = buckets.map(({ text, short }) => fitted((isLong && short) || text, isLevel ? band : LONGEST_LABEL));
+  const texts = buckets.map(({ text, short }) =>
+    fitted((isLong && short) || text, isLevel ? band : LONGEST_LABEL),
+  );
   const overhang = texts.some((text, at) => textWidth(text) * 0.71 + 5 > centre(at) - sheet.left);
   const angle = isLevel ? 0 : band < 15 || overhang ? 90 : 45;
   const every = Math.ceil(10 / band);

@@ -1,10 +1,21 @@
 // A chart, drawn as SVG at the width that it is shown in. Its title, legend and colours are all
 // inside the SVG, so that a saved chart stands alone.
 
-const INK = "#1b2333", SOFT = "#5b6577", GRID = "#e8ebf0", GREY = "#aab3c2";
-const GOOD = "#12855a", BAD = "#cf3129";
+const INK = "#1b2333",
+  SOFT = "#5b6577",
+  GRID = "#e8ebf0",
+  GREY = "#aab3c2";
+const GOOD = "#12855a",
+  BAD = "#cf3129";
 const COLOURS = [
-  "#2a62dd", "#e4701e", "#11997a", "#b0479f", "#b89200", "#4fb0e0", "#8a5a3c", "#6b7280",
+  "#2a62dd",
+  "#e4701e",
+  "#11997a",
+  "#b0479f",
+  "#b89200",
+  "#4fb0e0",
+  "#8a5a3c",
+  "#6b7280",
 ];
 const FONT = "Inter, system-ui, 'Segoe UI', Helvetica, Arial, sans-serif";
 const SAVED_WIDTH = 860;
@@ -71,11 +82,24 @@ class Sheet {
     if (kind === "dot") this.dot(x, y, colour);
     else if (kind === "ring") this.dot(x, y, "none", 6, { stroke: colour, "stroke-width": 1.8 });
     else if (kind === "diamond") {
-      const corners = [[x - 4.5, y], [x, y - 4.5], [x + 4.5, y], [x, y + 4.5], [x - 4.5, y]];
+      const corners = [
+        [x - 4.5, y],
+        [x, y - 4.5],
+        [x + 4.5, y],
+        [x, y + 4.5],
+        [x - 4.5, y],
+      ];
       this.path(corners, colour, { "stroke-width": 1.1, class: "diamond" });
     } else {
       const style = kind === "dashed" ? { "stroke-dasharray": "3 3" } : { "stroke-width": 2 };
-      this.path([[x - 7, y], [x + 7, y]], colour, style);
+      this.path(
+        [
+          [x - 7, y],
+          [x + 7, y],
+        ],
+        colour,
+        style,
+      );
     }
   }
 
@@ -104,7 +128,8 @@ class Sheet {
     let x = this.left;
     for (const { name, colour, mark = "line" } of entries) {
       const text = fitted(name, Math.min(220, this.right - this.left - 20));
-      if (x > this.left && x + 19 + textWidth(text) > this.right) [x, this.y] = [this.left, this.y + 18];
+      if (x > this.left && x + 19 + textWidth(text) > this.right)
+        [x, this.y] = [this.left, this.y + 18];
       this.mark(mark, x + 7, this.y + 8, colour);
       this.text(x + 19, this.y + 8, text, "start", { fill: INK });
       x += 33 + textWidth(text);
@@ -120,13 +145,18 @@ function drawn(draw, width, margin = 0) {
   const size = { width, height, viewBox: `0 0 ${width} ${height}` };
   const title = sheet.nodes[0].textContent;
   const style = { "font-family": FONT, "font-size": 11, role: "img", "aria-label": title };
-  return svg("svg", { ...size, ...style }, svg("rect", { width, height, fill: "#fff" }), sheet.nodes);
+  return svg(
+    "svg",
+    { ...size, ...style },
+    svg("rect", { width, height, fill: "#fff" }),
+    sheet.nodes,
+  );
 }
 
-const asFile = (draw) => new Blob(
-  [new XMLSerializer().serializeToString(drawn(draw, SAVED_WIDTH, 20))],
-  { type: "image/svg+xml" },
-);
+const asFile = (draw) =>
+  new Blob([new XMLSerializer().serializeToString(drawn(draw, SAVED_WIDTH, 20))], {
+    type: "image/svg+xml",
+  });
 
 async function savePng(name, draw) {
   const image = html("img", { src: URL.createObjectURL(asFile(draw)) });

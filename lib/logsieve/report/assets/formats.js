@@ -17,7 +17,10 @@ function digits(value, count) {
     return Number(value.toPrecision(count)).toExponential();
   }
   const whole = size >= 10 ** count;
-  return localised(value, whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: count });
+  return localised(
+    value,
+    whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: count },
+  );
 }
 
 // As `percent` in verdict.py.
@@ -31,12 +34,14 @@ const number = formatter((value) => digits(value, 4));
 const fixed = (places) => formatter((value) => value.toFixed(places).replace(/^-(?=[0.]+$)/, ""));
 const amount = formatter((value) => digits(value, 3));
 const compact = formatter((value) =>
-  localised(value, { notation: "compact", maximumSignificantDigits: 4 }));
+  localised(value, { notation: "compact", maximumSignificantDigits: 4 }),
+);
 // Four digits that line up in a column. Counts stay whole.
 const metricValue = formatter((value) => {
   const size = Math.abs(value);
   return size >= 0.01 && size < 1000 && !(Number.isInteger(size) && size > 1)
-    ? value.toPrecision(4) : digits(value, 4);
+    ? value.toPrecision(4)
+    : digits(value, 4);
 });
 const tick = formatter((value) => digits(value, 10));
 const percentTick = formatter((value) => `${digits(value * 100, 10)}%`);
@@ -52,9 +57,14 @@ function moment(seconds, length) {
 const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 function spelled(name) {
-  const words = name.replace(/^pr_auc/, "PR-AUC").replace("kohavi_wolpert", "Kohavi-Wolpert variance")
-    .replace("kuncheva", "(Kuncheva)").replaceAll("_", " ");
-  return words.replace(/\b(auc|psi|ndcg|dcg|map|mape|mae|wmae|rmse|rmsle|tpr|fpr|f1|q)\b/g,
-    (word) => word.toUpperCase());
+  const words = name
+    .replace(/^pr_auc/, "PR-AUC")
+    .replace("kohavi_wolpert", "Kohavi-Wolpert variance")
+    .replace("kuncheva", "(Kuncheva)")
+    .replaceAll("_", " ");
+  return words.replace(
+    /\b(auc|psi|ndcg|dcg|map|mape|mae|wmae|rmse|rmsle|tpr|fpr|f1|q)\b/g,
+    (word) => word.toUpperCase(),
+  );
 }
 const titled = (name) => capitalised(spelled(name));

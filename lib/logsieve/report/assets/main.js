@@ -12,8 +12,19 @@ const SECTIONS = {
 };
 // The others are unpacked only to be exported.
 const DRAWN_TABLES = [
-  "runs", "features", "feature_rates", "feature_pairs", "selection", "metrics", "comparisons",
-  "curves", "calibration", "diversity", "diversity_pairs", "alerts", "daily",
+  "runs",
+  "features",
+  "feature_rates",
+  "feature_pairs",
+  "selection",
+  "metrics",
+  "comparisons",
+  "curves",
+  "calibration",
+  "diversity",
+  "diversity_pairs",
+  "alerts",
+  "daily",
 ];
 
 // What a section sees. `memory` outlasts it.
@@ -36,34 +47,60 @@ function viewOf(tables, run, segment, memory) {
 
 function drawPage(tables, view) {
   const redraw = (run, segment) => drawPage(tables, viewOf(tables, run, segment, view.memory));
-  const sections = Object.entries(SECTIONS).map(([id, sectionOf]) => ({ id, ...sectionOf(view) }))
+  const sections = Object.entries(SECTIONS)
+    .map(([id, sectionOf]) => ({ id, ...sectionOf(view) }))
     .filter((section) => section.title);
   const holder = document.getElementById("sections");
   // Charts get their height a moment later, and the page must not jump meanwhile.
   holder.style.minHeight = `${holder.offsetHeight}px`;
   setTimeout(() => (holder.style.minHeight = ""), 200);
-  fill(holder, sections.map(({ id, title, intro, content }) => html(
-    "section",
-    { id },
-    html("h2", {}, title, ["differences", "features", "models", "diversity"].includes(id) && view.within),
-    intro && html("p", { class: "intro" }, intro),
-    content,
-  )));
+  fill(
+    holder,
+    sections.map(({ id, title, intro, content }) =>
+      html(
+        "section",
+        { id },
+        html(
+          "h2",
+          {},
+          title,
+          ["differences", "features", "models", "diversity"].includes(id) && view.within,
+        ),
+        intro && html("p", { class: "intro" }, intro),
+        content,
+      ),
+    ),
+  );
 
   const segmented = ["features", "metrics", "diversity_pairs"].flatMap(view.ofAllSegments);
-  const segments = distinct(segmented.map((row) => row.segment)).filter((name) => name !== null).sort(inOrder);
+  const segments = distinct(segmented.map((row) => row.segment))
+    .filter((name) => name !== null)
+    .sort(inOrder);
   const links = [{ id: "decisions", title: "Decisions" }, ...sections];
   const nav = document.querySelector("nav");
   const focused = nav.contains(document.activeElement) && document.activeElement.ariaLabel;
   fill(
     nav,
-    html("div", { class: "links" }, links.map(({ id, title }) => html("a", { href: `#${id}` }, title))),
+    html(
+      "div",
+      { class: "links" },
+      links.map(({ id, title }) => html("a", { href: `#${id}` }, title)),
+    ),
     html(
       "div",
       { class: "tools" },
-      choice("Label", tables.get("runs").map((run) => [run, run.label]), view.run, (run) => redraw(run, null)),
-      choice("Segment", [[null, "All rows"], ...segments.map((name) => [name, name])], view.segment,
-        (segment) => redraw(view.run, segment)),
+      choice(
+        "Label",
+        tables.get("runs").map((run) => [run, run.label]),
+        view.run,
+        (run) => redraw(run, null),
+      ),
+      choice(
+        "Segment",
+        [[null, "All rows"], ...segments.map((name) => [name, name])],
+        view.segment,
+        (segment) => redraw(view.run, segment),
+      ),
     ),
   );
   if (focused) nav.querySelector(`[aria-label="${focused}"]`)?.focus({ preventScroll: true });
@@ -78,7 +115,9 @@ function followLink(event, tables, memory) {
   if (link.dataset.rank) {
     const run = tables.get("runs")[link.closest("[data-label]").dataset.label];
     const view = viewOf(tables, run, null, memory);
-    memory.feature = view.rows("features").find((row) => row.rank === Number(link.dataset.rank))?.feature;
+    memory.feature = view
+      .rows("features")
+      .find((row) => row.rank === Number(link.dataset.rank))?.feature;
     drawPage(tables, view);
     const [table, detail] = document.querySelectorAll("#features .card");
     if (detail.offsetTop > table.offsetTop) target = "#features .card + .card";
@@ -96,6 +135,9 @@ async function start() {
 }
 
 start().catch((error) => {
-  fill(document.getElementById("sections"), note(`This browser could not draw the charts (${error}).`));
+  fill(
+    document.getElementById("sections"),
+    note(`This browser could not draw the charts (${error}).`),
+  );
   throw error;
 });

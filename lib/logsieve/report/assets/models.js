@@ -13,7 +13,8 @@ const isHeadline = (row) => HEADLINES.includes(row.metric) && row.class === null
 
 // As `headlines` in model_views.py, with the other metrics after them.
 function byImportance(rows) {
-  const place = (row) => (isHeadline(row) ? 2 * HEADLINES.indexOf(row.metric) + (row.at === null) : 1e3);
+  const place = (row) =>
+    isHeadline(row) ? 2 * HEADLINES.indexOf(row.metric) + (row.at === null) : 1e3;
   return rows.toSorted((a, b) => place(a) - place(b));
 }
 
@@ -23,7 +24,10 @@ function metricsTable(rows) {
   const first = distinct(defined.filter(isHeadline).map(metricTitle)).slice(0, METRICS_AT_FIRST);
   const byModel = [...groupBy(rows, (row) => row.model)].map(([model, own]) => {
     const values = new Map(own.map((row) => [metricTitle(row), row.value]));
-    return { model, ...Object.fromEntries(titles.map((title) => [title, values.get(title) ?? null])) };
+    return {
+      model,
+      ...Object.fromEntries(titles.map((title) => [title, values.get(title) ?? null])),
+    };
   });
   const columns = (shown) => [
     { key: "model", title: "Model" },
@@ -35,13 +39,21 @@ function metricsTable(rows) {
     columns: columns(first),
     searched: byModel.length > 12 ? ["model"] : [],
     footnote: cutNote("metrics"),
-    tools: toggle("All metrics", false, (on) => table.update({ columns: columns(on ? titles : first) })),
+    tools: toggle("All metrics", false, (on) =>
+      table.update({ columns: columns(on ? titles : first) }),
+    ),
   });
   return table.node;
 }
 
 const SHARES = { ticks: [0, 0.25, 0.5, 0.75, 1], format: percentTick };
-const diagonal = (name, low, high) => ({ name, points: [{ x: low, y: low }, { x: high, y: high }] });
+const diagonal = (name, low, high) => ({
+  name,
+  points: [
+    { x: low, y: low },
+    { x: high, y: high },
+  ],
+});
 
 // Each takes the rows of its table, and a function that makes the models' lines of their rows.
 const CURVES = [
@@ -51,11 +63,17 @@ const CURVES = [
     heading: ["ROC curve", "Share of the positives that are caught. Higher is better."],
     needs: ["fpr", "tpr"],
     plot: (rows, lines) => ({
-      series: lines((own) => [{ fpr: 0, tpr: 0, threshold: Infinity }, ...own].map((row) => ({
-        x: row.fpr,
-        y: row.tpr,
-        tip: () => [own[0].model, `From a score of ${number(row.threshold)}`, `${percent(row.tpr)} of positives, ${percent(row.fpr)} of negatives`],
-      }))),
+      series: lines((own) =>
+        [{ fpr: 0, tpr: 0, threshold: Infinity }, ...own].map((row) => ({
+          x: row.fpr,
+          y: row.tpr,
+          tip: () => [
+            own[0].model,
+            `From a score of ${number(row.threshold)}`,
+            `${percent(row.tpr)} of positives, ${percent(row.fpr)} of negatives`,
+          ],
+        })),
+      ),
       x: { ...SHARES, title: "False positive rate" },
       y: SHARES,
       guide: diagonal("Chance", 0, 1),
@@ -65,20 +83,35 @@ const CURVES = [
   {
     name: "precision-recall",
     table: "curves",
-    heading: ["Precision and recall", "Share of the flagged rows that are positive. Higher is better."],
+    heading: [
+      "Precision and recall",
+      "Share of the flagged rows that are positive. Higher is better.",
+    ],
     needs: ["tpr", "precision"],
     plot: (rows, lines) => {
       const { tp, fp, fn, tn } = rows[0];
       const rate = (tp + fn) / (tp + fp + fn + tn);
       return {
         // In steps, as PR-AUC is summed: a straight line between two points would flatter it.
-        series: lines((own) => own.flatMap((row, at) => {
-          const tip = () => [row.model, `From a score of ${number(row.threshold)}`, `Precision ${percent(row.precision)}, recall ${percent(row.tpr)}`];
-          return [own[at - 1]?.tpr ?? 0, row.tpr].map((x) => ({ x, y: row.precision, tip }));
-        })),
+        series: lines((own) =>
+          own.flatMap((row, at) => {
+            const tip = () => [
+              row.model,
+              `From a score of ${number(row.threshold)}`,
+              `Precision ${percent(row.precision)}, recall ${percent(row.tpr)}`,
+            ];
+            return [own[at - 1]?.tpr ?? 0, row.tpr].map((x) => ({ x, y: row.precision, tip }));
+          }),
+        ),
         x: { ...SHARES, title: "Recall" },
         y: { format: percentTick, including: [0, rate] },
-        guide: { name: "Chance", points: [{ x: 0, y: rate }, { x: 1, y: rate }] },
+        guide: {
+          name: "Chance",
+          points: [
+            { x: 0, y: rate },
+            { x: 1, y: rate },
+          ],
+        },
         dots: false,
       };
     },
@@ -89,13 +122,22 @@ const CURVES = [
     heading: ["Calibration", "Observed rate. Below the dashes, a model predicts too much."],
     needs: ["mean_score", "rate"],
     plot: (rows, lines) => {
-      const ticks = roundTicks(extent([0, ...rows.flatMap((row) => [row.mean_score, row.rate])]), 4);
+      const ticks = roundTicks(
+        extent([0, ...rows.flatMap((row) => [row.mean_score, row.rate])]),
+        4,
+      );
       return {
-        series: lines((own) => own.map((row) => ({
-          x: row.mean_score,
-          y: row.rate,
-          tip: () => [row.model, `Predicted ${percent(row.mean_score)}, observed ${percent(row.rate)}`, counted(row.count, "row")],
-        }))),
+        series: lines((own) =>
+          own.map((row) => ({
+            x: row.mean_score,
+            y: row.rate,
+            tip: () => [
+              row.model,
+              `Predicted ${percent(row.mean_score)}, observed ${percent(row.rate)}`,
+              counted(row.count, "row"),
+            ],
+          })),
+        ),
         x: { ticks, format: percentTick, title: "Predicted rate" },
         y: { ticks, format: percentTick },
         guide: diagonal("Perfect", ticks[0], ticks.at(-1)),
@@ -108,19 +150,34 @@ const baselineOf = (view) => view.ofAllRows("comparisons")[0]?.baseline;
 
 function modelColour(view, models, model) {
   const baseline = baselineOf(view);
-  return model === baseline ? INK : COLOURS[models.filter((one) => one !== baseline).indexOf(model)];
+  return model === baseline
+    ? INK
+    : COLOURS[models.filter((one) => one !== baseline).indexOf(model)];
 }
 
 function curveCard(view, { name, table, heading, needs, plot }, models, shownClass) {
-  const rows = view.rows(table).filter((row) =>
-    models.includes(row.model) && row.class === shownClass && needs.every((key) => row[key] !== null));
+  const rows = view
+    .rows(table)
+    .filter(
+      (row) =>
+        models.includes(row.model) &&
+        row.class === shownClass &&
+        needs.every((key) => row[key] !== null),
+    );
   if (!rows.length) return null;
-  const lines = (pointsOf) => [...groupBy(rows, (row) => row.model)].map(([model, own]) =>
-    ({ name: model, colour: modelColour(view, models, model), points: pointsOf(own) }));
+  const lines = (pointsOf) =>
+    [...groupBy(rows, (row) => row.model)].map(([model, own]) => ({
+      name: model,
+      colour: modelColour(view, models, model),
+      points: pointsOf(own),
+    }));
   const of = view.run.task === "multiclass" ? ` for ${shownClass}` : "";
   const draw = (sheet) => {
     sheet.heading(heading[0] + of + view.within, heading[1]);
-    linePlot(sheet, { ...plot(rows, lines), height: Math.min((sheet.right - sheet.left) * 0.72, 400) });
+    linePlot(sheet, {
+      ...plot(rows, lines),
+      height: Math.min((sheet.right - sheet.left) * 0.72, 400),
+    });
   };
   return card(figure({ name, draw, rows, footnote: cutNote(table) }));
 }
@@ -130,8 +187,10 @@ function modelGroups(models, baseline) {
   const standing = models.filter((model) => model === baseline);
   const others = models.filter((model) => model !== baseline);
   const size = COLOURS.length - standing.length;
-  return Array.from({ length: Math.max(Math.ceil(others.length / size), 1) }, (_, at) =>
-    [...others.slice(at * size, (at + 1) * size), ...standing]);
+  return Array.from({ length: Math.max(Math.ceil(others.length / size), 1) }, (_, at) => [
+    ...others.slice(at * size, (at + 1) * size),
+    ...standing,
+  ]);
 }
 
 function modelsSection(view) {
@@ -143,15 +202,30 @@ function modelsSection(view) {
   const curves = cards("three");
   const update = (changes) => {
     const { models, shownClass } = Object.assign(state, changes);
-    fill(curves, CURVES.map((curve) => curveCard(view, curve, models, shownClass)));
+    fill(
+      curves,
+      CURVES.map((curve) => curveCard(view, curve, models, shownClass)),
+    );
   };
   update({});
-  const tools = classes.length > 0 && html(
-    "div",
-    { class: "tools" },
-    choice("Curves of", groups.map((group) => [group, group.join(", ")]), groups[0], (models) => update({ models })),
-    choice("Class", classes.map((name) => [name, name]), classes[0], (shownClass) => update({ shownClass })),
-  );
+  const tools =
+    classes.length > 0 &&
+    html(
+      "div",
+      { class: "tools" },
+      choice(
+        "Curves of",
+        groups.map((group) => [group, group.join(", ")]),
+        groups[0],
+        (models) => update({ models }),
+      ),
+      choice(
+        "Class",
+        classes.map((name) => [name, name]),
+        classes[0],
+        (shownClass) => update({ shownClass }),
+      ),
+    );
   return {
     title: "Models",
     intro: "Every model is judged on the same rows.",

@@ -18,7 +18,8 @@ const TREND_TITLES = new Map([
 ]);
 
 function trendFormats(measure, run) {
-  const isShare = /gain|coverage|share/.test(measure) || (measure === "label_mean" && run.task === "binary");
+  const isShare =
+    /gain|coverage|share/.test(measure) || (measure === "label_mean" && run.task === "binary");
   return isShare ? [percent, percentTick] : [number, measure === "rows" ? compact : tick];
 }
 
@@ -30,19 +31,36 @@ function trendTitle(measure, run) {
 // A day with no figure is a gap in the line, never a zero.
 function trendPoints(own, alerts, days, format) {
   const values = new Map(own.map((row) => [row.date, row.value]));
-  const raised = groupBy(alerts.filter((alert) => subjectOf(alert) === subjectOf(own[0])), (alert) => alert.date);
+  const raised = groupBy(
+    alerts.filter((alert) => subjectOf(alert) === subjectOf(own[0])),
+    (alert) => alert.date,
+  );
   return days.map((x) => {
     const date = dateOf(x);
     const y = Number.isFinite(values.get(date)) ? values.get(date) : null;
     const why = (raised.get(date) ?? []).map((alert) => alert.why);
-    return { x, y, ring: why.length > 0, tip: () => [subjectOf(own[0]), `${date}: ${format(y)}`, ...why] };
+    return {
+      x,
+      y,
+      ring: why.length > 0,
+      tip: () => [subjectOf(own[0]), `${date}: ${format(y)}`, ...why],
+    };
   });
 }
 
-function trendFigure(view, { scope, daily, alerts, days, measures, subjects }, { measure, subject }, update) {
+function trendFigure(
+  view,
+  { scope, daily, alerts, days, measures, subjects },
+  { measure, subject },
+  update,
+) {
   const [format, tickFormat] = trendFormats(measure, view.run);
-  const bySubject = groupBy(daily.filter((row) => row.measure === measure), subjectOf);
-  const shown = subjects.filter((name) => bySubject.has(name) && (subject === null || name === subject))
+  const bySubject = groupBy(
+    daily.filter((row) => row.measure === measure),
+    subjectOf,
+  );
+  const shown = subjects
+    .filter((name) => bySubject.has(name) && (subject === null || name === subject))
     .slice(0, scope === "model" ? COLOURS.length : TREND_LINES);
   const raised = alerts.filter((alert) => measureOf(alert) === measure);
   const series = shown.map((name, at) => ({
@@ -51,7 +69,10 @@ function trendFigure(view, { scope, daily, alerts, days, measures, subjects }, {
     points: trendPoints(bySubject.get(name), raised, days, format),
   }));
   const draw = (sheet) => {
-    sheet.heading(trendTitle(measure, view.run), { day: "By day", feature: "By day and feature", model: "By day and model" }[scope]);
+    sheet.heading(
+      trendTitle(measure, view.run),
+      { day: "By day", feature: "By day and feature", model: "By day and model" }[scope],
+    );
     linePlot(sheet, {
       series,
       x: { ticks: days, format: (day) => dateOf(day).slice(5), inset: 10 },
@@ -66,9 +87,19 @@ function trendFigure(view, { scope, daily, alerts, days, measures, subjects }, {
     draw,
     rows: shown.flatMap((name) => bySubject.get(name)),
     tools: [
-      choice("Measure", measures.map((one) => [one, titled(one)]), measure, (one) => update({ measure: one })),
-      subjects.length > 1 && choice(capitalised(scope), [[null, first], ...subjects.map((one) => [one, one])],
-        subject, (one) => update({ subject: one })),
+      choice(
+        "Measure",
+        measures.map((one) => [one, titled(one)]),
+        measure,
+        (one) => update({ measure: one }),
+      ),
+      subjects.length > 1 &&
+        choice(
+          capitalised(scope),
+          [[null, first], ...subjects.map((one) => [one, one])],
+          subject,
+          (one) => update({ subject: one }),
+        ),
     ],
   });
 }
@@ -77,19 +108,28 @@ function trendFigure(view, { scope, daily, alerts, days, measures, subjects }, {
 function trendCards(view, alerts, days) {
   const daily = view.ofAllRows("daily").filter((row) => row.value !== null);
   const groups = groupBy(daily, (row) => (scopeOf(row) === "day" ? row.measure : scopeOf(row)));
-  const place = (measure) => (FIRST_TRENDS.indexOf(measure) + 1 || Infinity);
+  const place = (measure) => FIRST_TRENDS.indexOf(measure) + 1 || Infinity;
   const ranked = [...alerts, ...view.ofAllRows("features")].map(subjectOf);
-  return [...groups.values()].map((own) => {
-    const scope = scopeOf(own[0]);
-    const measures = distinct(own.map((row) => row.measure)).sort((a, b) => place(a) - place(b) || 0);
-    const present = new Set(own.map(subjectOf));
-    const subjects = distinct([...ranked, ...present]).filter((name) => present.has(name));
-    const shows = (alert) => scopeOf(alert) === scope && measures.includes(measureOf(alert)) && present.has(subjectOf(alert));
-    const trend = { scope, daily: own, alerts: alerts.filter(shows), days, measures, subjects };
-    const measure = trend.alerts.find((alert) => alert.measure)?.measure ?? measures[0];
-    const node = liveCard({ measure, subject: null }, (...state) => trendFigure(view, trend, ...state));
-    return { node, shows, order: ["day", "feature", "model"].indexOf(scope) };
-  }).sort((a, b) => a.order - b.order);
+  return [...groups.values()]
+    .map((own) => {
+      const scope = scopeOf(own[0]);
+      const measures = distinct(own.map((row) => row.measure)).sort(
+        (a, b) => place(a) - place(b) || 0,
+      );
+      const present = new Set(own.map(subjectOf));
+      const subjects = distinct([...ranked, ...present]).filter((name) => present.has(name));
+      const shows = (alert) =>
+        scopeOf(alert) === scope &&
+        measures.includes(measureOf(alert)) &&
+        present.has(subjectOf(alert));
+      const trend = { scope, daily: own, alerts: alerts.filter(shows), days, measures, subjects };
+      const measure = trend.alerts.find((alert) => alert.measure)?.measure ?? measures[0];
+      const node = liveCard({ measure, subject: null }, (...state) =>
+        trendFigure(view, trend, ...state),
+      );
+      return { node, shows, order: ["day", "feature", "model"].indexOf(scope) };
+    })
+    .sort((a, b) => a.order - b.order);
 }
 
 function nightsSection(view) {
@@ -99,26 +139,41 @@ function nightsSection(view) {
   const days = Array.from({ length: last - first + 1 }, (_, at) => first + at);
   const trends = NAMES.nights.length > 1 ? trendCards(view, alerts, days) : [];
   const figureOf = (key) => (alert) => trendFormats(alert.measure ?? "", view.run)[0](alert[key]);
-  const table = alerts.length > 0 && new DataTable({
-    name: "alerts",
-    title: "Alerts",
-    rows: alerts,
-    pageSize: 8,
-    searched: ["date", "feature", "model", "alert", "why"],
-    pick: trends.length > 0 && ((alert) => {
-      const trend = trends.find(({ shows }) => shows(alert));
-      trend?.node.update({ measure: measureOf(alert), subject: subjectOf(alert) });
-      requestAnimationFrame(() => trend?.node.scrollIntoView({ behavior: "smooth", block: "center" }));
-    }),
-    columns: [
-      hasAny(alerts, "date") && { key: "date", title: "Date" },
-      { key: "alert", title: "Alert", cell: (row) => html("span", { class: "chip bad" }, spelled(row.alert)) },
-      { key: "why", title: "Why", prose: true },
-      { key: "feature", title: "Of", cell: (row) => nameCell(subjectOf(row) ?? "the day"), order: subjectOf },
-      { key: "value", title: "Value", format: number, cell: figureOf("value") },
-      { key: "expected", title: "Expected", format: number, cell: figureOf("expected") },
-    ].filter(Boolean),
-  });
+  const table =
+    alerts.length > 0 &&
+    new DataTable({
+      name: "alerts",
+      title: "Alerts",
+      rows: alerts,
+      pageSize: 8,
+      searched: ["date", "feature", "model", "alert", "why"],
+      pick:
+        trends.length > 0 &&
+        ((alert) => {
+          const trend = trends.find(({ shows }) => shows(alert));
+          trend?.node.update({ measure: measureOf(alert), subject: subjectOf(alert) });
+          requestAnimationFrame(() =>
+            trend?.node.scrollIntoView({ behavior: "smooth", block: "center" }),
+          );
+        }),
+      columns: [
+        hasAny(alerts, "date") && { key: "date", title: "Date" },
+        {
+          key: "alert",
+          title: "Alert",
+          cell: (row) => html("span", { class: "chip bad" }, spelled(row.alert)),
+        },
+        { key: "why", title: "Why", prose: true },
+        {
+          key: "feature",
+          title: "Of",
+          cell: (row) => nameCell(subjectOf(row) ?? "the day"),
+          order: subjectOf,
+        },
+        { key: "value", title: "Value", format: number, cell: figureOf("value") },
+        { key: "expected", title: "Expected", format: number, cell: figureOf("expected") },
+      ].filter(Boolean),
+    });
   const span = trends.length
     ? `${counted(NAMES.nights.length, "night")} from ${dateOf(first)} to ${dateOf(last)}, with ${counted(alerts.length, "alert")}.`
     : `${counted(alerts.length, "alert")} on this night. Trends need the report of a folder with two nights or more.`;
@@ -126,6 +181,13 @@ function nightsSection(view) {
   return {
     title: "Nights",
     intro: [span, hint, cutNote("daily", "alerts")].filter(Boolean).join(" "),
-    content: [table && cards("", table.node), trends.length > 0 && cards("two", trends.map(({ node }) => node))],
+    content: [
+      table && cards("", table.node),
+      trends.length > 0 &&
+        cards(
+          "two",
+          trends.map(({ node }) => node),
+        ),
+    ],
   };
 }

@@ -21,7 +21,13 @@ function yAxis(sheet, left, height, ticks, format) {
   const top = sheet.y + 8;
   const scale = linear(ticks[0], ticks.at(-1), top + height, top);
   for (const value of ticks) {
-    sheet.path([[left, scale(value)], [sheet.right, scale(value)]], GRID);
+    sheet.path(
+      [
+        [left, scale(value)],
+        [sheet.right, scale(value)],
+      ],
+      GRID,
+    );
     sheet.text(left - 6, scale(value), format(value), "end");
   }
   sheet.y = top + height;
@@ -35,7 +41,13 @@ function xAxis(sheet, scale, ticks, format, title) {
     const half = textWidth(format(value)) / 2;
     const x = Math.min(scale(value), sheet.right - half);
     if (x < free) continue;
-    sheet.path([[scale(value), sheet.y], [scale(value), sheet.y + 4]], GREY);
+    sheet.path(
+      [
+        [scale(value), sheet.y],
+        [scale(value), sheet.y + 4],
+      ],
+      GREY,
+    );
     sheet.text(x, sheet.y + 13, format(value), "middle");
     free = x + room;
   }
@@ -55,7 +67,8 @@ function linePlot(sheet, { series, x, y, height = 220, guide, ring, dots = true 
     ...(guide ? [{ name: guide.name, colour: SOFT, mark: "dashed" }] : []),
     ...(ringed.length ? [{ ...ring, mark: "ring" }] : []),
   ]);
-  const yTicks = y.ticks ?? roundTicks(extent([...points.map((p) => p.y), ...(y.including ?? [])]), 4);
+  const yTicks =
+    y.ticks ?? roundTicks(extent([...points.map((p) => p.y), ...(y.including ?? [])]), 4);
   const left = sheet.left + widest(yTicks.map(y.format)) + 8;
   const top = sheet.y;
   const yAt = yAxis(sheet, left, height, yTicks, y.format);
@@ -68,11 +81,13 @@ function linePlot(sheet, { series, x, y, height = 220, guide, ring, dots = true 
     for (const point of own) point.y === null ? runs.push([]) : runs.at(-1).push(place(point));
     for (const run of runs.filter((one) => one.length)) {
       sheet.path(run, colour, { "stroke-width": 1.8 });
-      if ((dots && own.length <= 45) || run.length === 1) run.forEach((at) => sheet.dot(...at, colour, 2.6));
+      if ((dots && own.length <= 45) || run.length === 1)
+        run.forEach((at) => sheet.dot(...at, colour, 2.6));
     }
   }
   for (const point of ringed) sheet.mark("ring", ...place(point), ring.colour);
-  if (points.length) followPointer(sheet, [left, top, sheet.right - left, sheet.y - top], points, place);
+  if (points.length)
+    followPointer(sheet, [left, top, sheet.right - left, sheet.y - top], points, place);
   xAxis(sheet, xAt, x.ticks, x.format, x.title);
 }
 
@@ -97,7 +112,9 @@ function followPointer(sheet, area, points, place) {
 // From near white to blue, or to orange below zero.
 function shade(share) {
   const end = share < 0 ? [196, 84, 12] : [22, 62, 168];
-  const mixed = [243, 246, 251].map((from, at) => from + (end[at] - from) * Math.min(Math.abs(share), 1));
+  const mixed = [243, 246, 251].map(
+    (from, at) => from + (end[at] - from) * Math.min(Math.abs(share), 1),
+  );
   return `rgb(${mixed.map(Math.round).join(",")})`;
 }
 
@@ -116,11 +133,17 @@ function heatMap(sheet, { names, cellOf, format, most, hasNegative }) {
     sheet.text(left - 6, middle, fitted(name, room, font["font-size"]), "end", font);
     for (const [column, other] of names.slice(0, row).entries()) {
       const { value = null, tip = ["Not measured"], outlined } = cellOf(other, name) ?? {};
-      const style = outlined ? { stroke: BAD, "stroke-width": 2 } : value === null ? { stroke: GRID } : {};
+      const style = outlined
+        ? { stroke: BAD, "stroke-width": 2 }
+        : value === null
+          ? { stroke: GRID }
+          : {};
       const x = left + column * size;
       const colour = value === null ? "#fff" : shade(value / most);
       sheet.box(x + 1, sheet.y + 1, size - 2, height - 2, colour, {
-        ...style, class: "cell", tip: [`${other} and ${name}`, ...tip],
+        ...style,
+        class: "cell",
+        tip: [`${other} and ${name}`, ...tip],
       });
       if (!hasFigures) continue;
       const fill = Math.abs(value / most) > 0.55 ? "#fff" : INK;
@@ -142,7 +165,13 @@ function colourKey(sheet, low, high, format) {
   const left = sheet.left + textWidth(format(low)) + 6;
   sheet.text(sheet.left, sheet.y + 8, format(low));
   for (let step = 0; step <= 10; step++) {
-    sheet.box(left + 10 * step, sheet.y + 3, 10, 10, shade((low + ((high - low) * step) / 10) / high));
+    sheet.box(
+      left + 10 * step,
+      sheet.y + 3,
+      10,
+      10,
+      shade((low + ((high - low) * step) / 10) / high),
+    );
   }
   sheet.text(left + 116, sheet.y + 8, format(high));
   sheet.y += 26;

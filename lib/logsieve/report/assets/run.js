@@ -2,13 +2,24 @@
 
 // The settings that change what the figures mean.
 const TELLING_SETTINGS = [
-  "date", "window", "where", "weight", "impressions", "negative_rate", "segment_by", "baseline",
-  "unit", "time", "group", "trained_rate",
+  "date",
+  "window",
+  "where",
+  "weight",
+  "impressions",
+  "negative_rate",
+  "segment_by",
+  "baseline",
+  "unit",
+  "time",
+  "group",
+  "trained_rate",
 ];
 
 function runSection({ run, settings }) {
-  const told = TELLING_SETTINGS.filter((name) => isShown(settings[name]))
-    .map((name) => `--${name.replaceAll("_", "-")} ${settings[name]}`);
+  const told = TELLING_SETTINGS.filter((name) => isShown(settings[name])).map(
+    (name) => `--${name.replaceAll("_", "-")} ${settings[name]}`,
+  );
   const record = [
     ["Command", [`logsieve ${run.command}`, ...told].join(" ")],
     ["Input", run.input],
@@ -19,20 +30,39 @@ function runSection({ run, settings }) {
     ],
     ["Took", `${amount(run.seconds)} s, with ${counted(run.scans, "scan")}`],
     ["Run", run.run_id],
-    ["Version", `logsieve ${run.logsieve_version}${run.spark_version ? `, Spark ${run.spark_version}` : ""}`],
+    [
+      "Version",
+      `logsieve ${run.logsieve_version}${run.spark_version ? `, Spark ${run.spark_version}` : ""}`,
+    ],
     ...run.warnings.map((warning) => ["Warning", warning]),
   ].filter(Boolean);
-  const tables = [...PACKED].filter(([, node]) => node.dataset.rows > 0).map(([name, node]) => {
-    const [rows, kept] = [Number(node.dataset.rows), Number(node.dataset.kept)];
-    const save = async () => saveCsv(kept < rows ? `${name}-part` : name, await unpack(name));
-    const size = html("span", { class: "note" }, kept < rows && `${amount(kept)} of `, counted(rows, "row"));
-    return button([name, " ", size], save, { "aria-label": `Save ${name} as CSV`, disabled: !kept });
-  });
+  const tables = [...PACKED]
+    .filter(([, node]) => node.dataset.rows > 0)
+    .map(([name, node]) => {
+      const [rows, kept] = [Number(node.dataset.rows), Number(node.dataset.kept)];
+      const save = async () => saveCsv(kept < rows ? `${name}-part` : name, await unpack(name));
+      const size = html(
+        "span",
+        { class: "note" },
+        kept < rows && `${amount(kept)} of `,
+        counted(rows, "row"),
+      );
+      return button([name, " ", size], save, {
+        "aria-label": `Save ${name} as CSV`,
+        disabled: !kept,
+      });
+    });
   return {
     title: "The run",
     content: cards(
       "two",
-      card(html("dl", { class: "record" }, record.map(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]))),
+      card(
+        html(
+          "dl",
+          { class: "record" },
+          record.map(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]),
+        ),
+      ),
       card(html("h3", {}, "Save a result table as CSV"), html("div", { class: "tools" }, tables)),
     ),
   };

@@ -18,10 +18,18 @@ function selectionSection(view) {
     ],
   }));
   const draw = (sheet) => {
-    sheet.heading("Selection path", "Share of the error on held-out rows that the features so far remove");
+    sheet.heading(
+      "Selection path",
+      "Share of the error on held-out rows that the features so far remove",
+    );
     linePlot(sheet, {
       series,
-      x: { ticks: roundTicks([0, rows.at(-1).step], 10, 1), format: tick, title: "Features chosen", inset: 8 },
+      x: {
+        ticks: roundTicks([0, rows.at(-1).step], 10, 1),
+        format: tick,
+        title: "Features chosen",
+        inset: 8,
+      },
       y: { format: percentTick },
       ring: { name: "More stop helping", colour: INK },
       height: 280,
@@ -36,19 +44,37 @@ function selectionSection(view) {
       methods.length > 1 && { key: "method", title: "Method" },
       { key: "step", title: "Step", format: amount, ascending: true },
       { key: "feature", title: "Feature" },
-      { key: "gain", title: "So far", format: percent, hint: "Share of the held-out error removed up to this step" },
+      {
+        key: "gain",
+        title: "So far",
+        format: percent,
+        hint: "Share of the held-out error removed up to this step",
+      },
       { key: "helps", title: "Helps", cell: (row) => (row.helps ? "yes" : "no") },
-      { key: "score", title: "Score", format: metricValue, hint: `The method’s own figure: ${distinct(rows.map((row) => row.score_name)).join(", ")}` },
+      {
+        key: "score",
+        title: "Score",
+        format: metricValue,
+        hint: `The method’s own figure: ${distinct(rows.map((row) => row.score_name)).join(", ")}`,
+      },
     ].filter(Boolean),
   });
   const models = distinct(rows.map((row) => row.gain_model));
   const footnote = [
     !rows[0].exact && `From a sample of ${counted(rows[0].rows, "row")}.`,
-    models.length > 1 && `Measured with different models: ${methods.map(([name, own]) => `${name}, ${own[0].gain_model}`).join("; ")}.`,
-  ].filter(Boolean).join(" ");
+    models.length > 1 &&
+      `Measured with different models: ${methods.map(([name, own]) => `${name}, ${own[0].gain_model}`).join("; ")}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
   return {
     title: "Selection",
-    intro: "Features in the order in which they were chosen. Where a line levels off, more do not help.",
-    content: cards("two", card(figure({ name: "selection-path", draw, rows, footnote })), table.node),
+    intro:
+      "Features in the order in which they were chosen. Where a line levels off, more do not help.",
+    content: cards(
+      "two",
+      card(figure({ name: "selection-path", draw, rows, footnote })),
+      table.node,
+    ),
   };
 }

@@ -10,12 +10,14 @@ class DataTable {
     this.table = html("table", { "aria-label": title ?? name });
     this.pager = html("span", { class: "end" });
     this.status = html("span", { role: "status" });
-    this.search = searched.length > 0 && html("input", {
-      type: "search",
-      placeholder: "Search",
-      "aria-label": `Search ${name}`,
-      oninput: () => this.update({ query: this.search.value }),
-    });
+    this.search =
+      searched.length > 0 &&
+      html("input", {
+        type: "search",
+        placeholder: "Search",
+        "aria-label": `Search ${name}`,
+        oninput: () => this.update({ query: this.search.value }),
+      });
     this.node = card(
       title && html("h3", {}, title),
       html("div", { class: "tools" }, this.search, tools),
@@ -31,7 +33,12 @@ class DataTable {
     Object.assign(this, changes, { page: 0 });
     const words = this.query.toLowerCase().split(/\s+/).filter(Boolean);
     this.found = this.rows.filter((row) => {
-      const text = words.length && this.searched.map((key) => row[key] ?? "").join(" ").toLowerCase();
+      const text =
+        words.length &&
+        this.searched
+          .map((key) => row[key] ?? "")
+          .join(" ")
+          .toLowerCase();
       return this.filter(row) && words.every((word) => text.includes(word));
     });
     if (this.sort) this.found.sort(rowOrder(this.sort));
@@ -46,21 +53,39 @@ class DataTable {
   }
 
   draw() {
-    const focused = this.node.contains(document.activeElement) && document.activeElement.dataset.key;
+    const focused =
+      this.node.contains(document.activeElement) && document.activeElement.dataset.key;
     const first = this.page * this.pageSize;
     const shown = this.found.slice(first, first + this.pageSize);
     fill(
       this.table,
-      html("thead", {}, html("tr", {}, this.columns.map((column) => this.heading(column)))),
-      html("tbody", {}, shown.map((row, at) => this.line(row, first + at))),
+      html(
+        "thead",
+        {},
+        html(
+          "tr",
+          {},
+          this.columns.map((column) => this.heading(column)),
+        ),
+      ),
+      html(
+        "tbody",
+        {},
+        shown.map((row, at) => this.line(row, first + at)),
+      ),
     );
     const paged = this.found.length > this.pageSize;
     const range = `${amount(first + 1)}–${amount(first + shown.length)} of ${amount(this.found.length)}`;
     fill(this.status, paged ? range : !shown.length && "Nothing matches.");
-    const turn = (text, name, by, disabled) => button(text, () => {
-      this.page += by;
-      this.draw();
-    }, { "aria-label": name, "data-key": name, disabled });
+    const turn = (text, name, by, disabled) =>
+      button(
+        text,
+        () => {
+          this.page += by;
+          this.draw();
+        },
+        { "aria-label": name, "data-key": name, disabled },
+      );
     fill(
       this.pager,
       paged && turn("‹", "Previous page", -1, !first),
@@ -86,11 +111,16 @@ class DataTable {
   }
 
   line(row, at) {
-    const cells = this.columns.map(({ key, format, cell, prose }) => html(
-      "td",
-      { class: format ? "numeric" : prose && "prose", title: row.undefined?.[key]?.replaceAll("_", " ") },
-      cell ? cell(row) : format ? format(row[key]) : prose ? row[key] : nameCell(row[key]),
-    ));
+    const cells = this.columns.map(({ key, format, cell, prose }) =>
+      html(
+        "td",
+        {
+          class: format ? "numeric" : prose && "prose",
+          title: row.undefined?.[key]?.replaceAll("_", " "),
+        },
+        cell ? cell(row) : format ? format(row[key]) : prose ? row[key] : nameCell(row[key]),
+      ),
+    );
     if (!this.pick) return html("tr", {}, cells);
     const onclick = () => {
       this.reveal(row);
