@@ -26,7 +26,8 @@ class Sample(Storable):
     floor: float
     # By label. None once a label is a bin of several values.
     label_floors: Floats | None
-    # priority, label, weight and y; r and h where there is an offset; and the features' columns.
+    # priority, label, weight, y and row; r, h and hz where there is an offset; the fold where
+    # there are folds; and the features' columns.
     columns: dict[str, Values]
 
     def __len__(self) -> int:
@@ -51,7 +52,9 @@ class Sample(Storable):
             "y": entries.label_values(),
             "row": entries.row,
         }
-        columns |= {name: entries.sums[name] for name in ("r", "h") if name in entries.sums}
+        columns |= {name: entries.sums[name] for name in ("r", "h", "hz") if name in entries.sums}
+        if entries.fold is not None:
+            columns["fold"] = entries.fold
         floors = np.zeros(len(entries.labels)) if entries.offset is None else None
         return Sample(size, quota, 0.0, floors, columns).cut_to(size)
 
@@ -84,9 +87,10 @@ class Sample(Storable):
             floors = np.array([_floor(priority[label == i], each, f) for i, f in enumerate(floors)])
         cut = replace(self, floor=_floor(priority, size, self.floor), label_floors=floors)
         kept: Ints = np.flatnonzero(priority > cut._floors())
-        if len(kept) == len(self):
-            return cut
-        return replace(cut, columns={name: v.take(kept) for name, v in self.columns.items()})
+        return cut if len(kept) == len(self) else cut.take(kept)
+
+    def take(self, rows: Ints) -> Sample:
+        return replace(self, columns={name: v.take(rows) for name, v in self.columns.items()})
 
     def represented(self) -> Floats:
         """How many rows like it each row stands for."""

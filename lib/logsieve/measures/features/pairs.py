@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, factorize, ratio, sum_by
+from logsieve.arrays import Floats, Ints, Values, factorize, ratio, sum_by
 from logsieve.measures.buckets import quantile_buckets
 from logsieve.measures.features.feature import Findings
 from logsieve.measures.features.gain import BUCKET_COUNTS
@@ -21,6 +21,9 @@ from logsieve.state.screen import subject
 _PROBES = 128
 _LEAST_PROBES = 20
 _MOST_CANDIDATES = 10
+# A small sample is shuffled several times, for chance varies more there.
+_SHUFFLED_ROWS = 20_000
+_MOST_SHUFFLES = 16
 
 
 @dataclass(frozen=True)
@@ -50,18 +53,31 @@ class Pairs:
             subject("numbers" if kind == "number" else "levels", found.name)
         )
 
+    def values(self, index: int) -> Values:
+        """A number's values with NaN for missing, or a category's hashes with 0 for missing."""
+        found = self._found[index]
+        values, cap = self._column(found, found.kind), found.feature.cap
+        assert values is not None
+        return np.clip(np.floor(values), 0, cap) if cap and found.kind == "number" else values
+
+    def as_number(self, index: int) -> Floats:
+        """Of a number, or of a category with two levels, which then count as 0 and 1."""
+        found = self._found[index]
+        if found.number and (numbers := self._column(found, "number")) is not None:
+            return numbers
+        hashes = self.values(index)
+        return np.where(hashes == 0, np.nan, hashes == hashes[np.argmax(hashes != 0)])
+
     def levels(self, index: int, buckets: int | None = None) -> SampledLevels:
+        """A number's buckets ascend, and missing comes after them."""
         buckets = buckets or self._buckets
         if (index, buckets) not in self._levels:
-            found = self._found[index]
-            values = self._column(found, found.kind)
-            assert values is not None
+            found, values = self._found[index], self.values(index)
             if found.kind == "number":
-                present = ~np.isnan(values)
+                present, cap = ~np.isnan(values), found.feature.cap
                 distinct, place = np.unique(values[present], return_inverse=True)
-                bucket = quantile_buckets(
-                    sum_by(place, self.weight[present], len(distinct)), buckets
-                )
+                weights = sum_by(place, self.weight[present], len(distinct))
+                bucket = quantile_buckets(weights, cap + 1 if cap else buckets)
                 codes = np.full(len(values), bucket.max(initial=-1) + 1)
                 codes[present] = bucket[place]
             else:
@@ -81,6 +97,19 @@ class Pairs:
         both = first.entropy + second.entropy
         mi = max(both - self._joint_entropy(first.codes, second.codes), 0.0)
         return mi, min(2 * mi / both, 1.0) if both > 1e-12 else CONSTANT
+
+    def beyond_chance(self, a: SampledLevels, b: SampledLevels) -> tuple[float, float]:
+        """MI less its mean over shuffles, and that as a share of the most it could be: 1 for twins.
+
+        Any two columns of many levels have an SU near 1 in a sample, shuffled or not. The exact
+        expectation would cost the product of their numbers of levels.
+        """
+        mi = a.entropy + b.entropy - self._joint_entropy(a.codes, b.codes)
+        shuffled = (b.codes.take(order) for order in self._shuffles)
+        of_shuffles = [self._entropy(c) - self._joint_entropy(a.codes, c) for c in shuffled]
+        chance, most = a.entropy + float(np.mean(of_shuffles)), (a.entropy + b.entropy) / 2
+        excess = max(mi - chance, 0.0)
+        return excess, min(excess / (most - chance), 1.0) if most > chance + 1e-9 else 0.0
 
     def twin(self, index: int, among: Sequence[int], least: float) -> tuple[int, str, float] | None:
         """The first of `among` that this feature repeats, by which measure, and its value."""
@@ -106,7 +135,7 @@ class Pairs:
         ]
         likely.sort(key=lambda other: round(abs(others[other].entropy - own.entropy), 9))
         for other in sorted(likely[:_MOST_CANDIDATES], key=among.index):
-            if (su := self._su_beyond_chance(own, others[other])) >= least:
+            if (su := self.beyond_chance(own, others[other])[1]) >= least:
                 return other, "SU", su
         return None
 
@@ -114,12 +143,6 @@ class Pairs:
         """A number of few values may be the code of a category, so each value stands alone."""
         number, finest = self._found[index].number, BUCKET_COUNTS[-1]
         return self.levels(index, finest if number and number.bins <= finest else None)
-
-    def _su_beyond_chance(self, a: SampledLevels, b: SampledLevels) -> float:
-        """Any two columns of many levels have an SU near 1 in a sample, shuffled or not."""
-        shuffled, least = np.random.default_rng(0).permutation(b.codes), (a.entropy + b.entropy) / 2
-        actual, chance = (self._joint_entropy(a.codes, codes) for codes in (b.codes, shuffled))
-        return min((chance - actual) / (chance - least), 1.0) if chance > least + 1e-9 else 0.0
 
     def _joint_entropy(self, first: Ints, second: Ints) -> float:
         cell = first * (second.max() + 1) + second
@@ -129,6 +152,12 @@ class Pairs:
         shares = sum_by(codes, self._shares, 0)
         shares = shares.take(np.flatnonzero(shares > 0))
         return float(-shares @ np.log(shares))
+
+    @cached_property
+    def _shuffles(self) -> list[Ints]:
+        rng, rows = np.random.default_rng(0), len(self.weight)
+        count = min(-(-_SHUFFLED_ROWS // rows), _MOST_SHUFFLES)
+        return [rng.permutation(rows) for _ in range(count)]
 
     @cached_property
     def _values(self) -> Floats:

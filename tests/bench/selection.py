@@ -1,0 +1,141 @@
+"""How good each method's features are, and how fast mRMR is.
+
+`quality` selects on two thirds of a real log, trains two models that share no code with logsieve on
+the chosen features, and gives the share of the log loss that they remove on the other third.
+`speed` times mRMR's top 20 of the wide log against the screen, and against `mrmr-selection`.
+"""
+
+import argparse
+import sys
+import tempfile
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold
+from sklearn.preprocessing import TargetEncoder
+
+import logsieve
+from logsieve.config.selection import METHODS
+from tests.bench import decisions, harness, logs
+from tests.selection.planted import select, steps
+
+LOGS = ["criteo", "avazu", "adult", "bank-marketing"]
+SIZES = (5, 10)
+# Ten of these make 66 subsets. Ten of Criteo's 39 would make 635 million.
+EXHAUSTIVE_FEATURES = 12
+WIDE_ROWS = 1_000_000
+PLANTED = {f"x{index}" for index in range(20)}
+
+
+def choices(table, y, methods):
+    """By method, its top 10 in order. Two plain rankings and textbook mRMR stand beside them."""
+    columns = {name: table[name] for name in table} | {"y": y}
+    result = select(columns, method=[m for m in methods if m != "exhaustive"], top=10)
+    found = {method: steps(result, method=method) for method in methods}
+    features = result.features
+    found["screen's rank"] = features.feature.tolist()[:10]
+    found["plain MI's rank"] = features.nlargest(10, "mi").feature.tolist()
+    found["mrmr --relevance mi"] = steps(select(columns, method="mrmr", relevance="mi"))
+    if "exhaustive" in methods:
+        best = features.feature.tolist()[:EXHAUSTIVE_FEATURES]
+        found["exhaustive"] = steps(select(columns, method="exhaustive", features=best))
+    return found
+
+
+def logistic(table, y, train, test):
+    x = sparse.hstack([decisions.one_hot(table[name]) for name in table], "csr")
+    model = LogisticRegression(C=0.1, solver="liblinear", intercept_scaling=10)
+    return model.fit(x[train], y[train]).predict_proba(x[test])
+
+
+def boosted(table, y, train, test):
+    numbers, words = table.select_dtypes("number"), table.select_dtypes(exclude="number")
+    x = np.hstack([numbers.to_numpy(float), np.zeros(words.shape)])
+    if words.shape[1]:
+        codes = np.stack([pd.factorize(words[name])[0] for name in words], axis=1)
+        encoder = TargetEncoder(smooth=20, cv=StratifiedKFold(5, shuffle=True, random_state=0))
+        x[train, numbers.shape[1] :] = encoder.fit_transform(codes[train], y[train])
+        x[test, numbers.shape[1] :] = encoder.transform(codes[test])
+    model = HistGradientBoostingClassifier(
+        learning_rate=0.06, max_depth=3, min_samples_leaf=40, early_stopping=False
+    )
+    return model.fit(x[train], y[train]).predict_proba(x[test])
+
+
+def losses_removed(name, table, y, methods):
+    for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(table, y):
+        start, known = log_loss(y[test], np.full(len(test), y[train].mean())), {}
+        chosen = choices(table.iloc[train], y[train], methods)
+        sets = {(method, size): own[:size] for method, own in chosen.items() for size in SIZES}
+        for (method, size), features in (sets | {("all features", 10): table.columns}).items():
+            if (key := tuple(sorted(features))) not in known:
+                judges = (judge(table[list(key)], y, train, test) for judge in (logistic, boosted))
+                known[key] = np.mean([log_loss(y[test], predicted) for predicted in judges])
+            row = {"log": name, "method": method, "size": size, "loss": known[key]}
+            yield row | {"removed": 100 * (1 - known[key] / start)}
+
+
+def quality(names, methods):
+    warnings.simplefilter("ignore")
+    data, rows = decisions.data_sets(), []
+    for name in names:
+        print(f"Selecting on {name}...", file=sys.stderr)
+        table, y = data[name]
+        rows += losses_removed(name, table.rename(columns=str), np.asarray(y, int), methods)
+    frame, means = pd.DataFrame(rows), {}
+    losses = frame[frame["size"] == 10].pivot_table("loss", "method", "log", sort=False)
+    print(f"Top 10: held-out log loss\n{losses.round(4)}\n")
+    for size in SIZES:
+        removed = frame[frame["size"] == size].pivot_table("removed", "method", "log", sort=False)
+        removed["mean"] = means[size] = removed.mean(axis=1)
+        print(f"Top {size}: % of it removed\n{removed.sort_values('mean')[::-1].round(2)}\n")
+    behind = means[10][methods].max() - means[10]["gain"]
+    return harness.report("points that gain is behind the best", behind, most=0.25)
+
+
+def speed(rows, rounds):
+    from mrmr import mrmr_classif
+
+    harness.start_spark()
+    path, found = logs.cached("wide", rows, logs.wide_part), {}
+
+    def ours(method, out):
+        result = logsieve.select(path, "click", method=method, top=20, out=out, overwrite=True)
+        found[method] = steps(result)
+
+    def peer():
+        table = pd.read_parquet(path)
+        label = table.pop("click")
+        found["mrmr-selection"] = mrmr_classif(table, label, K=20, show_progress=False)
+
+    with tempfile.TemporaryDirectory() as out:
+        contenders = {"screen": partial(logsieve.screen, path, "click", out=out, overwrite=True)}
+        contenders |= {method: partial(ours, method, out) for method in ("mrmr", "gain")}
+        times = harness.medians(contenders, rounds)
+    times["mrmr-selection"] = harness.seconds(peer)
+    harness.report_times(times)
+    for name, chosen in found.items():
+        print(f"  {name} found {len(PLANTED.intersection(chosen))} of the 20 planted features")
+    return harness.report("mrmr / screen", times["mrmr"] / times["screen"], most=1.5)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["quality", "speed"])
+    parser.add_argument("--logs", nargs="+", default=LOGS, choices=LOGS)
+    parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=METHODS)
+    parser.add_argument("--rows", type=int, default=WIDE_ROWS)
+    parser.add_argument("--rounds", type=int, default=3)
+    asked = parser.parse_args()
+    met = []
+    if asked.only != "speed":
+        met.append(quality(asked.logs, list(dict.fromkeys(["gain", *asked.methods]))))
+    if asked.only != "quality":
+        met.append(speed(asked.rows, asked.rounds))
+    sys.exit(not all(met))
