@@ -1,6 +1,6 @@
 """How fast the report of 2,000 features is built, opens and answers.
 
-The peer is the `features` table alone as a static HTML table, as pandas writes it.
+The peer is the `features` of all rows alone, as a static HTML table, as pandas writes it.
 """
 
 import sys
@@ -14,7 +14,7 @@ from tests import sparkless
 from tests.bench.harness import medians, report, report_times
 from tests.report.chromium import CHROMIUM, launched, pick, wait_until_drawn
 
-FEATURES, ROWS, ROUNDS = 2_000, 5_000, 5
+FEATURES, ROWS, ROUNDS = 2_000, 5_000, 3
 
 
 def screened(features, **options):
@@ -33,8 +33,9 @@ def screened(features, **options):
 
 
 def measure(browser, result, folder):
+    features = result.features.feature.nunique()
     ours, peer = folder / "report.html", folder / "table.html"
-    peer.write_text(result.features.to_html(), "utf-8")
+    peer.write_text(result.features.query("segment.isna()").to_html(), "utf-8")
     times = medians({"build": lambda: ours.write_text(build_page(result.tables), "utf-8")}, 3)
     page = browser.new_page(viewport={"width": 1360, "height": 900})
 
@@ -50,7 +51,7 @@ def measure(browser, result, folder):
     times |= medians({"open a static table": open_peer, "open the report": open_ours}, ROUNDS)
     actions = {
         "sort": page.locator('#features th [data-key="feature"]').click,
-        "search, and draw a feature": lambda: pick(page, "feature_12"),
+        "search, and draw a feature": lambda: pick(page, f"feature_{features - 1}"),
     }
     times |= medians(actions, ROUNDS)
     page.close()

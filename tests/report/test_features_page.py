@@ -39,6 +39,9 @@ def test_sorting_searching_and_paging(wide, opened):
     page = opened(wide)
     table = page.locator('.card[data-name="features"]')
     assert column(page, "features", "Feature")[:2] == ["f7", "f31"]
+    table.get_by_label("Search features").fill("f3")
+    assert column(page, "features", "Feature")[:2] == ["f3", "f31"]
+    table.get_by_label("Search features").clear()
     table.get_by_role("button", name="Feature").click()
     assert column(page, "features", "Feature") == [f"f{i}" for i in range(15)]
     table.get_by_label("Next page").click()

@@ -84,6 +84,17 @@ def test_many_models_are_drawn_a_few_at_a_time_with_the_baseline(opened):
     expect(page.locator("#decisions")).to_contain_text("7 more challengers")
 
 
+def test_each_of_several_classes_has_its_curves(opened):
+    rng = np.random.default_rng(0)
+    y, scores = rng.integers(0, 3, 600), rng.dirichlet([1, 1, 1], 600)
+    log = {"y": np.array(list("abc"))[y], **dict(zip("abc", scores.T, strict=True))}
+    page = opened(evaluate(log, score="m=a,b,c", classes="a,b,c"))
+    page.get_by_label("Class", exact=True).select_option("c")
+    [line] = lines(chart(page, "roc"))
+    drawn = area(*((line - line[0]) / (line[-1] - line[0])).T)
+    assert drawn == approx(roc_auc_score(y == 2, scores[:, 2]), abs=0.001)
+
+
 def test_every_task_has_a_page(opened):
     rng = np.random.default_rng(0)
     grade, kind = rng.integers(0, 4, 400), rng.choice(list("abc"), 400)

@@ -41,7 +41,11 @@ class DataTable {
           .toLowerCase();
       return this.filter(row) && words.every((word) => text.includes(word));
     });
+    // Of f1, f10 and f100, the one that was typed would else be the hardest to find.
+    const isExact = (row) =>
+      this.searched.some((key) => row[key]?.toLowerCase() === words.join(" "));
     if (this.sort) this.found.sort(rowOrder(this.sort));
+    else if (words.length) this.found.sort((a, b) => isExact(b) - isExact(a));
     this.draw();
   }
 

@@ -25,8 +25,8 @@ from logsieve.report.text import Tables, by_label, label_summary, of_all_rows
 
 # In the order in which each needs the others.
 _SCRIPTS = (
-    "dom formats data table figure plots feature_chart features redundancy models comparisons "
-    "diversity selection nights run main"
+    "dom formats data table figure plots feature_series feature_chart features redundancy models "
+    "comparisons diversity selection nights run main"
 )
 _TITLES = {
     "screen": "Feature screen",

@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 from logsieve.report.text import Tables
 
 _OF_EACH_NIGHT = ("daily", "alerts")
+# What a row is of. Cut by their second member, pairs stay a whole matrix.
+_SUBJECTS = ("feature", "model", "feature_b", "model_b")
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def _fitted(table: pa.Table, first: pa.ChunkedArray, most_rows: int) -> pa.Table
     """All rows' figures go before any segment's, and no feature or model is cut in the middle."""
     if len(table) <= most_rows:
         return table
-    subjects = [name for name in ("feature", "model", "feature_b") if name in table.column_names]
+    subjects = [name for name in _SUBJECTS if name in table.column_names]
     subject = table[subjects[0]] if subjects else table["segment"]
     order = pa.chunked_array(first.chunks + subject.drop_null().chunks, pa.string()).unique()
     place = pc.index_in(subject, order).fill_null(-1).to_numpy() + 1
