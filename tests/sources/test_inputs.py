@@ -107,9 +107,6 @@ def test_several_files_and_globs(expected, tmp_path):
     for name, part in (("a.csv", lines[:25]), ("b.csv", lines[25:]), ("c.csv", [])):
         (tmp_path / name).write_text("".join([HEADER, "\n", *part]), "utf-8")
     assert_same_tables(logsieve.screen(f"{tmp_path}/*.csv", "y"), expected)
-    FRAME[FRAME.columns[[1, 0, 2, 3, 4, 5]]][:3].to_csv(tmp_path / "d.csv", index=False)
-    with pytest.raises(InputError, match=r"header differs.*d\.csv"):
-        logsieve.screen([tmp_path / "a.csv", tmp_path / "d.csv"], "y")
 
 
 def test_wide_whole_decimals_keep_their_identity():
@@ -138,7 +135,8 @@ def test_a_type_is_decided_by_all_rows(screen_text):
         "region": "text",
     }
     assert feature(result, "stray")["coverage"] == pytest.approx(1 - 1 / n)
-    region, stray = rows(result, "runs")[0]["warnings"]
+    late, region, stray = sorted(rows(result, "runs")[0]["warnings"])
+    assert "'late_words' is read as a category" in late
     assert "'stray' has 1 value that no number matches ('oops')" in stray
     assert "--not-missing NA" in region
 

@@ -12,6 +12,19 @@ from logsieve.arrays import Ints, Mask, Values
 from logsieve.columns.spec import Column
 from logsieve.columns.times import parse_times
 
+# What may set off thousands, by the decimal mark.
+THOUSANDS = {".": ",'’\u00a0\u202f", ",": ".'’ \u00a0\u202f"}
+# Parts of patterns.
+SIGN = "[-+−]?"
+GAP = "[ \u00a0\u202f]?"
+DIGITS = "[0-9]+(?:[.,'’ \u00a0\u202f][0-9]+)*"
+CURRENCY = "(?:[A-Z]{0,2}[$]|[€£¥￥₹₩₽₺])"
+# Letters right after digits are usually part of an id, so only the common units may stand there.
+UNIT = (
+    f"(?:%|{CURRENCY}|°[CF]?|[kmc]?m|[km]?g|m?s|min|h|px|[kKMG]B|[元秒岁]"
+    "|(?<=[ \u00a0\u202f])[A-Za-zµ][a-zA-Z/²³.]{0,11})"
+)
+
 
 class Spelling(IntEnum):
     MISSING = 0
@@ -58,26 +71,39 @@ def spelled_number(value: float) -> str:
     return str(value).removesuffix(".0")
 
 
-def _parse_numbers(texts: pa.Array, spelling: Ints, decimal: str) -> Parsed:
-    mark, thousands = re.escape(decimal), "[.' \u00a0\u202f]" if decimal == "," else "[,']"
-    grouped = rf"[1-9]\d{{0,2}}({thousands}\d{{3}})+"
-    patterns = [
+def number_patterns(decimal: str) -> list[tuple[Spelling, str]]:
+    """Each to follow a `SIGN`, in any letter case. The first that matches decides."""
+    mark = re.escape(decimal)
+    grouped = rf"[1-9]\d{{0,2}}([{THOUSANDS[decimal]}]\d{{3}})+"
+    return [
         (Spelling.VALUE, rf"((\d+|{grouped}){mark}\d*|{mark}\d+)(e[+-]?\d+)?|\d+e[+-]\d+"),
         (Spelling.INTEGER, rf"0|[1-9]\d{{0,18}}|{grouped}"),
         (Spelling.CODE, r"\d+(e\d+)?"),
         (Spelling.VALUE, "inf|infinity"),
     ]
+
+
+def is_dressed_number(text: str) -> bool:
+    """Such as 5 kg, $5, (5), 5- or >5: a number to people, and a word to `parse`."""
+    dressed = rf"{SIGN}({CURRENCY}{GAP}{SIGN}{DIGITS}|{DIGITS}{GAP}({UNIT}|-))|\({DIGITS}\)"
+    return bool(re.fullmatch(rf"{dressed}|[<>~≈]=? ?{DIGITS}", text))
+
+
+def _parse_numbers(texts: pa.Array, spelling: Ints, decimal: str) -> Parsed:
     open_rows = np.flatnonzero(spelling == Spelling.WORD)
-    for found, pattern in patterns:
-        matches = pc.match_substring_regex(texts.take(open_rows), rf"(?i)^[+-]?({pattern})$")
+    for found, pattern in number_patterns(decimal):
+        matches = pc.match_substring_regex(texts.take(open_rows), rf"(?i)^{SIGN}({pattern})$")
         matched = _mask(matches)
         spelling[open_rows[matched]] = found
         open_rows = open_rows[~matched]
+        if not len(open_rows):
+            break
 
     rows = np.flatnonzero(Parsed(spelling, spelling).is_number)
     plain = pc.utf8_ltrim(texts.take(rows), "+")
-    if pc.any(pc.match_substring_regex(plain, thousands)).as_py():
-        plain = pc.replace_substring_regex(plain, thousands, "")
+    if pc.any(pc.match_substring_regex(plain, f"[−{THOUSANDS[decimal]}]")).as_py():
+        plain = pc.replace_substring_regex(plain, f"[{THOUSANDS[decimal]}]", "")
+        plain = pc.replace_substring(plain, "−", "-")
     if decimal != ".":
         plain = pc.replace_substring(plain, decimal, ".")
     numbers = plain.cast(pa.float64()).to_numpy()

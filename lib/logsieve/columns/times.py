@@ -6,12 +6,12 @@ import pyarrow.compute as pc
 
 from logsieve.arrays import Floats
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_NAME = rf"(?P<month>{'|'.join(MONTHS)})[a-z]*\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _CLOCK = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?"
+    r" ?(?P<half>am|pm)? ?(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
 _DATES = [
@@ -28,13 +28,18 @@ _BY_DAY_FIRST = {
 }
 
 
+def time_patterns(day_first: bool | None) -> list[str]:
+    """For text in lower case. Every group that captures has a name."""
+    return [date + _CLOCK for date in _DATES + _BY_DAY_FIRST[day_first]]
+
+
 def parse_times(texts: pa.Array, day_first: bool | None) -> Floats:
     """Return seconds, or NaN for a text that is no date. 01/02/2024 needs `day_first`."""
     seconds = np.full(len(texts), np.nan)
     texts = pc.utf8_lower(texts)
     open_rows = np.arange(len(texts))
-    for date in _DATES + _BY_DAY_FIRST[day_first]:
-        parts = pc.extract_regex(texts.take(open_rows), date + _CLOCK)
+    for pattern in time_patterns(day_first):
+        parts = pc.extract_regex(texts.take(open_rows), pattern)
         matched = parts.is_valid().to_numpy(zero_copy_only=False)
         if matched.any():
             seconds[open_rows[matched]] = _seconds(parts.drop_null())
@@ -50,7 +55,7 @@ def _seconds(parts: pa.StructArray) -> Floats:
     def spelled(name: str, text: str) -> Floats:
         return pc.equal(parts.field(name), text).cast(pa.float64()).to_numpy()
 
-    named = pc.index_in(parts.field("month"), pa.array(_MONTHS, parts.field("month").type))
+    named = pc.index_in(parts.field("month"), pa.array(MONTHS, parts.field("month").type))
     month = number("month") if named.null_count else named.to_numpy() + 1.0
     year, day, hour, minute, second = map(number, ["year", "day", "hour", "minute", "second"])
     short_year = pc.utf8_length(parts.field("year")).to_numpy() == 2

@@ -53,7 +53,9 @@ class Reading(Options):
     @classmethod
     def _known_encoding(cls, encoding: str) -> str:
         try:
-            name = codecs.lookup(encoding).name
-        except LookupError:
+            "".encode(encoding)
+        except (LookupError, UnicodeError):
             raise ValueError("must name an encoding, such as utf-16 or gbk") from None
-        return name.replace("_", "-").replace("iso8859", "iso-8859").removesuffix("-sig")
+        # As both Python and Java spell it.
+        name = codecs.lookup(encoding).name.replace("_", "-").removesuffix("-sig")
+        return re.sub(r"-(le|be)$", r"\1", name.replace("iso8859", "iso-8859"))

@@ -1,28 +1,38 @@
-"""Finds a delimited file's separator and header from its first lines."""
+"""Finds a delimited file's separator, quoting and header from its first lines."""
 
 from __future__ import annotations
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 from logsieve import limits
 from logsieve.errors import InputError, counted, shortened
 
 # In order of preference, where several fit equally well.
 _SEPARATORS = ("\t", "\x01", ";", "|", ",", " ")
-_MOST_TITLE_ROWS = 30
+MOST_TITLE_ROWS = 30
+# The csv module refuses a longer field, and its limit is the whole process's to set.
+_LONG_RUN = 20_000
 
 Row = list[str]
+# Spreadsheets double a quote inside a value, Spark puts a backslash before it, and Hive's quotes
+# are plain text.
+Quoting = Literal["doubled", "backslash", "none"]
 
 
 @dataclass(frozen=True)
 class Dialect:
     sep: str
+    quoting: Quoting
     multiline: bool
+    # Without the empty last field of rows that end in a separator.
     names: list[str]
+    width: int
     # As they stand in the file: the rows above the header, the header, and the first rows of data.
     titles: list[Row]
     header: Row | None
@@ -31,34 +41,92 @@ class Dialect:
 
 def find_dialect(head: Sequence[str], sep: str | None, has_header: bool, label: str) -> Dialect:
     """`label` is a name that the header should hold."""
-    if sep is None:
-        sep = max(_SEPARATORS, key=lambda one: _fit(_split(head[:200], one), label))
-    rows = _split(head, sep)
+    sep = sep or find_separator(head, label)
+    _refuse_too_wide(max(map(len, split(head[:1], sep, "doubled")), default=0))
+    quoting = _find_quoting(head, sep)
+    rows = split(head, sep, quoting)
     if not rows:
         raise InputError("The input is empty: it has no rows.")
-    multiline = any("\n" in cell for row in rows[:-1] for cell in row)
+    # The last row may be cut short inside a quoted line break.
+    whole = rows if _is_well_quoted(head, sep, quoting, may_be_cut=False) else rows[:-1]
+    multiline = any("\n" in cell for row in whole for cell in row)
     titles, header = [], None
     if has_header:
         start = _header_row(rows, label)
         titles, header, rows = rows[:start], rows[start], rows[start + 1 :]
     width = len(header) if header else _usual_width(rows)
-    if width > limits.TEXT_COLUMNS:
-        raise InputError(f"The input has {width:,} columns; the limit is {limits.TEXT_COLUMNS:,}.")
-    # The last row may be cut short inside a quoted line break.
+    _refuse_too_wide(width)
     for row in rows[:-1] or rows:
         if len(row) != width:
-            raise _mismatch(row, sep, width, has_header)
+            raise _mismatch(row, rows, sep, width, has_header)
     rows = [row for row in rows if len(row) == width and row != header]
-    return Dialect(sep, multiline, _unique_names(header or [""] * width), titles, header, rows)
+    names = _unique_names(header or [""] * width)
+    is_nameless = not header[-1] if header else sep == " "
+    if is_nameless and width > 1 and not any(row[-1] for row in rows):
+        names.pop()
+    return Dialect(sep, quoting, multiline, names, width, titles, header, rows)
 
 
-def _split(lines: Sequence[str], sep: str) -> list[Row]:
-    reader = csv.reader((line + "\n" for line in lines), delimiter=sep, skipinitialspace=sep != " ")
+def find_separator(head: Sequence[str], label: str) -> str:
+    sample = head[: 200 if sum(map(len, head[:200])) < 200_000 else MOST_TITLE_ROWS + 10]
+    return max(_SEPARATORS, key=lambda one: _fit(split(sample, one, "doubled"), label))
+
+
+def split(lines: Sequence[str], sep: str, quoting: Quoting) -> list[Row]:
+    """The rows that are not blank."""
     rows: list[Row] = []
-    # A field may pass the csv module's size limit. The rows before it are sample enough.
+    # A quote that is never closed may outgrow the module's limit. The scan reports it.
     with suppress(csv.Error):
-        rows.extend([cell.strip() for cell in row] for row in reader)
+        rows.extend([cell.strip() for cell in row] for row in _read(lines, sep, quoting, False))
     return [row for row in rows if any(row)]
+
+
+def _read(lines: Sequence[str], sep: str, quoting: Quoting, strict: bool) -> Iterator[Row]:
+    mark = re.escape(sep)
+
+    def prepared(line: str) -> str:
+        if len(line) > _LONG_RUN:
+            line = re.sub(rf'[^"{mark}]+', lambda run: run[0][:_LONG_RUN], line)
+        if quoting == "backslash":
+            line = re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", line)
+        if strict and sep != " ":
+            line = re.sub(rf'" +({mark}|$)', r'"\1', line)
+        return line + "\n"
+
+    return csv.reader(
+        map(prepared, lines),
+        delimiter=sep,
+        skipinitialspace=sep != " ",
+        quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL,
+        strict=strict,
+    )
+
+
+def _is_well_quoted(lines: Sequence[str], sep: str, quoting: Quoting, may_be_cut: bool) -> bool:
+    try:
+        for _ in _read([line for line in lines if '"' in line], sep, quoting, strict=True):
+            pass
+    except csv.Error as error:
+        return may_be_cut and "end of data" in str(error)
+    return True
+
+
+def _find_quoting(head: Sequence[str], sep: str) -> Quoting:
+    if _is_well_quoted(head, sep, "doubled", may_be_cut=False):
+        return "doubled"
+    is_escaped = any('\\"' in line for line in head)
+    if is_escaped and _is_well_quoted(head, sep, "backslash", may_be_cut=True):
+        return "backslash"
+    is_regular = len({line.count(sep) for line in head}) == 1
+    return "none" if is_regular and '"' not in head[0] else "doubled"
+
+
+def _refuse_too_wide(width: int) -> None:
+    if width > limits.TEXT_COLUMNS:
+        raise InputError(
+            f"The input has {width:,} columns; the limit is {limits.TEXT_COLUMNS:,} in a text "
+            "file. Save it as LibSVM, or as Parquet with a list of floats."
+        )
 
 
 def _usual_width(rows: Sequence[Row]) -> int:
@@ -69,17 +137,17 @@ def _fit(rows: Sequence[Row], label: str) -> tuple[bool, bool, float]:
     width = _usual_width(rows)
     if width < 2:
         return False, False, 0
-    named = any(len(row) > 1 and _holds(row, label) for row in rows[:_MOST_TITLE_ROWS])
+    named = any(len(row) > 1 and _holds(row, label) for row in rows[:MOST_TITLE_ROWS])
     return True, named, sum(len(row) == width for row in rows) / len(rows)
 
 
 def _holds(row: Row, label: str) -> bool:
-    return label.casefold() in map(str.casefold, row)
+    return bool(label) and label.casefold() in map(str.casefold, row)
 
 
 def _header_row(rows: Sequence[Row], label: str) -> int:
     """The first well-filled row, or the one of the usual width that names the label."""
-    width, top = _usual_width(rows), list(enumerate(rows[:_MOST_TITLE_ROWS]))
+    width, top = _usual_width(rows), list(enumerate(rows[:MOST_TITLE_ROWS]))
     filled = [(index, row) for index, row in top if sum(map(bool, row)) > width / 2]
     named = [(index, row) for index, row in filled if _holds(row, label)]
     fitting = [(index, row) for index, row in named if len(row) == width]
@@ -87,11 +155,18 @@ def _header_row(rows: Sequence[Row], label: str) -> int:
     return (named[:1] if named and named[0][0] == 0 else fitting or named or filled or top)[0][0]
 
 
-def _mismatch(row: Row, sep: str, width: int, has_header: bool) -> InputError:
+def _mismatch(row: Row, rows: Sequence[Row], sep: str, width: int, has_header: bool) -> InputError:
+    if sep == " " and sum("" in one[:-1] for one in rows) > len(rows) / 2:
+        return InputError(
+            f"The columns are lined up with runs of spaces, as in {shortened(sep.join(rows[-1]))!r}"
+            ". Save the table alone, with one separator between its fields."
+        )
     expected = f"the header has {counted(width, 'name')}" if has_header else f"most have {width}"
     way_out = f"Check the separator (read as {sep!r}; see --sep) and the quotes."
-    if has_header and len(row) == width + 1:
+    if has_header and _usual_width(rows) == len(row) == width + 1:
         way_out = "If the rows start with a row number, add a name for it to the header."
+        if not any(one[-1] for one in rows):
+            way_out = f"The rows end in {sep!r}, so end the header with one too."
     return InputError(
         f"Rows do not match the {'header' if has_header else 'other rows'}: {expected}, but this "
         f"row has {counted(len(row), 'field')}: {shortened(sep.join(row), 80)!r}. {way_out}"

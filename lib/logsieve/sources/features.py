@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -61,7 +61,14 @@ def reading_warnings(log: Log, options: Features) -> list[str]:
         name: f"holds {marker!r}, read as missing. If it is a value, add --not-missing {marker}."
         for name, marker in log.marked.items()
     }
-    return [f"Column {n!r} {what}" for n, what in (skipped | marked).items() if n in wanted]
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name, what in (*skipped.items(), *marked.items(), *log.notes):
+        alike[what] += [name] * (name in wanted)
+    return [
+        f"{'Each of the columns' if names[1:] else 'Column'} {listing(names)} {what}"
+        for what, names in alike.items()
+        if names
+    ]
 
 
 def _wanted(log: Log, options: Features) -> set[str]:

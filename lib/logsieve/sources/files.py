@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrameReader, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from logsieve import session
@@ -36,6 +36,20 @@ class Files:
     found: list[str]
     # Directory columns such as day=2024-01-02, each with its values.
     partitions: dict[str, list[str]]
+    # Where the directory columns start, if `paths` lie below that.
+    base: str | None = None
+
+    def only(self, found: list[str]) -> Files:
+        """Some of the files, with the same directory columns."""
+        folders = found[0].split("/")[:-1]
+        named = [unquote(folder.partition("=")[0]) if "=" in folder else "" for folder in folders]
+        first = next(iter(self.partitions), None)
+        base = "/".join(folders[: named.index(first)]) if first in named else None
+        paths = [_escaped(_with_scheme(path)) for path in found]
+        return replace(self, paths=paths, found=found, base=base and _with_scheme(base))
+
+    def reader(self, spark: SparkSession) -> DataFrameReader:
+        return spark.read.option("basePath", self.base) if self.base else spark.read
 
     def schema(self, names: Sequence[str]) -> StructType:
         """All text. Left to itself, Spark would read the directory id=007 as 7."""
@@ -108,5 +122,13 @@ def _as_spark_path(spark: SparkSession, path: str) -> str:
         return path
     path = os.path.expanduser(path.removeprefix("file:"))
     base, pattern = (os.path.abspath(path), "") if os.path.exists(path) else (os.getcwd(), path)
-    escaped = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", base)
-    return os.path.join(escaped, pattern) if pattern else escaped
+    return os.path.join(_escaped(base), pattern) if pattern else _escaped(base)
+
+
+def _with_scheme(found: str) -> str:
+    """The session's default file system may be another."""
+    return f"file:{found}" if found.startswith("/") else found
+
+
+def _escaped(path: str) -> str:
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)

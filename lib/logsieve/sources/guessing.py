@@ -6,6 +6,7 @@ floats or words is left to the whole scan.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,10 +17,12 @@ import pyarrow.compute as pc
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
 from logsieve.config.reading import Reading
+from logsieve.sources.iso_dates import other_forms
 
 MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "\\N", "NULL", "null", "NaN", "nan")
 # With this many distinct fractions and no word, a column is not worth counting as levels too.
 _SURELY_FLOAT = 100
+_PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Guess:
     # Whether most of its first values are words.
     worded: bool = False
     fractional: bool = False
+    # The patterns of its first dates that are not ISO 8601.
+    date_forms: tuple[str, ...] = ()
 
 
 def guess_columns(
@@ -40,11 +45,16 @@ def guess_columns(
 ) -> list[Guess]:
     """`samples` holds each slot's first values."""
     markers = tuple(m for m in MISSING_MARKERS if m not in reading.not_missing)
-    guesses, values = [], {}
+    guesses, values, plain = [], {}, {}
     for column in columns:
         seen = set(samples[column.slot])
-        values[column.slot] = pa.array(sorted(seen - {*markers, *reading.missing}), pa.string())
+        present = seen - {*markers, *reading.missing}
         column = replace(column, type="integer", spelled=True, missing=markers)
+        # Most columns of a very wide file are such, and each call to Arrow compiles its pattern.
+        if present and all(map(_PLAIN_INTEGER.fullmatch, present)):
+            plain[column.slot] = Guess(column, numeric=True)
+            continue
+        values[column.slot] = pa.array(sorted(present), pa.string())
         marker = "NA" if "NA" in seen and "NA" in markers else None
         guesses.append(replace(_guess_kind(column, values[column.slot], reading), marker=marker))
 
@@ -55,14 +65,17 @@ def guess_columns(
         marks = {slot: None if mark == "," else mark for slot, mark in marks.items()}
         shown = {"."}
     usual = reading.decimal or ("," if shown == {","} else "." if shown else None)
-    return [
-        _guess_number(
-            guess, values[guess.column.slot], marks[guess.column.slot], usual, reading, sep
+    found = {
+        s: replace(g, column=replace(g.column, decimal=usual or ".")) for s, g in plain.items()
+    }
+    for guess in guesses:
+        slot, is_open = guess.column.slot, guess.column.type == "integer" and not guess.question
+        found[slot] = (
+            _guess_number(guess, values[slot], marks[slot], usual, reading, sep)
+            if is_open
+            else replace(guess, marker=None)
         )
-        if guess.column.type == "integer" and not guess.question
-        else replace(guess, marker=None)
-        for guess in guesses
-    ]
+    return [found[column.slot] for column in columns]
 
 
 def _share_read(column: Column, texts: pa.Array) -> float:
@@ -80,13 +93,14 @@ def _guess_kind(column: Column, texts: pa.Array, reading: Reading) -> Guess:
     best = tried[int(np.argmax(shares))]
     if max(shares) < 0.5:
         return Guess(column)
+    forms = other_forms(texts.to_pylist(), best.day_first)
     if len(tried) > 1 and shares[0] < shares[1] == shares[2]:
         question = (
             f"Column {column.name!r} holds dates such as {texts[0].as_py()!r}, which may have the "
             "day or the month first. Say which with --date-order dmy or --date-order mdy."
         )
-        return Guess(best, question=question)
-    return Guess(best)
+        return Guess(best, question=question, date_forms=forms)
+    return Guess(best, date_forms=forms)
 
 
 def _decimal_mark(column: Column, texts: pa.Array) -> str | None:

@@ -20,7 +20,7 @@ from logsieve.errors import InputError, shortened
 from logsieve.sources.files import Files
 from logsieve.sources.guessing import Guess, guess_columns
 from logsieve.sources.log import Log
-from logsieve.sources.spelled import flaw, read_lines, spelled_log
+from logsieve.sources.spelled import flaw, long_line_flaw, read_lines, spelled_log
 
 _UNPARSED = "_logsieve_unparsed"
 _WAY_OUT = "JSON Lines has one whole object on each line, and a field keeps its shape."
@@ -60,7 +60,8 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
     lines = read_lines(spark, files, settings.encoding).toDF("line", *partition_slots)
     schema = _schema(fields, 0).add(_UNPARSED, StringType())
     record = F.from_json("line", schema, {"columnNameOfCorruptRecord": _UNPARSED})
-    broken = flaw("The line is not a JSON object", F.col("line"), _WAY_OUT)
+    line, is_broken = F.col("line"), F.col(f"record.{_UNPARSED}").isNotNull()
+    broken = F.when(is_broken, flaw("The line is not a JSON object", line, _WAY_OUT))
     frame = lines.select("*", record.alias("record")).select(
         *(
             reduce(lambda value, step: value.getField(step), field.path, F.col("record")).alias(
@@ -69,7 +70,7 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
             for field, slot in zip(fields, slots, strict=True)
         ),
         *partition_slots,
-        F.when(F.col(f"record.{_UNPARSED}").isNotNull(), broken).alias(FLAW_SLOT),
+        F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
         _unseen(seen).alias(UNSEEN_SLOT),
     )
 
@@ -141,7 +142,7 @@ def _spelled(value: Any) -> str:
 
 
 def _as_typed(guess: Guess, field: _Field) -> Guess:
-    """JSON strings are text, unless they are dates. A list of fractions is a vector."""
+    """JSON strings are text, but for dates and fractions. A list of fractions is a vector."""
     text = Column(field.name, guess.column.slot, "text")
     if field.is_list:
         return Guess(
@@ -150,4 +151,7 @@ def _as_typed(guess: Guess, field: _Field) -> Guess:
             else replace(text, shape="list")
         )
     is_text = bool(field.values) and all(isinstance(value, str) for value in field.values)
-    return Guess(text) if is_text and guess.column.type != "time" else guess
+    if is_text and guess.column.type != "time" and not (guess.numeric and guess.fractional):
+        return Guess(text)
+    # Python writes a bare NaN, which Spark hands on in quotes.
+    return replace(guess, column=replace(guess.column, missing=(*guess.column.missing, '"NaN"')))

@@ -14,7 +14,7 @@ from logsieve.config.log import LogSettings
 from logsieve.sources.files import Files
 from logsieve.sources.guessing import Guess, guess_columns
 from logsieve.sources.log import Log
-from logsieve.sources.spelled import flaw, read_lines, spelled_log
+from logsieve.sources.spelled import flaw, long_line_flaw, read_lines, spelled_log
 
 _LINE = r"^\s*([^\s:]+)(?:\s+qid:(\S+))?(?:\s+(.*)|\s*)$"
 _WAY_OUT = "A line is a label, then any qid:ID, then index:value items."
@@ -31,11 +31,12 @@ def open_libsvm(spark: SparkSession, files: Files, head: list[str], settings: Lo
     lines = read_lines(spark, files, settings.encoding).toDF("line", *partition_slots)
     text = F.substring_index("line", "#", 1)
     label, qid, items = (F.regexp_extract(text, _LINE, group) for group in (1, 2, 3))
-    broken = flaw("The line is not LibSVM", F.col("line"), _WAY_OUT)
+    line = F.col("line")
+    broken = F.when(label == "", flaw("The line is not LibSVM", line, _WAY_OUT))
     frame = lines.where(text.rlike(r"\S")).select(
         *(value.alias(slot_at(index)) for index, value in enumerate((label, qid, items))),
         *partition_slots,
-        F.when(label == "", broken).alias(FLAW_SLOT),
+        F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
     )
     numeric = Column("label", slot_at(0), "integer", spelled=True, missing=("",))
     guesses = [

@@ -30,6 +30,8 @@ class Log:
     ambiguous: dict[str, str] = field(default_factory=dict)
     # Columns in whose first lines a word such as NA stood among other words, each with the word.
     marked: dict[str, str] = field(default_factory=dict)
+    # What the user should know of how columns were read: each name, and the rest of a sentence.
+    notes: list[tuple[str, str]] = field(default_factory=list)
     # Text columns whose first values are mostly words.
     worded: frozenset[str] = frozenset()
     # The columns as SQL should see them, under their real names.

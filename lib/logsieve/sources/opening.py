@@ -21,8 +21,9 @@ from logsieve.sources.guessing import guess_columns
 from logsieve.sources.jsonl import open_jsonl
 from logsieve.sources.libsvm import looks_like_libsvm, open_libsvm
 from logsieve.sources.log import Log
-from logsieve.sources.spelled import first_lines, refuse_undecoded, typed_value
+from logsieve.sources.spelled import typed_value
 from logsieve.sources.sql import with_sql
+from logsieve.sources.tops import first_lines, refuse_undecoded
 from logsieve.sources.typed import typed_log
 
 _FROM_CATALOG = ("table:", "sql:")
@@ -73,7 +74,7 @@ def _open(spark: SparkSession, data: Any, description: str, settings: LogSetting
 
 def _format_by_content(head: Sequence[str]) -> str:
     """Warehouses name their files 000000_0, whatever they hold."""
-    is_binary = any("\ufffd" in line for line in head)
+    is_binary = any("\ufffd" in line or "\0" in line for line in head)
     for magic, kind in (("PAR1", "parquet"), ("ORC", "orc")):
         if is_binary and head[0].startswith(magic):
             return kind

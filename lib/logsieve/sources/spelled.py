@@ -1,4 +1,4 @@
-"""What delimited text and JSON Lines share: their first lines, and a log of guessed columns."""
+"""What all text formats share: their lines, their flaws, and a log of guessed columns."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from logsieve.errors import InputError
+from logsieve import limits
+from logsieve.columns.spelling import SIGN, THOUSANDS, number_patterns
 from logsieve.sources.files import Files
 from logsieve.sources.guessing import Guess
+from logsieve.sources.iso_dates import iso_text
 from logsieve.sources.log import Log
 
-HEAD_LINES = 2_000
+LONG_LINE = f"A line is longer than the limit of {limits.LINE_BYTES // 10**6} MB"
+LONG_LINE_WAY_OUT = "Each row needs a line of its own. Save longer rows as Parquet."
 # No real separator, so that the CSV reader, the only one that takes an encoding, returns lines.
 _NO_SEPARATOR = "\uffff"
 
@@ -27,33 +30,21 @@ def is_wide(encoding: str) -> bool:
 def read_lines(spark: SparkSession, files: Files, encoding: str) -> DataFrame:
     """The column `_logsieve_line`, without blank lines, beside any partition columns."""
     options = {"sep": _NO_SEPARATOR, "quote": "", "escape": "", "encoding": encoding}
-    reader = spark.read.options(**options, multiLine=is_wide(encoding))
+    reader = files.reader(spark).options(**options, multiLine=is_wide(encoding))
     return reader.schema(files.schema(["_logsieve_line"])).csv(files.paths)
-
-
-def first_lines(spark: SparkSession, files: Files, encoding: str) -> list[str]:
-    """The top of one file that is not empty."""
-    lines = read_lines(spark, files, encoding).select("_logsieve_line", F.input_file_name())
-    rows = lines.limit(HEAD_LINES).collect()
-    head = [(row[0] or "").rstrip("\r") for row in rows if row[1] == rows[0][1]]
-    if not any(head):
-        raise InputError(f"The input {files.description} is empty: it has no rows.")
-    return [head[0].removeprefix("\ufeff"), *head[1:]]
-
-
-def refuse_undecoded(head: Sequence[str], files: Files, encoding: str) -> None:
-    if any("\ufffd" in line or "\0" in line for line in head):
-        raise InputError(
-            f"The input {files.description} is not {encoding} text. Name its encoding with "
-            "--encoding (such as utf-16, gbk or windows-1252), or its format with --format."
-        )
 
 
 def flaw(fault: str, line: Expression, way_out: str) -> Expression:
     """What the scan reports of a row that cannot be read."""
     file = F.substring_index(F.input_file_name(), "/", -1)
-    example = F.format_string("'%s' in %s. %s", line.substr(1, 120), file, F.lit(way_out))
+    start = F.translate(line.substr(1, 120), "\n\r", "⏎")
+    example = F.format_string("'%s' in %s. %s", start, file, F.lit(way_out))
     return F.struct(F.lit(fault).alias("fault"), example.alias("example"))
+
+
+def long_line_flaw(line: Expression, shown: Expression) -> Expression:
+    is_long = F.octet_length(line) > limits.LINE_BYTES
+    return F.when(is_long, flaw(LONG_LINE, shown, LONG_LINE_WAY_OUT))
 
 
 def spelled_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
@@ -68,16 +59,24 @@ def spelled_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
 
 
 def typed_value(guess: Guess) -> Expression:
-    """Lets SQL see numbers as numbers."""
-    column = guess.column
+    """Lets SQL see numbers as numbers, and dates in ISO 8601."""
+    column, text = guess.column, F.col(guess.column.slot)
     if column.shape != "single":
-        return F.col(column.slot)
-    value = F.when(~F.col(column.slot).isin(*column.missing), F.col(column.slot))
-    if not guess.numeric and column.type != "boolean":
-        return value
-    marks = ",. " if column.decimal == "," else ".,"
+        return text
+    present = ~text.isin(*column.missing)
+    if column.type == "time":
+        return F.when(present, iso_text(text, guess.date_forms))
+    if column.type == "boolean":
+        return F.when(present, F.expr(f"try_cast({column.slot} as boolean)"))
+    if not guess.numeric:
+        return F.when(present, text)
+    # Only what the scan reads as a number: the cast alone would take 1,5 for 15, and 5d for 5.
+    patterns = "|".join(pattern for _, pattern in number_patterns(column.decimal))
+    is_number = text.rlike(f"(?i)^{SIGN}({patterns})$")
+    marks = "".join(
+        f"\\u{ord(mark):04x}" for mark in column.decimal + "−" + THOUSANDS[column.decimal]
+    )
     # A double would take neighbouring 19-digit ids for one, and a bigint would lose a later 1.5.
     sql_type = "double" if guess.fractional else "decimal(38, 12)"
-    sql_type = "boolean" if column.type == "boolean" else sql_type
-    text = f"translate({column.slot}, '{marks}', '.')"
-    return F.when(value.isNotNull(), F.expr(f"try_cast({text} as {sql_type})"))
+    number = F.expr(f"try_cast(translate({column.slot}, '{marks}', '.-') as {sql_type})")
+    return F.when(present & is_number, number)

@@ -1,11 +1,12 @@
 """Decides, once the scan has seen every value, whether a text column held numbers."""
 
+import re
 from dataclasses import dataclass
 
 from logsieve.columns.spec import Column
-from logsieve.columns.spelling import Spelling
+from logsieve.columns.spelling import Spelling, is_dressed_number
 from logsieve.errors import counted, listing
-from logsieve.state.spellings import Spellings
+from logsieve.state.spellings import MOST_WORDS, Spellings
 
 # Up to this share of the values, or one value, words among numbers are taken for strays.
 STRAY_SHARE = 0.05
@@ -24,21 +25,45 @@ def read_as(
     rows = spellings.rows
     words, codes = rows[Spelling.WORD], rows[Spelling.CODE]
     numbers = rows[Spelling.INTEGER] + rows[Spelling.VALUE] + codes
-    only_codes = codes and not rows[Spelling.VALUE]
-    if has_levels and (only_codes or not numbers):
-        return Reading("text")
+    if has_levels and codes and not rows[Spelling.VALUE]:
+        return Reading("text", _stray_codes(codes, numbers) if not words else None)
     found = "float" if column.type == "integer" and rows[Spelling.VALUE] else column.type
     if not words:
-        return Reading(found)
+        return Reading(found if numbers or not has_levels else "text")
 
     noun = {"time": "date", "boolean": "boolean"}.get(column.type, "number")
     strays = f"{counted(words, 'value')} that no {noun} matches ({listing(spellings.words, 3)})"
     # Hashes of which one happens to be all digits are no numbers, however common that one is.
     varied = distinct_numbers > len(spellings.words)
-    if not has_levels or (varied and words <= max(1, STRAY_SHARE * (numbers + words))):
+    if not has_levels or (varied and _are_few(words, numbers + words)):
         way_out = "--missing confirms that; --categorical keeps them"
         return Reading(found, f"has {strays}, read as missing. {way_out}.")
-    if varied and (numbers > words or len(spellings.words) == 1):
+    # The words are the first in sort order, where digits come before letters.
+    dressed = [word for word in spellings.words if is_dressed_number(word)]
+    if noun == "number" and (dressed if numbers else len(dressed) == MOST_WORDS):
+        return Reading(
+            "text",
+            f"is read as a category, since its numbers carry signs or units that differ "
+            f"({listing(dressed, 3)}). Write them bare and in one unit, or confirm with "
+            "--categorical.",
+        )
+    are_hashes = all(re.fullmatch(r"(?i)(?=.*\d)[\da-z]+", word) for word in spellings.words)
+    if (numbers > words and (varied or not are_hashes)) or (varied and len(spellings.words) == 1):
         way_out = f"If they mean missing, name them with --missing to read it as a {noun}"
+        if listed := re.fullmatch(r"\d+([|^;])\d+(\1\d+)*", spellings.words[0]):
+            way_out = f"If they are lists, add --lists '{column.name}={listed[1]}'"
         return Reading("text", f"is read as a category, since it has {strays}. {way_out}.")
     return Reading("text")
+
+
+def _are_few(strays: float, values: float) -> bool:
+    return strays <= max(1, STRAY_SHARE * values)
+
+
+def _stray_codes(codes: float, numbers: float) -> str | None:
+    if codes == numbers or not _are_few(codes, numbers):
+        return None
+    return (
+        f"is read as a category, since it has {counted(codes, 'value')} such as 007, 1e5 or an "
+        "integer past 64 bits among its integers. --categorical confirms that."
+    )
