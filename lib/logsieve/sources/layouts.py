@@ -44,11 +44,11 @@ def find_layouts(
     titles: dict[Header, set[Header]] = defaultdict(set, {usual: set(map(tuple, main.titles))})
     for path, top in each_top(spark, files, encoding, MOST_TITLE_ROWS + 1):
         refuse_undecoded(top, replace(files, description=path), encoding)
-        *above, header = _down_to_header(top, main.sep, main, label) or [main.header]
+        *above, header = [*map(tuple, _down_to_header(top, main.sep, main, label))] or [usual]
         if top and main.sep not in top[-1]:
             _refuse_other_separator(path, top, main, label)
-        paths[tuple(header)].append(path)
-        titles[tuple(header)].update(map(tuple, above))
+        paths[header].append(path)
+        titles[header].update(above)
         if len(paths) > limits.HEADERS:
             raise InputError(
                 f"The files of {files.description} have more than {limits.HEADERS} different "
