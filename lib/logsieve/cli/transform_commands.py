@@ -2,6 +2,23 @@
 
 from typing import Any
 
+from rich.console import Console
+
+from logsieve.cli.progress import showing_progress
+from logsieve.cli.quiet import spark_silenced
+from logsieve.errors import counted, printable
+from logsieve.pipelines.transforming import run_apply, run_fit
+
 
 def run_transform(command: str, inputs: list[str], settings: Any) -> int:
-    raise NotImplementedError
+    with spark_silenced() as stderr, showing_progress(Console(file=stderr)) as progress:
+        if command == "transform fit":
+            lines = repr(run_fit(inputs, settings, progress)).split("\n")
+            lines += ["", f"Wrote the transforms to {settings.out}"]
+        else:
+            applied = run_apply(inputs, settings, progress)
+            lines = [f"warning: {warning}" for warning in applied.warnings]
+            rows, added = applied.frame.count(), counted(len(applied.columns), "new column")
+            lines.append(f"Wrote {counted(rows, 'row')} with {added} to {settings.out}")
+    print("\n".join(map(printable, lines)))
+    return 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,8 +24,10 @@ def load_settings(model: type[Settings], given: Mapping[str, Any]) -> Settings:
         settings = model(**options)
         mistakes = settings.conflicts()
     except ValidationError as invalid:
-        mistakes = [_describe(dict(error), model) for error in invalid.errors()]
+        mistakes = [describe(dict(error), model) for error in invalid.errors()]
     if mistakes:
+        # Those that a job would report later, beside its mistakes about the log's columns.
+        mistakes += getattr(model, "later_mistakes", lambda _: [])(options)
         raise InputError("\n".join(dict.fromkeys(mistakes)))
     return settings
 
@@ -43,9 +45,11 @@ def _read_config(path: Path) -> dict[str, Any]:
     return {key.replace("-", "_"): value for key, value in options.items() if value not in unset}
 
 
-def _describe(error: dict[str, Any], model: type[Options]) -> str:
+def describe(
+    error: dict[str, Any], model: type[Options], spell: Callable[[str], str] = flag
+) -> str:
     name = str(error["loc"][0])
     if error["type"] == "extra_forbidden":
         return f"Unknown option {name!r}.{suggestion(name, model.model_fields)}"
     demand = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{flag(name)} {demand}, not {error['input']!r}."
+    return f"{spell(name)} {demand}, not {error['input']!r}."

@@ -88,5 +88,16 @@ class Verdicts(Options):
     weak_gain: float = option(0.001, "SHARE", "weak below this gain", ge=0, le=1)
 
 
-class ScreenSettings(LogSettings, Features, Lift, Sampling, Verdicts):
+class Transforms(Options):
+    """transforms"""
+
+    fitted: Text | None = option(
+        None, "FITTED", "also screen the columns that this `transform fit` would add"
+    )
+    write_transforms: Text | None = option(
+        None, "FILE", "write a `transform fit` configuration for the features to keep"
+    )
+
+
+class ScreenSettings(LogSettings, Features, Lift, Sampling, Verdicts, Transforms):
     pass

@@ -11,6 +11,8 @@ from logsieve.pipelines.result import Result
 from logsieve.pipelines.run import Progress, Run
 from logsieve.pipelines.screen_scan import scan_features
 from logsieve.pipelines.screen_tables import TABLES
+from logsieve.pipelines.transforming import with_fitted
+from logsieve.transforms.suggesting import Suggestions
 
 
 def screen(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
@@ -27,7 +29,15 @@ def screen(data: Any, label: str | Sequence[str] | None = None, **options: Any) 
 
 def run_screen(data: Any, settings: ScreenSettings, progress: Progress | None = None) -> Result:
     run = Run("screen", data, settings, TABLES, progress)
+    suggestions = Suggestions(run.log, settings) if settings.write_transforms else None
+    if settings.fitted:
+        run.log, leaks = with_fitted(run.log, settings.fitted)
+        run.warnings += leaks
     found = scan_features(run, settings)
     with run.step("pairs"):
         outcomes = [label.outcome(settings) for label in found]
-    return run.finish(outcomes)
+    result = run.finish(outcomes)
+    if suggestions:
+        [outcome] = outcomes
+        suggestions.write(outcome.tables["features"], found[0].job.features, outcome.target.task)
+    return result

@@ -1,1 +1,1 @@
-"""Fitted feature transforms."""
+"""Feature transforms: planned from a configuration, fitted in a scan, applied as Spark SQL."""

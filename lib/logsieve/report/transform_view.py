@@ -1,0 +1,46 @@
+"""What a fit learnt, in a few lines."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from logsieve.errors import counted, listing, printable, shortened
+
+_MOST_LINES = 40
+_SHOWN = ("lower", "upper", "threshold", "center", "spread", "value", "median", "buckets", "depth")
+
+
+def of_fit(recipe: Any) -> str:
+    record, scans = recipe.record, [scan["purpose"] for scan in recipe.record["scans"]]
+    source = "with no scan, since they learn nothing"
+    if scans:
+        source = f"from {counted(record['rows'], 'row')} in {counted(len(scans), 'scan')}"
+    lines = [f"{counted(len(recipe.outputs), 'new column')}, {source}", ""]
+    rows = [(_names(one.outputs), one.op, _learnt(one)) for one in recipe.transforms[:_MOST_LINES]]
+    widths = [max(len(row[at]) for row in rows) for at in range(2)]
+    lines += [f"  {a:<{widths[0]}}  {op:<{widths[1]}}  {b}".rstrip() for a, op, b in rows]
+    if hidden := recipe.transforms[_MOST_LINES:]:
+        lines.append(f"  … and {len(hidden):,} more")
+    notes = []
+    if chained := [name for one in recipe.transforms if one.scan > 1 for name in one.outputs]:
+        notes.append(f"{listing(chained, 3)} learnt from fitted columns, which took another scan.")
+    if "refine" in scans:
+        notes.append("Columns with crowded values were scanned again, for their quantiles.")
+    notes += [f"warning: {warning}" for warning in record["warnings"]]
+    return "\n".join(map(printable, [*lines, *[""] * bool(notes), *notes]))
+
+
+def _names(outputs: list[str]) -> str:
+    first = shortened(outputs[0], 48) if outputs else "(none)"
+    return first + (f" and {len(outputs) - 1:,} more" if len(outputs) > 1 else "")
+
+
+def _learnt(transform: Any) -> str:
+    params = transform.params
+    if "points" in params:
+        return f"on {counted(len(params['points']), 'sampled row')}"
+    if "edges" in params:
+        return counted(len(params["edges"]) + 1, "bin")
+    if "size" in params or "levels" in params:
+        return counted(params.get("size") or len(params["levels"]), "level")
+    return ", ".join(f"{key} {params[key]:,.7g}" for key in _SHOWN if params.get(key) is not None)

@@ -1,0 +1,91 @@
+"""Gathers many SQL expressions into a few projections.
+
+Expressions are SQL text, because building them from Column objects costs a call to the JVM for
+each operator. Only slots and the literals made here go into that text, never a name or a level.
+Arrays are read with `get`, since in ANSI mode `array[index]` can take a null index for −1.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from pyspark.sql import Column as Expression
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+_SLOT = re.compile(r"_logsieve_made_\d+")
+NULL = "cast(null as double)"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return NULL
+    return f"({float(value)!r}D)" if math.isfinite(value) else f"double('{float(value)}')"
+
+
+def numbers(values: Iterable[float | None]) -> str:
+    return f"array({', '.join(map(number, values))})"
+
+
+def text(value: str) -> str:
+    """In hexadecimal, which no quote, backslash, ${variable} or parser setting can affect."""
+    return f"string(X'{value.encode().hex()}')"
+
+
+class Query:
+    """Each named expression is computed once in a row, however often it is used."""
+
+    def __init__(self, frame: DataFrame) -> None:
+        self._frame = frame
+        self._depths: dict[str, int] = {}
+        self._slots: dict[str, str] = {}
+        self._expressions: dict[int, list[Expression]] = defaultdict(list)
+        self._joins: dict[int, list[tuple[DataFrame, Expression, str]]] = defaultdict(list)
+
+    def let(self, sql: str) -> str:
+        """Name an expression. Return its slot, for use in later ones."""
+        if sql not in self._slots:
+            self._slots[sql] = self.call(lambda value: value, sql)
+        return self._slots[sql]
+
+    def call(self, function: Callable[..., Expression], *arguments: str) -> str:
+        slot, depth = self._new_slot(" ".join(arguments))
+        self._expressions[depth].append(function(*map(F.expr, arguments)).alias(slot))
+        return slot
+
+    def look_up(self, key: str, table: DataFrame, hint: str) -> str:
+        """`table` has two columns: distinct keys and their values. An absent key gives null."""
+        slot, depth = self._new_slot(key)
+        right = table.toDF(f"{slot}_key", slot).hint(hint)
+        self._joins[depth].append((right, F.expr(f"{key} = {slot}_key"), f"{slot}_key"))
+        return slot
+
+    def search(self, edges: Sequence[float], value: str) -> str:
+        """How many of the rising edges are at or below the value, by bisection. Null for null."""
+        steps = len(edges).bit_length()
+        # Spark orders NaN above every number, infinity too.
+        padded = self.let(numbers([*edges, *[math.nan] * (2**steps - len(edges))]))
+        place = f"if({value} is null, null, 0)"
+        for step in (2**power for power in reversed(range(steps))):
+            reached = f"{value} >= get({padded}, {place} + {step - 1})"
+            place = self.let(f"{place} + if({reached}, {step}, 0)")
+        return place
+
+    def frame(self) -> DataFrame:
+        """The first frame's columns, and every slot."""
+        frame = self._frame
+        for depth in sorted({*self._expressions, *self._joins}):
+            if self._expressions[depth]:
+                frame = frame.select("*", *self._expressions[depth])
+            for right, condition, key in self._joins[depth]:
+                frame = frame.join(right, condition, "left").drop(key)
+        return frame
+
+    def _new_slot(self, sql: str) -> tuple[str, int]:
+        slot = f"_logsieve_made_{len(self._depths)}"
+        used = (self._depths[one] for one in _SLOT.findall(sql))
+        self._depths[slot] = max(used, default=0) + 1
+        return slot, self._depths[slot]

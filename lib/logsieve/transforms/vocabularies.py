@@ -1,0 +1,94 @@
+"""Tables from a level to its value: inside the recipe while small, and else on the executors."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+
+from logsieve.transforms.query import Query, number, numbers, text
+
+ENCODED = ("ordinal", "count", "count_rank", "woe", "target")
+COLUMNS = "level string, value double, folds array<double>"
+
+# Makes a frame's rows last without its being computed again.
+Keep = Callable[[DataFrame], DataFrame]
+
+# Spark searches a map from its start, so only a short one is faster than a join.
+_MAP_LEVELS = 32
+# A broadcast table passes through the driver.
+_BROADCAST_LEVELS = 250_000
+
+
+def encoded(
+    query: Query,
+    spark: SparkSession,
+    params: Mapping[str, Any],
+    tables: Mapping[int, DataFrame],
+    key: str,
+    fold: str | None,
+) -> str:
+    """The value of a level, or of a number's bucket. With a fold, that from the other folds."""
+    column, literal = ("folds", numbers) if fold else ("value", number)
+    suffix = "_folds" if fold else ""
+    values = params.get("values" + suffix, [])
+    if "edges" in params:
+        listed = query.let(f"array({', '.join(map(literal, values))})")
+        found = f"get({listed}, {query.search(params['edges'], key)})" if values else "null"
+    elif "table" in params:
+        hint = "broadcast" if params["size"] <= _BROADCAST_LEVELS else "merge"
+        found = query.look_up(key, tables[params["table"]].select("level", column), hint)
+    elif len(values) > _MAP_LEVELS:
+        rows = [{"level": k, column: v} for k, v in zip(params["levels"], values, strict=True)]
+        parsed = F.from_json(F.lit(json.dumps(rows)), f"array<struct<{COLUMNS}>>")
+        table = spark.range(1, numPartitions=1).select(F.inline(parsed))
+        found = query.look_up(key, table.select("level", column), "broadcast")
+    else:
+        pairs = [f"{text(k)}, {literal(v)}" for k, v in zip(params["levels"], values, strict=True)]
+        found = f"try_element_at(map({', '.join(pairs)}), {key})" if pairs else "null"
+    missing, unseen = (literal(params[name + suffix]) for name in ("missing", "unseen"))
+    value = f"if({key} is null, {missing}, coalesce({found}, {unseen}))"
+    return f"get({value}, {fold})" if fold else value
+
+
+def in_order(levels: Sequence[str], as_numbers: bool) -> list[int]:
+    """The places of the levels, sorted as `numbered` sorts them."""
+
+    def key(place: int) -> tuple[bool, float, str]:
+        try:
+            value = float(levels[place]) if as_numbers else np.nan
+        except ValueError:
+            value = np.nan
+        return (True, 0.0, levels[place]) if np.isnan(value) else (False, value, levels[place])
+
+    return sorted(range(len(levels)), key=key)
+
+
+def finished(op: str, table: DataFrame, as_numbers: bool, keep: Keep) -> DataFrame:
+    """A large vocabulary, with the values that only all its shards together can give."""
+    if op == "ordinal":
+        return numbered(table, as_numbers, keep)
+    if op != "count_rank":
+        return table
+    # A log of n rows has fewer than √(2n) different counts.
+    ahead = Window.partitionBy(F.lit(0)).orderBy(F.desc("value"))
+    rank = F.sum("count").over(ahead) - F.col("count") + 1
+    ranks = table.groupBy("value").count().select("value", rank.cast("double").alias("rank"))
+    return table.join(F.broadcast(ranks), "value").selectExpr("level", "rank as value", "folds")
+
+
+def numbered(table: DataFrame, as_numbers: bool, keep: Keep) -> DataFrame:
+    """Number the sorted levels from 0. A window would sort them all in one task."""
+    by_number = [F.expr("try_cast(level as double)").asc_nulls_last()] * as_numbers
+    places = F.spark_partition_id().alias("part"), F.monotonically_increasing_id().alias("id")
+    placed = keep(table.select("level").orderBy(*by_number, "level").select("level", *places))
+    sizes = dict(map(tuple, placed.groupBy("part").count().collect()))
+    starts = numbers(accumulate((sizes.get(part, 0) for part in range(max(sizes))), initial=0))
+    # The id holds the partition above its 33 lowest bits, and the place within it in them.
+    value = f"get({starts}, part) + (id & {2**33 - 1}) as value"
+    return placed.selectExpr("level", value, "cast(null as array<double>) as folds")

@@ -1,0 +1,95 @@
+"""Times fitting 30 steps on the clicks log against the matching MLlib Pipeline."""
+
+import argparse
+import sys
+import tempfile
+
+from pyspark.ml import Pipeline
+from pyspark.ml import feature as ml
+
+import logsieve
+from tests.bench import harness, logs
+
+# The options of each op, and its columns: a step for each. c0 has 3 levels, and c25 up to 1M.
+STEPS = {
+    "mean": ({"op": "impute"}, ["i0", "i1", "i2"]),
+    "median": ({"op": "impute", "method": "median"}, ["i3", "i4"]),
+    "bin": ({"op": "bin", "bins": 16}, ["i5", "i6", "i7"]),
+    "standard": ({"op": "scale"}, ["i8", "i9"]),
+    "min_max": ({"op": "scale", "method": "min_max"}, ["i10"]),
+    "robust": ({"op": "scale", "method": "robust"}, ["i11", "i12"]),
+    "one_hot": ({"op": "one_hot"}, ["c0", "c2", "c4", "c6"]),
+    "ordinal": ({"op": "ordinal"}, ["c8", "c12", "c16", "c20"]),
+    "count_rank": ({"op": "count_rank"}, ["c9", "c13", "c17", "c21"]),
+    "target": ({"op": "target"}, ["c5", "c10", "c14", "c18", "c22"]),
+}
+CONFIGURATION = [step | {"columns": [name]} for step, names in STEPS.values() for name in names]
+
+
+def mllib_pipeline():
+    """At its best: a stage takes all the columns of its op, not one."""
+
+    def of(kind, given="", made="_made"):
+        names = STEPS[kind][1]
+        return {"inputCols": [n + given for n in names], "outputCols": [n + made for n in names]}
+
+    def scaled(kind, scaler, **options):
+        vector = ml.VectorAssembler(inputCols=STEPS[kind][1], outputCol=kind, handleInvalid="keep")
+        return [vector, scaler(inputCol=kind, outputCol=f"{kind}_made", **options)]
+
+    def indexed(kind, order, made="_made"):
+        return ml.StringIndexer(**of(kind, made=made), stringOrderType=order, handleInvalid="keep")
+
+    target = ml.TargetEncoder(**of("target", "_index"), labelCol="click", smoothing=20)
+    stages = [
+        ml.Imputer(**of("mean")),
+        ml.Imputer(**of("median"), strategy="median"),
+        ml.QuantileDiscretizer(**of("bin"), numBuckets=16, handleInvalid="keep"),
+        *scaled("standard", ml.StandardScaler, withMean=True),
+        *scaled("min_max", ml.MinMaxScaler),
+        *scaled("robust", ml.RobustScaler, withCentering=True),
+        indexed("one_hot", "alphabetAsc", "_index"),
+        ml.OneHotEncoder(**of("one_hot", "_index"), dropLast=False),
+        indexed("ordinal", "alphabetAsc"),
+        indexed("count_rank", "frequencyDesc"),
+        indexed("target", "frequencyDesc", "_index"),
+        target.setHandleInvalid("keep"),
+    ]
+    return Pipeline(stages=stages)
+
+
+def run(spark, rows, rounds):
+    path, small = (logs.cached("clicks", size, logs.clicks_part) for size in (rows, 20_000))
+    with tempfile.TemporaryDirectory() as folder:
+
+        def fit(reader):
+            options = {"reader": reader, "out": f"{folder}/fitted", "overwrite": True}
+            return lambda: logsieve.transform.fit(path, CONFIGURATION, label="click", **options)
+
+        def consume(frame):
+            frame.write.save(None, "noop", "append")
+
+        times = harness.medians(
+            {
+                "fit and save, direct reader": fit("direct"),
+                "fit and save, general reader": fit("general"),
+                "bare scan": lambda: consume(spark.read.parquet(path)),
+                "apply": lambda: consume(logsieve.transform.apply(path, f"{folder}/fitted")),
+            },
+            rounds,
+        )
+    print(f"clicks: {rows:,} rows, {len(CONFIGURATION)} steps")
+    harness.report_times(times)
+    mllib_pipeline().fit(spark.read.parquet(small))
+    mllib = harness.seconds(lambda: mllib_pipeline().fit(spark.read.parquet(path)))
+    harness.report_times({"MLlib Pipeline.fit, not saved": mllib})
+    print(f"  {'MLlib / general':<42}{mllib / times['fit and save, general reader']:>9.2f}")
+    return harness.report("MLlib / direct", mllib / times["fit and save, direct reader"], least=5)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=4_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    sys.exit(not run(harness.start_spark(), given.rows, given.rounds))
