@@ -99,7 +99,7 @@ function featureDetail(view, rates, { feature, bySegment }, update) {
   return [
     chart || [
       html("h3", {}, feature.feature),
-      note(cutNote("feature_rates") || "This run holds no buckets for it."),
+      note(cutNote("feature_rates") || "This result holds no buckets to draw it from."),
     ],
     html("p", { class: "why" }, chip(feature.verdict), " ", feature.why),
     html(

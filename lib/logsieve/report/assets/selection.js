@@ -31,7 +31,7 @@ function selectionSection(view) {
         inset: 8,
       },
       y: { format: percentTick },
-      ring: { name: "More stop helping", colour: INK },
+      ring: { name: "Last step that helps", colour: INK },
       height: 280,
     });
   };
@@ -63,7 +63,7 @@ function selectionSection(view) {
   const footnote = [
     !rows[0].exact && `From a sample of ${counted(rows[0].rows, "row")}.`,
     models.length > 1 &&
-      `Measured with different models: ${methods.map(([name, own]) => `${name}, ${own[0].gain_model}`).join("; ")}.`,
+      `Measured with different models: ${methods.map(([name, own]) => `${name} (${own[0].gain_model})`).join(", ")}.`,
   ]
     .filter(Boolean)
     .join(" ");

@@ -135,7 +135,8 @@ def _outcome(last: Row, steps: int) -> Markup:
     """`last` is the last step that helps."""
     subject = "Together they remove" if last["step"] > 1 else "It removes"
     rest = steps - last["step"]
-    after = f"; the {counted(rest, 'step')} after that brought no clear gain" if rest else ""
+    after = f"; {counted(rest, 'more feature')} brought no clear gain"
+    after = after if rest else ", and the last step still helps"
     return say("{} {} of the error on held-out rows{}.", subject, percent(last["gain"]), after)
 
 
