@@ -33,6 +33,14 @@ def factorize(keys: Ints) -> tuple[Ints, Ints]:
     return distinct + low, position.take(offsets)
 
 
+def ascending(keys: Ints, bound: int) -> Ints:
+    """The order of keys from 0 to below `bound`. numpy sorts 16 bits by radix, which is faster."""
+    if bound > 1 << 32:
+        return np.argsort(keys)
+    order = np.argsort(keys.astype(np.uint16), kind="stable")
+    return order.take(np.argsort((keys >> 16).astype(np.uint16).take(order), kind="stable"))
+
+
 def sum_by(group: Ints, values: Values, groups: int) -> Floats:
     return np.bincount(group, values, groups).astype(np.float64, copy=False)
 

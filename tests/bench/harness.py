@@ -23,13 +23,13 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def medians(contenders, rounds):
+def medians(contenders, rounds, warm_up=True):
     """Warm each up once, then time them in turns, so that drift hits all alike."""
     times = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         for name, work in contenders.items():
             times[name].append(seconds(work))
-    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+    return {name: statistics.median(taken[warm_up:]) for name, taken in times.items()}
 
 
 def peak_megabytes(status):

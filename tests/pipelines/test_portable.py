@@ -6,6 +6,7 @@ import pytest
 
 import logsieve
 from tests import sparkless
+from tests.nights.warehouse import clicks, day, nightly, write_partitions
 from tests.sparkless import assert_same_tables
 
 
@@ -34,6 +35,17 @@ def test_frames_groups_and_derived_columns(spark, log):
     assert_same_tables(result, sparkless.screen(log.assign(twice=2 * log.p), group="user"))
     options = {"score": "q", "baseline": "p", "group": "user", "at": 3}
     assert_same_tables(logsieve.evaluate(log, "y", **options), sparkless.evaluate(log, **options))
+
+
+def test_nights_in_the_catalog(spark, tmp_path):
+    days = {day(n): clicks(n, 500).select(["click", "site", "price"]) for n in range(2)}
+    write_partitions(days, tmp_path / "log")
+    options = {"date": (day(0), day(1)), "date_column": "dt", "shards": 2}
+    result = logsieve.nightly(tmp_path / "log", "click", out="table:nights", **options)
+    assert_same_tables(result, nightly(days, tmp_path / "local"))
+    stored = spark.table("nights_features").where(f"date = '{day(1)}'").orderBy("rank").collect()
+    for row, expected in zip(stored, sparkless.rows(result, "features"), strict=True):
+        assert {name: row[name] for name in expected} == expected
 
 
 def test_mistakes_stay_plain(spark, tmp_path):

@@ -1,24 +1,32 @@
 """A real standalone master and two workers on loopback, whose Python has no logsieve."""
 
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
 import sysconfig
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pyspark
 import pytest
 
 from logsieve import Result
-from logsieve.pipelines.demo import write_demo_log
+from logsieve.store.folders import LocalFolder
+from logsieve.store.reading import read_result
 from tests import sparkless
+from tests.nights.warehouse import all_days, clicks, day, nightly, write_partitions
 
 SPARK = Path(pyspark.__file__).parent
-JOB = Path(__file__).parents[2] / "jobs" / "screen_features.py"
+ROOT = Path(__file__).parents[2]
+DAYS = {day(n): clicks(n, 4_000) for n in range(2)}
 
 
 def free_port():
@@ -33,8 +41,10 @@ def wait_for(text, log):
         time.sleep(0.2)
 
 
-@pytest.fixture
-def submit(tmp_path):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("cluster")
+    write_partitions(DAYS, tmp_path / "log")
     # Without `site`, Python skips the .pth file through which logsieve is installed.
     bare = tmp_path / "python"
     packages = sysconfig.get_path("purelib")
@@ -46,6 +56,7 @@ def submit(tmp_path):
     environment |= {"SPARK_HOME": str(SPARK), "SPARK_LOCAL_IP": "127.0.0.1"}
     environment |= {"PYSPARK_PYTHON": str(bare), "PYSPARK_DRIVER_PYTHON": sys.executable}
     environment["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"
+    environment["SPARK_LOCAL_DIRS"] = str(tmp_path / "shuffle")
     options = {"env": environment, "cwd": tmp_path, "stderr": subprocess.STDOUT}
     assert subprocess.run(
         [bare, "-c", "import logsieve"], stdout=subprocess.PIPE, **options
@@ -74,24 +85,67 @@ def submit(tmp_path):
         for log in workers:
             wait_for("Successfully registered", log)
 
-        def run(*arguments):
+        def submit(job, *arguments, settings=()):
             command = [SPARK / "bin" / "spark-submit", "--master", master]
-            command += ["--conf", "spark.ui.enabled=false", "--conf", "spark.driver.host=127.0.0.1"]
+            command += ["--properties-file", ROOT / "conf" / "spark-defaults.conf"]
+            settings = [*settings, "executor.cores=1", "executor.memory=1g", "ui.enabled=false"]
+            for setting in [*settings, "driver.host=127.0.0.1"]:
+                command += ["--conf", f"spark.{setting}"]
+            command += [ROOT / "jobs" / f"{job}.py", *arguments]
             done = subprocess.run(
-                [*command, JOB, *arguments],
-                stdout=subprocess.PIPE,
-                text=True,
-                timeout=400,
-                **options,
+                command, stdout=subprocess.PIPE, text=True, timeout=900, **options
             )
             assert done.returncode == 0, done.stdout
 
-        yield run
+        yield SimpleNamespace(submit=submit, folder=tmp_path, log=tmp_path / "log")
 
 
-def test_a_cluster_gives_the_tables_of_local_mode(submit, tmp_path):
-    log, out = tmp_path / "log.parquet", tmp_path / "out"
-    write_demo_log(log, rows=20_000)
-    submit(log, "--label", "click", "--out", out, "--shards", "2", "--reader", "direct")
-    written = Result({table.name: pq.read_table(table) for table in out.iterdir()})
-    sparkless.assert_same_tables(written, sparkless.screen(pq.read_table(log), "click"))
+def result_in(out):
+    return Result(read_result(LocalFolder(out), "out")[0])
+
+
+def test_a_screen_gives_the_tables_of_local_mode_though_an_executor_is_killed(cluster, tmp_path):
+    log, out = tmp_path / "log", tmp_path / "out"
+    log.mkdir()
+    for part, batch in enumerate(all_days(DAYS).drop_columns("dt").to_batches(400)):
+        pq.write_table(pa.table(batch), log / f"{part}.parquet")
+    flags = [log, "--label", "click", "--out", out, "--shards", "2"]
+    a_task_each = ["sql.files.maxPartitionBytes=1m"]
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(cluster.submit, "screen_features", *flags, settings=a_task_each)
+        # Once a task has ended, its executor holds states that the job needs.
+        while not (ended := executor_that_ended_a_task(cluster.folder)):
+            assert not job.done(), job.result()
+            time.sleep(0.02)
+        os.kill(ended, signal.SIGKILL)
+        job.result()
+    started = "".join(file.read_text() for file in cluster.folder.glob("[ab]/*/*/stderr"))
+    assert re.search(r"Running task \d+\.1 ", started), "no task had to run again"
+    sparkless.assert_same_tables(result_in(out), sparkless.screen(pq.read_table(log), "click"))
+
+
+def executor_that_ended_a_task(folder):
+    for log in folder.glob("[ab]/*/*/stderr"):
+        if "Finished task" in (text := log.read_text()):
+            return int(re.search(r"process name: (\d+)@", text)[1])
+    return None
+
+
+def test_nights(cluster, tmp_path):
+    flags = ["--label", "click", "--score", "old,new", "--unit", "user", "--shards", "2"]
+    flags += ["--date", f"{day(0)}..{day(1)}", "--date-column", "dt", "--reader", "direct"]
+    cluster.submit("nightly", cluster.log, *flags, "--out", tmp_path / "out")
+    local = nightly(DAYS, tmp_path / "local", score="old,new", unit="user")
+    sparkless.assert_same_tables(result_in(tmp_path / "out"), local)
+
+
+@pytest.mark.parametrize(
+    ("job", "local"),
+    [("evaluate_models", sparkless.evaluate), ("measure_diversity", sparkless.diversity)],
+)
+def test_the_jobs_of_models(cluster, tmp_path, job, local):
+    cluster.submit(
+        job, cluster.log, "--label", "click", "--score", "old,new", "--out", tmp_path / "out"
+    )
+    expected = local(all_days(DAYS), "click", score="old,new")
+    sparkless.assert_same_tables(result_in(tmp_path / "out"), expected)

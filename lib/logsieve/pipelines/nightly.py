@@ -97,5 +97,8 @@ def _night(
         finally:
             if not result:
                 store.abandon(directory)
+        if result and store.standing(str(day)) != directory:
+            store.abandon(directory)
+            raise InputError(f"A later run for {day} has ended first, and its results stand.")
     empty += [str(day)] * (not result)
     return result

@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 
 from logsieve.errors import InputError
 from logsieve.report import page, terminal
-from logsieve.report.terminal import Tables
+from logsieve.report.text import Tables
 from logsieve.store.catalog import RunCatalog, is_catalog
 from logsieve.store.folders import Folder, open_folder
 from logsieve.store.results import REPORT, publish

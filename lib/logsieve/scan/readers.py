@@ -59,7 +59,7 @@ def choose_reader(log: Log, columns: Sequence[Column], wanted: str) -> Reader:
             why = str(obstacle)
     slots = list(dict.fromkeys(column.slot for column in columns))
     slots += [slot for slot in (FLAW_SLOT, UNSEEN_SLOT) if slot in log.frame.columns]
-    frame = log.frame.select(*slots)
+    frame = log.frame.selectExpr(*slots)
     if log.together in slots:
         frame = frame.repartition(log.together).sortWithinPartitions(log.together)
         return Reader("general", why, frame, partial(whole_groups, log.together))

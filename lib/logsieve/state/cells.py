@@ -23,7 +23,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, Mask, factorize, run_starts, sum_by
+from logsieve.arrays import Floats, Ints, Mask, ascending, factorize, run_starts, sum_by
 from logsieve.state.codec import Storable
 
 _IMPLIED_BY = {"rows": "events", "weight": "events", "weight_sq": "events"}
@@ -82,7 +82,7 @@ class Cells(Storable):
             events = np.bincount(cell, sums.get("events"), size)
             occupied = ids = np.flatnonzero(events != 0)
         else:
-            order = np.argsort(cell)
+            order = ascending(cell, size).astype(np.intp, copy=False)
             starts = run_starts(cell[order])
             ids = cell[order[starts]]
             cell[order] = np.cumsum(starts) - 1

@@ -47,6 +47,18 @@ class Levels(Storable):
         new_rows = np.split(encoded.indices.to_numpy(), ends[:-1])
         return Levels(encoded.dictionary, Cells.merge([part.cells for part in parts], new_rows))
 
+    @staticmethod
+    def of_shards(shards: Sequence[Levels]) -> Levels:
+        """Shards share no level, unless they hold only the pooled one, so no key is looked up."""
+        other = [other_key(shards[0].keys.type).as_py()]
+        pooled = [len(shard.keys) == 1 and shard.keys.to_pylist() == other for shard in shards]
+        if sum(pooled) > 1:
+            return Levels.merge(shards)
+        ends = np.cumsum([len(shard.keys) for shard in shards])
+        new_rows = np.split(np.arange(ends[-1]), ends[:-1])
+        keys = pa.concat_arrays([shard.keys for shard in shards])
+        return Levels(keys, Cells.merge([shard.cells for shard in shards], new_rows))
+
     def relabelled(self, move: Relabel) -> Levels:
         return replace(self, cells=self.cells.relabelled(move))
 

@@ -66,7 +66,9 @@ class DayStore:
     def begin(self, date: str, run_id: str) -> str:
         """The new run's directory. Its number, and no clock, puts it after the earlier ones."""
         numbers = [int(_parts(run)[1]) for run in self._runs(date)]
-        return f"date={date}/run={max(numbers, default=0) + 1:06}-{int(time.time())}-{run_id}"
+        run = f"date={date}/run={max(numbers, default=0) + 1:06}-{int(time.time())}-{run_id}"
+        self._folder.write(f"{run}/_begun", b"")
+        return run
 
     def location(self, run: str) -> str:
         return self._folder.location(f"{run}/scan")

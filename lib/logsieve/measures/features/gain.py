@@ -53,15 +53,37 @@ def by_basis(cells: Cells, basis: str, keep_labels: bool) -> Cells:
 
 
 def exact_held_out(cells: Cells, totals: Cells, basis: str, target: Target) -> Floats:
-    """Each fold's classes, predicted from its training folds. Weights enter as they are."""
-    own, level = by_basis(cells, basis, True), by_basis(cells, basis, False)
-    in_level = _training(level, "weight", basis).take(_matching(own, level, by_label=False))
+    """Each fold's classes, predicted from its training folds. Weights enter as they are.
+
+    The training sums run along a fold at a time, which a long window's cells need no sort for.
+    """
+    assert cells.fold is not None
     totals = by_basis(totals, basis, True)
-    prior = _training_shares(totals, basis).take(_matching(own, totals, by_label=True))
-    known = prior > 0
-    in_cell = ratio(_training(own, "weight", basis), prior)
-    strengths = _strengths(target) * target.mean_weight
-    return _log_ratios(own["weight"][known], in_cell[known], in_level[known], strengths)
+    assert totals.fold is not None
+    folds, place = np.unique(totals.fold, return_inverse=True)
+    priors = np.zeros((len(folds), len(target.classes)))
+    priors[place, totals.label] = _training_shares(totals, basis)
+    fold = np.searchsorted(folds, part_of(cells.fold, basis)).astype(np.uint16)
+    by_fold = np.split(np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold))[:-1])
+
+    cell = np.cumsum(run_starts(cells.row) | run_starts(cells.label)) - 1
+    held = [np.zeros(int(index.max(initial=0)) + 1) for index in (cell, cells.row)]
+    if basis == "units":
+        held = [sum_by(index, cells["weight"], 1) for index in (cell, cells.row)]
+    strengths, removed = _strengths(target) * target.mean_weight, np.zeros(len(SHRINKAGES))
+    for own, shares in zip(by_fold, priors, strict=False):
+        weight, prior = cells["weight"].take(own), shares.take(cells.label.take(own))
+        training = []
+        for sums, index in zip(held, (cell.take(own), cells.row.take(own)), strict=True):
+            if basis == "units":
+                training.append((sums - sum_by(index, weight, len(sums))).take(index))
+            else:
+                training.append(sums.take(index))
+                np.add.at(sums, index, weight)
+        removed += _log_ratios(
+            weight, ratio(training[0], prior), training[1] * (prior > 0), strengths
+        )
+    return removed
 
 
 def exact_held_out_loss(totals: Cells, basis: str) -> float:

@@ -86,9 +86,11 @@ class GainScale:
                 ]
                 found[f"{start} rows"] = np.sum(each, axis=0)
             for basis in self.rules.held_out:
-                pairs = zip(self.residuals(cells, start), self._totals[start], strict=True)
-                centred = [gain.centred_by_fold(own, totals, basis) for own, totals in pairs]
-                if start == "alone" and self.target.task != "continuous":
+                is_exact, centred = start == "alone" and self.target.task != "continuous", []
+                if basis == "units" or not is_exact:
+                    pairs = zip(self.residuals(cells, start), self._totals[start], strict=True)
+                    centred = [gain.centred_by_fold(own, totals, basis) for own, totals in pairs]
+                if is_exact:
                     removed = gain.exact_held_out(cells, self._folded_totals, basis, self.target)
                 else:
                     removed = gain.second_order_held_out(centred[0], basis, shrinkages)

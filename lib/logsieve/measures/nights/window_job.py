@@ -17,6 +17,7 @@ from logsieve.measures.task import resolve_target
 from logsieve.state.codec import Storable
 from logsieve.state.day import BySegment, in_period
 from logsieve.state.labels import Labels
+from logsieve.state.levels import Levels
 from logsieve.state.screen import Feature
 from logsieve.state.subjects import SubjectStates
 
@@ -108,7 +109,12 @@ def _day(head: SubjectStates, subject: str, shards: Sequence[BySegment]) -> Subj
     for shard in shards:
         for key, state in shard.states.items():
             segments.setdefault(key, []).append(state)
-    joined = {key: _joined(held) for key, held in segments.items()}
+    joined = {
+        key: Levels.of_shards(held)
+        if len(held) > 1 and isinstance(held[0], Levels)
+        else _joined(held)
+        for key, held in segments.items()
+    }
     return replace(head, states=head.states | {subject: joined})
 
 

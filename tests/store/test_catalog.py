@@ -1,0 +1,50 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import logsieve
+from logsieve import InputError, session
+
+
+def test_a_run_replaces_only_its_own_tables_and_only_once_the_new_ones_are_whole(
+    spark, monkeypatch
+):
+    spark.sql("CREATE DATABASE results")
+    spark.sql("CREATE TABLE results.first_notes (text string) USING parquet")
+    spark.sql("CREATE TABLE results.taken_diversity (text string) USING parquet")
+    log = spark.sql("SELECT id % 2 AS y, id % 3 AS a, id % 4 AS b, id % 5 AS c FROM range(40)")
+    log = log.selectExpr("y", *(f"{name} / 5 AS {name}" for name in "abc"))
+    logsieve.diversity(log, "y", score="a,b", out="table:results.first")
+    with pytest.raises(InputError, match="already exists"):
+        logsieve.diversity(log, "y", score="a,b", out="table:results.first")
+    with pytest.raises(InputError, match="did not write the tables 'taken_diversity'"):
+        logsieve.diversity(log, "y", score="a,b", out="table:results.taken", overwrite=True)
+
+    result, frame_of = logsieve.diversity(log, "y", score="a,b,c"), session.frame_of
+    with monkeypatch.context() as patch:
+        failing = "CAST(raise_error('disk full') AS string)"
+        patch.setattr(
+            session, "frame_of", lambda *given: frame_of(*given).selectExpr(f"{failing} x")
+        )
+        with pytest.raises(InputError, match="Cannot write to table:results"):
+            result.write("table:results.first", overwrite=True)
+    assert spark.table("results.first_diversity_pairs").count() == 2
+    result.write("table:results.first", overwrite=True)
+    assert spark.table("results.first_diversity_pairs").count() == 6
+    names = {table.name for table in spark.catalog.listTables("results") if not table.isTemporary}
+    assert names == {f"first_{name}" for name in (*result.tables, "notes")} | {"taken_diversity"}
+
+
+@pytest.mark.parametrize("out", ["table:a b", "table:db.x`; DROP TABLE y", "table:", "table:no.x"])
+def test_a_name_that_is_none_is_refused_before_the_scan(spark, out):
+    with pytest.raises(InputError, match=r"must be table:db\.prefix|Cannot write to table:no"):
+        logsieve.screen("absent.csv", "y", out=out)
+
+
+def test_hive_tables_in_and_out(tmp_path):
+    script = Path(__file__).with_name("on_hive.py")
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3_000:] + done.stderr[-3_000:]
+    assert (tmp_path / "metastore_db").is_dir()
