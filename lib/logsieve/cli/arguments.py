@@ -79,6 +79,7 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
     purpose = "screen a made-up click log whose truth is known"
     demo = commands.add_parser("demo", help=purpose, description=purpose, allow_abbrev=False)
     demo.add_argument("--out", help="keep the result tables here")
+    demo.add_argument("--log", metavar="DIR", help="only write a sample log, to try the jobs on")
     demo.add_argument("--overwrite", action="store_true", help="replace an earlier run in OUT")
 
     purpose = "write OUT/report.html from the tables of a run"

@@ -23,9 +23,7 @@ def _run(arguments: list[str]) -> int:
     options = parse_arguments(arguments)
     command = options.pop("command")
     if command == "demo":
-        from logsieve.cli.commands import run_demo
-
-        return run_demo(**options)
+        return _demo(**options)
     if command == "report":
         from logsieve.cli.report_command import run_report
 
@@ -44,4 +42,17 @@ def _run(arguments: list[str]) -> int:
     if command == "nightly":
         return run_nightly(inputs, settings)
     run_command(command, inputs, settings)
+    return 0
+
+
+def _demo(log: str | None, out: str | None, overwrite: bool) -> int:
+    if log is None:
+        from logsieve.cli.commands import run_demo
+
+        return run_demo(out, overwrite)
+    if out or overwrite:
+        raise InputError("--log only writes the log. Leave out --out and --overwrite.")
+    from logsieve.pipelines.sample_log import write_sample_log
+
+    print(printable(write_sample_log(log)))
     return 0

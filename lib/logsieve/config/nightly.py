@@ -82,7 +82,9 @@ class Nights(Options):
 
 
 class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
-    not_offered: ClassVar[frozenset[str]] = frozenset({"overwrite", "time", "exact_auc"})
+    not_offered: ClassVar[frozenset[str]] = frozenset(
+        {"overwrite", "time", "exact_auc", "fitted", "write_transforms"}
+    )
 
     @property
     def dates(self) -> list[datetime.date]:
