@@ -8,6 +8,7 @@ from sklearn.feature_extraction import FeatureHasher
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 import logsieve
+from logsieve.transforms import vocabularies
 from tests import sparkless
 
 OPS = ["ordinal", "count", "count_rank", "woe", "target"]
@@ -182,6 +183,25 @@ def test_a_row_id_leaks_unless_it_is_applied_out_of_fold(spark, table):
     assert (outside.id_woe == 0).all()
 
 
+def test_many_tasks_number_levels_as_one_does(spark, monkeypatch):
+    texts = [*map(str, np.random.default_rng(0).permutation(5_000) - 9), "x", "0.5", "007"]
+    table = spark.createDataFrame([(text, 1.0, None) for text in texts], vocabularies.COLUMNS)
+    monkeypatch.setattr(vocabularies, "ONE_TASK_LEVELS", 0)
+
+    def keep(frame):
+        spark.conf.set("spark.sql.adaptive.coalescePartitions.minPartitionSize", "1k")
+        try:
+            return frame.localCheckpoint()
+        finally:
+            spark.conf.unset("spark.sql.adaptive.coalescePartitions.minPartitionSize")
+
+    numbered = vocabularies.numbered(table, len(texts), True, keep)
+    assert numbered.selectExpr("spark_partition_id()").distinct().count() > 1
+    expected = {texts[at]: place for place, at in enumerate(vocabularies.in_order(texts, True))}
+    assert {row.level: row.value for row in numbered.collect()} == expected
+    assert [expected[text] for text in ("-9", "0.5", "007", "7", "x")] == [0, 10, 17, 18, 5_002]
+
+
 def test_large_vocabularies_stay_out_of_the_recipe(spark, tmp_path):
     rng, n = np.random.default_rng(0), 40_000
     log = pd.DataFrame({"id": np.arange(n), "y": rng.integers(0, 2, n)})
@@ -191,11 +211,7 @@ def test_large_vocabularies_stay_out_of_the_recipe(spark, tmp_path):
     log.to_parquet(path)
     steps = [{"op": op, "columns": "user"} for op in OPS]
     steps.append({"op": "scale", "columns": "user_count"})
-    spark.conf.set("spark.sql.adaptive.coalescePartitions.minPartitionSize", "1k")
-    try:
-        logsieve.transform.fit(path, steps, label="y", unit="id", shards=3, out=out)
-    finally:
-        spark.conf.unset("spark.sql.adaptive.coalescePartitions.minPartitionSize")
+    logsieve.transform.fit(path, steps, label="y", unit="id", shards=3, out=out)
     assert (out / "transforms.json").stat().st_size < 4_000
     assert sorted(p.name for p in out.iterdir()) == [
         "_logsieve.json",

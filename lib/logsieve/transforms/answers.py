@@ -170,6 +170,9 @@ def _of_levels(ask: Ask, levels: Levels, encoder: Encoder | None) -> tuple[Answe
     if ask.op == "one_hot":
         present = present[most_frequent(texts.take(present), rows[present], ask.params["most"])]
     texts, values = texts.take(present), values[present]
+    if ask.op == "count_rank":
+        # A log of n rows has fewer than √(2n) different counts.
+        found["counts"], found["levels_by_count"] = np.unique(values[:, 0], return_counts=True)
     if len(present) <= LISTED_LEVELS:
         found |= {"levels": texts, "values": values}
     if ask.op == "one_hot":

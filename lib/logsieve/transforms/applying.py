@@ -80,8 +80,9 @@ def transformed(log: Log, learnt: Learnt, out_of_fold: bool) -> tuple[DataFrame,
     for name, source in sources.items():
         sql = as_typed(source, spellings[name] if name in typed else None)
         columns[name] = F.expr(sql).alias(name)
-    made = [F.col(sheet.source(name).column.slot).alias(name) for name in recipe.outputs]
-    return sheet.query.frame().select(*columns.values(), *made), warnings
+    made = [sheet.source(name).column.slot for name in recipe.outputs]
+    frame = sheet.query.frame().select(*columns.values(), *made)
+    return frame.toDF(*columns, *recipe.outputs), warnings
 
 
 def notes_on(log: Log, recipe: Recipe, names: Collection[str]) -> list[str]:

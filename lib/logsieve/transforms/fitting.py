@@ -133,8 +133,12 @@ class Fit:
             learnt = learning.of_levels(one, shards, as_numbers)
             if "levels" not in learnt:
                 table = rows.where(F.col("vocabulary") == at).drop("vocabulary")
-                self._tables[at] = vocabularies.finished(one.op, table, as_numbers, self._keep)
-                learnt["table"] = at
+                if one.op == "ordinal":
+                    table = vocabularies.numbered(table, learnt["size"], as_numbers, self._keep)
+                elif one.op == "count_rank":
+                    counts, ranks = learning.count_ranks(shards)
+                    table = vocabularies.ranked(table, counts.tolist(), ranks.tolist())
+                self._tables[at], learnt["table"] = table, at
         elif one.op in SUPERVISED:
             learnt = learning.of_buckets(shards[0])
         else:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from logsieve.arrays import Floats
+from logsieve.arrays import Floats, sum_by
 from logsieve.config.transform_steps import MOST_DEPTH, MOST_ONE_HOT
 from logsieve.errors import InputError
 from logsieve.transforms.answers import LISTED_LEVELS, Answer, most_frequent
@@ -85,10 +85,18 @@ def of_levels(transform: Transform, shards: Sequence[Answer], as_numbers: bool) 
     learnt["levels"] = [levels[place] for place in order]
     if op in SUPERVISED:
         return learnt | _with_folds({"values": values})
-    counts = values[:, 0].astype(np.int64)
-    ranks = np.searchsorted(np.sort(-counts), -counts) + 1
-    by_op = {"ordinal": np.arange(size), "count": counts, "count_rank": ranks}
-    return learnt | {"values": by_op[op].tolist()}
+    whole = np.arange(size) if op == "ordinal" else values[:, 0]
+    if op == "count_rank":
+        counts, ranks = count_ranks(shards)
+        whole = ranks[np.searchsorted(counts, whole)]
+    return learnt | {"values": whole.astype(np.int64).tolist()}
+
+
+def count_ranks(shards: Sequence[Answer]) -> tuple[Floats, Floats]:
+    """The counts that levels have, rising, and for each 1 + the number of commoner levels."""
+    counts, place = np.unique(np.concatenate([s["counts"] for s in shards]), return_inverse=True)
+    levels = sum_by(place, np.concatenate([s["levels_by_count"] for s in shards]), len(counts))
+    return counts, 1 + levels.sum() - np.cumsum(levels)
 
 
 def of_one_hot(transform: Transform, shards: Sequence[Answer], as_numbers: bool) -> Params:

@@ -42,16 +42,19 @@ class Query:
         self._frame = frame
         self._depths: dict[str, int] = {}
         self._slots: dict[str, str] = {}
+        self._sql: dict[int, list[str]] = defaultdict(list)
         self._expressions: dict[int, list[Expression]] = defaultdict(list)
         self._joins: dict[int, list[tuple[DataFrame, Expression, str]]] = defaultdict(list)
 
     def let(self, sql: str) -> str:
         """Name an expression. Return its slot, for use in later ones."""
         if sql not in self._slots:
-            self._slots[sql] = self.call(lambda value: value, sql)
+            self._slots[sql], depth = self._new_slot(sql)
+            self._sql[depth].append(f"{sql} as {self._slots[sql]}")
         return self._slots[sql]
 
     def call(self, function: Callable[..., Expression], *arguments: str) -> str:
+        """Name the result of a function that SQL text cannot call."""
         slot, depth = self._new_slot(" ".join(arguments))
         self._expressions[depth].append(function(*map(F.expr, arguments)).alias(slot))
         return slot
@@ -77,7 +80,9 @@ class Query:
     def frame(self) -> DataFrame:
         """The first frame's columns, and every slot."""
         frame = self._frame
-        for depth in sorted({*self._expressions, *self._joins}):
+        for depth in sorted(set(self._depths.values())):
+            if self._sql[depth]:
+                frame = frame.selectExpr("*", *self._sql[depth])
             if self._expressions[depth]:
                 frame = frame.select("*", *self._expressions[depth])
             for right, condition, key in self._joins[depth]:

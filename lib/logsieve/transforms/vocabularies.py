@@ -23,6 +23,8 @@ Keep = Callable[[DataFrame], DataFrame]
 _MAP_LEVELS = 32
 # A broadcast table passes through the driver.
 _BROADCAST_LEVELS = 250_000
+# One task sorts this many sooner than Spark can share the work out.
+ONE_TASK_LEVELS = 1_000_000
 
 
 def encoded(
@@ -69,26 +71,26 @@ def in_order(levels: Sequence[str], as_numbers: bool) -> list[int]:
     return sorted(range(len(levels)), key=key)
 
 
-def finished(op: str, table: DataFrame, as_numbers: bool, keep: Keep) -> DataFrame:
-    """A large vocabulary, with the values that only all its shards together can give."""
-    if op == "ordinal":
-        return numbered(table, as_numbers, keep)
-    if op != "count_rank":
-        return table
-    # A log of n rows has fewer than √(2n) different counts.
-    ahead = Window.partitionBy(F.lit(0)).orderBy(F.desc("value"))
-    rank = F.sum("count").over(ahead) - F.col("count") + 1
-    ranks = table.groupBy("value").count().select("value", rank.cast("double").alias("rank"))
-    return table.join(F.broadcast(ranks), "value").selectExpr("level", "rank as value", "folds")
+def ranked(table: DataFrame, counts: Sequence[float], ranks: Sequence[float]) -> DataFrame:
+    """Put in place of each of these rising counts its rank."""
+    query = Query(table)
+    rank = query.let(f"get({numbers([0, *ranks])}, {query.search(counts, 'value')})")
+    return query.frame().selectExpr("level", f"{rank} as value", "folds")
 
 
-def numbered(table: DataFrame, as_numbers: bool, keep: Keep) -> DataFrame:
-    """Number the sorted levels from 0. A window would sort them all in one task."""
-    by_number = [F.expr("try_cast(level as double)").asc_nulls_last()] * as_numbers
-    places = F.spark_partition_id().alias("part"), F.monotonically_increasing_id().alias("id")
-    placed = keep(table.select("level").orderBy(*by_number, "level").select("level", *places))
-    sizes = dict(map(tuple, placed.groupBy("part").count().collect()))
-    starts = numbers(accumulate((sizes.get(part, 0) for part in range(max(sizes))), initial=0))
+def numbered(table: DataFrame, size: int, as_numbers: bool, keep: Keep) -> DataFrame:
+    """Number the sorted levels from 0."""
+    order = [F.expr("try_cast(level as double)").asc_nulls_last()] * as_numbers + [F.col("level")]
+    if size <= ONE_TASK_LEVELS:
+        # One partition, but by a key, or Spark would warn of it at every use.
+        place = F.row_number().over(Window.partitionBy(F.col("level").isNull()).orderBy(*order))
+        return table.coalesce(1).withColumn("value", place - 1.0)
+    placed = table.orderBy(*order)
+    placed = keep(placed.selectExpr("*", "monotonically_increasing_id() as id"))
     # The id holds the partition above its 33 lowest bits, and the place within it in them.
-    value = f"get({starts}, part) + (id & {2**33 - 1}) as value"
-    return placed.selectExpr("level", value, "cast(null as array<double>) as folds")
+    part = "int(shiftright(id, 33))"
+    sizes = dict(map(tuple, placed.groupBy(F.expr(part)).count().collect()))
+    starts = numbers(accumulate((sizes.get(at, 0) for at in range(max(sizes))), initial=0))
+    return placed.selectExpr(
+        "level", f"get({starts}, {part}) + (id & {2**33 - 1}) as value", "folds"
+    )
