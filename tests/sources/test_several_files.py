@@ -3,10 +3,13 @@
 import gzip
 
 import pytest
+from pyspark.sql import functions as F
 
 import logsieve
 from logsieve import InputError, limits
+from logsieve.config.log import LogSettings
 from logsieve.sources import tops
+from logsieve.sources.opening import open_log
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature, rows
 
@@ -88,3 +91,16 @@ def test_too_many_headers(spark, tmp_path):
     save(tmp_path, {f"{i}.csv": f"x,y,c{i}\n1,0,1\n" for i in range(limits.HEADERS + 1)})
     with pytest.raises(InputError, match="more than 100 different headers"):
         logsieve.screen(tmp_path, "y")
+
+
+@pytest.mark.parametrize("names", [["a.csv"], ["d=1/a.csv"], ["d=1/a.csv", "d=2/b.csv"]], ids=str)
+def test_a_wide_file_can_be_filtered_renamed_and_joined(spark, tmp_path, names):
+    """Spark's optimiser doubles its work for each renamed column that one filter names."""
+    header = ["y", *(f"c{i}" for i in range(40))]
+    body = "".join(",".join([str(value)] * len(header)) + "\n" for value in range(3))
+    orders = zip(names, (header, header[::-1]), strict=False)
+    save(tmp_path, {name: f"Title\n{','.join(order)}\n{body}" for name, order in orders})
+    log = open_log(spark, tmp_path, LogSettings(label="y", where="c7 > 0"))
+    renamed = log.frame.toDF(*(f"n{i}" for i in range(len(log.frame.columns))))
+    joined = renamed.where("n1 != '2'").join(spark.range(2), F.expr("n2 = id"))
+    assert [row.n3 for row in joined.collect()] == ["1"] * len(names)

@@ -42,8 +42,10 @@ def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str)
         ignoreTrailingWhiteSpace=True,
         columnNameOfCorruptRecord=_UNPARSED,
     )
-    if files.partitions:
-        frame = frame.toDF(*slots, _UNPARSED, *files.partition_slots(len(slots)))
+    # No field may be renamed as it stands, as by `toDF`: the filter below names them all, and
+    # Spark's optimiser doubles its work for each alias of a column that a filter names.
+    for name, slot in zip(files.partitions, files.partition_slots(len(slots)), strict=True):
+        frame = frame.withColumnRenamed(name, slot)
     # Naming every field also keeps Spark from pruning them, which would hide a wrong count.
     frame = frame.withColumn(_JOINED, F.expr(f"concat_ws('{_JOIN}', {', '.join(slots)})"))
     folded = [name.casefold() for name in dialect.names]
