@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -68,26 +69,27 @@ def boosted(table, y, train, test):
     return model.fit(x[train], y[train]).predict_proba(x[test])
 
 
-def losses_removed(name, table, y, methods):
-    for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(table, y):
-        start, known = log_loss(y[test], np.full(len(test), y[train].mean())), {}
-        chosen = choices(table.iloc[train], y[train], methods)
-        sets = {(method, size): own[:size] for method, own in chosen.items() for size in SIZES}
-        for (method, size), features in (sets | {("all features", 10): table.columns}).items():
-            if (key := tuple(sorted(features))) not in known:
-                judges = (judge(table[list(key)], y, train, test) for judge in (logistic, boosted))
-                known[key] = np.mean([log_loss(y[test], predicted) for predicted in judges])
-            row = {"log": name, "method": method, "size": size, "loss": known[key]}
-            yield row | {"removed": 100 * (1 - known[key] / start)}
+def losses_removed(name, table, y, train, test, methods):
+    warnings.simplefilter("ignore")
+    start, known, rows = log_loss(y[test], np.full(len(test), y[train].mean())), {}, []
+    chosen = choices(table.iloc[train], y[train], methods)
+    sets = {(method, size): own[:size] for method, own in chosen.items() for size in SIZES}
+    for (method, size), features in (sets | {("all features", 10): table.columns}).items():
+        if (key := tuple(sorted(features))) not in known:
+            judges = (judge(table[list(key)], y, train, test) for judge in (logistic, boosted))
+            known[key] = np.mean([log_loss(y[test], predicted) for predicted in judges])
+        row = {"log": name, "method": method, "size": size, "loss": known[key]}
+        rows.append(row | {"removed": 100 * (1 - known[key] / start)})
+    return rows
 
 
 def quality(names, methods):
-    warnings.simplefilter("ignore")
-    data, rows = decisions.data_sets(), []
+    data, tasks = decisions.data_sets(), []
     for name in names:
-        print(f"Selecting on {name}...", file=sys.stderr)
-        table, y = data[name]
-        rows += losses_removed(name, table.rename(columns=str), np.asarray(y, int), methods)
+        table, y = data[name][0].rename(columns=str), np.asarray(data[name][1], int)
+        folds = StratifiedKFold(3, shuffle=True, random_state=0).split(table, y)
+        tasks += [delayed(losses_removed)(name, table, y, *fold, methods) for fold in folds]
+    rows = [row for own in Parallel(n_jobs=-1, verbose=10)(tasks) for row in own]
     frame, means = pd.DataFrame(rows), {}
     losses = frame[frame["size"] == 10].pivot_table("loss", "method", "log", sort=False)
     print(f"Top 10: held-out log loss\n{losses.round(4)}\n")

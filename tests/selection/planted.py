@@ -1,5 +1,6 @@
 """Logs whose truth is known, and `select` without Spark."""
 
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -13,10 +14,10 @@ def in_this_process(_spark, trials, subsets):
     return [trials.scored(subset) for subset in subsets]
 
 
-def select(columns, label="y", **options):
+def select(columns, label="y", seed=0, **options):
     with mock.patch("logsieve.selection.wrappers.on_executors", in_this_process):
         label = None if "clicks" in options else label
-        return sparkless.run(logsieve.select, columns, label, **options)
+        return sparkless.run(partial(logsieve.select, seed=seed), columns, label, **options)
 
 
 def steps(result, column="feature", **matching):

@@ -110,9 +110,7 @@ def _conclusion(steps: Steps) -> Text:
             f"more features stop helping after {helping}, at {percent(steps[helping - 1]['gain'])}"
         )
     else:
-        found = (
-            f"{percent(last['gain'])} with {counted(helping, 'feature')}, and the last still helps"
-        )
+        found = f"{percent(last['gain'])} with {counted(helping, 'feature')}, all of which help"
     rows = (
         f"all {counted(last['rows'], 'row')}" if last["exact"] else f"{last['rows']:,} sampled rows"
     )

@@ -24,8 +24,7 @@ _MOST_OUTCOMES = 400_000
 _LONGEST_STEP = 1.5
 _SETTLED = 0.1
 _MOST_STEPS = 10
-# A number may need a curve, and then a jump at one value.
-_MOST_TERMS = 3
+# What a further term of the same feature must promise.
 _LEAST_NATS = 1.0
 # Up to this many features, all effects are refitted at each step; later, ever more rarely.
 _REFIT_ALWAYS = 8
@@ -138,29 +137,28 @@ class Additive:
 
     def adding(self, index: int) -> Additive:
         """The other features' effects stay as they are. One that does not help gets no effect."""
-        model, feature = self, self.ground.feature(index)
-        for terms in range(_MOST_TERMS if feature.is_number else 1):
-            promised, shape = feature.best_shape(model._tables)
-            if promised <= _LEAST_NATS * bool(terms):
-                break
-            margins = model.margins.copy()
-            term = self._fitted(Term(feature, shape), margins, _MOST_STEPS)
-            grown = replace(model, margins=margins, terms=(*model.terms, term))
-            if grown.loss >= model.loss:
-                break
-            model = grown
+        feature = self.ground.feature(index)
+        model = self._with_term(feature, 0.0)
+        # A number may need a curve, and then a jump at one value.
+        if feature.is_number and model is not self:
+            model = model._with_term(feature, _LEAST_NATS)
         return replace(model, features=self.features + 1)
 
     def refitted(self) -> Additive:
-        """One round of backfitting, so that effects make room for those that came later."""
-        if self.features < 2 or self.features % (
-            1 << (self.features // _REFIT_ALWAYS).bit_length()
-        ):
+        """One round of backfitting, so that effects make room for those that came later.
+
+        With less noise left, a number may also show more of its shape.
+        """
+        every = 1 << (self.features // _REFIT_ALWAYS).bit_length()
+        if self.features < 2 or self.features % every:
             return self
         margins = self.margins.copy()
         terms = tuple(self._fitted(term, margins, 1) for term in self.terms)
-        refitted = replace(self, margins=margins, terms=terms)
-        return refitted if refitted.loss < self.loss else self
+        model = replace(self, margins=margins, terms=terms)
+        model = model if model.loss < self.loss else self
+        for feature in dict.fromkeys(term.feature for term in terms if term.feature.is_number):
+            model = model._with_term(feature, _LEAST_NATS)
+        return model
 
     def extended(self, features: Sequence[int]) -> Additive:
         model = self
@@ -178,6 +176,15 @@ class Additive:
     @cached_property
     def _tables(self) -> Floats:
         return self.ground.derivatives(self.margins, self.ground.trained, self.ground.held)
+
+    def _with_term(self, feature: Coded, least: float) -> Additive:
+        promised, shape = feature.best_shape(self._tables)
+        if promised <= least:
+            return self
+        margins = self.margins.copy()
+        term = self._fitted(Term(feature, shape), margins, _MOST_STEPS)
+        grown = replace(self, margins=margins, terms=(*self.terms, term))
+        return grown if grown.loss < self.loss else self
 
     def _fitted(self, term: Term, margins: Floats, steps: int) -> Term:
         """Moves `margins` along with the term."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from logsieve.arrays import Floats, steadied
+from logsieve.arrays import Floats, ratio, steadied
 from logsieve.selection.additive import Additive
 from logsieve.selection.candidates import Candidates, Choice, Path
 from logsieve.selection.encoding import Matrix
@@ -40,38 +40,41 @@ def by_model(
     most = _MOST_VALUES // (len(pool) + len(candidates.in_use))
     examples = candidates.examples.thinned(most if all_rows else min(most, _DEFAULT_ROWS))
     is_linear, seed = method in ("lasso", "svm"), candidates.seed
-    model = (_linear_model if is_linear else named_model)(method, examples, seed)
-    metric = "log_loss" if examples.classes else "rmse"
-    trials = trials_of(candidates, examples, [*pool, *repeats[:top]], model, metric)
+
+    def trials_on(rows: Examples, features: Sequence[int]) -> Trials:
+        model = (_linear_model if is_linear else named_model)(method, rows, seed)
+        return trials_of(candidates, rows, features, model, "log_loss" if rows.classes else "rmse")
 
     tell("fitting")
-    ties = np.zeros(len(pool))
+    # As a mere input, the baseline would share its part with the features that it knows.
+    trials, ties = trials_on(examples.beyond_baseline(), pool), np.zeros(len(pool))
     if method == "lasso":
         scores, ties = _lasso(trials, pool, top)
     elif method == "svm":
         x, blocks = trials.matrix(pool, 0)
         scores = _spreads(x, blocks, _weights(trials, x, examples.splits[0])[0], examples)
     else:
-        scores = _permutation_importances(trials, pool, seed)
+        scores = _permutation_losses(trials, pool, seed)
     order = np.lexsort((-steadied(ties), -steadied(scores)))
     chosen = ([pool[at] for at in order] + repeats)[:top]
-    listed = (scores[order].tolist() + [0.0] * len(repeats))[:top]
+    scores = np.append(scores[order], np.zeros(len(repeats)))[:top]
 
     tell("measuring each step")
     if is_linear:
-        path = additive().path(chosen)
+        name, path = "weight", additive().path(chosen)
     else:
+        trials = trials_on(examples, chosen)
         path = Path(method, [trials.scored(chosen[:n])[1] for n in range(len(chosen) + 1)])
-    name = "weight" if is_linear else "importance"
-    return Choice(chosen, listed, name, path, len(examples), warnings=warnings)
+        name, scores = "importance", ratio(scores, np.array(path.losses[0]))
+    return Choice(chosen, scores.tolist(), name, path, len(examples), warnings=warnings)
 
 
-def _permutation_importances(trials: Trials, pool: Sequence[int], seed: int) -> Floats:
-    """The held-out loss that returns when a feature is shuffled, as a share of the starting loss.
+def _permutation_losses(trials: Trials, pool: Sequence[int], seed: int) -> Floats:
+    """The held-out loss that returns when a feature's columns are shuffled together.
 
     The splits that a tree made in training would favour whatever has many values.
     """
-    rng, rises, start = np.random.default_rng(seed), np.zeros(len(pool)), trials.scored([])[1]
+    rng, rises = np.random.default_rng(seed), np.zeros(len(pool))
     for index, split in enumerate(trials.splits):
         x, blocks = trials.matrix(pool, index)
         fitted, held = trials.fitted(x, split), x[split.test]
@@ -84,7 +87,7 @@ def _permutation_importances(trials: Trials, pool: Sequence[int], seed: int) -> 
                 held[:, block] = own[order]
                 rises[at] += trials.loss(trials.predicted(fitted, held, split), split) - loss
                 held[:, block] = own
-    return rises / start if start > 0 else rises * 0
+    return rises
 
 
 def _lasso(trials: Trials, pool: Sequence[int], top: int) -> tuple[Floats, Floats]:

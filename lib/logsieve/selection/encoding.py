@@ -1,6 +1,6 @@
 """Features as the columns of a model's matrix. Executors run this too.
 
-A category of many levels becomes its level's label rate, worked out from other rows only. So an id
+A category of many levels becomes its level's label rate, worked out from other rows. So an id
 offers a tree no more splits than a number does, and one that says nothing gets no column at all.
 """
 
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from logsieve.arrays import Floats, Ints, factorize, sum_by
+from logsieve.arrays import Floats, Ints, Mask, factorize, sum_by
 from logsieve.measures.features.gain import LONGER_SHRINKAGES
 from logsieve.selection.examples import FOLDS, Examples, Split
 
@@ -21,7 +21,9 @@ Matrix = NDArray[np.float32]
 # Trees also get a flag for each of a category's commonest levels, since a level that matters only
 # along with another feature has no rate of its own to show it.
 _FLAGS = 8
-_LEAST_FLAGGED = 0.02
+# A level is common from this share of the training rows on.
+_COMMON = 0.02
+_LEAST_NATS = 1.0
 _RATED_CLASSES = 8
 _CLIPPED = 0.005
 
@@ -61,21 +63,22 @@ def encoded(raw: Raw, examples: Examples, split: Split, for_trees: bool) -> Matr
         if missing.any() and not for_trees:
             columns.append(_standard(missing.astype(np.float64)))
     counts = np.bincount(raw.codes.take(split.train), minlength=raw.codes.max() + 1)
+    is_common = counts >= max(_COMMON * len(split.train), 5)
     if len(counts) == 2 and raw.values is None:
         columns.append(_standard(raw.codes.astype(np.float64)))
     elif len(counts) > 2 and (raw.values is None or not for_trees):
-        columns += map(_standard, _rates(raw.codes, examples, split))
+        columns += map(_standard, _rates(raw.codes, is_common, examples, split))
         if for_trees:
-            common = np.argsort(-counts, kind="stable")[:_FLAGS]
-            least = max(_LEAST_FLAGGED * len(split.train), 2)
-            columns += [1.0 * (raw.codes == level) for level in common if counts[level] >= least]
+            commonest = np.argsort(-counts, kind="stable")[:_FLAGS]
+            columns += [1.0 * (raw.codes == level) for level in commonest if is_common[level]]
     return np.array(columns, np.float32).reshape(len(columns), len(examples)).T
 
 
-def _rates(codes: Ints, examples: Examples, split: Split) -> Iterator[Floats]:
+def _rates(codes: Ints, is_common: Mask, examples: Examples, split: Split) -> Iterator[Floats]:
     """For each common outcome that the levels tell something of, their shrunk rate or mean.
 
-    A training row gets that of the other folds, and a held-out row that of all training rows.
+    A training row of a rare level gets that of the other folds. Any other row gets that of all
+    training rows: a model could tell a common level's folds apart, and read the label off them.
     """
     train, levels = split.train, int(codes.max()) + 1
     fold = examples.fold.take(train)
@@ -97,9 +100,10 @@ def _rates(codes: Ints, examples: Examples, split: Split) -> Iterator[Floats]:
         total, strengths = sums.sum(axis=1, keepdims=True), LONGER_SHRINKAGES / 4 / spread
         shifts = [(total - sums) / (size - sizes + strength) for strength in strengths]
         removed = [np.vdot(shift, sums - sizes * shift / 2) for shift in shifts]
-        if removed[best := int(np.argmax(removed))] > 0:
+        if removed[best := int(np.argmax(removed))] > _LEAST_NATS * spread:
             shift = (total / (size + strengths[best]))[:, 0].take(codes)
-            shift[train] = shifts[best].ravel().take(cell)
+            rare = ~is_common.take(codes.take(train))
+            shift[train[rare]] = shifts[best].ravel().take(cell[rare])
             yield np.log((mean + shift) / (1 - mean - shift)) if examples.classes else shift
 
 

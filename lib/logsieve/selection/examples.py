@@ -76,9 +76,10 @@ class Examples:
                 masks = [(day < start, (day >= start) & (day < end)) for start, end in stretches]
         splits = [Split(np.flatnonzero(a), np.flatnonzero(b)) for a, b in masks]
         if not (splits := [split for split in splits if len(split.train) and len(split.test)]):
+            few = self.basis.replace("_and_", " or ").replace("time", "days")
             raise InputError(
-                f"The {len(self):,} sampled rows hold too few {self.basis.replace('_', ' ')} to "
-                "train on some and test on others. Raise --sample-rows, or give more data."
+                f"The {len(self):,} sampled rows hold too few {few} to train on some and test on "
+                "others. Raise --sample-rows, or give more data."
             )
         return splits
 
@@ -95,6 +96,17 @@ class Examples:
         own = {n: v.take(kept) for n, v in vars(self).items() if n in _BY_ROW and v is not None}
         own["weight"] = own["weight"] * ratio(before, after).take(group.take(kept))
         return replace(self, **own).as_evidence()
+
+    def beyond_baseline(self) -> Examples:
+        """With the baseline's error as a continuous label: for classes, that of a Newton step."""
+        if self.offset is None:
+            return self
+        if not self.classes:
+            return replace(self, y=self.y - self.offset)
+        p = np.exp(-np.logaddexp(0, -self.offset))
+        # A score that is sure and wrong would otherwise make a huge error.
+        curvature = np.maximum(p * (1 - p), np.mean(p * (1 - p)) / 20 + 1e-9)
+        return replace(self, y=(self.y - p) / curvature, classes=0, weight=self.weight * curvature)
 
     def as_evidence(self) -> Examples:
         """Scale the weights so that a loss counts nats of evidence, as for plain rows.

@@ -56,6 +56,17 @@ def needed(method: str, features: int, top: int) -> int:
     }[method]
 
 
+def search(method: str, costs: Costs, pool: Sequence[int], top: int, seed: int) -> list[int]:
+    """`top` of the pool, in an order whose every beginning has a known cost."""
+    if method == "backward":
+        return backward(costs, pool, top)
+    if method == "forward" or top == len(pool):
+        return forward(costs, pool, top)
+    if method == "random":
+        return random(costs, pool, top, seed)
+    return (exhaustive if method == "exhaustive" else bidirectional)(costs, pool, top)
+
+
 def forward(costs: Costs, pool: Sequence[int], top: int) -> list[int]:
     """Add the feature that helps most, again and again."""
     order: list[int] = []

@@ -15,11 +15,10 @@ from logsieve import session
 from logsieve.config.selection import MOST_SUBSETS, SelectSettings
 from logsieve.errors import InputError, counted
 from logsieve.scan.run import raise_known_cause
-from logsieve.selection import searches
 from logsieve.selection.candidates import Candidates, Choice, Path
 from logsieve.selection.examples import Examples
 from logsieve.selection.models import asked_model, trials_of
-from logsieve.selection.searches import Cost, Costs, Subset, needed
+from logsieve.selection.searches import Cost, Costs, Subset, needed, search
 from logsieve.selection.trials import HIGHER_IS_BETTER, Model, Trials, trial_task
 
 _DEFAULT_ROWS = 20_000
@@ -91,12 +90,7 @@ def by_wrapper(
         return [(sign * results[subset][0], results[subset][1]) for subset in subsets]
 
     costs = Costs(evaluate, budget)
-    if top == len(pool):
-        search = searches.backward if method == "backward" else searches.forward
-    else:
-        own = getattr(searches, method)
-        search = partial(own, seed=candidates.seed) if method == "random" else own
-    chosen = search(costs, pool, top)
+    chosen = search(method, costs, pool, top, candidates.seed)
     steps = [results[frozenset(chosen[:step])] for step in range(top + 1)]
     path = Path(trials.model.name, [loss for _, loss in steps])
     scores = [score for score, _ in steps[1:]]
