@@ -30,13 +30,15 @@ def test_every_method_finds_the_signals_and_drops_the_copy(task):
 
 
 def test_more_features_stop_helping_after_the_signals():
-    result = select(planted(), method=ONE_OF_EACH_KIND, top=50)
-    for method in ONE_OF_EACH_KIND:
+    methods = [*BY_MODELS, "mrmr", "cfs"]
+    result = select(planted(), method=methods, top=50)
+    [repeat] = [row["feature"] for row in rows(result, "features", verdict="redundant")]
+    for method in methods:
         assert as_signals(steps(result, method=method, helps=True)) == SIGNALS, method
     assert steps(result, "step", method="gain") == list(range(1, 9))
     assert "constant" not in steps(result)
-    for method in ("gain", "lasso", "tree"):
-        assert steps(result, method=method)[-1] in ("slope", "copy")
+    for method in ("gain", "lasso", "gbdt"):
+        assert steps(result, method=method)[-1] == repeat
 
 
 def test_in_noise_nothing_helps():

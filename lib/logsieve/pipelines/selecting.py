@@ -23,7 +23,7 @@ from logsieve.selection.sampled import MOST_CLASSES, examples_of, shuffled
 from logsieve.selection.wrappers import checked_model
 from logsieve.state.segments import WHOLE
 
-TABLES = ("selection", "features")
+TABLES = ("selection", "features", "feature_rates")
 
 
 def select(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
@@ -58,7 +58,7 @@ def _outcome(
         if set(settings.methods) & set(WRAPPERS):
             checked_model(settings, candidates.examples)
 
-    chooser = Chooser(candidates, settings, run.log.frame.sparkSession)
+    chooser = Chooser(candidates, settings, run.spark)
     rows: Rows = []
     warnings = list(screened.warnings)
     for method in settings.methods:
@@ -76,7 +76,7 @@ def _outcome(
         warnings.append(
             f"Models saw the {MOST_CLASSES - 1} commonest classes, and the rest as one."
         )
-    tables = {"selection": rows, "features": features}
+    tables = {"selection": rows} | {name: screened.tables[name] for name in TABLES[1:]}
     return replace(screened, tables=tables, warnings=list(dict.fromkeys(warnings)))
 
 

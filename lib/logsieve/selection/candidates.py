@@ -47,6 +47,11 @@ class Candidates:
         return np.array([place[self.repeats.get(name, name)] for name in place])
 
     @cached_property
+    def originals_first(self) -> list[int]:
+        """The free features, so that a tie between copies goes to the one that the screen kept."""
+        return sorted(self.free, key=lambda index: bool(self.family[index] != index))
+
+    @cached_property
     def gains(self) -> Floats:
         """Each feature's own, over the baseline and on the hardest basis that the run has."""
         return np.array([found.gains.deciding.share for found in self.findings])
@@ -55,7 +60,7 @@ class Candidates:
     def by_promise(self) -> tuple[list[int], list[int]]:
         """The free features by their gain: those that repeat no other, and those that do."""
         seen, firsts, repeats = set(self.family[self.in_use]), list[int](), list[int]()
-        for index in ranked(self.free, self.gains[self.free]):
+        for index in ranked(self.originals_first, self.gains[self.originals_first]):
             (repeats if self.family[index] in seen else firsts).append(index)
             seen.add(self.family[index])
         return firsts, repeats

@@ -49,7 +49,7 @@ class _Worth:
         promised, grown = cache(model.promise), cache(model.adding)
         hopes = {
             index: self._of(index, held, promised, self._promised_alone)
-            for index in self._candidates.free
+            for index in self._candidates.originals_first
             if index not in held
         }
         # Pairs cost more than promises, so only those that lead are checked for their novelty.

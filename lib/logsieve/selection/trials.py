@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,7 @@ import pyarrow as pa
 
 from logsieve.arrays import Floats, sum_by
 from logsieve.errors import InputError, shortened
-from logsieve.scan.tasks import MISTAKE_MARK, Batches
+from logsieve.scan.tasks import Batches, mistakes_marked
 from logsieve.selection.encoding import Matrix, Raw, encoded
 from logsieve.selection.examples import Examples, Split
 
@@ -148,10 +147,8 @@ class Trials:
 def trial_task(trials: Trials, dealt: Sequence[Sequence[Sequence[int]]], ids: Batches) -> Batches:
     """Each id is that of a hand of subsets, and gets a row of their metrics and losses."""
     for hand in _each(ids):
-        try:
+        with mistakes_marked():
             scores = [value for subset in dealt[hand] for value in trials.scored(subset)]
-        except InputError as mistake:
-            raise RuntimeError(MISTAKE_MARK + json.dumps(str(mistake))) from None
         yield pa.RecordBatch.from_pydict({"hand": [hand], "scores": [scores]})
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -79,7 +80,7 @@ def by_wrapper(
         min(rows, _MOST_VALUES // (len(pool) + len(candidates.in_use) + 3))
     )
     trials = trials_of(candidates, examples, pool, *checked_model(settings, examples))
-    # The empty subset is trained here, so that it costs no round of its own.
+    # The empty subset is trained on the driver, which saves a round of tasks.
     results = {frozenset[int](): trials.scored([])}
 
     def evaluate(subsets: list[Subset]) -> list[Cost]:
@@ -107,7 +108,7 @@ def on_executors(
     frame = spark.range(hands, numPartitions=hands)
     try:
         rows = frame.mapInArrow(task, "hand long, scores array<double>").collect()
-    except PySparkException as failure:
+    except (PySparkException, Py4JJavaError) as failure:
         raise_known_cause(str(failure))
         if absent := re.search(r"No module named '(\w+)", str(failure)):
             raise InputError(
