@@ -106,3 +106,10 @@ def test_libsvm(spark, data):
     assert [name[-4:] for name in steps(result, step=1)] == ["[29]"] * 2
     assert steps(result, "score", method="mrmr")[0] / np.log(2) == approx(0.530468, abs=1e-6)
     assert steps(result, "gain", method="gain")[-1] > 0.85
+
+
+def test_fitted_columns_are_candidates(spark, tmp_path):
+    log = pd.DataFrame(planted(rows=500))[["site", "noise", "y"]]
+    logsieve.transform.fit(log, [{"op": "woe", "columns": "site"}], label="y", out=tmp_path / "f")
+    result = logsieve.select(log, "y", fitted=tmp_path / "f", exclude="site", top=1)
+    assert steps(result) == ["site_woe"]

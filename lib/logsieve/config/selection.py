@@ -47,6 +47,9 @@ class Choosing(Options):
     baseline: Text | None = option(
         None, "COL", "the production model's score; choose what to add to it"
     )
+    fitted: Text | None = option(
+        None, "FITTED", "also choose among the columns that this `transform fit` would add"
+    )
     relevance: Literal["mi_adjusted", "mi", "pearson"] = option(
         "mi_adjusted", None, "what mrmr and cfs measure; mi gives their textbook forms"
     )

@@ -16,6 +16,7 @@ from logsieve.pipelines.result import Result
 from logsieve.pipelines.run import Outcome, Progress, Rows, Run
 from logsieve.pipelines.screen_findings import LabelFindings
 from logsieve.pipelines.select_scan import scan_candidates
+from logsieve.pipelines.transforming import with_fitted
 from logsieve.selection.candidates import Candidates, Choice
 from logsieve.selection.methods import Chooser
 from logsieve.selection.models import own_estimator
@@ -42,6 +43,9 @@ def run_selection(data: Any, settings: SelectSettings, progress: Progress | None
     if set(settings.methods) & set(WRAPPERS):
         own_estimator(settings.model)  # A misspelt model should not wait for the scan.
     run = Run("select", data, settings, TABLES, progress)
+    if settings.fitted:
+        run.log, leaks = with_fitted(run.log, settings.fitted)
+        run.warnings += leaks
     found, in_use = scan_candidates(run, settings)
     return run.finish([_outcome(run, label, in_use, settings) for label in found])
 

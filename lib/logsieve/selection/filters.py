@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import heapq
 import math
 from collections.abc import Sequence
-from itertools import count
 
 import numpy as np
 
@@ -116,29 +114,45 @@ def cfs(
     merit = Σ r_cf / √(k + 2 Σ r_ff). That rises with a copy of a feature that outweighs the others,
     so a subset may hold only one of each `family`.
     """
-    start, relevance = tuple(association.in_use), association.relevance
-    kin = range(len(relevance)) if family is None else family
-    best, best_merit = start, merit(association, start)
-    turn = count()
-    waiting, seen, stale = [(-best_merit, next(turn), start)], {frozenset(start)}, 0
+    start = tuple(association.in_use)
+    kin = range(len(association.relevance)) if family is None else family
+    best, best_merit, stale = start, merit(association, start), 0
+    waiting, expanded = [(best_merit, start)], list[set[int]]()
     while waiting and stale < _STALE_EXPANSIONS:
-        subset = heapq.heappop(waiting)[2]
-        above, below = _merit_terms(association, subset)
-        held, children = {kin[index] for index in subset}, []
-        for index in association.free:
-            if kin[index] in held or (members := frozenset((*subset, index))) in seen:
-                continue
-            seen.add(members)
-            shared = sum(association.between(index, other) for other in subset)
-            value = (above + relevance[index]) / math.sqrt(below + 1 + 2 * shared)
-            children.append((-float(steadied(value)), next(turn), (*subset, index)))
+        subset = waiting.pop(0)[1]
+        held, members = {kin[index] for index in subset}, set(subset)
+        # Adding the one feature in which an expanded subset differs would repeat a child of that.
+        differences = (other - members for other in expanded if len(other) == len(members))
+        seen = {index for differing in differences if len(differing) == 1 for index in differing}
+        expanded.append(members)
+        additions = [i for i in association.free if kin[i] not in held and i not in seen]
+        children = _best_children(association, subset, additions)
         stale += 1
-        if children and -min(children)[0] > best_merit + _LEAST_IMPROVEMENT:
-            best, best_merit, stale = min(children)[2], -min(children)[0], 0
+        if children and children[0][0] > best_merit + _LEAST_IMPROVEMENT:
+            (best_merit, best), stale = children[0], 0
         if len(subset) + 1 - len(start) < top:
-            waiting = heapq.nsmallest(_STALE_EXPANSIONS, waiting + children)
+            waiting = sorted(waiting + children, key=lambda one: -one[0])[:_STALE_EXPANSIONS]
     steps = range(len(start) + 1, len(best) + 1)
     return list(best[len(start) :]), [merit(association, best[:step]) for step in steps]
+
+
+def _best_children(
+    association: Association, subset: tuple[int, ...], additions: Sequence[int]
+) -> list[tuple[float, tuple[int, ...]]]:
+    """As many as the search could still expand, best first.
+
+    A feature that could not be among them even if it shared nothing needs no pairs.
+    """
+    (above, below), relevance = _merit_terms(association, subset), association.relevance
+    found: list[tuple[float, int]] = []
+    for index in sorted(additions, key=lambda index: -relevance[index]):
+        bound = steadied((above + relevance[index]) / math.sqrt(below + 1))
+        if len(found) == _STALE_EXPANSIONS and bound < -found[-1][0]:
+            break
+        shared = sum(association.between(index, other) for other in subset)
+        value = steadied((above + relevance[index]) / math.sqrt(below + 1 + 2 * shared))
+        found = sorted([*found, (-float(value), index)])[:_STALE_EXPANSIONS]
+    return [(-cost, (*subset, index)) for cost, index in found]
 
 
 def merit(association: Association, subset: Sequence[int]) -> float:
