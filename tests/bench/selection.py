@@ -120,8 +120,8 @@ def speed(rows, rounds):
         contenders = {"screen": partial(logsieve.screen, path, "click", out=out, overwrite=True)}
         contenders |= {method: partial(ours, method, out) for method in ("mrmr", "gain")}
         times = harness.medians(contenders, rounds)
-    times["mrmr-selection"] = harness.seconds(peer)
     harness.report_times(times)
+    harness.report_times({"mrmr-selection, one run": harness.seconds(peer)})
     for name, chosen in found.items():
         print(f"  {name} found {len(PLANTED.intersection(chosen))} of the 20 planted features")
     return harness.report("mrmr / screen", times["mrmr"] / times["screen"], most=1.5)
