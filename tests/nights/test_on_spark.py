@@ -143,11 +143,7 @@ def test_ten_nights_of_avazu(spark, data, tmp_path):
     rescanned = logsieve.screen(log, "click", sample_rows=0, **by_day)
     assert_same_rows(result, rescanned, OF_FEATURES, ["undefined"])
     assert feature(result, "site_id")["verdict"] == "keep"
-    print(pd.read_parquet(tmp_path / "out" / "alerts")[["date", "why"]].to_string())
-    print(
-        pd.read_parquet(tmp_path / "out" / "daily")
-        .query("measure == 'psi'")
-        .pivot(index="feature", columns="date", values="value")
-        .round(2)
-        .to_string()
-    )
+    # These days are healthy, though a fixed threshold on PSI would fire again and again.
+    psi = [row["value"] for row in written(tmp_path / "out", "daily") if row["measure"] == "psi"]
+    assert sum(value > 0.25 for value in psi) > 25
+    assert not written(tmp_path / "out", "alerts")

@@ -1,5 +1,6 @@
 """A real standalone master and two workers on loopback, whose Python has no logsieve."""
 
+import json
 import os
 import re
 import signal
@@ -18,6 +19,7 @@ import pyarrow.parquet as pq
 import pyspark
 import pytest
 
+import logsieve
 from logsieve import Result
 from logsieve.store.folders import LocalFolder
 from logsieve.store.reading import read_result
@@ -149,3 +151,34 @@ def test_the_jobs_of_models(cluster, tmp_path, job, local):
     )
     expected = local(all_days(DAYS), "click", score="old,new")
     sparkless.assert_same_tables(result_in(tmp_path / "out"), expected)
+
+
+def test_a_wrapper_trains_its_subsets_on_the_workers(spark, cluster, tmp_path):
+    options = {"method": "forward,mrmr", "top": "2", "features": "site,slot,price,luck"}
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    cluster.submit(
+        "select_features", cluster.log, "--label=click", *flags, "--out", tmp_path / "out"
+    )
+    local = logsieve.select(cluster.log, "click", **options)
+    chosen = [result.selection for result in (result_in(tmp_path / "out"), local)]
+    assert chosen[0]["feature"].tolist() == chosen[1]["feature"].tolist()
+    assert chosen[0]["score"].tolist() == pytest.approx(chosen[1]["score"].tolist(), rel=0.05)
+
+
+def test_transforms_are_fitted_and_applied(spark, cluster, tmp_path):
+    steps = [{"op": "woe", "columns": ["user"]}, {"op": "scale", "columns": ["price"]}]
+    config, fitted, out = (tmp_path / name for name in ("steps.yaml", "fitted", "out"))
+    config.write_text(json.dumps({"label": "click", "transforms": steps}))
+    cluster.submit("transform_features", "fit", cluster.log, "--config", config, "--out", fitted)
+    cluster.submit("transform_features", "apply", cluster.log, "--fitted", fitted, "--out", out)
+    local = logsieve.transform.apply(
+        cluster.log, logsieve.transform.fit(cluster.log, config=config)
+    )
+    for found, expected in zip(
+        *(
+            frame.orderBy("luck").select("user_woe", "price_scale").toPandas().values.T
+            for frame in (spark.read.parquet(str(out)), local)
+        ),
+        strict=True,
+    ):
+        assert found == pytest.approx(expected, rel=1e-9)

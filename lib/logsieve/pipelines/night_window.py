@@ -28,7 +28,7 @@ from logsieve.state.screen import subject
 from logsieve.state.subjects import SubjectStates
 
 # Level counts are merged in pieces of at most this size.
-PIECE_BYTES = 64 << 20
+PIECE_BYTES = 128 << 20
 _KINDS = {"numbers": "number", "levels": "category"}
 
 
