@@ -78,17 +78,19 @@ def test_derived_columns(spark, tmp_path, kind):
 
 def test_the_documented_past_count_does_not_leak(spark):
     guide = (Path(__file__).parents[2] / "docs" / "shortlist.md").read_text("utf-8")
-    past, leaky = (re.search(rf"{name}=[^\"]+", guide)[0] for name in ("past_clicks", "all_clicks"))
+    past, leaky = (
+        re.search(rf"{name}=[^\"]+", guide)[0] for name in ("earlier_clicks", "all_clicks")
+    )
     rng, n = np.random.default_rng(0), 6_000
     log = pd.DataFrame(
         {"user": rng.integers(0, 3_000, n), "ts": pd.to_datetime(rng.integers(0, 4, n), unit="D")}
     )
     log["click"] = (rng.random(n) < 0.1).astype(int)
     result = logsieve.screen(log, "click", derive=[past, leaky], features="*_clicks")
-    assert feature(result, "past_clicks")["verdict"] == "noise"
+    assert feature(result, "earlier_clicks")["verdict"] == "noise"
     assert feature(result, "all_clicks")["gain"] > 0.3
     before = log.merge(log, on="user").query("ts_y < ts_x").click_y.sum()
-    assert feature(result, "past_clicks", "moments")["sum_x"] == approx(before)
+    assert feature(result, "earlier_clicks", "moments")["sum_x"] == approx(before)
 
 
 def test_libsvm_mistakes_are_named(spark, tmp_path):
