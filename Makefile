@@ -30,6 +30,8 @@ bench: java
 	$(BIN)/python -m tests.bench.pairs
 	$(BIN)/python -m tests.bench.sparse
 	$(BIN)/python -m tests.bench.decisions
+	$(BIN)/python -m tests.bench.nightly
+	$(BIN)/python -m tests.bench.report
 
 java: $(INSTALLED)
 	@$(BIN)/python -m logsieve.session

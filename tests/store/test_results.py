@@ -31,6 +31,17 @@ def test_an_existing_out_is_refused_and_overwrite_spares_other_files(results, tm
     assert sorted(p.name for p in out.iterdir()) == sorted([*results[1].tables, "notes.txt"])
 
 
+def test_overwrite_renews_an_earlier_runs_report_and_no_other_page(results, tmp_path):
+    out, page = tmp_path / "out", tmp_path / "out" / "report.html"
+    results[0].write(out, report=True)
+    earlier = page.read_text()
+    results[1].write(out, overwrite=True)
+    assert page.read_text() != earlier
+    page.write_text("mine")
+    results[0].write(out, overwrite=True)
+    assert page.read_text() == "mine"
+
+
 @pytest.mark.parametrize("name", ["features", "runs"])
 def test_overwrite_does_not_replace_what_no_run_wrote(results, tmp_path, name):
     (tmp_path / name).mkdir()

@@ -11,14 +11,14 @@ from logsieve.config.nightly import NightlySettings
 from logsieve.errors import InputError
 from logsieve.pipelines import ensembles, evaluation, screen_tables
 from logsieve.pipelines.night import Night
-from logsieve.pipelines.result import Result, output_folder, write_report
+from logsieve.pipelines.result import Result, output_folder
 from logsieve.pipelines.run import Progress, Run, start_spark
+from logsieve.report.saving import save_report
 from logsieve.sources.days import open_day
 from logsieve.store.catalog import DatedCatalog, is_catalog
 from logsieve.store.dated import DatedFolder
 from logsieve.store.days import DayStore
 from logsieve.store.folders import open_folder, writing
-from logsieve.store.reading import read_result
 
 TABLES = (*screen_tables.TABLES, *evaluation.TABLES, *ensembles.TABLES, "alerts", "daily", "runs")
 # How many of the newest dates are looked over for what a killed run left.
@@ -62,8 +62,7 @@ def run_nights(
             result = _night(data, settings, store, day, progress, empty)
             store.settle([str(day)], shelf.replace)
             if result and settings.report and day == asked[-1]:
-                folder = output_folder(spark, out)
-                write_report(folder, *read_result(folder, out))
+                save_report(output_folder(spark, out), out)
         if result and day in asked:
             yield result
     if str(asked[-1]) in empty:

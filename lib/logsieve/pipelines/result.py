@@ -12,10 +12,10 @@ from pyspark.sql import SparkSession
 
 from logsieve.errors import InputError
 from logsieve.report import page, terminal
-from logsieve.report.text import Tables
+from logsieve.report.saving import has_report, save_report
 from logsieve.store.catalog import RunCatalog, is_catalog
 from logsieve.store.folders import Folder, open_folder
-from logsieve.store.results import REPORT, publish
+from logsieve.store.results import publish
 
 
 class Result:
@@ -43,8 +43,9 @@ class Result:
             return
         folder = output_folder(self._spark, out)
         publish(folder, out, self._tables, run_id, overwrite)
-        if report:
-            write_report(folder, self._tables)
+        # An earlier run's report must not stay beside these tables.
+        if report or has_report(folder):
+            save_report(folder, out)
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self._tables[name].to_pandas(maps_as_pydicts="strict")
@@ -68,9 +69,3 @@ def output_folder(spark: SparkSession | None, out: str) -> Folder:
     if not out or out.startswith(("table:", "sql:")):
         raise InputError(f"--out must be a directory, not {out!r}.")
     return open_folder(spark, out)
-
-
-def write_report(
-    folder: Folder, tables: Tables, nights: Mapping[str, Tables] | None = None
-) -> None:
-    folder.write(REPORT, page.build_page(tables, nights).encode())

@@ -12,8 +12,7 @@ from logsieve.report.model_views import diversity_view, evaluation_view
 from logsieve.report.nightly_view import nightly_view
 from logsieve.report.screen_view import screen_view
 from logsieve.report.selection_view import selection_view
-from logsieve.report.text import Tables as Tables
-from logsieve.report.text import by_label, exclusions, label_summary, plain
+from logsieve.report.text import Tables, by_label, exclusions, label_summary, plain
 
 _VIEWS = {
     "screen": screen_view,
