@@ -5,6 +5,7 @@ INSTALLED := $(VENV)/.installed
 
 OLD := build/spark-3.5
 PORTABLE := tests/pipelines/test_portable.py
+BENCHMARKS ?= screen models pairs sparse decisions selection transforms nightly report
 
 .PHONY: demo test compat lint bench java
 
@@ -25,13 +26,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: java
-	$(BIN)/python -m tests.bench.screen
-	$(BIN)/python -m tests.bench.models
-	$(BIN)/python -m tests.bench.pairs
-	$(BIN)/python -m tests.bench.sparse
-	$(BIN)/python -m tests.bench.decisions
-	$(BIN)/python -m tests.bench.nightly
-	$(BIN)/python -m tests.bench.report
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	@missed=; for name in $(BENCHMARKS); do $(BIN)/python -m tests.bench.$$name || missed="$$missed $$name"; done; \
+	test -z "$$missed" || { echo "Missed a target:$$missed"; exit 1; }
 
 java: $(INSTALLED)
 	@$(BIN)/python -m logsieve.session

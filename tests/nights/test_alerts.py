@@ -95,6 +95,12 @@ def test_the_day_after_a_break_is_quiet_and_a_lasting_change_alerts_three_times(
     assert dates == {"site": {day(4)}, "price": lasting, "age": lasting}
 
 
+def test_nulls_are_no_unseen_level(tmp_path):
+    days = {day(0): clicks(0), day(1): nulled(clicks(1), "site", 0.5)}
+    result = nightly(days, tmp_path, features="site")
+    assert rows(result, "daily", measure="unseen_share")[0]["value"] == 0
+
+
 def test_nothing_is_judged_before_three_days_are_stored(tmp_path):
     days = {day(n): clicks(n).select(["click", "price"]) for n in range(3)}
     assert not rows(nightly(days | {day(2): scaled(days[day(2)], "price", 9)}, tmp_path), "alerts")

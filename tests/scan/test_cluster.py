@@ -122,7 +122,9 @@ def test_a_screen_gives_the_tables_of_local_mode_though_an_executor_is_killed(cl
         os.kill(ended, signal.SIGKILL)
         job.result()
     started = "".join(file.read_text() for file in cluster.folder.glob("[ab]/*/*/stderr"))
-    assert re.search(r"Running task (\d+\.1 in stage 1\.0|\S+ in stage 1\.1)", started), "no task had to run again"
+    assert re.search(r"Running task (\d+\.1 in stage 1\.0|\S+ in stage 1\.1)", started), (
+        "no task had to run again"
+    )
     sparkless.assert_same_tables(result_in(out), sparkless.screen(pq.read_table(log), "click"))
 
 

@@ -98,7 +98,10 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
     if words == 2 and arguments[1:] not in (["-h"], ["--help"]):
         raise InputError("Say `logsieve transform fit` or `logsieve transform apply`.")
     if words == 2:
-        arguments = []
+        for name in ("transform fit", "transform apply"):
+            print(f"{parsers[name].format_usage()}       {COMMANDS[name][1]}\n")
+        print("Add --help after fit or apply for its options.")
+        parser.exit()
     return vars(parser.parse_args(arguments or ["--help"]))
 
 

@@ -86,7 +86,7 @@ def diversity_outcome(job: EnsembleJob, state: SubjectStates) -> Outcome:
         tables["diversity_pairs"] += [keys | row for row in pairs]
         tables["diversity"] += [keys | row for row in _ensemble(ballots, pairs)]
         if ballots and key == WHOLE:
-            warnings += _warn_of_constant_votes(ballots, names, keys["threshold"])
+            warnings += _warn_of_constant_votes(ballots, names, keys["threshold"], target.mean)
     return Outcome(job.label.name, state.tally, target, tables, warnings)
 
 
@@ -143,9 +143,11 @@ def _ensemble(ballots: Ballots | None, pairs: Rows) -> Rows:
     ]
 
 
-def _warn_of_constant_votes(ballots: Ballots, names: Sequence[str], threshold: Any) -> list[str]:
+def _warn_of_constant_votes(
+    ballots: Ballots, names: Sequence[str], threshold: Any, rate: float
+) -> list[str]:
     shares = votes_of.commonest_vote_shares(ballots)
     stuck = [name for name, share in zip(names, shares, strict=True) if share >= _NEARLY_CONSTANT]
-    way_out = "" if threshold is None else " Try --threshold rate, or go by blend_gain."
+    way_out = "" if threshold is None else f" Try --threshold {rate:.3g}, or go by blend_gain."
     said = f"The votes of {listing(stuck)} are nearly constant, so their measures say little."
     return [said + way_out] if stuck else []

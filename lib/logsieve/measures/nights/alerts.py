@@ -72,7 +72,7 @@ RULES = {
         lambda usual: usual + 0.02,
         spell=percent,
     ),
-    "psi": Rule("psi", "PSI", None, lambda root: 0.3 + root / 2, sqrt, heals=True),
+    "psi": Rule("psi", "PSI", None, lambda root: 0.3 + root / 2, sqrt, "{:.3f}".format, heals=True),
     "unseen_share": Rule(
         "unseen_levels", "share of unseen levels", None, lambda _: 0.1, spell=percent, heals=True
     ),

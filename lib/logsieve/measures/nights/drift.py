@@ -34,7 +34,7 @@ class Drift(Storable):
     psi: float
     standing: float
     pooled: Floats
-    # The day's share of weight in levels that the earlier day lacks.
+    # The day's share of weight in levels that the earlier day lacks. Missing is none.
     unseen: float
     # For each shrinkage: the loss removed on the earlier day by rows, and on this one from the
     # earlier day's rates; and the variance of the latter.
@@ -45,11 +45,13 @@ class Drift(Storable):
     @staticmethod
     def of(before: Levels | Numbers, after: Levels | Numbers, scales: Sequence[GainScale]) -> Drift:
         if isinstance(before, Levels) and isinstance(after, Levels):
-            rows, cells = _same_levels(before, after)
+            keys, cells = _same_levels(before, after)
+            rows, is_value = len(keys), keys.is_valid().to_numpy(zero_copy_only=False)
         else:
             assert isinstance(before, Numbers)
             assert isinstance(after, Numbers)
             rows, cells = _same_buckets(before, after)
+            is_value = np.zeros(rows, bool)
         targets = [scale.target for scale in scales]
         cells = [target.by_class(own) for target, own in zip(targets, cells, strict=True)]
         events, weight = (
@@ -61,7 +63,7 @@ class Drift(Storable):
             _psi(shares[:, stands], targets),
             float(stands.sum()),
             shares @ ~stands,
-            float(shares[1] @ (events[0] == 0)),
+            float(shares[1] @ (is_value & (events[0] == 0))),
             *_gains(cells, rows, scales),
         )
 
@@ -116,11 +118,11 @@ def _gains(cells: Sequence[Cells], rows: int, scales: Sequence[GainScale]) -> Fl
     return sums
 
 
-def _same_levels(before: Levels, after: Levels) -> tuple[int, list[Cells]]:
+def _same_levels(before: Levels, after: Levels) -> tuple[pa.Array, list[Cells]]:
     keys = pa.concat_arrays([before.keys, after.keys]).dictionary_encode(null_encoding="encode")
     places = np.split(keys.indices.to_numpy(), [len(before.keys)])
     cells = [own.cells.regrouped(at) for own, at in zip((before, after), places, strict=True)]
-    return len(keys.dictionary), cells
+    return keys.dictionary, cells
 
 
 def _same_buckets(before: Numbers, after: Numbers) -> tuple[int, list[Cells]]:
