@@ -58,8 +58,9 @@ def mllib_pipeline():
     return Pipeline(stages=stages)
 
 
-def run(spark, rows, rounds):
+def run(spark, rows, rounds, fit_only):
     path, small = (logs.cached("clicks", size, logs.clicks_part) for size in (rows, 20_000))
+    print(f"clicks: {rows:,} rows, {len(CONFIGURATION)} steps")
     with tempfile.TemporaryDirectory() as folder:
 
         def fit(reader):
@@ -69,27 +70,36 @@ def run(spark, rows, rounds):
         def consume(frame):
             frame.write.save(None, "noop", "append")
 
-        times = harness.medians(
-            {
-                "fit and save, direct reader": fit("direct"),
-                "fit and save, general reader": fit("general"),
-                "bare scan": lambda: consume(spark.read.parquet(path)),
-                "apply": lambda: consume(logsieve.transform.apply(path, f"{folder}/fitted")),
-            },
-            rounds,
+        def mllib(source):
+            models = []
+            fitting = harness.seconds(
+                lambda: models.append(mllib_pipeline().fit(spark.read.parquet(source)))
+            )
+            return fitting, models[0]
+
+        mllib(small)
+        [ours] = harness.medians({"fit": fit("direct")}, rounds).values()
+        fitting, model = mllib(path)
+        saving = harness.seconds(lambda: model.write().save(f"{folder}/mllib"))
+        harness.report_times(
+            {"fit and save": ours, "MLlib Pipeline.fit": fitting, "MLlib's save": saving}
         )
-    print(f"clicks: {rows:,} rows, {len(CONFIGURATION)} steps")
-    harness.report_times(times)
-    mllib_pipeline().fit(spark.read.parquet(small))
-    mllib = harness.seconds(lambda: mllib_pipeline().fit(spark.read.parquet(path)))
-    harness.report_times({"MLlib Pipeline.fit, not saved": mllib})
-    print(f"  {'MLlib / general':<42}{mllib / times['fit and save, general reader']:>9.2f}")
-    return harness.report("MLlib / direct", mllib / times["fit and save, direct reader"], least=5)
+        # Ours is timed with its saving, since only that finishes its large vocabularies.
+        met = harness.report("MLlib fit / our fit and save", fitting / ours, least=5)
+        print(f"  {'both with saving':<42}{(fitting + saving) / ours:>9.2f}")
+        others = {
+            "fit and save, general reader": fit("general"),
+            "bare scan": lambda: consume(spark.read.parquet(path)),
+            "apply": lambda: consume(logsieve.transform.apply(path, f"{folder}/fitted")),
+        }
+        harness.report_times({} if fit_only else harness.medians(others, rounds))
+    return met
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--fit-only", action="store_true", help="not the general reader, or apply")
     given = parser.parse_args()
-    sys.exit(not run(harness.start_spark(), given.rows, given.rounds))
+    sys.exit(not run(harness.start_spark(), given.rows, given.rounds, given.fit_only))

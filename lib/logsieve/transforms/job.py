@@ -173,7 +173,9 @@ def _every_row(rows: int) -> Entries:
 def _finite_numbers(values: Floats, every: Entries, cuts: Sequence[float], bins: int) -> Numbers:
     """The screen's state of a number, with as many bins as are asked, and of finite values only."""
     finite = np.isfinite(values)
-    x, entries = values[finite], every.select(finite)
+    x = values[finite]
+    # All entries are alike, so the first so many serve for these.
+    entries = replace(every, row=every.row[: len(x)], label=every.label[: len(x)])
     zones = [(x, entries)]
     if cuts:
         zone = np.searchsorted(cuts, x, side="right")

@@ -26,8 +26,10 @@ def number(value: float | None) -> str:
     return f"({float(value)!r}D)" if math.isfinite(value) else f"double('{float(value)}')"
 
 
-def numbers(values: Iterable[float | None]) -> str:
-    return f"array({', '.join(map(number, values))})"
+def numbers(values: Iterable[float]) -> str:
+    """Of one value or more. As one text, which Spark parses far sooner than so many literals."""
+    listed = ",".join(repr(float(value)) for value in values)
+    return f"cast(split('{listed}', ',') as array<double>)"
 
 
 def text(value: str) -> str:

@@ -73,9 +73,9 @@ def in_order(levels: Sequence[str], as_numbers: bool) -> list[int]:
 
 def ranked(table: DataFrame, counts: Sequence[float], ranks: Sequence[float]) -> DataFrame:
     """Put in place of each of these rising counts its rank."""
-    query = Query(table)
-    rank = query.let(f"get({numbers([0, *ranks])}, {query.search(counts, 'value')})")
-    return query.frame().selectExpr("level", f"{rank} as value", "folds")
+    # Spark searches the map from its start, which is where most levels' counts are.
+    rank = f"try_element_at(map_from_arrays({numbers(counts)}, {numbers(ranks)}), value)"
+    return table.selectExpr("level", f"{rank} as value", "folds")
 
 
 def numbered(table: DataFrame, size: int, as_numbers: bool, keep: Keep) -> DataFrame:
