@@ -15,12 +15,14 @@ from tests.sparkless import feature
 def path(tmp_path_factory):
     rng, n = np.random.default_rng(0), 6_000
     views, site = rng.lognormal(2, 1.5, n).round(3), rng.integers(0, 12, n)
-    logit = 0.8 * (np.log1p(views) - 2) + 1.2 * (site % 2) - 1
+    age = rng.integers(18, 70, n) + 0.5
+    logit = ((age - 44) / 20) ** 2 + 0.8 * (np.log1p(views) - 2) + 1.2 * (site % 2) - 1
     log = {
         "id": range(n),
         "clicked": np.where(rng.random(n) < 1 / (1 + np.exp(-logit)), "yes", "no"),
         "views": np.where(rng.random(n) < 0.02, -1, views),
         "site": [f"s{index}" for index in site],
+        "age": age,
         "noise": rng.random(n).round(3),
     }
     path = tmp_path_factory.mktemp("loop") / "log.csv"
@@ -36,6 +38,8 @@ def test_from_the_screen_to_a_fit_and_back(spark, path, tmp_path, capsys):
     steps = yaml.safe_load(config.read_text())["transforms"]
     assert {"op": best, "columns": ["views"]} in steps
     assert {"op": "woe", "columns": ["site"]} in steps
+    bucketed = [step for step in steps if "buckets" in step]
+    assert bucketed == [{"op": "woe", "columns": ["age"], "buckets": 16}]
     assert "noise" not in config.read_text()
     with pytest.raises(InputError, match="already exists"):
         logsieve.screen(path, "clicked", write_transforms=config)

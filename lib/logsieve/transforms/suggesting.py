@@ -21,6 +21,8 @@ from logsieve.transforms.staging import full_path
 
 _HEADING = "# The features that `logsieve screen` keeps, strongest first."
 _ENCODINGS = {"binary": "woe", "continuous": "target", "multiclass": "count"}
+# With r² below this share of its gain, no transform has made a number's relation straight.
+_STRAIGHT = 0.25
 
 Row = Mapping[str, Any]
 
@@ -102,12 +104,16 @@ class Suggestions:
         else:
             best = row["best_transform"]
             self._add(best if isinstance(best, str) else "identity", [feature.name])
+            r, gain = row["pearson_transformed"], row["gain"]
+            if isinstance(r, float) and isinstance(gain, float) and r * r < _STRAIGHT * gain:
+                self._add(encoding, [feature.name], buckets=self._settings.buckets)
 
-    def _add(self, op: str, columns: list[str]) -> str:
+    def _add(self, op: str, columns: list[str], **options: int) -> str:
         usual = "_".join([*columns, op])
         [name] = naming.unused([usual], self._taken)
         is_usual = name == usual and len(columns) <= naming.MOST_NAMED
-        self._steps.append({"op": op, "columns": columns} | ({} if is_usual else {"name": name}))
+        named = {} if is_usual else {"name": name}
+        self._steps.append({"op": op, "columns": columns, **options, **named})
         return name
 
     def _is_a_screens(self) -> bool:
