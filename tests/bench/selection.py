@@ -114,7 +114,8 @@ def speed(rows, rounds):
     def peer():
         table = pd.read_parquet(path)
         label = table.pop("click")
-        found["mrmr-selection"] = mrmr_classif(table, label, K=20, show_progress=False)
+        # Its workers would each be sent a copy of the table at every step.
+        found["mrmr-selection"] = mrmr_classif(table, label, K=20, n_jobs=1, show_progress=False)
 
     with tempfile.TemporaryDirectory() as out:
         contenders = {"screen": partial(logsieve.screen, path, "click", out=out, overwrite=True)}
