@@ -117,15 +117,20 @@ def speed(rows, rounds):
         # Its workers would each be sent a copy of the table at every step.
         found["mrmr-selection"] = mrmr_classif(table, label, K=20, n_jobs=1, show_progress=False)
 
+    def show(name, taken):
+        planted = len(PLANTED.intersection(found[name]))
+        harness.report_times({f"{name}, finding {planted} of the 20": taken})
+
     with tempfile.TemporaryDirectory() as out:
-        contenders = {"screen": partial(logsieve.screen, path, "click", out=out, overwrite=True)}
-        contenders |= {method: partial(ours, method, out) for method in ("mrmr", "gain")}
-        times = harness.medians(contenders, rounds)
-    harness.report_times(times)
-    harness.report_times({"mrmr-selection, one run": harness.seconds(peer)})
-    for name, chosen in found.items():
-        print(f"  {name} found {len(PLANTED.intersection(chosen))} of the 20 planted features")
-    return harness.report("mrmr / screen", times["mrmr"] / times["screen"], most=1.5)
+        screen = partial(logsieve.screen, path, "click", out=out, overwrite=True)
+        times = harness.medians({"screen": screen, "mrmr": partial(ours, "mrmr", out)}, rounds)
+        harness.report_times({"screen": times["screen"]})
+        show("mrmr", times["mrmr"])
+        met = harness.report("mrmr / screen", times["mrmr"] / times["screen"], most=1.5)
+        # These have no target, and run once.
+        show("mrmr-selection", harness.seconds(peer))
+        show("gain", harness.seconds(partial(ours, "gain", out)))
+    return met
 
 
 if __name__ == "__main__":

@@ -92,10 +92,10 @@ def _candidates(
     findings = [found for own in by_column.values() for found in own]
     pairs = Pairs(label.sample, findings, scale.target, settings.buckets)
     place = {name: index for index, name in enumerate(pairs.names)}
-    for name in set(in_use) - place.keys() - by_column.keys():
+    if unknown := set(in_use) - place.keys() - by_column.keys():
         raise InputError(
-            f"--in-use: {name!r} is not among the dimensions that were measured."
-            f"{suggestion(name, place)}"
+            f"--in-use: {min(unknown)!r} is not among the dimensions that were measured."
+            f"{suggestion(min(unknown), place)}"
         )
     used = {f.name for name in in_use for f in by_column.get(name, ())} | set(in_use)
     # A cross that adds nothing to its parent is no copy of it.

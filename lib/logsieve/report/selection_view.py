@@ -103,16 +103,11 @@ def _helping(steps: Steps) -> int:
 
 def _conclusion(steps: Steps) -> Text:
     helping, last = _helping(steps), steps[-1]
-    if not helping:
-        found = "no feature clearly helps"
-    elif helping < len(steps):
-        found = (
-            f"more features stop helping after {helping}, at {percent(steps[helping - 1]['gain'])}"
-        )
-    else:
-        found = f"{percent(last['gain'])} with {counted(helping, 'feature')}, all of which help"
-    rows = (
-        f"all {counted(last['rows'], 'row')}" if last["exact"] else f"{last['rows']:,} sampled rows"
-    )
+    found, gain = "no feature clearly helps", percent(steps[helping - 1]["gain"])
+    if helping == len(steps):
+        found = f"{gain} with {counted(helping, 'feature')}, and the last one still helps"
+    elif helping:
+        found = f"more features stop helping after {helping}, at {gain}"
+    rows = f"all {last['rows']:,} rows" if last["exact"] else f"{last['rows']:,} sampled rows"
     subsets = f", {counted(last['subsets'], 'subset')}" if last["subsets"] else ""
     return plain(f"{last['method']}: {found} ({last['gain_model']} model, {rows}{subsets}).")

@@ -13,7 +13,7 @@ from logsieve.selection.candidates import NOISE_NATS, Candidates, Choice, Path, 
 # The most promising by the second-order estimate are then really added, and the best one stays.
 _FINALISTS = 3
 # Puts a repeat behind the features that merely add nothing.
-_REPEAT = -np.inf
+_REPEAT = -1e30
 
 # The held-out loss that a feature removes from a model, in nats.
 Removed = Callable[[int], float]
