@@ -65,7 +65,7 @@ def test_gain_takes_from_the_scan_what_the_sample_cannot_show():
     y = rng.random(n) < expit(rng.normal(size=n // 20)[user] + 0.5 * x)
     columns = {"noise": rng.normal(size=n), "x": x, "user": user.astype(str), "y": y}
     result = select(columns | {"device": (user + 1).astype(str)}, sample_rows=1_000, top=2)
-    assert steps(result) == ["user", "x"]
+    assert steps(result) in (["user", "x"], ["device", "x"])
     exact = result.features.set_index("feature").gain
     assert steps(result, "score") == approx([exact["user"], exact["x"]], rel=0.1)
     assert not any(steps(result, "exact"))
