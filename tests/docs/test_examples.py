@@ -23,7 +23,6 @@ NOT_RUN = {
     "D = H": "a formula",
     "_states/date=D": "a tree of files",
     "fitted/": "a tree of files",
-    "#  feature": "output, with some of its rows and columns",
 }
 JOBS = {"screen_features.py": "screen", "nightly.py": "nightly"}
 
