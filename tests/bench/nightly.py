@@ -64,9 +64,10 @@ def main():
         report_times(times)
         single, window = times.values()
         met.append(report(f"30 days / 1 day, {how}", window / single, most=2))
+        if night is warm:  # Spark ends its workers once they idle.
+            met.append(report("largest Python worker, MB", worker_peak_megabytes(), most=1_500))
     stored = sum(file.stat().st_size for file in states.glob(f"date={DATES[0]}/**/*"))
     print(f"  a stored day takes {stored / 1e6:.1f} MB")
-    met.append(report("largest Python worker, MB", worker_peak_megabytes(), most=1_500))
     shutil.rmtree(work)
     return 0 if all(met) else 1
 
