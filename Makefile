@@ -4,7 +4,9 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 OLD := build/spark-3.5
-PORTABLE := tests/pipelines/test_portable.py
+PORTABLE := tests/pipelines/test_portable.py \
+	tests/transforms/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
+	tests/transforms/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
 BENCHMARKS ?= screen models pairs sparse decisions selection transforms nightly report
 
 .PHONY: demo test compat lint bench java

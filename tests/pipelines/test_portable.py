@@ -48,6 +48,11 @@ def test_nights_in_the_catalog(spark, tmp_path):
         assert {name: row[name] for name in expected} == expected
 
 
+def test_a_wrapper_trains_in_spark_tasks(spark, log):
+    result = logsieve.select(log, "y", method="forward,mrmr", top=1, features="p,q")
+    assert result.selection["feature"].tolist() == ["p", "p"]
+
+
 def test_mistakes_stay_plain(spark, tmp_path):
     many = spark.range(3_000).selectExpr("concat('user', id) as y", "id as x")
     for data, options, message in (

@@ -65,7 +65,8 @@ def evaluation_view(tables: Tables, width: int, lines: int) -> Iterator[Renderab
 
 def _comparisons(rows: list[dict[str, Any]], most: int) -> Iterator[RenderableType]:
     caveat = "" if rows[0]["basis"] == "units" else "; rows taken as independent, see --unit"
-    yield plain(f"\nAgainst {rows[0]['baseline']} (95% intervals{caveat}):", "bold")
+    yield Text()
+    yield plain(f"Against {rows[0]['baseline']} (95% intervals{caveat}):", "bold")
     for row in rows[:most]:
         difference, interval = number(row["difference"], "+.3g"), f"({row['reason']})"
         if row["ci_low"] is not None:

@@ -135,5 +135,6 @@ def _how(found: Findings) -> str:
         return ", when its integers are read as categories" if found.number else ""
     r, best = found.measures["pearson"], found.measures["pearson_transformed"]
     if isinstance(r, float) and isinstance(best, float) and abs(best) > abs(r) + 0.02:
+        r, best = (round(value, 2) + 0.0 for value in (r, best))  # Never -0.00.
         return f"; r goes from {r:.2f} to {best:.2f} with {found.measures['best_transform']}"
     return ""
