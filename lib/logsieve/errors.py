@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 # Control characters could drive the terminal, and direction marks could reorder a line.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+INPUT_CHANGED = (
+    "The input changed between two scans. Wait until it is written, or cache a DataFrame that is "
+    "drawn at random."
+)
 
 
 class InputError(ValueError):

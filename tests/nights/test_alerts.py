@@ -95,6 +95,14 @@ def test_the_day_after_a_break_is_quiet_and_a_lasting_change_alerts_three_times(
     assert dates == {"site": {day(4)}, "price": lasting, "age": lasting}
 
 
+@pytest.mark.parametrize("window", [1, 3])
+def test_an_empty_column_alerts_whatever_type_its_writer_gave_it(tmp_path, window):
+    days = {day(n): clicks(n).select(["click", "price"]) for n in range(4)}
+    days[day(3)] = with_column(days[day(3)], "price", pa.nulls(len(days[day(3)]), pa.string()))
+    result = nightly(days, tmp_path, window=window)
+    assert [row["alert"] for row in rows(result, "alerts")] == ["coverage"]
+
+
 def test_nulls_are_no_unseen_level(tmp_path):
     days = {day(0): clicks(0), day(1): nulled(clicks(1), "site", 0.5)}
     result = nightly(days, tmp_path, features="site")

@@ -7,7 +7,7 @@ from typing import Any
 
 from logsieve import limits, session
 from logsieve.config.screen import ScreenSettings
-from logsieve.errors import InputError
+from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.measures.features.feature import refined
 from logsieve.measures.features.screening import Context, ScreenJob
 from logsieve.measures.recalibration import PrescanJob, recalibrated
@@ -122,10 +122,7 @@ def _refine(run: Run, job: ScreenJob, found: list[LabelFindings]) -> list[LabelF
             again.tally.rows_used != label.tally.rows_used
             or again.summaries.keys() != label.summaries.keys()
         ):
-            raise InputError(
-                "The input changed between two scans. Wait until it is written, or cache a "
-                "DataFrame that is drawn at random."
-            )
+            raise InputError(INPUT_CHANGED)
         for key, summary in label.summaries.items():
             summary.numbers.update(again.summaries[key].numbers)
     return [replace(label) for label in found]  # A copy has not cached the coarse findings.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from logsieve import limits
 from logsieve.config.screen import ScreenSettings
 from logsieve.config.selection import DEFAULT_TOP, WRAPPERS, SelectSettings
-from logsieve.errors import InputError
+from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.pipelines.run import Run
 from logsieve.pipelines.screen_findings import LabelFindings
 from logsieve.pipelines.screen_scan import plan_screen, scan_features
@@ -83,10 +83,7 @@ def _sampled_again(
     [state] = run.scan(SampleJob(job, keys), "sample", shards=1)
     for label, again in zip(found, state.by_label, strict=True):
         if again.tally.rows_used != label.tally.rows_used:
-            raise InputError(
-                "The input changed between two scans. Wait until it is written, or cache a "
-                "DataFrame that is drawn at random."
-            )
+            raise InputError(INPUT_CHANGED)
     return [
         replace(label, sample=again.states["sample"][WHOLE])
         for label, again in zip(found, state.by_label, strict=True)

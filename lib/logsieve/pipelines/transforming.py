@@ -17,6 +17,7 @@ from logsieve.report import transform_view
 from logsieve.scan.run import known_causes
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log
+from logsieve.store.folders import unglobbed
 from logsieve.transforms import artefact
 from logsieve.transforms.applying import (
     leak_warnings,
@@ -29,7 +30,7 @@ from logsieve.transforms.job import FitJob, FitSummary
 from logsieve.transforms.model import SUPERVISED, Recipe
 from logsieve.transforms.planning import Plan, plan
 from logsieve.transforms.scanning import scan_with_vocabularies
-from logsieve.transforms.staging import Stage, unglobbed
+from logsieve.transforms.staging import Stage
 from logsieve.transforms.vocabularies import Keep
 
 _SCANS = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import json
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -19,6 +18,7 @@ from logsieve.scan.shards import shard_count, shard_keys
 from logsieve.scan.shipping import ship_package
 from logsieve.scan.stored_tasks import COLUMNS, SUMMARIES, store_task, window_task
 from logsieve.sources.log import Log
+from logsieve.store.folders import unglobbed
 
 _ROUTES = "array<struct<subject:string, work:int, piece:int, pieces:int, task:int>>"
 # What a piece of work costs beyond its bytes, in bytes.
@@ -69,7 +69,7 @@ def _read(spark: SparkSession, paths: Sequence[str], more_columns: str = "") -> 
     """Whatever the session's settings, a lost file must not pass for an empty one."""
     reader = spark.read.schema(COLUMNS + more_columns)
     reader = reader.options(ignoreMissingFiles="false", ignoreCorruptFiles="false")
-    return reader.parquet(*(re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path) for path in paths))
+    return reader.parquet(*map(unglobbed, paths))
 
 
 def _cost(work: Work) -> int:

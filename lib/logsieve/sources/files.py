@@ -14,7 +14,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 from logsieve import session
 from logsieve.columns.spec import Column, slot_at
 from logsieve.errors import InputError, listing
-from logsieve.store.folders import open_folder
+from logsieve.store.folders import open_folder, unglobbed
 
 _FORMATS = {"parquet": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}
 _FORMATS |= {"json": "json", "jsonl": "json", "ndjson": "json", "csv": "csv", "tsv": "csv"}
@@ -45,7 +45,7 @@ class Files:
         named = [unquote(folder.partition("=")[0]) if "=" in folder else "" for folder in folders]
         first = next(iter(self.partitions), None)
         base = "/".join(folders[: named.index(first)]) if first in named else None
-        paths = [_escaped(_with_scheme(path)) for path in found]
+        paths = [unglobbed(_with_scheme(path)) for path in found]
         return replace(self, paths=paths, found=found, base=base and _with_scheme(base))
 
     def reader(self, spark: SparkSession) -> DataFrameReader:
@@ -122,13 +122,9 @@ def _as_spark_path(spark: SparkSession, path: str) -> str:
         return path
     path = os.path.expanduser(path.removeprefix("file:"))
     base, pattern = (os.path.abspath(path), "") if os.path.exists(path) else (os.getcwd(), path)
-    return os.path.join(_escaped(base), pattern) if pattern else _escaped(base)
+    return os.path.join(unglobbed(base), pattern) if pattern else unglobbed(base)
 
 
 def _with_scheme(found: str) -> str:
     """The session's default file system may be another."""
     return f"file:{found}" if found.startswith("/") else found
-
-
-def _escaped(path: str) -> str:
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
@@ -109,14 +110,7 @@ def _open_typed_files(spark: SparkSession, files: Files, kind: str, settings: Lo
 
 def _lift(spark: SparkSession, table: Any) -> DataFrame:
     """A pandas DataFrame. Its NaN and NA are nulls, whatever the column's type."""
-    import pyarrow as pa
-    from pyspark.sql.pandas.types import from_arrow_schema
-
-    arrow = pa.Table.from_pandas(table, preserve_index=False)
-    if hasattr(DataFrame, "toArrow"):
-        return spark.createDataFrame(arrow)
-    rows = zip(*(column.to_pylist() for column in arrow.columns), strict=True)
-    return spark.createDataFrame(list(rows), from_arrow_schema(arrow.schema), verifySchema=False)
+    return session.frame_of(spark, pa.Table.from_pandas(table, preserve_index=False))
 
 
 def _with_missing(log: Log, markers: Sequence[str]) -> Log:

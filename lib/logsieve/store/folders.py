@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -52,6 +53,11 @@ def open_folder(spark: SparkSession | None, location: str) -> Folder:
             "Connect lacks. Use a local path."
         )
     return LocalFolder(Path("/" + location[5:].lstrip("/") if scheme else location).expanduser())
+
+
+def unglobbed(path: str) -> str:
+    """Spark reads every path as a glob."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
 
 
 def write_whole(folder: Folder, path: str, content: bytes) -> None:

@@ -14,11 +14,11 @@ from pyspark.sql import functions as F
 from logsieve import __version__
 from logsieve.config.transform_steps import OPS
 from logsieve.errors import InputError
-from logsieve.store.folders import open_folder
+from logsieve.store.folders import open_folder, unglobbed
 from logsieve.transforms import vocabularies
 from logsieve.transforms.fitting import Learnt
 from logsieve.transforms.model import Recipe
-from logsieve.transforms.staging import Stage, full_path, unglobbed
+from logsieve.transforms.staging import Stage, full_path
 
 FORMAT_VERSION = 1
 RECIPE = "transforms.json"

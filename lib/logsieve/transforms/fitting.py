@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from logsieve import limits
 from logsieve.columns.spec import Column
 from logsieve.config.transform_steps import MOST_ONE_HOT
-from logsieve.errors import InputError, listing
+from logsieve.errors import INPUT_CHANGED, InputError, listing
 from logsieve.sources.log import Log
 from logsieve.transforms import learning, naming, vocabularies
 from logsieve.transforms.answers import Answer, Ask
@@ -105,10 +105,7 @@ class Fit:
     def _note(self, job: FitJob, summaries: Sequence[FitSummary]) -> None:
         tally, labelled = summaries[0].tally, summaries[0].labelled
         if self._record["rows"] not in (None, tally.rows_read):
-            raise InputError(
-                "The input changed between two scans. Wait until it is written, or cache a "
-                "DataFrame that is drawn at random."
-            )
+            raise InputError(INPUT_CHANGED)
         self._record["rows"] = tally.rows_read
         if labelled and labelled.excluded:
             self._warnings.append(f"woe and target left out {labelled.exclusions()}.")

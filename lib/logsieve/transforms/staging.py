@@ -32,11 +32,6 @@ def full_path(spark: SparkSession | None, location: str) -> str:
     return "file:" + os.path.realpath(os.path.expanduser(re.sub("^file:/*", "/", location)))
 
 
-def unglobbed(path: str) -> str:
-    """Spark reads every path as a glob."""
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
-
-
 class Stage:
     """`content` says what OUT holds; --overwrite replaces only content of the same kind."""
 

@@ -34,8 +34,8 @@ def spans_of(window: Sequence[Day], earlier: Sequence[Day]) -> list[Span]:
     spans = []
     for name in names:
         days, known = _own_days(name, window), []
-        if days[-1] is window[-1]:
-            known = _own_days(name, [*earlier, window[-1]])[:-1][-PATIENCE:]
+        if (own := _own_days(name, [*earlier, window[-1]]))[-1] is window[-1]:
+            known = own[:-1][-PATIENCE:]
         healthy = [day for day in known if not alerted[day.date] & {name, None}]
         reference = (healthy or known)[-1:]
         feature = _feature(name, [day.columns[name] for day in reference + days])
