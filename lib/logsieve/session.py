@@ -84,8 +84,8 @@ def require_java() -> None:
 
 
 def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
-    """Spark 3.5 takes no Arrow table, so there the rows go through Python."""
-    if hasattr(DataFrame, "toArrow"):
+    """Spark 3.5 takes no Arrow table, and Connect no empty one, so those go through Python."""
+    if hasattr(DataFrame, "toArrow") and len(table):
         return spark.createDataFrame(table)
     columns = [
         [None if pairs is None else dict(pairs) for pairs in column.to_pylist()]
