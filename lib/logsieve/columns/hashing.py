@@ -19,6 +19,11 @@ def stable_hash(keys: pa.Array) -> Hashes:
     return _hash_bytes(keys.fill_null(b"") if keys.null_count else keys)
 
 
+def sampled_levels(keys: pa.Array) -> Ints:
+    """Levels as the row sample holds them: their hashes, and 0 for missing."""
+    return stable_hash(keys).view(np.int64) * keys.is_valid().to_numpy(False)
+
+
 def shard_places(hashes: Hashes, shards: int) -> list[Ints]:
     """For each shard, the ascending positions of the hashes that belong to it."""
     shard = ((hashes >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)).astype(np.uint16)

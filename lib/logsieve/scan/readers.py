@@ -5,7 +5,6 @@ The direct reader bypasses Spark's view of the data, so it is used only where bo
 
 from __future__ import annotations
 
-import heapq
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
 from logsieve.errors import InputError
 from logsieve.scan.parquet import open_file, read_row_groups
+from logsieve.scan.shards import dealt
 from logsieve.scan.tasks import Batches, whole_groups
 from logsieve.sources.log import Log
 
@@ -128,11 +128,9 @@ def _assignments(spark: SparkSession, groups: list[_RowGroup]) -> DataFrame:
     size, cores = sum(group.size for group in groups), session.cores(spark)
     waves = -(-size // (_TASK_BYTES * cores))
     count = max(min(waves * cores, len(groups), size // _LEAST_TASK_BYTES), 1)
-    loads = [(0, task) for task in range(count)]
+    groups = sorted(groups, reverse=True)
     tasks: list[dict[str, list[int]]] = [{} for _ in range(count)]
-    for group in sorted(groups, reverse=True):
-        load, task = loads[0]
-        heapq.heapreplace(loads, (load + group.size, task))
+    for group, task in zip(groups, dealt([group.size for group in groups], count), strict=True):
         tasks[task].setdefault(group.path, []).append(group.index)
     listed = json.dumps([json.dumps(sorted(task.items())) for task in tasks])
     mine = F.get(F.from_json(F.lit(listed), "array<string>"), F.col("id").cast("int"))

@@ -1,6 +1,8 @@
 """How many reducers a scan gets, and the shuffle keys that give each its own partition."""
 
+import heapq
 import re
+from collections.abc import Sequence
 from itertools import count
 
 from pyspark.sql import DataFrame, SparkSession
@@ -34,6 +36,15 @@ def shard_keys(shards: int) -> list[int]:
         if len(keys) == shards:
             break
     return list(keys.values())
+
+
+def dealt(costs: Sequence[int], tasks: int) -> list[int]:
+    """Each piece of work's task. The costliest go out first, each to the task that has least."""
+    loads, places = [(0, task) for task in range(tasks)], [0] * len(costs)
+    for number in sorted(range(len(costs)), key=lambda number: -costs[number]):
+        load, places[number] = loads[0]
+        heapq.heapreplace(loads, (load + costs[number], places[number]))
+    return places
 
 
 def murmur3(value: int) -> int:

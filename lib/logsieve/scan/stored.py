@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 import json
 from collections.abc import Sequence
 from functools import partial
@@ -12,9 +11,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from logsieve.measures.nights.day_job import DayJob
-from logsieve.measures.nights.window_job import WindowJob, Work
+from logsieve.measures.nights.window_job import WindowJob
 from logsieve.scan.run import BLOBS, Scanned, collected, known_causes, shuffled
-from logsieve.scan.shards import shard_count, shard_keys
+from logsieve.scan.shards import dealt, shard_count, shard_keys
 from logsieve.scan.shipping import ship_package
 from logsieve.scan.stored_tasks import COLUMNS, SUMMARIES, store_task, window_task
 from logsieve.sources.log import Log
@@ -49,11 +48,12 @@ def scan_to_files(
 def reduce_files(spark: SparkSession, files: Sequence[str], job: WindowJob) -> list[Any]:
     """What `job.reduce` gives for each of its works."""
     ship_package(spark)
-    tasks = min(shard_count(spark, sum(_cost(work) for work in job.works)), len(job.works))
+    costs = [work.size + _OVERHEAD for work in job.works]
+    tasks = min(shard_count(spark, sum(costs)), len(costs))
     keys = shard_keys(tasks)
     routes = [
         {"subject": w.subject, "work": n, "piece": w.piece, "pieces": w.pieces, "task": keys[task]}
-        for n, (w, task) in enumerate(zip(job.works, _dealt(job.works, tasks), strict=True))
+        for n, (w, task) in enumerate(zip(job.works, dealt(costs, tasks), strict=True))
     ]
     listed = spark.range(1).select(F.inline(F.from_json(F.lit(json.dumps(routes)), _ROUTES)))
     # Shards and pieces are both equal ranges of one hash, so any two counts of them can meet.
@@ -70,16 +70,3 @@ def _read(spark: SparkSession, paths: Sequence[str], more_columns: str = "") -> 
     reader = spark.read.schema(COLUMNS + more_columns)
     reader = reader.options(ignoreMissingFiles="false", ignoreCorruptFiles="false")
     return reader.parquet(*map(unglobbed, paths))
-
-
-def _cost(work: Work) -> int:
-    return work.size + _OVERHEAD
-
-
-def _dealt(works: Sequence[Work], tasks: int) -> list[int]:
-    """Each work's task. The largest go out first, each to the task that has least."""
-    loads, dealt = [(0, task) for task in range(tasks)], [0] * len(works)
-    for number in sorted(range(len(works)), key=lambda number: -works[number].size):
-        load, dealt[number] = loads[0]
-        heapq.heapreplace(loads, (load + _cost(works[number]), dealt[number]))
-    return dealt

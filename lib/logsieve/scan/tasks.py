@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.state.codec import Storable, decode, encode
+from logsieve.state.subjects import merged
 
 # A chunk spreads the fixed cost of each column's kernels over many rows.
 CHUNK_ROWS = 1 << 20
@@ -48,11 +49,11 @@ def map_task(
             held.append(job.accumulate(chunk))
             del chunk
             if _is_full(held):
-                held = [_merged(held)]
+                held = [merged(held)]
                 if held[0].nbytes > STATE_BYTES / 2:
                     yield from _blobs(held.pop(), shard_keys)
         if held:
-            yield from _blobs(_merged(held), shard_keys)
+            yield from _blobs(merged(held), shard_keys)
 
 
 def reduce_task(job: Job, batches: Batches) -> Batches:
@@ -70,10 +71,10 @@ def merged_shards(batches: Batches) -> Iterator[tuple[int, Any]]:
             # Waiting for as much as is merged already keeps the total work linear.
             waiting = sum(state.nbytes for state in held[1:])
             if _is_full(held[1:]) and (waiting > held[0].nbytes / 2 or len(held) > 1_024):
-                held[:] = [_merged(held)]
+                held[:] = [merged(held)]
     while by_shard:
         shard, held = by_shard.popitem()
-        state = _merged(held)
+        state = merged(held)
         held.clear()
         yield shard, state
 
@@ -118,10 +119,6 @@ def _emptied(batches: list[pa.RecordBatch]) -> pa.Table:
 
 def _is_full(states: Sequence[Any]) -> bool:
     return len(states) >= STATE_PARTS or sum(state.nbytes for state in states) > STATE_BYTES
-
-
-def _merged(states: Sequence[Any]) -> Any:
-    return states[0] if len(states) == 1 else states[0].merge(states)
 
 
 def _blobs(state: Any, shard_keys: Sequence[int]) -> Batches:

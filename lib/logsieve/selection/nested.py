@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Ints, Values
-from logsieve.columns.hashing import mixed, stable_hash
+from logsieve.columns.hashing import mixed, sampled_levels
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
 from logsieve.measures.features.screening import ScreenJob
@@ -56,7 +56,7 @@ def _one_item(rows: pa.Table, column: Column, lots: Floats) -> Ints:
     items, share = read_list(rows, column)
     item = np.searchsorted(np.cumsum(share), np.arange(len(rows)) + lots)
     item = np.clip(item, items.bounds[:-1], items.bounds[1:] - 1)
-    return _hashed(items.keys.keys.take(items.keys.codes.take(item)))
+    return sampled_levels(items.keys.keys.take(items.keys.codes.take(item)))
 
 
 def _dense(rows: pa.Table, column: Column, keys: Sequence[str]) -> dict[str, Values]:
@@ -70,12 +70,8 @@ def _dense(rows: pa.Table, column: Column, keys: Sequence[str]) -> dict[str, Val
         table = np.full((len(keys), len(rows)), np.nan if column.shape == "map" else 0.0)
         table[:, read.void] = np.nan
     else:
-        kind, values = "levels", _hashed(read.values)
+        kind, values = "levels", sampled_levels(read.values)
         table = np.zeros((len(keys), len(rows)), np.int64)
     table[place[kept], row[kept]] = values[kept]
     names = (subject(kind, dimension_name(column.name, key)) for key in keys)
     return dict(zip(names, table, strict=True))
-
-
-def _hashed(keys: pa.Array) -> Ints:
-    return stable_hash(keys).view(np.int64) * keys.is_valid().to_numpy(False)

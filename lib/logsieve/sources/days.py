@@ -13,13 +13,13 @@ from pyspark.sql import functions as F
 
 from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT
+from logsieve.columns.times import MONTHS
 from logsieve.config.nightly import NightlySettings
 from logsieve.errors import InputError, listing
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log
 from logsieve.store.folders import open_folder
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WAY_OUT = (
     "For 01/02/2024 add --date-order. For seconds since 1970, use "
     "--derive 'day=timestamp_seconds(seconds)' --date-column day."
@@ -45,7 +45,7 @@ def open_day(spark: SparkSession, data: Any, settings: NightlySettings, day: dat
 
 def date_pattern(day: date | None, order: str | None) -> str:
     """Matches that day, or any, as people spell it. A time may follow; its zone is not applied."""
-    year, short, month, named = r"(?:19|20)\d\d", r"\d\d", r"(?:0[1-9]|1[0-2])", "|".join(_MONTHS)
+    year, short, month, named = r"(?:19|20)\d\d", r"\d\d", r"(?:0[1-9]|1[0-2])", "|".join(MONTHS)
     of_month, loose_month, loose_day = (
         r"(?:0[1-9]|[12]\d|3[01])",
         r"(?:0?[1-9]|1[0-2])",
@@ -53,7 +53,7 @@ def date_pattern(day: date | None, order: str | None) -> str:
     )
     if day:
         year, short, month, of_month = f"{day:%Y %y %m %d}".split()
-        named, loose_month, loose_day = _MONTHS[day.month - 1], f"0?{day.month}", f"0?{day.day}"
+        named, loose_month, loose_day = MONTHS[day.month - 1], f"0?{day.month}", f"0?{day.day}"
     either_year = f"(?:{year}|{short})"
     spellings = [
         rf"{year}[-/.年]{loose_month}[-/.月]{loose_day}",

@@ -23,6 +23,10 @@ class Histogram(Storable):
     ranges: Ranges
     cells: Cells
 
+    @property
+    def nbytes(self) -> int:
+        return self.cells.nbytes + 2 * self.ranges.lower.nbytes
+
     @staticmethod
     def of_entries(x: Values, entries: Entries, limit: int) -> Histogram:
         """`x` holds one value for each entry, and no NaN."""

@@ -31,7 +31,7 @@ class Numbers(Storable):
 
     @property
     def nbytes(self) -> int:
-        return sum(zone.cells.nbytes + 2 * zone.ranges.lower.nbytes for zone in self.zones)
+        return sum(zone.nbytes for zone in self.zones)
 
     @staticmethod
     def of_rows(values: Floats, entries: Entries, cuts: Cuts = ()) -> Numbers:

@@ -44,8 +44,7 @@ class Scores(Storable):
 
     @property
     def nbytes(self) -> int:
-        histograms = (self.low, self.high, self.coarse)
-        return sum(h.cells.nbytes + 2 * h.ranges.lower.nbytes for h in histograms)
+        return self.low.nbytes + self.high.nbytes + self.coarse.nbytes
 
     @staticmethod
     def of(score: Floats, entries: Entries, folded: Entries, thresholds: Sequence[float]) -> Scores:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from logsieve.arrays import Ints, Values
 from logsieve.columns.crossing import read_cross
 from logsieve.columns.decode import read_coded, read_floats
-from logsieve.columns.hashing import stable_hash
+from logsieve.columns.hashing import sampled_levels
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
@@ -109,7 +108,7 @@ class Decoded:
         codes = self._coded.codes.take(rows)
         keys = self._coded.keys.take(codes)
         if self._feature.as_category:
-            found["levels"] = stable_hash(keys).view(np.int64) * keys.is_valid().to_numpy(False)
+            found["levels"] = sampled_levels(keys)
         if self._parsed:
             found["numbers"] = self._parsed.floats().take(codes)
         elif self._feature.as_number:

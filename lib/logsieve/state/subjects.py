@@ -31,15 +31,15 @@ class SubjectStates(Storable):
     @staticmethod
     def merge(parts: Sequence[SubjectStates]) -> SubjectStates:
         labels, moves = Labels.merge([part.labels for part in parts])
-        merged = {}
+        states = {}
         for subject in parts[0].states:
             by_segment: dict[str, list[Any]] = {}
             for part, move in zip(parts, moves, strict=True):
                 for segment, state in part.states[subject].items():
                     by_segment.setdefault(segment, []).append(state.relabelled(move))
             refuse_too_many_segments(len(by_segment))
-            merged[subject] = {key: held[0].merge(held) for key, held in by_segment.items()}
-        return SubjectStates(Tally.merge([part.tally for part in parts]), labels, merged)
+            states[subject] = {key: held[0].merge(held) for key, held in by_segment.items()}
+        return SubjectStates(Tally.merge([part.tally for part in parts]), labels, states)
 
     def split(self, shards: int) -> list[SubjectStates]:
         shares: list[dict[str, dict[str, Any]]] = [{} for _ in range(shards)]
@@ -61,3 +61,8 @@ class SubjectStates(Storable):
             return segments
         held = list(segments.values())
         return {WHOLE: held[0].merge(held), **segments}
+
+
+def merged(states: Sequence[Any]) -> Any:
+    """Of states whose labels are numbered alike. A lone one is returned as it is."""
+    return states[0] if len(states) == 1 else states[0].merge(states)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 import pyarrow as pa
 
-from logsieve.columns.spec import Column
-from logsieve.scan.tasks import Batches, reduce_task
-from logsieve.state.screen import ScreenState
-from logsieve.transforms.job import FitJob, FitSummary
+from logsieve.scan.tasks import Batches, merged_shards, mistakes_marked
+from logsieve.state.codec import encode
+from logsieve.transforms.job import FitJob
 
 _BATCH_ROWS = 1 << 16
 _ROWS = pa.schema(
@@ -23,36 +20,18 @@ _ROWS = pa.schema(
 )
 
 
-@dataclass(frozen=True)
-class _SettingAside:
-    """The job, but with its vocabularies set aside, so that no blob has to hold them."""
-
-    job: FitJob
-    tables: dict[str, pa.Table] = field(default_factory=dict)
-
-    @property
-    def columns(self) -> list[Column]:
-        return self.job.columns
-
-    def accumulate(self, chunk: pa.Table) -> ScreenState:
-        return self.job.accumulate(chunk)
-
-    def finish(self, state: ScreenState) -> FitSummary:
-        summary, tables = self.job.answer(state)
-        self.tables.update(tables)
-        return summary
-
-
 def vocabulary_task(job: FitJob, batches: Batches) -> Batches:
     """For each shard, one row with its summary, and a row for each level of each vocabulary."""
-    aside = _SettingAside(job)
-    for blob in reduce_task(aside, batches):
-        yield _rows({"summary": blob.column("blob")}, 1)
-        while aside.tables:
-            key, table = aside.tables.popitem()
-            for batch in table.to_batches(_BATCH_ROWS):
-                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-                yield _rows(columns | {"vocabulary": pa.repeat(int(key), len(batch))}, len(batch))
+    with mistakes_marked():
+        for _, state in merged_shards(batches):
+            summary, tables = job.answer(state)
+            yield _rows({"summary": pa.array([encode(summary)])}, 1)
+            while tables:
+                key, table = tables.popitem()
+                for batch in table.to_batches(_BATCH_ROWS):
+                    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+                    columns["vocabulary"] = pa.repeat(int(key), len(batch))
+                    yield _rows(columns, len(batch))
 
 
 def _rows(columns: dict[str, pa.Array], count: int) -> pa.RecordBatch:

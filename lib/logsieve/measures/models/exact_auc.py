@@ -35,7 +35,7 @@ class SortedScores(Storable):
 
     @property
     def nbytes(self) -> int:
-        return self.histogram.cells.nbytes + 2 * self.histogram.ranges.lower.nbytes
+        return self.histogram.nbytes
 
     @staticmethod
     def merge(parts: Sequence[SortedScores]) -> SortedScores:

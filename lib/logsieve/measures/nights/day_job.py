@@ -24,7 +24,7 @@ from logsieve.state.screen import ScreenState
 from logsieve.state.segments import WHOLE
 from logsieve.state.sparse import Sparse
 from logsieve.state.spellings import Spellings
-from logsieve.state.subjects import SubjectStates
+from logsieve.state.subjects import SubjectStates, merged
 
 # A subject, which of how many shards of it this is, and its states.
 Kept = tuple[str, int, int, BySegment]
@@ -110,7 +110,7 @@ def _describe(subject: str, states: list[Any], summary: DaySummary) -> None:
     if isinstance(states[0], Spellings):
         summary.spellings[subject] = Spellings.merge(states)
     elif isinstance(states[0], Numbers):
-        whole = states[0] if len(states) == 1 else Numbers.merge(states)
+        whole = merged(states)
         summary.missing[subject] = whole.missing
         summary.bins[subject] = sum(len(zone.ranges) for zone in whole.zones)
     elif isinstance(states[0], Levels):

@@ -19,7 +19,7 @@ from logsieve.state.day import BySegment, in_period
 from logsieve.state.labels import Labels
 from logsieve.state.levels import Levels
 from logsieve.state.screen import Feature
-from logsieve.state.subjects import SubjectStates
+from logsieve.state.subjects import SubjectStates, merged
 
 
 @dataclass(frozen=True)
@@ -112,15 +112,11 @@ def _day(head: SubjectStates, subject: str, shards: Sequence[BySegment]) -> Subj
     joined = {
         key: Levels.of_shards(held)
         if len(held) > 1 and isinstance(held[0], Levels)
-        else _joined(held)
+        else merged(held)
         for key, held in segments.items()
     }
     return replace(head, states=head.states | {subject: joined})
 
 
 def _whole(day: SubjectStates, subject: str) -> Any:
-    return _joined(list(day.states[subject].values()))
-
-
-def _joined(states: Sequence[Any]) -> Any:
-    return states[0] if len(states) == 1 else states[0].merge(states)
+    return merged(list(day.states[subject].values()))
