@@ -11,8 +11,9 @@ import pytest
 from pyspark.sql.pandas.types import from_arrow_schema
 
 import logsieve
-from logsieve.scan.run import raise_known_cause
-from logsieve.scan.tasks import map_task, reduce_task
+from logsieve.scan.batches import chunks
+from logsieve.scan.run import Scanned, raise_known_cause
+from logsieve.scan.tasks import join_task, map_task, reduce_task
 from logsieve.state.codec import decode
 
 
@@ -41,7 +42,7 @@ def shuffled(table, job, shards, parts=1, seed=0):
     by_shard = defaultdict(list)
     for piece in np.split(rows, np.sort(rng.integers(0, len(table) + 1, parts - 1))):
         batches = (table.take(piece) if parts > 1 else table).to_batches()
-        for blob in map_task(job, iter, range(shards), iter(batches)):
+        for blob in map_task(job, chunks, range(shards), iter(batches)):
             by_shard[blob["shard"][0].as_py()].append(blob)
     return by_shard.values()
 
@@ -51,7 +52,9 @@ def scanning(parts=1, shards=1, seed=0):
     def scan(log, job, _reader, asked_shards, _spread):
         by_shard = shuffled(log.frame.table, job, asked_shards or shards, parts, seed)
         blobs = [blob for shard in by_shard for blob in reduce_task(job, iter(shard))]
-        return SimpleNamespace(shards=[decode(b["blob"][0].as_py()) for b in blobs], reader=READER)
+        if hasattr(job, "join") and len(blobs) > 2:
+            blobs = [*join_task(job.join, iter(blobs[:2])), *blobs[2:]]
+        return Scanned([decode(b["blob"][0].as_py()) for b in blobs], len(by_shard), READER)
 
     with mock.patch.multiple("logsieve.pipelines.run", scan=scan, estimated_bytes=lambda _: None):
         try:

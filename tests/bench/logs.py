@@ -10,14 +10,24 @@ FOLDER = Path(__file__).parents[2] / "build" / "bench"
 FILES = 8
 
 
-def cached(name, rows, make_part):
+def cached(name, rows, make_part, files=FILES):
     """A directory of Parquet files, each made by `make_part(rng, rows)`."""
     folder = FOLDER / f"{name}-{rows}"
     if not (folder / "_SUCCESS").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        for part in range(FILES):
-            table = make_part(np.random.default_rng(part), rows // FILES)
+        for part in range(files):
+            table = make_part(np.random.default_rng(part), rows // files)
             pq.write_table(table, folder / f"part-{part}.parquet")
+        (folder / "_SUCCESS").touch()
+    return str(folder)
+
+
+def recut(name, source, write):
+    """Another log's rows, which `write(table, folder)` saves in its own way."""
+    folder = FOLDER / name
+    if not (folder / "_SUCCESS").exists():
+        folder.mkdir(exist_ok=True)
+        write(pq.read_table(source), folder)
         (folder / "_SUCCESS").touch()
     return str(folder)
 
@@ -44,8 +54,8 @@ def clicks_part(rng, rows):
     return pa.table({"click": draw_clicks(rng, logit), **columns})
 
 
-def wide_part(rng, rows):
-    """200 normal doubles, of which the first 20 bear on the label."""
-    values = rng.standard_normal((200, rows))
+def wide_part(rng, rows, columns=200):
+    """Normal doubles, of which the first 20 bear on the label."""
+    values = rng.standard_normal((columns, rows))
     click = draw_clicks(rng, np.linspace(0.4, 0.02, 20) @ values[:20] - 1.5)
     return pa.table({"click": click, **{f"x{i}": column for i, column in enumerate(values)}})

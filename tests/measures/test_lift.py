@@ -75,7 +75,7 @@ def test_a_chunk_without_the_positive_class_is_all_negative(log, monkeypatch):
     log = log.assign(y=np.where(log.y, 7, 1 + log.user % 2)).sort_values("y")
     options = {"features": "new", "baseline": "p", "positive": 7, "negative_rate": 0.5}
     whole = screen(log, **options)
-    monkeypatch.setattr("logsieve.scan.tasks.CHUNK_ROWS", 1)
+    monkeypatch.setattr("logsieve.scan.batches.CHUNK_ROWS", 1)
     batches = pa.Table.from_pandas(log, preserve_index=False).to_batches(1_500)
     assert_same_tables(whole, screen(pa.Table.from_batches(batches), **options))
 

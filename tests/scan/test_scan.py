@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 import logsieve
 from logsieve import InputError
-from logsieve.scan import tasks
+from logsieve.scan import batches, tasks
 from logsieve.scan.shards import shard_keys
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature, rows
@@ -140,7 +140,7 @@ def test_each_shard_gets_a_partition_of_its_own(spark):
 
 def test_tasks_that_merge_and_flush_early_give_the_same_tables(monkeypatch):
     whole = sparkless.screen(every_type())
-    monkeypatch.setattr(tasks, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(batches, "CHUNK_ROWS", 1)
     monkeypatch.setattr(tasks, "STATE_BYTES", 30_000)
     in_pieces = pa.Table.from_batches(every_type().to_batches(max_chunksize=25))
     assert_same_tables(whole, sparkless.screen(in_pieces, shards=2))

@@ -11,7 +11,6 @@ import pytest
 
 import logsieve
 from logsieve import InputError, limits
-from logsieve.scan import tasks
 from logsieve.sources import tops
 from tests import sparkless
 
@@ -85,7 +84,7 @@ def test_too_many_values_stop_the_scan_at_its_first_chunk(monkeypatch, options, 
         yield pa.Table.from_batches(batches)
         raise AssertionError("the scan went on")
 
-    monkeypatch.setattr(tasks, "chunks", only_the_first)
+    monkeypatch.setattr(sparkless, "chunks", only_the_first)
     number = np.arange(1_001)
     log = {"id": [f"u{i}" for i in number], "number": number, "x": number % 3, "y": number % 2}
     with pytest.raises(InputError, match=message):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from logsieve.columns.spec import Column
 from logsieve.measures.target import LabelRules
+from logsieve.scan.batches import chunks
 from logsieve.scan.tasks import map_task
 from logsieve.state.codec import decode
 from logsieve.state.entries import Roles
@@ -32,7 +33,7 @@ JOB = FitJob(
 
 def answered(table, ends, shards):
     pieces = [table.take(rows) for rows in np.split(np.arange(len(table)), ends)]
-    blobs = [b for p in pieces for b in map_task(JOB, iter, range(shards), iter(p.to_batches()))]
+    blobs = [b for p in pieces for b in map_task(JOB, chunks, range(shards), iter(p.to_batches()))]
     rows = pa.Table.from_batches(vocabulary_task(JOB, iter(blobs))).to_pylist()
     summaries = [decode(row["summary"]) for row in rows if row["summary"]]
     numbers = {key: one for s in summaries for key, one in s.answers.items() if key in "01"}

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, factorize
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import Coded, key_bytes, read_coded
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
@@ -16,7 +17,7 @@ from logsieve.columns.spelling import parse
 _JOIN = " × "
 
 
-def read_cross(chunk: pa.Table, parents: Sequence[Column]) -> Coded:
+def read_cross(chunk: Chunk, parents: Sequence[Column]) -> Coded:
     crossed = _spelled(chunk, parents[0])
     for parent in parents[1:]:
         other = _spelled(chunk, parent)
@@ -28,7 +29,7 @@ def read_cross(chunk: pa.Table, parents: Sequence[Column]) -> Coded:
     return Coded(pa.concat_arrays([crossed.keys, pa.nulls(1, pa.large_binary())]), crossed.codes)
 
 
-def _spelled(chunk: pa.Table, column: Column) -> Coded:
+def _spelled(chunk: Chunk, column: Column) -> Coded:
     """Distinct texts that stay apart when joined. Fractions are named by their band."""
     coded = read_coded(chunk, column)
     numbers = np.full(len(coded.keys), np.nan)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Ints, Mask, factorize
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.hashing import Hashes, stable_hash
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
@@ -26,7 +27,7 @@ class Coded:
     codes: Ints
 
 
-def read_coded(chunk: pa.Table, column: Column) -> Coded:
+def read_coded(chunk: Chunk, column: Column) -> Coded:
     array = chunk.column(column.slot)
     if column.spelled or column.type == "text":
         keys, codes = _encode_text(array)
@@ -44,7 +45,7 @@ def read_coded(chunk: pa.Table, column: Column) -> Coded:
     return Coded(pa.concat_arrays([keys, pa.nulls(1, keys.type)]), codes)
 
 
-def read_floats(chunk: pa.Table, column: Column) -> Floats:
+def read_floats(chunk: Chunk, column: Column) -> Floats:
     """Read a typed column as float64, with NaN for missing. Times are seconds since 1970."""
     array = contiguous(chunk.column(column.slot))
     if pa.types.is_decimal(array.type):
@@ -62,7 +63,7 @@ def read_floats(chunk: pa.Table, column: Column) -> Floats:
     return values.astype(np.float64, copy=False)
 
 
-def read_quantity(chunk: pa.Table, column: Column) -> tuple[Floats, Mask]:
+def read_quantity(chunk: Chunk, column: Column) -> tuple[Floats, Mask]:
     """Read a column that must hold numbers: its values, and the rows that hold a word instead."""
     if not column.spelled and column.type != "text":
         return read_floats(chunk, column), np.zeros(len(chunk), bool)
@@ -71,7 +72,7 @@ def read_quantity(chunk: pa.Table, column: Column) -> tuple[Floats, Mask]:
     return parsed.floats()[coded.codes], (parsed.spelling == Spelling.WORD)[coded.codes]
 
 
-def read_hashes(chunk: pa.Table, column: Column) -> tuple[Hashes, Mask]:
+def read_hashes(chunk: Chunk, column: Column) -> tuple[Hashes, Mask]:
     """Each row's hash, and whether it has a value. An id hashes alike as text and as a number."""
     coded = read_coded(chunk, column)
     return stable_hash(key_bytes(coded.keys, column)).take(coded.codes), coded.codes < len(
@@ -118,9 +119,15 @@ def _encode_integers(array: pa.Array) -> tuple[pa.Array, Ints]:
     if not array.null_count:
         keys, codes = factorize(array.to_numpy())
         return pa.array(keys), codes
-    keys, present_codes = factorize(array.drop_null().to_numpy())
-    codes = np.full(len(array), len(keys))
-    codes[np.flatnonzero(array.is_valid().to_numpy(zero_copy_only=False))] = present_codes
+    if array.null_count == len(array):
+        return array[:0], np.zeros(len(array), np.intp)
+    # By arithmetic, since choosing row by row costs several times as much. A null's bytes may
+    # hold anything, so they are first replaced by one of the values.
+    valid = array.is_valid().to_numpy(zero_copy_only=False)
+    stored = np.frombuffer(array.buffers()[1], np.int64, len(array), array.offset * 8)
+    some = valid.argmax()
+    keys, codes = factorize((stored - stored[some]) * valid + stored[some])
+    codes += ~valid * (len(keys) - codes[some])
     return pa.array(keys), codes
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Ints, Mask, factorize
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import Coded, contiguous, key_bytes, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, shortened
@@ -32,7 +33,7 @@ class Dimensions(Items):
     void: Mask
 
 
-def read_list(chunk: pa.Table, column: Column) -> tuple[Items, Floats]:
+def read_list(chunk: Chunk, column: Column) -> tuple[Items, Floats]:
     """Also return each item's share of its row. A row with no item holds the missing level."""
     array = contiguous(chunk.column(column.slot))
     if column.separator:
@@ -55,7 +56,7 @@ def read_list(chunk: pa.Table, column: Column) -> tuple[Items, Floats]:
     return Items(_bounds(pairs // keys, len(chunk)), Coded(coded.keys, pairs % keys)), share
 
 
-def read_dimensions(chunk: pa.Table, column: Column) -> Dimensions:
+def read_dimensions(chunk: Chunk, column: Column) -> Dimensions:
     """Items that say no more than their absence would (a 0, a map's null) are left out."""
     array = contiguous(chunk.column(column.slot))
     read = {"libsvm": _libsvm_items, "map": _map_items, "vector": _vector_items}[column.shape]

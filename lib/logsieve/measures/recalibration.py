@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from logsieve.arrays import Floats
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.measures.linear import overall
@@ -35,7 +35,7 @@ class PrescanJob:
     def columns(self) -> list[Column]:
         return [*self.roles.columns, *filter(None, [self.baseline])]
 
-    def accumulate(self, chunk: pa.Table) -> SubjectStates:
+    def accumulate(self, chunk: Chunk) -> SubjectStates:
         sieve, scales = Sieve(chunk), {}
         if self.baseline:
             score = read_baseline(sieve, self.baseline)

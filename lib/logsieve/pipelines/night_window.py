@@ -8,7 +8,7 @@ from typing import Any
 
 from logsieve.config.nightly import NightlySettings
 from logsieve.errors import listing
-from logsieve.measures.features.summary import LabelSummary
+from logsieve.measures.features.summary import LabelSummary, joined
 from logsieve.measures.models.ensemble import ENSEMBLE
 from logsieve.measures.models.evaluation import EvaluationSummary
 from logsieve.measures.nights.day_job import DayJob
@@ -26,6 +26,7 @@ from logsieve.state.labels import Labels
 from logsieve.state.sample import Sample
 from logsieve.state.screen import subject
 from logsieve.state.subjects import SubjectStates
+from logsieve.state.tally import Tally
 
 # Level counts are merged in pieces of at most this size.
 PIECE_BYTES = 128 << 20
@@ -57,8 +58,10 @@ class Window:
             job.screen.top_dimensions,
             job.evaluation,
         )
-        head = SubjectStates.merge([day.head for day in self.days])
-        usable_target(head.tally, head.labels, window.rules)
+        labels, moves = Labels.merge([day.head.labels for day in self.days])
+        usable_target(Tally.merge([day.head.tally for day in self.days]), labels, window.rules)
+        # Samples are not stored, so pairs rest on the newest day.
+        sample = sample.relabelled(moves[-1]) if sample else None
         with run.step("window", f"Merging the window of {self.days[-1].date}"):
             files = [file for day in needed for file in day.files]
             shares = list(zip(works, reduce_files(run.spark, files, window), strict=True))
@@ -102,11 +105,12 @@ class Window:
                 continue
             states, rules = window.merged([window.heads[date] for date in dates])
             totals = {key: held.cells for key, held in states.with_whole("totals").items()}
-            own_sample = self._in_window(sample) if dates == everything else None
+            own_sample = sample if dates == everything else None
             head = LabelSummary(states.tally, states.labels, totals, {}, own_sample)
             own = [share.segments for w, share in shares if w.feature and w.dates == dates]
             screen = replace(self.job.screen, features=features)
-            parts.append(LabelFindings.joining(screen, rules, head, own))
+            whole = joined(head, own, rules, screen.top_dimensions)
+            parts.append(LabelFindings.of_label(screen, rules, whole))
         outcome = screen_outcome(parts, self.settings)
 
         by_name = {span.feature.name: span for span in spans}
@@ -125,11 +129,6 @@ class Window:
                 "count as one. --kept-levels stores more."
             )
         return replace(outcome, warnings=[*outcome.warnings, *warnings])
-
-    def _in_window(self, sample: Sample | None) -> Sample | None:
-        """Samples are not stored, so pairs rest on the newest day."""
-        moves = Labels.merge([day.head.labels for day in self.days])[1]
-        return sample.relabelled(moves[-1]) if sample else None
 
     def _models(self, shares: Sequence[tuple[Work, Any]]) -> list[Outcome]:
         evaluation, of_models, days = (

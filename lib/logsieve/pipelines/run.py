@@ -118,8 +118,8 @@ class Run:
         self._scans.append(purpose)
         reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
         if purpose == "scan":
-            self.record |= reading | {"shards": len(scanned.shards)}
-        return scanned.shards
+            self.record |= reading | {"shards": scanned.shards}
+        return scanned.summaries
 
     def tables(
         self, outcomes: Sequence[Outcome], schemas: Mapping[str, pa.Schema] = SCHEMAS

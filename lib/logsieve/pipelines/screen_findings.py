@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 from logsieve import limits
@@ -20,7 +20,6 @@ from logsieve.measures.features.summary import (
     LabelSummary,
     ScreenSummary,
     SegmentSummary,
-    joined,
     scales_of,
 )
 from logsieve.measures.features.verdict import Judge, Thresholds
@@ -47,27 +46,14 @@ class LabelFindings:
 
     @staticmethod
     def of(job: ScreenJob, shards: Sequence[ScreenSummary]) -> list[LabelFindings]:
-        """Every shard holds the whole tally and the whole label totals."""
-        found = []
-        for index, (_, rules) in enumerate(job.labels):
-            shares = [shard.by_label[index] for shard in shards]
-            sample = next((share.sample for share in shares if share.sample), None)
-            head = replace(shares[0], sample=sample)
-            found.append(LabelFindings.joining(job, rules, head, [s.segments for s in shares]))
-        return found
+        by_label = zip(job.labels, job.join(shards).by_label, strict=True)
+        return [LabelFindings.of_label(job, rules, summary) for (_, rules), summary in by_label]
 
     @staticmethod
-    def joining(
-        job: ScreenJob,
-        rules: LabelRules,
-        head: LabelSummary,
-        shares: Sequence[dict[str, SegmentSummary]],
-    ) -> LabelFindings:
-        """`head` gives the totals and the sample, and `shares` the features."""
-        scales = scales_of(head.tally, head.labels, head.totals, rules)
-        summaries = {key: joined([s[key] for s in shares], scale) for key, scale in scales.items()}
-        skipped = [segment_name(key) for key in head.totals if key not in scales]
-        return LabelFindings(job, head.tally, scales, summaries, skipped, head.sample)
+    def of_label(job: ScreenJob, rules: LabelRules, whole: LabelSummary) -> LabelFindings:
+        scales = scales_of(whole.tally, whole.labels, whole.totals, rules)
+        skipped = [segment_name(key) for key in whole.totals if key not in scales]
+        return LabelFindings(job, whole.tally, scales, whole.segments, skipped, whole.sample)
 
     @cached_property
     def findings(self) -> dict[str, list[Findings]]:
@@ -95,8 +81,7 @@ class LabelFindings:
             if (promise := summary.promise.get(feature.name)) is None:
                 features.append(feature)
                 continue
-            best = sorted(promise, key=lambda name: (-promise[name], name[:-1].encode()))
-            for name in best[: self.job.top_dimensions]:
+            for name in promise:
                 column, is_number = Column(name, "", feature.column.type), name in summary.numbers
                 features.append(Feature(column, as_number=is_number, as_category=not is_number))
         return features

@@ -1,17 +1,35 @@
-"""The direct reader's task: Parquet row groups straight into Arrow, past the JVM."""
+"""The direct reader's task: Parquet row groups straight into Arrow, past the JVM.
+
+A column is decoded only when a kernel asks for it. It is then still in the processor's cache, and
+a chunk can be long however wide the log is.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
-from logsieve.scan.tasks import CHUNK_BYTES, CHUNK_ROWS, Batches
+from logsieve.scan.batches import CHUNK_BYTES, CHUNK_ROWS, Batches
+
+# Given some rows, the slots that the job reads one at a time and keeps little of.
+Passing = Callable[[Chunk], Collection[str]]
+
+# Past this, joining row groups costs more than it saves.
+_ENOUGH_ROWS = 400_000
+# Their files stay open.
+_MOST_GROUPS = 256
+# Of a footer in memory, for each column of each row group.
+_FOOTER_BYTES = 1_024
 
 
 def open_file(path: str) -> pa.NativeFile:
@@ -23,43 +41,114 @@ def open_file(path: str) -> pa.NativeFile:
     return system.open_input_file(inner)
 
 
-def read_row_groups(columns: Sequence[Column], assignments: Batches) -> Batches:
-    """Each row of `assignments` is JSON: a list of [path, row groups]."""
-    for batch in assignments:
-        for assignment in batch.column(0).to_pylist():
-            for path, groups in json.loads(assignment):
-                try:
-                    yield from _read(path, groups, list({c.name: c for c in columns}.values()))
-                except (OSError, pa.ArrowInvalid) as error:
-                    raise InputError(f"Cannot read {path}: {error}") from None
+@dataclass(frozen=True)
+class _RowGroup:
+    path: str
+    reader: pq.ParquetReader
+    index: int
+    rows: int
+    # By slot. By number, because the name a.b would also select the field b of a struct a.
+    places: dict[str, int]
+    texts: frozenset[str]
 
+    def column(self, slot: str) -> list[pa.Array]:
+        with _reading(self.path):
+            read = self.reader.read_row_group(self.index, [self.places[slot]], use_threads=False)
+            return read.column(0).chunks
 
-def _read(path: str, groups: list[int], columns: list[Column]) -> Iterator[pa.RecordBatch]:
-    names, slots = [column.name for column in columns], [column.slot for column in columns]
-    with open_file(path) as source:
-        footer = pq.read_metadata(source)
-        stored = {footer.schema.column(i).path: i for i in range(footer.num_columns)}
-        as_text = [
-            n for n in names if footer.schema.column(stored[n]).physical_type == "BYTE_ARRAY"
-        ]
-        file = pq.ParquetFile(
-            source, metadata=footer, read_dictionary=as_text, pre_buffer=False, buffer_size=1 << 18
-        )
-        # By number, because the name a.b would also select the field b of a struct a.
-        wanted = [stored[name] for name in names]
-        for group in groups:
-            for batch in _read_group(file, group, wanted):
-                yield batch.select(names).rename_columns(slots)
+    def is_like(self, other: _RowGroup) -> bool:
+        """Files may store what Spark takes for one type in different ways."""
+        return self.reader is other.reader or self.reader.schema_arrow == other.reader.schema_arrow
+
+    def size(self, passing: Collection[str]) -> int:
+        """About what the job holds of it at once, as columns or as their states."""
+        info = self.reader.metadata.row_group(self.index)
+        texts = sum(info.column(self.places[slot]).total_uncompressed_size for slot in self.texts)
+        held = max(texts, 8 * self.rows * (len(self.places) - len(passing)))
+        return held + _FOOTER_BYTES * info.num_columns
+
+    def in_pieces(self, pieces: int) -> Iterator[pa.Table]:
+        rows, places = -(-self.rows // pieces), sorted(set(self.places.values()))
+        order = [places.index(place) for place in self.places.values()]
+        with _reading(self.path):
+            for batch in self.reader.iter_batches(rows, [self.index], places, use_threads=False):
+                yield pa.table([batch.column(place) for place in order], list(self.places))
                 del batch  # Or it would stay in memory while the next one is read.
 
 
-def _read_group(file: pq.ParquetFile, group: int, columns: list[int]) -> Iterator[pa.RecordBatch]:
-    info = file.metadata.row_group(group)
-    stored_bytes = sum(info.column(column).total_uncompressed_size for column in columns)
-    size = max(stored_bytes, 8 * len(columns) * info.num_rows)
-    pieces = max(-(-size // CHUNK_BYTES), -(-info.num_rows // CHUNK_ROWS))
-    if pieces > 1:
-        rows = -(-info.num_rows // pieces)
-        return file.reader.iter_batches(rows, [group], columns, use_threads=False)
-    # Read whole, it decodes one column at a time and not all at once.
-    return iter(file.reader.read_row_group(group, columns, use_threads=False).to_batches())
+@dataclass(frozen=True)
+class _RowGroups:
+    groups: Sequence[_RowGroup]
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.groups[0].places)
+
+    def __len__(self) -> int:
+        return sum(group.rows for group in self.groups)
+
+    def column(self, slot: str) -> pa.ChunkedArray:
+        return pa.chunked_array([array for group in self.groups for array in group.column(slot)])
+
+
+def read_row_groups(
+    columns: Sequence[Column], passing: Passing | None, assignments: Batches
+) -> Iterator[Chunk]:
+    """Each row of `assignments` is JSON: a list of [path, row groups]."""
+    groups = (group for group in _row_groups(columns, assignments) if group.rows)
+    if not (first := next(groups, None)):
+        return
+    slots = passing(_RowGroups([first])) if passing and first.rows <= CHUNK_ROWS else ()
+    held: list[_RowGroup] = []
+    rows = size = 0
+    for group in chain([first], groups):
+        own = group.size(slots)
+        if (pieces := max(-(-own // CHUNK_BYTES), -(-group.rows // CHUNK_ROWS))) > 1:
+            # Pieces are decoded with all their columns.
+            yield from group.in_pieces(max(pieces, -(-group.size(()) // CHUNK_BYTES)))
+            continue
+        is_full = rows >= _ENOUGH_ROWS or len(held) == _MOST_GROUPS
+        overflows = rows + group.rows > CHUNK_ROWS or size + own > CHUNK_BYTES
+        if held and (is_full or overflows or not group.is_like(held[-1])):
+            yield _RowGroups(held)
+            held, rows, size = [], 0, 0
+        held.append(group)
+        rows, size = rows + group.rows, size + own
+    if held:
+        yield _RowGroups(held)
+
+
+def _row_groups(columns: Sequence[Column], assignments: Batches) -> Iterator[_RowGroup]:
+    """A file closes with the last of its row groups."""
+    schema = None
+    for batch in assignments:
+        for path, indexes in chain.from_iterable(map(json.loads, batch.column(0).to_pylist())):
+            with _reading(path):
+                source = open_file(path)
+                footer = pq.read_metadata(source)
+                if schema is None or not footer.schema.equals(schema):
+                    schema = footer.schema
+                    places, texts = _layout(schema, columns)
+                reader = pq.ParquetReader()
+                as_text = [places[slot] for slot in texts]
+                reader.open(source, metadata=footer, read_dictionary=as_text, buffer_size=1 << 18)
+            for index in indexes:
+                rows = footer.row_group(index).num_rows
+                yield _RowGroup(path, reader, index, rows, places, texts)
+
+
+def _layout(
+    schema: pq.ParquetSchema, columns: Sequence[Column]
+) -> tuple[dict[str, int], frozenset[str]]:
+    stored = {schema.column(place).path: place for place in range(len(schema))}
+    places = {column.slot: stored[column.name] for column in columns}
+    texts = (s for s, place in places.items() if schema.column(place).physical_type == "BYTE_ARRAY")
+    return places, frozenset(texts)
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowInvalid) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None

@@ -6,7 +6,8 @@ The direct reader bypasses Spark's view of the data, so it is used only where bo
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,23 +19,26 @@ from pyspark.sql import functions as F
 from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
 from logsieve.errors import InputError
+from logsieve.scan.batches import chunks, chunks_of_whole_groups
+from logsieve.scan.handoff import tuned
 from logsieve.scan.parquet import open_file, read_row_groups
 from logsieve.scan.shards import dealt
-from logsieve.scan.tasks import Batches, whole_groups
+from logsieve.scan.tasks import Mapper, Read
 from logsieve.sources.log import Log
 
 # Of compressed columns. Longer tasks emit fewer states; shorter ones lose less to a failure.
 _TASK_BYTES = 512 << 20
 _LEAST_TASK_BYTES = 1 << 20
+_FOOTERS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
 class Reader:
     name: str
     why: str
-    # `mapInArrow` runs over this frame, and `read` turns its batches into the log's.
+    # `mapInArrow` runs over this frame, and `read` turns its batches into the log's chunks.
     frame: DataFrame
-    read: Callable[[Batches], Batches]
+    read: Read
 
 
 @dataclass(frozen=True, order=True)
@@ -48,26 +52,26 @@ class _NotPlain(Exception):
     pass
 
 
-def choose_reader(log: Log, columns: Sequence[Column], wanted: str) -> Reader:
+def choose_reader(log: Log, job: Mapper, wanted: str) -> Reader:
     why = "asked for"
     if wanted != "general":
         try:
-            return _direct(log, columns, asked=wanted == "direct")
+            return _direct(log, job, asked=wanted == "direct")
         except _NotPlain as obstacle:
             if wanted == "direct":
                 raise InputError(f"--reader direct cannot be used: {obstacle}.") from None
             why = str(obstacle)
-    slots = list(dict.fromkeys(column.slot for column in columns))
+    slots = list(dict.fromkeys(column.slot for column in job.columns))
     slots += [slot for slot in (FLAW_SLOT, UNSEEN_SLOT) if slot in log.frame.columns]
-    frame = log.frame.selectExpr(*slots)
+    frame = tuned(log.frame.selectExpr(*slots), len(slots))
     if log.together in slots:
         frame = frame.repartition(log.together).sortWithinPartitions(log.together)
-        return Reader("general", why, frame, partial(whole_groups, log.together))
-    return Reader("general", why, frame, iter)
+        return Reader("general", why, frame, partial(chunks_of_whole_groups, log.together))
+    return Reader("general", why, frame, chunks)
 
 
-def _direct(log: Log, columns: Sequence[Column], asked: bool) -> Reader:
-    spark = log.frame.sparkSession
+def _direct(log: Log, job: Mapper, asked: bool) -> Reader:
+    spark, columns = log.frame.sparkSession, job.columns
     if any(column.slot == log.together for column in columns):
         raise _NotPlain("--group shuffles the rows")
     if not log.parquet_files:
@@ -75,37 +79,60 @@ def _direct(log: Log, columns: Sequence[Column], asked: bool) -> Reader:
     is_local = session.is_local(spark) and all(p.startswith("/") for p in log.parquet_files)
     if not asked and not is_local:
         raise _NotPlain("the master or the files are not local")
-    groups = [group for path in log.parquet_files for group in _row_groups(path, columns)]
+    groups = list(_row_groups(log.parquet_files, columns))
     why = "asked for" if asked else "plain local Parquet files"
-    return Reader("direct", why, _assignments(spark, groups), partial(read_row_groups, columns))
+    read = partial(read_row_groups, columns, getattr(job, "passing", None))
+    return Reader("direct", why, _assignments(spark, groups), read)
 
 
-def _row_groups(path: str, columns: Sequence[Column]) -> list[_RowGroup]:
+def _row_groups(paths: Sequence[str], columns: Sequence[Column]) -> Iterator[_RowGroup]:
+    """Files that are stored alike are checked once, and taken to need the same share of bytes."""
+    last, share = None, 0.0
+    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+        for start in range(0, len(paths), _FOOTERS_AT_ONCE):
+            some = paths[start : start + _FOOTERS_AT_ONCE]
+            for path, footer in zip(some, pool.map(_footer, some), strict=True):
+                groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+                if not (last and share and _are_alike(footer, last)):
+                    last, places = footer, _plain_places(path, footer, columns)
+                    needed = (g.column(p).total_compressed_size for g in groups[:1] for p in places)
+                    share = sum(needed) / max(groups[0].total_byte_size, 1) if groups else 0.0
+                for index, group in enumerate(groups):
+                    yield _RowGroup(int(group.total_byte_size * share), path, index)
+
+
+def _footer(path: str) -> pq.FileMetaData:
     try:
         with open_file(path) as source:
-            footer = pq.read_metadata(source)
-            types = {field.name: field.type for field in footer.schema.to_arrow_schema()}
+            return pq.read_metadata(source)
     except (OSError, pa.ArrowException) as error:
+        raise _NotPlain(f"pyarrow cannot open {path} ({error})") from None
+
+
+def _are_alike(one: pq.FileMetaData, other: pq.FileMetaData) -> bool:
+    return one.schema.equals(other.schema) and one.metadata == other.metadata
+
+
+def _plain_places(path: str, footer: pq.FileMetaData, columns: Sequence[Column]) -> list[int]:
+    try:
+        types = {field.name: field.type for field in footer.schema.to_arrow_schema()}
+    except pa.ArrowException as error:
         raise _NotPlain(f"pyarrow cannot open {path} ({error})") from None
     paths = [footer.schema.column(index).path for index in range(footer.num_columns)]
     stored = {name: index for index, name in enumerate(paths)}
     if len({name.casefold() for name in paths}) < len(paths):
         raise _NotPlain(f"two columns of {path} share a name")
+    old_calendar = b"org.apache.spark.legacyDateTime" in (footer.metadata or {})
     for column in columns:
         if column.spelled or column.name not in types or column.name not in stored:
             raise _NotPlain(f"column {column.name!r} is not stored as such in {path}")
-        physical = footer.schema.column(stored[column.name]).physical_type
-        old_calendar = b"org.apache.spark.legacyDateTime" in (footer.metadata or {})
         if (
-            physical == "INT96"
+            footer.schema.column(stored[column.name]).physical_type == "INT96"
             or (column.type == "time" and old_calendar)
             or not _is_plain(types[column.name], column)
         ):
             raise _NotPlain(f"Spark and pyarrow may read the type of {column.name!r} differently")
-    return [
-        _RowGroup(sum(group.column(stored[c.name]).total_compressed_size for c in columns), path, i)
-        for i, group in enumerate(map(footer.row_group, range(footer.num_row_groups)))
-    ]
+    return [stored[column.name] for column in columns]
 
 
 def _is_plain(stored: pa.DataType, column: Column) -> bool:

@@ -1,4 +1,7 @@
-"""One pass: map chunks to states, shuffle them by shard, and reduce each shard to a summary."""
+"""One pass: map chunks to states, shuffle them by shard, and reduce each shard to a summary.
+
+No task's state reaches the driver, and many shards' summaries are first joined in a tree.
+"""
 
 import json
 import re
@@ -16,36 +19,42 @@ from logsieve.errors import InputError
 from logsieve.scan.readers import Reader, choose_reader
 from logsieve.scan.shards import shard_count, shard_keys
 from logsieve.scan.shipping import ship_package
-from logsieve.scan.tasks import MISTAKE_MARK, Job, Mapper, map_task, reduce_task
+from logsieve.scan.tasks import MISTAKE_MARK, Job, Mapper, join_task, map_task, reduce_task
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Log
 from logsieve.state.codec import decode
 
 BLOBS = "shard int, blob binary"
+MOST_SUMMARIES = 8
 
 
 @dataclass(frozen=True)
 class Scanned:
-    # What `job.finish` returned for each shard.
-    shards: list[Any]
+    # What `job.finish` returned for each shard, or `job.join` for several.
+    summaries: list[Any]
+    shards: int
     reader: Reader
 
 
 def scan(log: Log, job: Job, reader: str, shards: int | None, size: float | None) -> Scanned:
     """`size` is about how many bytes the job's states may reach."""
-    blobs, chosen, _ = shuffled(log, job, reader, shards, size)
+    blobs, chosen, keys = shuffled(log, job, reader, shards, size)
+    blobs, count = blobs.mapInArrow(partial(reduce_task, job), BLOBS), len(keys)
+    while hasattr(job, "join") and count > MOST_SUMMARIES:
+        count = -(-count // MOST_SUMMARIES)
+        blobs = blobs.repartition(count, "shard").mapInArrow(partial(join_task, job.join), BLOBS)
     with known_causes(log.description):
-        summaries = collected(blobs.mapInArrow(partial(reduce_task, job), BLOBS))
+        summaries = collected(blobs)
     if not summaries:
         raise InputError(f"The input {log.description} is empty: it has no rows{log.filtered}.")
-    return Scanned(summaries, chosen)
+    return Scanned(summaries, len(keys), chosen)
 
 
 def shuffled(
     log: Log, job: Mapper, reader: str, shards: int | None, size: float | None
 ) -> tuple[DataFrame, Reader, list[int]]:
     """The map tasks' states in a partition for each shard, the reader, and the shards' keys."""
-    chosen = choose_reader(log, job.columns, reader)
+    chosen = choose_reader(log, job, reader)
     ship_package(log.frame.sparkSession)
     keys = shard_keys(shards or shard_count(log.frame.sparkSession, size))
     blobs = chosen.frame.mapInArrow(partial(map_task, job, chosen.read, keys), BLOBS)

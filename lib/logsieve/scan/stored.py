@@ -42,7 +42,7 @@ def scan_to_files(
     with known_causes(log.description):
         rows.write.options(**options).partitionBy("part").parquet(location)
         written = _read(log.frame.sparkSession, [location], ", part string")
-        return Scanned(collected(written.where(F.col("part") == SUMMARIES)), chosen)
+        return Scanned(collected(written.where(F.col("part") == SUMMARIES)), len(keys), chosen)
 
 
 def reduce_files(spark: SparkSession, files: Sequence[str], job: WindowJob) -> list[Any]:

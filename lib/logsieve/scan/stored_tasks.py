@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from logsieve.measures.nights.day_job import DayJob
 from logsieve.measures.nights.window_job import WindowJob
-from logsieve.scan.tasks import Batches, blob_row, merged_shards, mistakes_marked
+from logsieve.scan.batches import Batches
+from logsieve.scan.tasks import blob_row, merged_shards, mistakes_marked
 from logsieve.state.codec import decode, encode
 from logsieve.state.day import BySegment
 

@@ -3,49 +3,52 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
+from logsieve.scan.batches import Batches
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.state.subjects import merged
 
-# A chunk spreads the fixed cost of each column's kernels over many rows.
-CHUNK_ROWS = 1 << 20
-CHUNK_BYTES = 256 << 20
 # A task that holds this much state merges it, and hands it on if that did not halve it.
 STATE_BYTES = 160 << 20
 STATE_PARTS = 64
 # Brackets a user's mistake inside the traceback that Spark carries to the driver.
 MISTAKE_MARK = "<logsieve-input-error>"
 
-Batches = Iterator[pa.RecordBatch]
+Read = Callable[[Batches], Iterator[Chunk]]
 
 
 class Mapper(Protocol):
-    """Its states have `nbytes`, `split(shards)` and a static `merge(states)`."""
+    """Its states have `nbytes`, `split(shards)` and a static `merge(states)`.
+
+    It may have `passing`, which lets the direct reader give it longer chunks.
+    """
 
     @property
     def columns(self) -> list[Column]: ...
 
-    def accumulate(self, chunk: pa.Table) -> Any: ...
+    def accumulate(self, chunk: Chunk) -> Any: ...
 
 
 class Job(Mapper, Protocol):
+    """One whose summaries are not small also has `join`, which makes one of several."""
+
     def finish(self, state: Any) -> Storable: ...
 
 
-def map_task(
-    job: Mapper, read: Callable[[Batches], Batches], shard_keys: Sequence[int], batches: Batches
-) -> Batches:
+def map_task(job: Mapper, read: Read, shard_keys: Sequence[int], batches: Batches) -> Batches:
+    _keep_freed_memory()
     with mistakes_marked():
         held: list[Any] = []
-        for chunk in chunks(read(batches)):
+        for chunk in read(batches):
             held.append(job.accumulate(chunk))
             del chunk
             if _is_full(held):
@@ -62,7 +65,13 @@ def reduce_task(job: Job, batches: Batches) -> Batches:
             yield blob_row(shard, job.finish(state))
 
 
+def join_task(join: Callable[[list[Any]], Storable], batches: Batches) -> Batches:
+    if rows := sorted((row["shard"], row["blob"]) for b in batches for row in b.to_pylist()):
+        yield blob_row(rows[0][0], join([decode(blob) for _, blob in rows]))
+
+
 def merged_shards(batches: Batches) -> Iterator[tuple[int, Any]]:
+    _keep_freed_memory()
     by_shard: dict[int, list[Any]] = {}
     for batch in batches:
         for shard, blob in zip(batch.column("shard"), batch.column("blob"), strict=True):
@@ -79,42 +88,12 @@ def merged_shards(batches: Batches) -> Iterator[tuple[int, Any]]:
         yield shard, state
 
 
-def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held: list[pa.RecordBatch] = []
-    rows = size = 0
-    for batch in batches:
-        held.append(batch)
-        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
-        # Stop short, or a batch that is nearly a chunk would wait for a second one.
-        if rows + len(batch) > CHUNK_ROWS or size + batch.get_total_buffer_size() > CHUNK_BYTES:
-            del batch
-            yield _emptied(held)
-            rows = size = 0
-    if rows:
-        yield pa.Table.from_batches(held)
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it keeps smaller ones for reuse (see mallopt(3)).
 
-
-def whole_groups(slot: str, batches: Batches) -> Batches:
-    """Cut sorted batches anew, so that none ends inside a group that is smaller than a chunk."""
-    held: list[pa.RecordBatch] = []
-    for batch in filter(len, batches):
-        keys = batch.column(slot)
-        same = pc.equal(keys, keys[-1]).fill_null(False) if keys[-1].is_valid else keys.is_null()
-        start = len(batch) - same.true_count
-        goes_on = not start and held and held[-1].column(slot)[-1] == keys[-1]
-        if not goes_on or sum(map(len, held)) > CHUNK_ROWS // 2:
-            yield from _emptied([*held, batch.slice(0, start)]).combine_chunks().to_batches()
-            held = []
-        held.append(batch.slice(start))
-    if held:
-        yield from _emptied(held).combine_chunks().to_batches()
-
-
-def _emptied(batches: list[pa.RecordBatch]) -> pa.Table:
-    """Leaves the table as the only owner, so that its memory goes before the next is read."""
-    table = pa.Table.from_batches(batches)
-    batches.clear()
-    return table
+    Otherwise a kernel's temporary arrays fault their pages in anew, which can double its time.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _is_full(states: Sequence[Any]) -> bool:
@@ -127,8 +106,7 @@ def _blobs(state: Any, shard_keys: Sequence[int]) -> Batches:
 
 
 def blob_row(shard: int, state: Storable) -> pa.RecordBatch:
-    columns = {"shard": pa.array([shard], pa.int32()), "blob": pa.array([encode(state)])}
-    return pa.RecordBatch.from_pydict(columns)
+    return pa.record_batch({"shard": pa.array([shard], pa.int32()), "blob": [encode(state)]})
 
 
 @contextmanager

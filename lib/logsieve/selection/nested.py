@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Ints, Values
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.hashing import mixed, sampled_levels
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
@@ -31,10 +32,11 @@ class SampleJob:
     def columns(self) -> list[Column]:
         return self.screen.columns
 
-    def accumulate(self, chunk: pa.Table) -> ScreenState:
+    def accumulate(self, chunk: Chunk) -> ScreenState:
         state = replace(self.screen, features=[]).accumulate(chunk)
         for sample in (s for label in state.by_label for s in label.states["sample"].values()):
-            rows = chunk.take(sample.columns["row"])
+            drawn = sample.columns["row"]
+            rows = pa.table({slot: chunk.column(slot).take(drawn) for slot in chunk.column_names})
             for feature in self.screen.features:
                 column = feature.column
                 if column.shape == "list":

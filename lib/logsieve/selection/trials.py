@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from logsieve.arrays import Floats, sum_by
 from logsieve.errors import InputError, shortened
-from logsieve.scan.tasks import Batches, mistakes_marked
+from logsieve.scan.batches import Batches
+from logsieve.scan.tasks import mistakes_marked
 from logsieve.selection.encoding import Matrix, Raw, encoded
 from logsieve.selection.examples import Examples, Split
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
 
 from logsieve.arrays import Floats, Ints, Mask
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import key_texts, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
@@ -180,7 +180,7 @@ def _read_weight(sieve: Sieve, roles: Roles) -> Floats | None:
     return weight
 
 
-def _read_label(chunk: pa.Table, column: Column) -> tuple[Floats, Ints, list[str]]:
+def _read_label(chunk: Chunk, column: Column) -> tuple[Floats, Ints, list[str]]:
     """Return each row's number (or NaN), its place among the words (or −1), and the words."""
     if not column.spelled and column.type in ("integer", "float", "time"):
         return read_floats(chunk, column), np.full(len(chunk), -1), []

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
 from logsieve import limits
 from logsieve.arrays import Floats, Ints
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import Coded, read_coded, read_hashes, read_quantity
 from logsieve.columns.hashing import mixed, seeded_by
 from logsieve.columns.spec import Column
@@ -81,7 +81,7 @@ def read_scored(sieve: Sieve, scoring: Scoring) -> Scored:
     )
 
 
-def deal_folds(chunk: pa.Table, scored: Scored, unit: Column | None, folds: int, seed: int) -> Ints:
+def deal_folds(chunk: Chunk, scored: Scored, unit: Column | None, folds: int, seed: int) -> Ints:
     """A fold for each row: by its unit's hash, or at random if it has no unit.
 
     A hash of the row's content would not do, since it sends all equal rows to one fold.

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from logsieve.arrays import Ints, Values
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.crossing import read_cross
 from logsieve.columns.decode import read_coded, read_floats
 from logsieve.columns.hashing import sampled_levels
@@ -57,7 +58,7 @@ def subject(kind: str, name: str) -> str:
 class Decoded:
     """One feature's column of a chunk, read once for all labels and segments."""
 
-    def __init__(self, chunk: pa.Table, feature: Feature) -> None:
+    def __init__(self, chunk: Chunk, feature: Feature) -> None:
         self._feature, column = feature, feature.column
         self._floats = self._coded = self._list = self._dimensions = self._parsed = None
         if feature.parents:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.arrays import Floats, Mask
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import read_quantity
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
 from logsieve.errors import shortened
@@ -16,14 +16,14 @@ from logsieve.state.tally import MOST_UNSEEN, Tally
 class Sieve:
     """Narrows a chunk to its usable rows, and books each other row under one cause."""
 
-    def __init__(self, chunk: pa.Table) -> None:
+    def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
         self.usable = np.ones(len(chunk), bool)
         unseen = []
-        if UNSEEN_SLOT in chunk.schema.names:
+        if UNSEEN_SLOT in chunk.column_names:
             unseen = sorted(pc.list_flatten(chunk.column(UNSEEN_SLOT)).unique().to_pylist())
         self.tally = Tally(len(chunk), unseen=unseen[:MOST_UNSEEN])
-        if FLAW_SLOT in chunk.schema.names:
+        if FLAW_SLOT in chunk.column_names:
             flaws = chunk.column(FLAW_SLOT)
             fault, example = (pc.struct_field(flaws, name) for name in ("fault", "example"))
             for kind in fault.unique().drop_null().to_pylist():

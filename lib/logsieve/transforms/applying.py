@@ -167,7 +167,7 @@ def _own_columns(log: Log) -> dict[str, Expression]:
 
 def _check(log: Log, columns: Sequence[Column]) -> tuple[dict[str, Spellings], list[str]]:
     """Only all its rows tell whether a text file is whole, and which columns hold numbers."""
-    [summary] = scan(log, FitJob([], columns), "auto", 1, None).shards
+    [summary] = scan(log, FitJob([], columns), "auto", 1, None).summaries
     summary.tally.refuse_if_unusable()
     unseen = summary.tally.unseen
     late = f"The fields {listing(unseen)} first appear far down the file, and were not written."

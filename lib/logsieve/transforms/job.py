@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.arrays import Floats
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import Coded, read_coded, read_floats
 from logsieve.columns.hashing import seeded_by
 from logsieve.columns.spec import Column
@@ -75,7 +76,7 @@ class FitJob:
         roles = [*self.label[0].columns, *filter(None, [self.fold])] if self.label else []
         return [*roles, *(column for ask in self.asks for column in ask.columns), *self.checked]
 
-    def accumulate(self, chunk: pa.Table) -> ScreenState:
+    def accumulate(self, chunk: Chunk) -> ScreenState:
         sieve, entries = Sieve(chunk), _every_row(len(chunk))
         sides = [(SubjectStates(sieve.tally, entries.labels, {}), entries)]
         if self.label:
@@ -144,7 +145,7 @@ class FitJob:
 class _Reader:
     """Reads a chunk's columns, and books the spellings of the texts that it reads as numbers."""
 
-    def __init__(self, chunk: pa.Table, held: SubjectStates, entries: Entries) -> None:
+    def __init__(self, chunk: Chunk, held: SubjectStates, entries: Entries) -> None:
         self._chunk, self._states, self._entries = chunk, held.states, entries
         self._last: tuple[Column, Coded] | None = None
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-from logsieve.scan.tasks import Batches, merged_shards, mistakes_marked
+from logsieve.scan.batches import Batches
+from logsieve.scan.tasks import merged_shards, mistakes_marked
 from logsieve.state.codec import encode
 from logsieve.transforms.job import FitJob
 

@@ -7,7 +7,8 @@ from logsieve.arrays import Floats, ratio
 # Above this variance the hypergeometric law is smooth enough for quadrature, to about 1e-7.
 _SMOOTH_VARIANCE = 400
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
-_BLOCK = 2_048
+# Each block is as wide as its widest law needs.
+_BLOCK = 256
 
 
 def expected_mi(level_events: Floats, class_events: Floats, class_weights: Floats) -> float:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from logsieve.arrays import Floats, Ints
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import read_coded
 from logsieve.columns.hashing import seeded_by
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
-from logsieve.measures.features.summary import LabelSummary, ScreenSummary, summarise
+from logsieve.measures.features.summary import LabelSummary, ScreenSummary, joined, summarise
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
 from logsieve.state.entries import Entries, Roles, read_entries
@@ -25,6 +25,8 @@ from logsieve.state.screen import Decoded, Feature, ScreenState, Totals, subject
 from logsieve.state.segments import WHOLE, by_segment
 from logsieve.state.sieve import Sieve
 from logsieve.state.subjects import SubjectStates
+
+_FEW_CLASSES = 4
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,17 @@ class ScreenJob:
         baseline = [self.baseline.column] if self.baseline else []
         return of_labels + self.context.columns + baseline + of_features
 
-    def accumulate(self, chunk: pa.Table) -> ScreenState:
+    def passing(self, some: Chunk) -> set[str]:
+        """The slots whose states stay small however long a chunk is, judging by some rows.
+
+        A histogram has a cell for each bin, class, fold and segment.
+        """
+        classes = sum(len(read_entries(Sieve(some), roles).labels) for roles, _ in self.labels)
+        if self.context.columns or classes > _FEW_CLASSES:
+            return set()
+        return {feature.column.slot for feature in self.features if feature.kinds == ["numbers"]}
+
+    def accumulate(self, chunk: Chunk) -> ScreenState:
         by_label, readers = zip(*(self._read(chunk, *label) for label in self.labels), strict=True)
         for feature in self.features:
             decoded = Decoded(chunk, feature)
@@ -74,7 +86,7 @@ class ScreenJob:
         return ScreenState(list(by_label))
 
     def _read(
-        self, chunk: pa.Table, roles: Roles, rules: LabelRules
+        self, chunk: Chunk, roles: Roles, rules: LabelRules
     ) -> tuple[SubjectStates, tuple[list[tuple[str, Entries]], Sample | None]]:
         """The states with no feature in them yet, each segment's entries, and the sample."""
         sieve, context = Sieve(chunk), self.context
@@ -133,6 +145,17 @@ class ScreenJob:
                 totals = {key: held.cells for key, held in states.with_whole("totals").items()}
                 summary = LabelSummary(states.tally, states.labels, totals, {}, None)
             summaries.append(summary)
+        return ScreenSummary(summaries)
+
+    def join(self, shards: Sequence[ScreenSummary]) -> ScreenSummary:
+        """Every shard holds the whole tally and the whole label totals."""
+        summaries = []
+        for index, (_, rules) in enumerate(self.labels):
+            shares = [shard.by_label[index] for shard in shards]
+            head = replace(shares[0], sample=next((s.sample for s in shares if s.sample), None))
+            if head.segments:  # Or else the label cannot be screened, as the driver will say.
+                head = joined(head, [s.segments for s in shares], rules, self.top_dimensions)
+            summaries.append(head)
         return ScreenSummary(summaries)
 
 

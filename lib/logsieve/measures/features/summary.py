@@ -1,4 +1,4 @@
-"""A shard's states reduced to summaries, and the shards' summaries joined on the driver."""
+"""A shard's states reduced to summaries, and the shards' summaries joined."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class SegmentSummary(Storable):
     numbers: dict[str, NumberSummary] = field(default_factory=dict)
     levels: dict[str, LevelSummary] = field(default_factory=dict)
     spellings: dict[str, Spellings] = field(default_factory=dict)
-    # Of a sparse column: the promise of each dimension that was measured, and how many it has.
+    # Of a sparse column: the promise of its best dimensions, best first, and how many it has.
     promise: dict[str, dict[str, float]] = field(default_factory=dict)
     dimensions: dict[str, int] = field(default_factory=dict)
 
@@ -123,7 +123,21 @@ def summarise(
     return LabelSummary(states.tally, states.labels, totals, found, sample)
 
 
-def joined(shares: Sequence[SegmentSummary], scale: GainScale) -> SegmentSummary:
+def joined(
+    head: LabelSummary,
+    shares: Sequence[dict[str, SegmentSummary]],
+    rules: LabelRules,
+    top_dimensions: int,
+) -> LabelSummary:
+    """`head` gives the totals and the sample, and `shares` the features, by segment."""
+    segments = {
+        key: _joined([share[key] for share in shares], scale, top_dimensions)
+        for key, scale in scales_of(head.tally, head.labels, head.totals, rules).items()
+    }
+    return replace(head, segments=segments)
+
+
+def _joined(shares: Sequence[SegmentSummary], scale: GainScale, top: int) -> SegmentSummary:
     whole, levels = SegmentSummary(), dict[str, list[LevelSummary]]()
     for share in shares:
         whole.numbers.update(share.numbers)
@@ -133,5 +147,11 @@ def joined(shares: Sequence[SegmentSummary], scale: GainScale) -> SegmentSummary
         for name, count in share.dimensions.items():
             whole.dimensions[name] = whole.dimensions.get(name, 0) + count
             whole.promise.setdefault(name, {}).update(share.promise[name])
+    for column, promise in whole.promise.items():
+        best = sorted(promise, key=lambda name: (-promise[name], name[:-1].encode()))
+        whole.promise[column] = {name: promise[name] for name in best[:top]}
+        for name in best[top:]:
+            whole.numbers.pop(name, None)
+            levels.pop(name, None)
     whole.levels.update({n: LevelSummary.merge(parts, scale.target) for n, parts in levels.items()})
     return whole

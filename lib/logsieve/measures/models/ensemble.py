@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from logsieve import limits
 from logsieve.arrays import Floats, Ints, factorize
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
@@ -40,7 +40,7 @@ class EnsembleJob:
     def columns(self) -> list[Column]:
         return self.scoring.columns
 
-    def accumulate(self, chunk: pa.Table) -> SubjectStates:
+    def accumulate(self, chunk: Chunk) -> SubjectStates:
         scored = read_scored(Sieve(chunk), self.scoring)
         sides = self._possible_sides(scored.entries.labels)
         step = max(_BLOCK_VALUES // len(self.scoring.models) // 1_024, 1) * 1_024

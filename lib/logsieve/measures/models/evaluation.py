@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from logsieve.arrays import Floats, Ints, Values
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import read_hashes
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
@@ -70,7 +70,7 @@ class EvaluationJob:
     def columns(self) -> list[Column]:
         return [*self.scoring.columns, *filter(None, [self.group, self.unreturned, self.unit])]
 
-    def accumulate(self, chunk: pa.Table) -> SubjectStates:
+    def accumulate(self, chunk: Chunk) -> SubjectStates:
         sieve = Sieve(chunk)
         of_rows: dict[str, Values] = {}
         if self.unreturned:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
 from logsieve.arrays import Floats
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.measures.models.curves import Curve
 from logsieve.measures.roc import concordance
@@ -77,7 +77,7 @@ class ExactAucJob:
     def columns(self) -> list[Column]:
         return self.scoring.columns
 
-    def accumulate(self, chunk: pa.Table) -> SubjectStates:
+    def accumulate(self, chunk: Chunk) -> SubjectStates:
         scored = read_scored(Sieve(chunk), self.scoring)
         states: dict[str, dict[str, SortedScores]] = {slot: {} for slot in self.classes}
         for key, entries in scored.segments:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.measures.features.screening import ScreenJob
 from logsieve.measures.models.ensemble import EnsembleJob
@@ -57,7 +57,7 @@ class DayJob:
     def columns(self) -> list[Column]:
         return self.screen.columns + (self.evaluation.columns if self.evaluation else [])
 
-    def accumulate(self, chunk: pa.Table) -> ScreenState:
+    def accumulate(self, chunk: Chunk) -> ScreenState:
         """As with a second label, the models have their own usable rows and so their own states."""
         states = self.screen.accumulate(chunk).by_label
         if self.evaluation:

@@ -1,0 +1,17 @@
+"""The rows that a task's kernels see at one time."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import pyarrow as pa
+
+
+class Chunk(Protocol):
+    """An Arrow table is one. The direct reader's decodes a column only when it is asked for."""
+
+    @property
+    def column_names(self) -> Sequence[str]: ...
+
+    def __len__(self) -> int: ...
+
+    def column(self, slot: str, /) -> pa.ChunkedArray: ...

@@ -1,0 +1,57 @@
+"""The general reader's task: Spark's Arrow batches, gathered into chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# A chunk spreads the fixed cost of each column's kernels over many rows.
+CHUNK_ROWS = 1 << 20
+CHUNK_BYTES = 256 << 20
+
+Batches = Iterator[pa.RecordBatch]
+
+
+def chunks(batches: Batches) -> Iterator[pa.Table]:
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        held.append(batch)
+        own = batch.get_total_buffer_size()
+        rows, size = rows + len(batch), size + own
+        # Stop short, or a batch that is nearly a chunk would wait for a second one.
+        if rows + len(batch) > CHUNK_ROWS or size + own > CHUNK_BYTES:
+            del batch
+            yield _emptied(held)
+            rows = size = 0
+    if rows:
+        yield pa.Table.from_batches(held)
+
+
+def chunks_of_whole_groups(slot: str, batches: Batches) -> Iterator[pa.Table]:
+    return chunks(whole_groups(slot, batches))
+
+
+def whole_groups(slot: str, batches: Batches) -> Batches:
+    """Cut sorted batches anew, so that none ends inside a group that is smaller than a chunk."""
+    held: list[pa.RecordBatch] = []
+    for batch in filter(len, batches):
+        keys = batch.column(slot)
+        same = pc.equal(keys, keys[-1]).fill_null(False) if keys[-1].is_valid else keys.is_null()
+        start = len(batch) - same.true_count
+        goes_on = not start and held and held[-1].column(slot)[-1] == keys[-1]
+        if not goes_on or sum(map(len, held)) > CHUNK_ROWS // 2:
+            yield from _emptied([*held, batch.slice(0, start)]).combine_chunks().to_batches()
+            held = []
+        held.append(batch.slice(start))
+    if held:
+        yield from _emptied(held).combine_chunks().to_batches()
+
+
+def _emptied(batches: list[pa.RecordBatch]) -> pa.Table:
+    """Leaves the table as the only owner, so that its memory goes before the next is read."""
+    table = pa.Table.from_batches(batches)
+    batches.clear()
+    return table
