@@ -7,7 +7,7 @@ import tempfile
 from pytest import approx
 
 import logsieve
-from logsieve.scan.handoff import tuned
+from logsieve.scan.readers import packed
 from tests.bench import harness, logs, peers
 
 # Rows, how to make them, the least MLlib ÷ direct, and the most direct ÷ DuckDB.
@@ -50,9 +50,7 @@ def run(spark, name, scale, rounds, with_slow_peers):
         contenders = {
             "bare scan": lambda: log().write.save(None, "noop", "append"),
             "empty mapInArrow": lambda: log().mapInArrow(consume, "n int").collect(),
-            "the same, tuned": lambda: (
-                tuned(log(), len(types) + 1).mapInArrow(consume, "n int").collect()
-            ),
+            "the same, packed": lambda: packed(log())[0].mapInArrow(consume, "n int").collect(),
             "direct reader": lambda: screen("direct"),
             "general reader": lambda: screen("general"),
             "DuckDB": lambda: peers.duckdb_queries(path, types),

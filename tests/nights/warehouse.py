@@ -2,7 +2,6 @@
 
 from datetime import date, timedelta
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import logsieve
+from logsieve.scan.run import Scanned
 from logsieve.scan.stored_tasks import STATES, store_task, window_task
 from logsieve.sources.opening import open_log
 from logsieve.state.codec import decode
@@ -87,7 +87,7 @@ def nightly(days, out, dates=None, label="click", parts=1, **options):
             file.parent.mkdir(parents=True, exist_ok=True)
             pq.write_table(rows.filter(pc.field("part") == STATES).drop_columns("part"), file)
             summaries.append(decode(rows["blob"][-1].as_py()))
-        return SimpleNamespace(shards=summaries, reader=sparkless.READER)
+        return Scanned(summaries, shards, sparkless.READER)
 
     def reduce_files(_spark, files, job):
         stored = [pq.ParquetFile(file.removeprefix("file://")).read().to_pylist() for file in files]

@@ -12,8 +12,10 @@ from pyspark.sql import functions as F
 
 import logsieve
 from logsieve import InputError
-from logsieve.scan import batches, tasks
+from logsieve.scan import batches, run, tasks
+from logsieve.scan.readers import packed
 from logsieve.scan.shards import shard_keys
+from logsieve.state.codec import decode
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature, rows
 
@@ -144,6 +146,32 @@ def test_tasks_that_merge_and_flush_early_give_the_same_tables(monkeypatch):
     monkeypatch.setattr(tasks, "STATE_BYTES", 30_000)
     in_pieces = pa.Table.from_batches(every_type().to_batches(max_chunksize=25))
     assert_same_tables(whole, sparkless.screen(in_pieces, shards=2))
+
+
+def test_many_tasks_and_shards_reach_the_driver_as_a_few_summaries(spark, monkeypatch):
+    values = ["int(id % 7 < 2) as y", "id % 50 as n", "string(id % 700) as level"]
+    frame = spark.range(3_000, numPartitions=30).selectExpr(*values, "map(id % 40, id / 9) as m")
+    received = []
+    monkeypatch.setattr(run, "decode", lambda blob: received.append(blob) or decode(blob))
+    in_a_tree = logsieve.screen(frame, "y", shards=20, top_dimensions=5)
+    assert len(received) <= 3
+    assert rows(in_a_tree, "runs")[0]["shards"] == 20
+    assert_same_tables(in_a_tree, logsieve.screen(frame.coalesce(1), "y", top_dimensions=5))
+
+
+def test_packed_columns_come_apart_as_they_were(spark):
+    kinds = ["string", "bigint", "float", "boolean", "date"]
+    source = {"date": "date_from_unix_date(int(id))"}
+    values = [
+        f"if(id % 5 = {n}, null, cast({source.get(kind, f'id % {n + 2}')} as {kind})) as {kind}{n}"
+        for kind in kinds
+        for n in range(205 if kind == "bigint" else 4)
+    ]
+    frame = spark.range(30, numPartitions=1).selectExpr(*values)
+    together, packs = packed(frame)
+    assert sorted(map(len, packs.values())) == [4, 4, 4, 5, 200]
+    [chunk] = batches.read_packed(packs, None, iter(together.toArrow().to_batches(7)))
+    assert chunk.select(frame.columns).to_pydict() == frame.toArrow().to_pydict()
 
 
 def test_executors_load_only_numpy_and_pyarrow():

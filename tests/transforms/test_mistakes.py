@@ -11,7 +11,7 @@ import pytest
 import logsieve
 from logsieve import InputError
 from logsieve.config.transform_steps import read_step
-from logsieve.transforms.staging import Stage
+from logsieve.store.staging import Stage
 
 SCALE = [{"op": "scale", "columns": "x"}]
 

@@ -105,14 +105,15 @@ def contiguous(array: pa.ChunkedArray) -> pa.Array:
 
 
 def _encode_text(array: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
-    if not pa.types.is_dictionary(array.type):
-        if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
-            array = array.cast(pa.string())
-        array = array.dictionary_encode()
-    encoded = contiguous(array)
-    keys = encoded.dictionary.cast(pa.large_binary())
-    indices = encoded.indices.fill_null(len(keys)) if encoded.null_count else encoded.indices
-    return keys, indices.to_numpy()
+    if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
+        array = array.cast(pa.string())
+    is_coded = pa.types.is_dictionary(array.type)
+    array = array.unify_dictionaries() if is_coded else array.dictionary_encode()
+    # The parts now share one dictionary, which `combine_chunks` would compare part by part.
+    parts = array.chunks or [array.combine_chunks()]
+    keys = parts[0].dictionary.cast(pa.large_binary())
+    indices = contiguous(pa.chunked_array([part.indices for part in parts]))
+    return keys, (indices.fill_null(len(keys)) if indices.null_count else indices).to_numpy()
 
 
 def _encode_integers(array: pa.Array) -> tuple[pa.Array, Ints]:

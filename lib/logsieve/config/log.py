@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from logsieve.config.options import Options, Text, Texts, option
+from logsieve.config.places import is_path
 from logsieve.config.reading import Reading
 
 
@@ -16,7 +17,7 @@ class Output(Options):
     report: bool = option(False, None, "also write OUT/report.html")
 
     def conflicts(self) -> list[str]:
-        homeless = self.report and (self.out or "table:").startswith("table:")
+        homeless = self.report and not is_path(self.out)
         return super().conflicts() + ["--report needs a directory as --out."] * homeless
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from logsieve.config.loading import load_settings
 from logsieve.config.nightly import NightlySettings
+from logsieve.config.places import is_table
 from logsieve.errors import InputError
 from logsieve.pipelines import ensembles, evaluation, screen_tables
 from logsieve.pipelines.night import Night
@@ -15,7 +16,7 @@ from logsieve.pipelines.result import Result, output_folder
 from logsieve.pipelines.run import Progress, Run, start_spark
 from logsieve.report.saving import save_report
 from logsieve.sources.days import open_day
-from logsieve.store.catalog import DatedCatalog, is_catalog
+from logsieve.store.catalog import DatedCatalog
 from logsieve.store.dated import DatedFolder
 from logsieve.store.days import DayStore
 from logsieve.store.folders import open_folder, writing
@@ -48,7 +49,7 @@ def run_nights(
     spark, out, asked = start_spark(data, settings), settings.out or "", settings.dates
     shelf: DatedCatalog | DatedFolder
     with writing(out):
-        if is_catalog(out):
+        if is_table(out):
             shelf = DatedCatalog(spark, out, TABLES)
         else:
             shelf = DatedFolder(output_folder(spark, out), out, TABLES)

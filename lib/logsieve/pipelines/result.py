@@ -10,10 +10,11 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
+from logsieve.config.places import is_path, is_table
 from logsieve.errors import InputError
 from logsieve.report import page, terminal
 from logsieve.report.saving import has_report, save_report
-from logsieve.store.catalog import RunCatalog, is_catalog
+from logsieve.store.catalog import RunCatalog
 from logsieve.store.folders import Folder, open_folder
 from logsieve.store.results import publish
 
@@ -38,7 +39,7 @@ class Result:
         With `"table:db.prefix"`, write the catalog tables `db.prefix_<table>`.
         """
         out, run_id = os.fspath(out), self._tables["runs"]["run_id"][0].as_py()
-        if is_catalog(out) and not report:
+        if is_table(out) and not report:
             RunCatalog(self._spark, out).publish(self._tables, overwrite)
             return
         folder = output_folder(self._spark, out)
@@ -66,6 +67,6 @@ class Result:
 
 
 def output_folder(spark: SparkSession | None, out: str) -> Folder:
-    if not out or out.startswith(("table:", "sql:")):
+    if not is_path(out):
         raise InputError(f"--out must be a directory, not {out!r}.")
     return open_folder(spark, out)

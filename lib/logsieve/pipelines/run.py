@@ -17,6 +17,7 @@ from pyspark.sql import SparkSession
 
 from logsieve import __version__, session
 from logsieve.config.log import LogSettings
+from logsieve.config.places import is_table
 from logsieve.errors import counted, listing
 from logsieve.measures.target import Target
 from logsieve.pipelines.result import Result, output_folder
@@ -26,7 +27,7 @@ from logsieve.scan.shards import estimated_bytes
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log, session_for
 from logsieve.state.tally import Tally
-from logsieve.store.catalog import RunCatalog, is_catalog
+from logsieve.store.catalog import RunCatalog
 from logsieve.store.results import FORMAT_VERSION, check_writable
 
 # Told of each step as it starts: its name, and what it does if the name does not say.
@@ -50,7 +51,7 @@ class Outcome:
 
 
 def start_spark(data: Any, settings: LogSettings) -> SparkSession:
-    if is_catalog(settings.out) and not hasattr(type(data), "sparkSession"):
+    if is_table(settings.out) and not hasattr(type(data), "sparkSession"):
         return session.active_or_new(settings.master, catalog=True)
     return session_for(data, settings.master)
 
@@ -84,7 +85,7 @@ class Run:
 
     def _check_out(self, tables: list[str]) -> None:
         out, overwrite = self._settings.out, self._settings.overwrite
-        if out and is_catalog(out):
+        if out and is_table(out):
             RunCatalog(self.spark, out).check_writable(tables, overwrite)
         elif out is not None:
             check_writable(output_folder(self.spark, out), out, tables, overwrite)

@@ -72,6 +72,13 @@ def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
     )
 
 
+def sample_rows(asked: int | None, usual: int, columns: int) -> int:
+    affordable = limits.SAMPLE_VALUES // columns
+    if (asked or 0) > affordable:
+        raise InputError(f"With {columns:,} features, --sample-rows can be {affordable:,} at most.")
+    return min(usual, affordable) if asked is None else asked
+
+
 def _sample_sizes(run: Run, settings: ScreenSettings, columns: int) -> dict[str, Any]:
     if settings.search_crosses and columns > limits.PAIRED_FEATURES:
         raise InputError(
@@ -79,12 +86,8 @@ def _sample_sizes(run: Run, settings: ScreenSettings, columns: int) -> dict[str,
             f"{columns:,}. Narrow them with --features."
         )
     least, most = _SAMPLE_ROWS
-    rows = most if settings.search_crosses else min(max(_SAMPLE_VALUES // columns, least), most)
-    affordable = limits.SAMPLE_VALUES // columns
-    rows = min(rows, affordable) if settings.sample_rows is None else settings.sample_rows
-    if rows > affordable:
-        raise InputError(f"With {columns:,} features, --sample-rows can be {affordable:,} at most.")
-    quota = rows
+    usual = most if settings.search_crosses else min(max(_SAMPLE_VALUES // columns, least), most)
+    quota = rows = sample_rows(settings.sample_rows, usual, columns)
     # Spark's estimate of a join's size is far too high, so the share has a floor.
     if run.input_bytes and not session.is_local(run.log.frame.sparkSession):
         quota = min(rows, max(int(rows * _TASK_BYTES / run.input_bytes), _LEAST_QUOTA))

@@ -11,7 +11,7 @@ from logsieve.config.selection import DEFAULT_TOP, WRAPPERS, SelectSettings
 from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.pipelines.run import Run
 from logsieve.pipelines.screen_findings import LabelFindings
-from logsieve.pipelines.screen_scan import plan_screen, scan_features
+from logsieve.pipelines.screen_scan import plan_screen, sample_rows, scan_features
 from logsieve.selection.nested import SampleJob
 from logsieve.selection.wrappers import refuse_over_budget
 from logsieve.sources.log import Log
@@ -61,10 +61,9 @@ def _in_use(log: Log, settings: SelectSettings) -> tuple[list[str], list[str]]:
 
 
 def _with_sample(screen: ScreenSettings, settings: SelectSettings, columns: int) -> ScreenSettings:
-    (least, most), affordable = _SAMPLE_ROWS, limits.SAMPLE_VALUES // columns
-    rows = settings.sample_rows or min(max(_SAMPLE_VALUES // columns, least), most, affordable)
-    if rows > affordable:
-        raise InputError(f"With {columns:,} features, --sample-rows can be {affordable:,} at most.")
+    least, most = _SAMPLE_ROWS
+    usual = min(max(_SAMPLE_VALUES // columns, least), most)
+    rows = sample_rows(settings.sample_rows or None, usual, columns)
     return screen.model_copy(update={"sample_rows": rows})
 
 

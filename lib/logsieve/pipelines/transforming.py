@@ -18,6 +18,7 @@ from logsieve.scan.run import known_causes
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log
 from logsieve.store.folders import unglobbed
+from logsieve.store.staging import Stage
 from logsieve.transforms import artefact
 from logsieve.transforms.applying import (
     leak_warnings,
@@ -30,7 +31,6 @@ from logsieve.transforms.job import FitJob, FitSummary
 from logsieve.transforms.model import SUPERVISED, Recipe
 from logsieve.transforms.planning import Plan, plan
 from logsieve.transforms.scanning import scan_with_vocabularies
-from logsieve.transforms.staging import Stage
 from logsieve.transforms.vocabularies import Keep
 
 _SCANS = {

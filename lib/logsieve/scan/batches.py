@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +14,27 @@ CHUNK_ROWS = 1 << 20
 CHUNK_BYTES = 256 << 20
 
 Batches = Iterator[pa.RecordBatch]
+# By the name of an array column, the slots that its places hold.
+Packs = Mapping[str, Sequence[str]]
+
+
+def read_packed(packs: Packs, together: str | None, batches: Batches) -> Iterator[pa.Table]:
+    """Rows that are equal in the slot `together` arrive in a run, and stay in one chunk."""
+    batches = map(partial(_unpacked, packs), batches)
+    return chunks(whole_groups(together, batches) if together else batches)
+
+
+def _unpacked(packs: Packs, batch: pa.RecordBatch) -> pa.RecordBatch:
+    columns, rows = dict(zip(batch.schema.names, batch.columns, strict=True)), len(batch)
+    for name, slots in packs.items():
+        by_column = columns.pop(name).flatten().take(_transposition(rows, len(slots)))
+        columns |= {slot: by_column.slice(at * rows, rows) for at, slot in enumerate(slots)}
+    return pa.record_batch(columns)
+
+
+@lru_cache(8)
+def _transposition(rows: int, columns: int) -> pa.Array:
+    return pa.array(np.arange(rows * columns, dtype=np.int32).reshape(rows, columns).T.ravel())
 
 
 def chunks(batches: Batches) -> Iterator[pa.Table]:
@@ -28,10 +51,6 @@ def chunks(batches: Batches) -> Iterator[pa.Table]:
             rows = size = 0
     if rows:
         yield pa.Table.from_batches(held)
-
-
-def chunks_of_whole_groups(slot: str, batches: Batches) -> Iterator[pa.Table]:
-    return chunks(whole_groups(slot, batches))
 
 
 def whole_groups(slot: str, batches: Batches) -> Batches:

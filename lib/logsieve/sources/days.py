@@ -15,6 +15,7 @@ from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT
 from logsieve.columns.times import MONTHS
 from logsieve.config.nightly import NightlySettings
+from logsieve.config.places import is_path
 from logsieve.errors import InputError, listing
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log
@@ -76,7 +77,7 @@ def _directories(
     """The day's directories with data in them, or None if the input is not laid out by date."""
     inputs = data if isinstance(data, list | tuple) else [data]
     paths = [str(item) for item in inputs if isinstance(item, str) or hasattr(item, "__fspath__")]
-    if not paths or paths[0].startswith(("table:", "sql:")) or session.is_connect(spark):
+    if not paths or not is_path(paths[0]) or session.is_connect(spark):
         return None
     found = []
     for path in paths:

@@ -14,6 +14,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from logsieve import session
 from logsieve.config.log import LogSettings
+from logsieve.config.places import QUERY, TABLE, is_path, is_table
 from logsieve.errors import InputError, shortened
 from logsieve.sources.delimited import open_delimited
 from logsieve.sources.failures import reading_mistakes
@@ -27,14 +28,13 @@ from logsieve.sources.sql import with_sql
 from logsieve.sources.tops import first_lines, refuse_undecoded
 from logsieve.sources.typed import typed_log
 
-_FROM_CATALOG = ("table:", "sql:")
 _FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl", "libsvm")
 
 
 def session_for(data: Any, master: str | None) -> SparkSession:
     if hasattr(type(data), "sparkSession"):
         return data.sparkSession
-    catalog = not _is_frame(data) and _inputs(data)[0].startswith(_FROM_CATALOG)
+    catalog = not _is_frame(data) and not is_path(_inputs(data)[0])
     return session.active_or_new(master, catalog)
 
 
@@ -50,10 +50,10 @@ def _open(spark: SparkSession, data: Any, description: str, settings: LogSetting
     if _is_frame(data):
         return typed_log(data if hasattr(type(data), "sparkSession") else _lift(spark, data))
     inputs = _inputs(data)
-    if inputs[0].startswith("table:"):
-        return typed_log(spark.table(inputs[0].removeprefix("table:").strip()))
-    if inputs[0].startswith("sql:"):
-        query = inputs[0].removeprefix("sql:").strip().rstrip(";")
+    if is_table(inputs[0]):
+        return typed_log(spark.table(inputs[0].removeprefix(TABLE).strip()))
+    if inputs[0].startswith(QUERY):
+        query = inputs[0].removeprefix(QUERY).strip().rstrip(";")
         # As a subquery, it cannot be a command that changes a table.
         return typed_log(spark.sql(f"SELECT * FROM ({query}\n)"))
     if settings.format not in _FILE_FORMATS:
@@ -132,6 +132,6 @@ def _inputs(data: Any) -> list[str]:
     if not items or not all(isinstance(item, str | os.PathLike) and item for item in items):
         raise InputError("The input must be a DataFrame, a path, `table:NAME` or `sql:SELECT ...`.")
     inputs = list(dict.fromkeys(map(os.fspath, items)))
-    if len(inputs) > 1 and any(item.startswith(_FROM_CATALOG) for item in inputs):
+    if len(inputs) > 1 and not all(map(is_path, inputs)):
         raise InputError("A table or a query must be the only input. Combine several with sql:.")
     return inputs

@@ -34,7 +34,9 @@ class Numbers(Storable):
         return sum(zone.nbytes for zone in self.zones)
 
     @staticmethod
-    def of_rows(values: Floats, entries: Entries, cuts: Cuts = ()) -> Numbers:
+    def of_rows(
+        values: Floats, entries: Entries, cuts: Cuts = (), bins: int = FEATURE_BINS
+    ) -> Numbers:
         """`values` holds one float for each row of the chunk, NaN where it is missing."""
         x = values.take(entries.row)
         missing = entries.take(np.zeros(0, np.intp)).totals()
@@ -46,9 +48,9 @@ class Numbers(Storable):
             missing = entries.select(absent).totals()
             x, entries = x[~absent], entries.select(~absent)
         if not cuts:
-            return Numbers(moments, [Histogram.of_entries(x, entries, FEATURE_BINS)], missing)
+            return Numbers(moments, [Histogram.of_entries(x, entries, bins)], missing)
         zones = [
-            Histogram.of_entries(x[inside], entries.select(inside), FEATURE_BINS)
+            Histogram.of_entries(x[inside], entries.select(inside), bins)
             for inside in _zones(x, cuts)
         ]
         return Numbers(moments, zones, missing)

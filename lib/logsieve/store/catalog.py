@@ -20,10 +20,6 @@ _OUT = re.compile(r"table:\s*((?:\w+\.){0,2})(\w+)\s*", re.ASCII)
 _STAGED = "__staged"
 
 
-def is_catalog(out: str | None) -> bool:
-    return (out or "").startswith("table:")
-
-
 class Catalog:
     """A table's properties say whose it is, and only this prefix's own are ever changed."""
 

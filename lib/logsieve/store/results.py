@@ -54,22 +54,26 @@ def publish(
     folder: Folder, out: str, tables: Mapping[str, pa.Table], run_id: str, overwrite: bool
 ) -> None:
     earlier = check_writable(folder, out, list(tables), overwrite)
-    stage = f"{_STAGING}/{run_id}"
     try:
-        for name, table in tables.items():
-            folder.write(f"{stage}/new/{name}/{PART}", to_parquet(table))
-        if "runs" in earlier:
-            folder.move("runs", f"{stage}/old/runs")
-        for name in set(earlier) - {"runs"}:
-            folder.move(name, f"{stage}/old/{name}")
-        # From here on, whatever stands in OUT under these names is this run's.
-        folder.write(f"{stage}/placing.json", json.dumps(list(tables)).encode())
-        for name in sorted(tables, key=lambda name: name == "runs"):
-            folder.move(f"{stage}/new/{name}", name)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error}") from None
+        with writing(out):
+            _swap_in(folder, f"{_STAGING}/{run_id}", tables, earlier)
     finally:
         _undo_unfinished(folder)
+
+
+def _swap_in(
+    folder: Folder, stage: str, tables: Mapping[str, pa.Table], earlier: list[str]
+) -> None:
+    for name, table in tables.items():
+        folder.write(f"{stage}/new/{name}/{PART}", to_parquet(table))
+    if "runs" in earlier:
+        folder.move("runs", f"{stage}/old/runs")
+    for name in set(earlier) - {"runs"}:
+        folder.move(name, f"{stage}/old/{name}")
+    # From here on, whatever stands in OUT under these names is this run's.
+    folder.write(f"{stage}/placing.json", json.dumps(list(tables)).encode())
+    for name in sorted(tables, key=lambda name: name == "runs"):
+        folder.move(f"{stage}/new/{name}", name)
 
 
 def _undo_unfinished(folder: Folder) -> None:

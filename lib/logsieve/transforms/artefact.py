@@ -15,10 +15,10 @@ from logsieve import __version__
 from logsieve.config.transform_steps import OPS
 from logsieve.errors import InputError
 from logsieve.store.folders import open_folder, unglobbed
+from logsieve.store.staging import Stage, full_path
 from logsieve.transforms import vocabularies
 from logsieve.transforms.fitting import Learnt
 from logsieve.transforms.model import Recipe
-from logsieve.transforms.staging import Stage, full_path
 
 FORMAT_VERSION = 1
 RECIPE = "transforms.json"

@@ -20,10 +20,9 @@ from logsieve.measures.target import LabelRules
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries, Roles, read_entries
-from logsieve.state.histogram import FEATURE_BINS, Histogram
+from logsieve.state.histogram import FEATURE_BINS
 from logsieve.state.labels import CONTINUOUS_BINS, Labels
 from logsieve.state.levels import Levels
-from logsieve.state.moments import Moments
 from logsieve.state.numbers import Numbers
 from logsieve.state.ranges import Ranges
 from logsieve.state.sample import Sample
@@ -109,7 +108,8 @@ class FitJob:
             values, cuts = reader.numbers(ask.columns[0]), self.cuts.get(ask.subject, ())
             if ask.is_supervised:
                 return Numbers.of_rows(values, entries, cuts)
-            return _finite_numbers(values, entries, cuts, bins)
+            finite = np.where(np.isfinite(values), values, np.nan)
+            return Numbers.of_rows(finite, entries, cuts, bins)
         columns = [reader.numbers(column) for column in ask.columns]
         thinned = np.concatenate([values[:: len(values) // 4_096 + 1] for values in columns])
         size = ask.params["sample_rows"]
@@ -169,17 +169,3 @@ def _every_row(rows: int) -> Entries:
     totals = Cells(np.zeros(1, np.int32), np.zeros(1, np.int32), {"events": np.array([rows * 1.0])})
     labels = Labels(Ranges.of(np.zeros(1), CONTINUOUS_BINS)[0], [], totals)
     return Entries(np.arange(rows), np.zeros(rows, np.int16), {}, None, labels)
-
-
-def _finite_numbers(values: Floats, every: Entries, cuts: Sequence[float], bins: int) -> Numbers:
-    """The screen's state of a number, with as many bins as are asked, and of finite values only."""
-    finite = np.isfinite(values)
-    x = values[finite]
-    # All entries are alike, so the first so many serve for these.
-    entries = replace(every, row=every.row[: len(x)], label=every.label[: len(x)])
-    zones = [(x, entries)]
-    if cuts:
-        zone = np.searchsorted(cuts, x, side="right")
-        zones = [(x[zone == at], entries.select(zone == at)) for at in range(len(cuts) + 1)]
-    histograms = [Histogram.of_entries(*inside, bins) for inside in zones]
-    return Numbers(Moments.of_entries(x, entries), histograms, every.select(~finite).totals())

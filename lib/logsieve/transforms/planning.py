@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,16 +13,15 @@ from logsieve.config.transform import FitSettings
 from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules
 from logsieve.sources.log import Log
-from logsieve.sources.roles import choose_roles, expand, refuse_ambiguous
+from logsieve.sources.roles import choose_roles, expand
 from logsieve.state.entries import Roles
 from logsieve.transforms import naming
-from logsieve.transforms.model import EMBEDDINGS, SUPERVISED, Folds, Input, Kind, Recipe, Transform
-from logsieve.transforms.number_ops import NUMBER_OPS
+from logsieve.transforms.kinds import Kinds, noting
+from logsieve.transforms.model import EMBEDDINGS, SUPERVISED, Folds, Input, Recipe, Transform
 from logsieve.transforms.sheet import output_type
 from logsieve.transforms.vocabularies import ENCODED
 
 MOST_LOOKUPS = 500
-MOST_EMBEDDED_VALUES = 1_000_000
 
 _COMBINING = ("cross", "row_stats", *EMBEDDINGS)
 _ALWAYS_FITTED = ("rank", "scale", "one_hot", *ENCODED, *EMBEDDINGS)
@@ -54,24 +52,22 @@ class _Planner:
         # What the columns of steps with mistakes start with, and those that only a scan can name.
         self._broken: list[str] = []
         self._late: list[str] = []
-        self._categorical: list[str] = []
+        categorical: list[str] = []
+        with noting(self._mistakes):
+            categorical = expand(log, settings.categorical, "--categorical")
+        self._kinds = Kinds(log, categorical)
         self._label: tuple[Roles, LabelRules] | None = None
         self._has_label = bool(settings.label or settings.clicks or log.label)
-        # What the first lines suggest of a text file's columns.
-        is_text = any(column.spelled for column in log.columns)
-        self._sql_types = dict(log.frame.select(*log.view()).dtypes) if is_text else {}
 
     def plan(self) -> Plan:
         settings, folds = self._settings, None
-        with _noting(self._mistakes):
-            self._categorical = expand(self._log, settings.categorical, "--categorical")
-        with _noting(self._mistakes):
+        with noting(self._mistakes):
             self._label = choose_roles(self._log, settings) if self._has_label else None
         for number, given in enumerate(settings.transforms, 1):
             step, mistakes = steps.read_step(given)
             self._add_step(step, mistakes)
             self._mistakes += steps.in_step(number, step, mistakes)
-        with _noting(self._mistakes):
+        with noting(self._mistakes):
             if settings.fold_count and any(one.op in SUPERVISED for one in self._transforms):
                 folds = Folds(settings.fold_count, self._fold_columns(), settings.seed)
         lookups = sum(one.op in ENCODED for one in self._transforms)
@@ -95,7 +91,7 @@ class _Planner:
         is_whole = not mistakes
         for pattern in self._patterns(step.columns):
             found: list[Column] = []
-            with _noting(mistakes):
+            with noting(mistakes):
                 found = self._find(pattern)
             columns |= {column.name: column for column in found}
             is_whole &= bool(found)
@@ -109,7 +105,7 @@ class _Planner:
             mistakes.append(f"For several columns, its name must hold {naming.PLACEHOLDER}.")
             groups = []
         for group in filter(None, groups):
-            mistakes += self._misfits(step, group)
+            mistakes += self._kinds.misfits(step, group, next(iter(self._roles()), None))
         if mistakes or not is_whole:
             names = [step.name.partition("{")[0]] if step.name else [step.op]
             self._broken += [*filter(None, names), *(f"{c}_" for c in [*columns, *step.columns])]
@@ -154,65 +150,14 @@ class _Planner:
         roles = self._roles()
         return [c for c in self._log.columns if c.shape == "single" and c.name not in roles]
 
-    def _reads_numbers(self, step: steps.Step, column: Column) -> bool:
-        if isinstance(step, steps.Cross):
-            return bool(step.operator)
-        if isinstance(step, steps.Woe):
-            return bool(step.buckets) or self._is_measured(column)
-        return step.op in NUMBER_OPS
-
-    def _is_measured(self, column: Column) -> bool:
-        """Whether its values are too fine to be levels."""
-        if self._kind(column) == "text":
-            return False
-        is_fraction = column.spelled and self._sql_types.get(column.name) == "double"
-        return is_fraction or column.type in ("float", "time")
-
-    def _kind(self, column: Column) -> Kind:
-        if column.type == "text" or (column.spelled and column.name in self._categorical):
-            return "text"
-        if column.type == "time" or column.type == "boolean":
-            return column.type
-        is_text = column.spelled and self._sql_types.get(column.name) == "string"
-        return "text" if is_text else "number"
-
-    def _misfits(self, step: steps.Step, columns: Sequence[Column]) -> list[str]:
-        mistakes: list[str] = []
-        for column in columns:
-            with _noting(mistakes):
-                if column.name not in self._categorical:
-                    refuse_ambiguous(self._log, [column])
-            is_words = column.type == "text" or column.name in self._log.worded
-            if self._reads_numbers(step, column) and is_words:
-                mistakes.append(
-                    f"It needs numbers, and column {column.name!r} holds text. Name words that "
-                    "mean missing with --missing, or make a number of it with --derive."
-                )
-            if step.op in SUPERVISED and column.name in self._roles()[:1]:
-                mistakes.append(f"Column {column.name!r} is the label itself.")
-            is_bare_cross = isinstance(step, steps.Cross) and not step.operator
-            is_fine = column.type != "time" and self._is_measured(column)
-            if is_bare_cross and is_fine and column.name not in self._categorical:
-                mistakes.append(
-                    f"Column {column.name!r} holds fractions. Give an operator, or to cross it as "
-                    "a category, bin it or name it with --categorical."
-                )
-        if isinstance(step, steps.Embedding):
-            if step.sample_rows * len(columns) > MOST_EMBEDDED_VALUES:
-                most = MOST_EMBEDDED_VALUES // len(columns)
-                mistakes.append(f"With {len(columns):,} columns, sample_rows can be {most:,}.")
-            if step.op != "spectral" and step.dimensions > len(columns) > 1:
-                mistakes.append("dimensions must not be more than the columns.")
-        return mistakes
-
     def _add(self, step: steps.Step, columns: Sequence[Column]) -> list[str]:
         names = [column.name for column in columns]
         stem = naming.stem_of(step, names)
         outputs = naming.outputs_of(step, stem)
         params: dict[str, Any] = step.model_dump(exclude=set(steps.Step.model_fields))
-        as_numbers = self._reads_numbers(step, columns[0])
+        as_numbers = self._kinds.reads_numbers(step, columns[0])
         if isinstance(step, steps.Woe):
-            as_numbers &= bool(step.buckets) or names[0] not in self._categorical
+            as_numbers &= bool(step.buckets) or names[0] not in self._kinds.categorical
             params["buckets"] = (step.buckets or _SCREEN_BUCKETS) if as_numbers else None
         if not outputs:
             params["name"] = stem
@@ -235,7 +180,7 @@ class _Planner:
 
     def _use(self, column: Column) -> str:
         if column.name not in self._ready:
-            self._inputs[column.name] = Input(self._kind(column), list(column.missing))
+            self._inputs[column.name] = Input(self._kinds.kind(column), list(column.missing))
         return column.name
 
     def _fold_columns(self) -> list[str]:
@@ -258,11 +203,3 @@ def _is_fitted(step: steps.Step) -> bool:
     if isinstance(step, steps.Hierarchical):
         return not (step.depth or step.lengths)
     return step.op in _ALWAYS_FITTED
-
-
-@contextmanager
-def _noting(mistakes: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as mistake:
-        mistakes.append(str(mistake))

@@ -14,10 +14,10 @@ from logsieve.errors import InputError, listing
 from logsieve.sources.log import Log
 from logsieve.sources.roles import choose_labels
 from logsieve.state.screen import Feature
-from logsieve.store.folders import open_folder
+from logsieve.store.folders import open_folder, writing
+from logsieve.store.staging import full_path
 from logsieve.transforms import naming
 from logsieve.transforms.model import SUPERVISED
-from logsieve.transforms.staging import full_path
 
 _HEADING = "# The features that `logsieve screen` keeps, strongest first."
 _ENCODINGS = {"binary": "woe", "continuous": "target", "multiclass": "count"}
@@ -86,10 +86,8 @@ class Suggestions:
         text = yaml.safe_dump(
             document, allow_unicode=True, sort_keys=False, default_flow_style=None
         )
-        try:
+        with writing(self._path or ""):
             self._folder.write(self._name, "\n".join([*lines, text]).encode())
-        except OSError as error:
-            raise InputError(f"Cannot write to {self._path}: {error}") from None
 
     def _add_feature(self, feature: Feature, rows: Mapping[str, Row], encoding: str) -> None:
         row = rows[feature.name]

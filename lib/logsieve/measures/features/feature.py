@@ -41,7 +41,7 @@ class Findings:
 
     @property
     def name(self) -> str:
-        return self.feature.column.name
+        return self.feature.name
 
     @property
     def is_coarse(self) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, ratio, run_starts, sum_by
+from logsieve.arrays import Floats, Ints, earlier_in_run, ratio, run_starts, sum_by
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
 from logsieve.state.folds import part_of
@@ -145,11 +145,10 @@ def _prior_without_one(target: Target) -> Floats:
 def _training(cells: Cells, name: str, basis: str) -> Floats:
     """For each cell, the sum over its row and label's other units' folds, or earlier days."""
     values, starts = cells[name], run_starts(cells.row) | run_starts(cells.label)
+    if basis == "time":
+        return earlier_in_run(values, starts)
     run = np.cumsum(starts) - 1
-    if basis == "units":
-        return sum_by(run, values, len(values)).take(run) - values
-    earlier = np.cumsum(values, dtype=np.longdouble) - values
-    return np.where(starts, 0, earlier - earlier[starts].take(run)).astype(np.float64)
+    return sum_by(run, values, len(values)).take(run) - values
 
 
 def _training_shares(totals: Cells, basis: str) -> Floats:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, Mask, ratio, run_starts, sum_by
+from logsieve.arrays import Floats, Ints, Mask, earlier_in_run, ratio, run_starts, sum_by
 from logsieve.errors import InputError
 from logsieve.measures.models.jackknife import Metric, over, replicated
 from logsieve.measures.target import Target
@@ -45,8 +45,7 @@ class _Ties:
 
     def before(self, values: Floats) -> Floats:
         """The sum over the earlier ties of the same group."""
-        earlier = np.cumsum(values, dtype=np.longdouble) - values
-        return (earlier - earlier[run_starts(self.group)].take(self.group)).astype(np.float64)
+        return earlier_in_run(values, run_starts(self.group))
 
 
 def grades_of(target: Target) -> Floats:

@@ -2,6 +2,9 @@
 
 The new content is written to `_<OUT>.new-<id>`. An earlier OUT steps aside to `_<OUT>.old`, and
 the new one takes its name. The next run settles whatever a killed one left.
+
+This is for an OUT that is read as one thing: fitted transforms, or the rows that they made. Result
+tables share their OUT with stored days, and so are swapped inside it, by `results`.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ from contextlib import contextmanager
 
 from pyspark.sql import SparkSession
 
+from logsieve.config.places import is_path
 from logsieve.errors import InputError
 from logsieve.store.folders import open_folder, writing
 
@@ -25,7 +29,7 @@ MARKER = "_logsieve.json"
 
 def full_path(spark: SparkSession | None, location: str) -> str:
     """The same place to Spark and to Python, whose working directories may differ."""
-    if not location or location.startswith(("table:", "sql:")):
+    if not is_path(location):
         raise InputError(f"A transform is kept in a directory, not in {location!r}.")
     if not open_folder(spark, location).is_local:
         return location.rstrip("/")
