@@ -1,81 +1,46 @@
 """Runs a command whose settings are valid. Loading this module loads Spark."""
 
-import sys
-import tempfile
-from collections import Counter
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
+import pyarrow as pa
 from rich.console import Console
 
-from logsieve.cli.progress import showing_progress
-from logsieve.cli.quiet import spark_silenced
+from logsieve.cli.progress import reporting
 from logsieve.config.log import LogSettings
-from logsieve.config.nightly import NightlySettings
-from logsieve.config.screen import ScreenSettings
-from logsieve.pipelines.demo import PLANTED, write_demo_log
-from logsieve.pipelines.ensembles import run_diversity
-from logsieve.pipelines.evaluation import run_evaluation
-from logsieve.pipelines.nightly import run_nights
-from logsieve.pipelines.result import Result
-from logsieve.pipelines.screening import run_screen
-from logsieve.pipelines.selecting import run_selection
-from logsieve.report import terminal
 from logsieve.report.text import plain
+from logsieve.sources.opening import start_spark
 
-_PIPELINES: dict[str, Any] = {
-    "screen": run_screen,
-    "evaluate": run_evaluation,
-    "diversity": run_diversity,
-    "select": run_selection,
+# Each command's module and function.
+_PIPELINES = {
+    "screen": ("screening", "run_screen"),
+    "evaluate": ("evaluation", "run_evaluation"),
+    "diversity": ("ensembles", "run_diversity"),
+    "select": ("selecting", "run_selection"),
 }
 _WIDTH_IN_A_FILE = 150
 
 
-def run_command(command: str, inputs: list[str], settings: LogSettings) -> Result:
-    with spark_silenced() as stderr, showing_progress(Console(file=stderr)) as progress:
-        result: Result = _PIPELINES[command](inputs, settings, progress)
+def run_command(command: str, inputs: list[str], settings: LogSettings) -> dict[str, pa.Table]:
+    module, function = _PIPELINES[command]
+    with reporting() as progress, ThreadPoolExecutor(1) as pool:
+        # pandas and scipy take seconds to load, which pass while the JVM starts.
+        loading = pool.submit(import_module, f"logsieve.pipelines.{module}")
+        progress("start", None, "")
+        start_spark(inputs, settings)
+        tables = getattr(loading.result(), function)(inputs, settings, progress).tables
+    show_result(tables, settings.out)
+    return tables
+
+
+def show_result(tables: Mapping[str, pa.Table], out: str | None) -> None:
+    from logsieve.report import terminal  # It needs scipy.
+
     console = output_console()
-    terminal.show(result.tables, console)
-    if settings.out:
-        console.print(plain(f"Wrote {', '.join(result.tables)} to {settings.out}"))
-    return result
-
-
-def run_nightly(inputs: list[str], settings: NightlySettings) -> int:
-    """Of a backfill, show the last date in full, and the alerts of all."""
-    console, nights, result = output_console(), [], None
-    with spark_silenced() as stderr, showing_progress(Console(file=stderr)) as progress:
-        for result in run_nights(inputs, settings, progress):
-            [run] = result.tables["runs"].to_pylist()
-            alerts = Counter(result.tables["alerts"]["alert"].to_pylist())
-            nights.append((run["dates"][-1], alerts, run["failed_on"]))
-    assert result
-    for date, alerts, _ in nights[:-1]:
-        raised = ", ".join(f"{name} ({count:,})" for name, count in alerts.items())
-        console.print(plain(f"{date}: {f'alerts on {raised}' if raised else 'no alerts'}"))
-    terminal.show(result.tables, console)
-    console.print(plain(f"Wrote {', '.join(result.tables)} to {settings.out}"))
-    if failed := sorted({name for *_, names in nights for name in names}):
-        print(f"error: --fail-on names the alerts raised on {', '.join(failed)}.", file=sys.stderr)
-    return 3 if failed else 0
-
-
-def run_demo(out: str | None, overwrite: bool) -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "clicks.parquet")
-        write_demo_log(log)
-        settings = ScreenSettings(label=["click"], out=out, overwrite=overwrite)
-        features = run_command("screen", [log.as_uri()], settings).tables["features"].to_pylist()
-    console = output_console()
-    console.print("\nThe log was made up, so the truth is known:", style="bold")
-    wrong = 0
-    for row in features:
-        planted, verdict = PLANTED[row["feature"]]
-        wrong += row["verdict"] != verdict
-        mark = "right" if row["verdict"] == verdict else "WRONG"
-        console.print(plain(f"  {row['feature']:<14} {row['verdict']:<9} {mark}  {planted}"))
-    return int(wrong > 0)
+    terminal.show(tables, console)
+    if out:
+        console.print(plain(f"Wrote {', '.join(tables)} to {out}"))
 
 
 def output_console() -> Console:

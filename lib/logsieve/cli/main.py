@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
+from logsieve.cli.small_inputs import prefer_quick_start
 from logsieve.config.loading import load_settings
 from logsieve.errors import InputError, printable
 
@@ -32,23 +33,27 @@ def _run(arguments: list[str]) -> int:
     settings: Any = load_settings(COMMANDS[command][0], options)
     if settings.out is None:
         raise InputError("Name a directory for the results with --out.")
+    prefer_quick_start(inputs)
     # Imported late, so that help and mistakes in flags do not wait for Spark to load.
     if command.startswith("transform"):
         from logsieve.cli.transform_commands import run_transform
 
         return run_transform(command, inputs, settings)
-    from logsieve.cli.commands import run_command, run_nightly
-
     if command == "nightly":
+        from logsieve.cli.nightly_command import run_nightly
+
         return run_nightly(inputs, settings)
+    from logsieve.cli.commands import run_command
+
     run_command(command, inputs, settings)
     return 0
 
 
 def _demo(log: str | None, out: str | None, overwrite: bool) -> int:
     if log is None:
-        from logsieve.cli.commands import run_demo
+        from logsieve.cli.demo_command import run_demo
 
+        prefer_quick_start([])
         return run_demo(out, overwrite)
     if out or overwrite:
         raise InputError("--log only writes the log. Leave out --out and --overwrite.")

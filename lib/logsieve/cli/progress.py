@@ -5,14 +5,18 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from pyspark.sql import SparkSession
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from logsieve import session
+from logsieve.cli.quiet import spark_silenced
 from logsieve.errors import printable
-from logsieve.pipelines import run
+
+if TYPE_CHECKING:
+    from logsieve.pipelines import run
 
 _STEPS = {
     "start": "Starting Spark",
@@ -26,6 +30,13 @@ _STEPS = {
     "measure": "Measuring",
     "write": "Writing the tables",
 }
+
+
+@contextmanager
+def reporting() -> Iterator[run.Progress]:
+    """Our own progress on standard error, in place of Spark's chatter."""
+    with spark_silenced() as stderr, showing_progress(Console(file=stderr)) as progress:
+        yield progress
 
 
 @contextmanager

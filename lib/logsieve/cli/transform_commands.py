@@ -2,16 +2,13 @@
 
 from typing import Any
 
-from rich.console import Console
-
-from logsieve.cli.progress import showing_progress
-from logsieve.cli.quiet import spark_silenced
+from logsieve.cli.progress import reporting
 from logsieve.errors import counted, printable
 from logsieve.pipelines.transforming import run_apply, run_fit
 
 
 def run_transform(command: str, inputs: list[str], settings: Any) -> int:
-    with spark_silenced() as stderr, showing_progress(Console(file=stderr)) as progress:
+    with reporting() as progress:
         if command == "transform fit":
             lines = repr(run_fit(inputs, settings, progress)).split("\n")
             lines += ["", f"Wrote the transforms to {settings.out}"]

@@ -13,9 +13,10 @@ from logsieve.errors import InputError
 from logsieve.pipelines import ensembles, evaluation, screen_tables
 from logsieve.pipelines.night import Night
 from logsieve.pipelines.result import Result, output_folder
-from logsieve.pipelines.run import Progress, Run, start_spark
+from logsieve.pipelines.run import Progress, Run
 from logsieve.report.saving import save_report
 from logsieve.sources.days import open_day
+from logsieve.sources.opening import start_spark
 from logsieve.store.catalog import DatedCatalog
 from logsieve.store.dated import DatedFolder
 from logsieve.store.days import DayStore

@@ -25,7 +25,7 @@ from logsieve.pipelines.schemas import SCHEMAS, build_table
 from logsieve.scan.run import Scanned, scan
 from logsieve.scan.shards import estimated_bytes
 from logsieve.sources.log import Log
-from logsieve.sources.opening import open_log, session_for
+from logsieve.sources.opening import open_log, start_spark
 from logsieve.state.tally import Tally
 from logsieve.store.catalog import RunCatalog
 from logsieve.store.results import FORMAT_VERSION, check_writable
@@ -48,12 +48,6 @@ class Outcome:
     warnings: Sequence[str] = ()
     # More columns of `runs`.
     record: Mapping[str, Any] = field(default_factory=dict)
-
-
-def start_spark(data: Any, settings: LogSettings) -> SparkSession:
-    if is_table(settings.out) and not hasattr(type(data), "sparkSession"):
-        return session.active_or_new(settings.master, catalog=True)
-    return session_for(data, settings.master)
 
 
 class Run:

@@ -31,11 +31,11 @@ from logsieve.sources.typed import typed_log
 _FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl", "libsvm")
 
 
-def session_for(data: Any, master: str | None) -> SparkSession:
+def start_spark(data: Any, settings: LogSettings) -> SparkSession:
     if hasattr(type(data), "sparkSession"):
         return data.sparkSession
     catalog = not _is_frame(data) and not is_path(_inputs(data)[0])
-    return session.active_or_new(master, catalog)
+    return session.active_or_new(settings.master, catalog or is_table(settings.out))
 
 
 def open_log(spark: SparkSession, data: Any, settings: LogSettings) -> Log:

@@ -1,0 +1,26 @@
+"""Runs `demo`."""
+
+import tempfile
+from pathlib import Path
+
+from logsieve.cli.commands import output_console, run_command
+from logsieve.config.screen import ScreenSettings
+from logsieve.pipelines.demo import PLANTED, write_demo_log
+from logsieve.report.text import plain
+
+
+def run_demo(out: str | None, overwrite: bool) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "clicks.parquet")
+        write_demo_log(log)
+        settings = ScreenSettings(label=["click"], out=out, overwrite=overwrite)
+        features = run_command("screen", [log.as_uri()], settings)["features"].to_pylist()
+    console = output_console()
+    console.print("\nThe log was made up, so the truth is known:", style="bold")
+    wrong = 0
+    for row in features:
+        planted, verdict = PLANTED[row["feature"]]
+        wrong += row["verdict"] != verdict
+        mark = "right" if row["verdict"] == verdict else "WRONG"
+        console.print(plain(f"  {row['feature']:<14} {row['verdict']:<9} {mark}  {planted}"))
+    return int(wrong > 0)
