@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 from scipy.stats import chisquare
 
+from logsieve.columns import hashing
 from logsieve.columns.hashing import mixed, stable_hash
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
@@ -77,7 +78,8 @@ def test_the_mixer_is_splitmix64():
     assert mixed(np.zeros(1, np.uint64))[0] == 0xE220A8397B1DCDAF
 
 
-def test_a_key_hashes_alike_wherever_it_stands():
+def test_a_key_hashes_alike_wherever_it_stands(monkeypatch):
+    monkeypatch.setattr(hashing, "_BLOCK", 4)
     keys = pa.array([b"", b"a", b"a\0", None, b"12345678", b"123456789" * 9], pa.large_binary())
     hashes = stable_hash(keys)
     assert [stable_hash(keys[i : i + 1])[0] for i in range(len(keys))] == list(hashes)
@@ -88,3 +90,15 @@ def test_keys_that_differ_only_in_the_middle_spread_evenly():
     urls = [f"https://example.com/item/{i:07}/index.html".encode() for i in range(20_000)]
     shard = stable_hash(pa.array(urls, pa.large_binary())) >> np.uint64(58)
     assert chisquare(np.bincount(shard.astype(int))).pvalue > 0.001
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.large_string()])
+def test_keys_looked_up_in_pieces_keep_the_order_that_they_first_appear_in(monkeypatch, kind):
+    monkeypatch.setattr(hashing, "_MOST_AT_ONCE", 0)
+    monkeypatch.setattr(hashing, "_PIECE", 3)
+    numbers = np.random.default_rng(0).integers(0, 150, 300)
+    keys = pa.array(numbers, mask=numbers % 40 == 1).cast(kind)
+    keys = keys if kind == pa.int64() else keys.cast(pa.large_binary())
+    found, codes = hashing.distinct(keys)
+    assert found.to_pylist() == list(dict.fromkeys(keys.to_pylist()))
+    assert found.take(codes) == keys

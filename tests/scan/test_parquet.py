@@ -35,8 +35,9 @@ def values(chunks, column):
     return [value for chunk in chunks for value in chunk.column(column.slot).to_pylist()]
 
 
-@pytest.mark.parametrize("group_rows", [100, 900])
-def test_row_groups_are_joined_or_cut_to_chunks(monkeypatch, tmp_path, group_rows):
+@pytest.mark.parametrize(("group_rows", "few_rows"), [(100, 0), (100, 500), (900, 0)])
+def test_row_groups_are_joined_or_cut_to_chunks(monkeypatch, tmp_path, group_rows, few_rows):
+    monkeypatch.setattr(parquet, "_FEW_ROWS", few_rows)
     monkeypatch.setattr(parquet, "CHUNK_ROWS", 350)
     pq.write_table(log(900), tmp_path / "log", row_group_size=group_rows)
     chunks = read([tmp_path / "log"])
@@ -63,8 +64,9 @@ def test_only_small_histograms_let_a_chunk_grow(monkeypatch, tmp_path):
     assert not by_segment.passing(log(10).rename_columns(["_t", "_x", "_y"]))
 
 
-def test_a_damaged_column_is_named_by_its_file(tmp_path):
-    pq.write_table(log(1_000), tmp_path / "log")
+@pytest.mark.parametrize("rows", [1_000, 10_000])
+def test_a_damaged_column_is_named_by_its_file(tmp_path, rows):
+    pq.write_table(log(rows), tmp_path / "log")
     content = (tmp_path / "log").read_bytes()
     (tmp_path / "log").write_bytes(content[:4] + b"\xff" * 40 + content[44:])
     with pytest.raises(InputError, match=r"Cannot read .*log"):

@@ -4,19 +4,29 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from logsieve.arrays import Ints, Values
+from logsieve.arrays import Ints, Values, run_starts
 
 Hashes = NDArray[np.uint64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+# Keys that are hashed together, so that the temporary arrays stay in the processor's cache.
+_BLOCK = 8_192
+# Arrow's hash table takes up to 160 bytes a key, so many keys are looked up in pieces.
+_MOST_AT_ONCE, _PIECE = 1 << 20, 100_000
 
 
 def stable_hash(keys: pa.Array) -> Hashes:
     """Hash int64 or large_binary keys. Null hashes like 0 or the empty string."""
     if pa.types.is_integer(keys.type):
         return mixed(keys.fill_null(0).to_numpy().view(np.uint64))
-    return _hash_bytes(keys.fill_null(b"") if keys.null_count else keys)
+    hashes = np.empty(len(keys), np.uint64)
+    for start in range(0, len(keys), _BLOCK):
+        block = keys.slice(start, _BLOCK)
+        hashes[start : start + _BLOCK] = _hash_bytes(
+            block.fill_null(b"") if block.null_count else block
+        )
+    return hashes
 
 
 def sampled_levels(keys: pa.Array) -> Ints:
@@ -29,6 +39,22 @@ def shard_places(hashes: Hashes, shards: int) -> list[Ints]:
     shard = ((hashes >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)).astype(np.uint16)
     ends = np.cumsum(np.bincount(shard, minlength=shards))
     return np.split(np.argsort(shard, kind="stable"), ends[:-1])
+
+
+def distinct(keys: pa.Array) -> tuple[pa.Array, Ints]:
+    """The distinct keys in the order that they first appear, and each key's place among them."""
+    if len(keys) <= _MOST_AT_ONCE:
+        encoded = keys.dictionary_encode(null_encoding="encode")
+        return encoded.dictionary, encoded.indices.to_numpy()
+    first = np.empty(len(keys), np.int32)
+    # Mixed again, because the keys of one shard share their high bits.
+    for places in shard_places(mixed(stable_hash(keys)), -(-len(keys) // _PIECE)):
+        codes = keys.take(places).dictionary_encode(null_encoding="encode").indices.to_numpy()
+        first[places] = places[run_starts(np.maximum.accumulate(codes))].take(codes)
+    is_first = first == np.arange(len(keys), dtype=np.int32)
+    return keys.take(np.flatnonzero(is_first)), (np.cumsum(is_first, dtype=np.int32) - 1).take(
+        first
+    )
 
 
 def seeded_by(content: Values, seed: int) -> np.random.Generator:
@@ -48,8 +74,6 @@ def mixed(words: Hashes) -> Hashes:
 
 def _hash_bytes(keys: pa.Array) -> Hashes:
     """Sum the mixed 8-byte words of each key, each salted by how many bytes remain."""
-    if not len(keys):
-        return np.zeros(0, np.uint64)
     _, offset_buffer, data = keys.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(keys) + 1, keys.offset * 8)
     padded = np.zeros(offsets[-1] - offsets[0] + 8, np.uint8)

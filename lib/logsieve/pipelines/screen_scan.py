@@ -14,13 +14,12 @@ from logsieve.measures.recalibration import PrescanJob, recalibrated
 from logsieve.measures.task import usable_target
 from logsieve.pipelines.run import Run
 from logsieve.pipelines.screen_findings import LabelFindings
+from logsieve.scan.shards import task_bytes
 from logsieve.sources.features import choose_features, reading_warnings
 from logsieve.sources.roles import choose_labels, key_column, quantity, refuse_ambiguous
 
 _SAMPLE_VALUES = 500_000
 _SAMPLE_ROWS = (5_000, 50_000)
-# A task reads less than this, so of a larger input it needs only a share of the sample.
-_TASK_BYTES = 1 << 30
 _LEAST_QUOTA = 250
 
 
@@ -88,9 +87,11 @@ def _sample_sizes(run: Run, settings: ScreenSettings, columns: int) -> dict[str,
     least, most = _SAMPLE_ROWS
     usual = most if settings.search_crosses else min(max(_SAMPLE_VALUES // columns, least), most)
     quota = rows = sample_rows(settings.sample_rows, usual, columns)
-    # Spark's estimate of a join's size is far too high, so the share has a floor.
+    # Of a large input, a task needs only its share of the sample, with some to spare. Spark's
+    # estimate of a join's size is far too high, so the share has a floor.
     if run.input_bytes and not session.is_local(run.log.frame.sparkSession):
-        quota = min(rows, max(int(rows * _TASK_BYTES / run.input_bytes), _LEAST_QUOTA))
+        share = 2 * task_bytes(columns) / run.input_bytes
+        quota = min(rows, max(int(rows * share), _LEAST_QUOTA))
     return {"sample_rows": rows, "sample_quota": quota}
 
 

@@ -26,6 +26,8 @@ Passing = Callable[[Chunk], Collection[str]]
 
 # Past this, joining row groups costs more than it saves.
 _ENOUGH_ROWS = 400_000
+# In a row group this short, asking for each column costs more than decoding it.
+_FEW_ROWS = 5_000
 # Their files stay open.
 _MOST_GROUPS = 256
 # Of a footer in memory, for each column of each row group.
@@ -67,13 +69,23 @@ class _RowGroup:
         held = max(texts, 8 * self.rows * (len(self.places) - len(passing)))
         return held + _FOOTER_BYTES * info.num_columns
 
-    def in_pieces(self, pieces: int) -> Iterator[pa.Table]:
-        rows, places = -(-self.rows // pieces), sorted(set(self.places.values()))
-        order = [places.index(place) for place in self.places.values()]
+    def whole(self) -> pa.Table:
         with _reading(self.path):
-            for batch in self.reader.iter_batches(rows, [self.index], places, use_threads=False):
-                yield pa.table([batch.column(place) for place in order], list(self.places))
-                del batch  # Or it would stay in memory while the next one is read.
+            return self.reader.read_row_group(self.index, self._wanted, use_threads=False)
+
+    def in_pieces(self, pieces: int) -> Iterator[pa.Table]:
+        rows = -(-self.rows // pieces)
+        with _reading(self.path):
+            batches = self.reader.iter_batches(rows, [self.index], self._wanted, use_threads=False)
+            yield from map(self.by_slot, batches)
+
+    def by_slot(self, read: pa.Table | pa.RecordBatch) -> pa.Table:
+        columns = dict(zip(self._wanted, read.columns, strict=True))
+        return pa.table({slot: columns[place] for slot, place in self.places.items()})
+
+    @property
+    def _wanted(self) -> list[int]:
+        return sorted(set(self.places.values()))
 
 
 @dataclass(frozen=True)
@@ -110,12 +122,19 @@ def read_row_groups(
         is_full = rows >= _ENOUGH_ROWS or len(held) == _MOST_GROUPS
         overflows = rows + group.rows > CHUNK_ROWS or size + own > CHUNK_BYTES
         if held and (is_full or overflows or not group.is_like(held[-1])):
-            yield _RowGroups(held)
+            yield _chunk(held)
             held, rows, size = [], 0, 0
         held.append(group)
         rows, size = rows + group.rows, size + own
     if held:
-        yield _RowGroups(held)
+        yield _chunk(held)
+
+
+def _chunk(groups: Sequence[_RowGroup]) -> Chunk:
+    lazy = _RowGroups(groups)
+    if len(lazy) < _FEW_ROWS * len(groups) and sum(g.size(()) for g in groups) <= CHUNK_BYTES:
+        return groups[0].by_slot(pa.concat_tables(group.whole() for group in groups))
+    return lazy
 
 
 def _row_groups(columns: Sequence[Column], assignments: Batches) -> Iterator[_RowGroup]:

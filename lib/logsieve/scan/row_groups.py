@@ -18,10 +18,8 @@ from pyspark.sql import functions as F
 from logsieve import session
 from logsieve.columns.spec import Column
 from logsieve.scan.parquet import open_file
-from logsieve.scan.shards import dealt
+from logsieve.scan.shards import dealt, task_bytes
 
-# Of compressed columns. Longer tasks emit fewer states; shorter ones lose less to a failure.
-_TASK_BYTES = 512 << 20
 _LEAST_TASK_BYTES = 1 << 20
 _FOOTERS_AT_ONCE = 16
 
@@ -41,7 +39,7 @@ def assignments(spark: SparkSession, paths: Sequence[str], columns: Sequence[Col
     """One partition for each task, whose one row lists its row groups. Largest go out first."""
     groups = sorted(_row_groups(paths, columns), reverse=True)
     size, cores = sum(group.size for group in groups), session.cores(spark)
-    waves = -(-size // (_TASK_BYTES * cores))
+    waves = -(-size // (task_bytes(len(columns)) * cores))
     count = max(min(waves * cores, len(groups), size // _LEAST_TASK_BYTES), 1)
     tasks: list[dict[str, list[int]]] = [{} for _ in range(count)]
     for group, task in zip(groups, dealt([group.size for group in groups], count), strict=True):

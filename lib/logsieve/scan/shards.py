@@ -1,4 +1,4 @@
-"""How many reducers a scan gets, and the shuffle keys that give each its own partition."""
+"""How a scan's work is shared out: among map tasks, and among reducers by shuffle keys."""
 
 import heapq
 import re
@@ -12,6 +12,15 @@ from logsieve import session
 _BYTES_PER_SHARD = 128 << 20
 _SMALL_INPUT = 4 << 20
 _UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]
+
+
+def task_bytes(columns: int) -> int:
+    """How much of the files a direct task reads, at most.
+
+    Short tasks lose little to a failure. But each hands on a state for every column, however few
+    its rows, so those of a wide log must be longer.
+    """
+    return max(512 << 20, columns * (8 << 20))
 
 
 def shard_count(spark: SparkSession, size: float | None) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.arrays import Ints, run_starts
-from logsieve.columns.hashing import shard_places, stable_hash
+from logsieve.columns.hashing import distinct, shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 
@@ -41,11 +41,9 @@ class Levels(Storable):
 
     @staticmethod
     def merge(parts: Sequence[Levels]) -> Levels:
-        keys = pa.concat_arrays([part.keys for part in parts])
-        encoded = keys.dictionary_encode(null_encoding="encode")
-        ends = np.cumsum([len(part.keys) for part in parts])
-        new_rows = np.split(encoded.indices.to_numpy(), ends[:-1])
-        return Levels(encoded.dictionary, Cells.merge([part.cells for part in parts], new_rows))
+        keys, codes = distinct(pa.concat_arrays([part.keys for part in parts]))
+        new_rows = np.split(codes, np.cumsum([len(part.keys) for part in parts])[:-1])
+        return Levels(keys, Cells.merge([part.cells for part in parts], new_rows))
 
     @staticmethod
     def of_shards(shards: Sequence[Levels]) -> Levels:
