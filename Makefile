@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Test processes. Each starts a Spark of its own.
+JOBS ?= 2
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
@@ -15,7 +17,7 @@ demo: java
 	$(BIN)/logsieve demo
 
 test: java
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
 
 compat: java $(OLD)/.installed
 	LOGSIEVE_TEST_CONNECT=1 $(BIN)/pytest $(PORTABLE)
