@@ -153,6 +153,14 @@ def test_what_does_not_carry_over_is_unstable(log, options):
         assert found == {name: "unstable" if name in unstable else "keep" for name in found}
 
 
+def test_the_user_sets_how_much_must_carry_over(log):
+    result = screen(log, features="new", unit="user")
+    carried = feature(result, "new")["gain"] / feature(result, "new")["gain_rows"]
+    for share, verdict in ((carried - 0.001, "keep"), (carried + 0.001, "unstable")):
+        result = screen(log, features="new", unit="user", unstable_share=share)
+        assert verdicts(result) == {"new": verdict}
+
+
 def test_gain_on_later_days_may_be_negative():
     rng = np.random.default_rng(2)
     x, day = rng.integers(0, 2, (2, 40_000))

@@ -63,6 +63,10 @@ def test_a_repeat_is_redundant_with_its_stronger_twin(log, sample_rows):
     assert feature(result, "x_scaled")["why"].startswith("It repeats x (r = -0.99)")
 
 
+def test_the_user_sets_how_close_a_twin_is(log):
+    assert feature(screen(log, exclude="w", redundant_from=0.999), "x_scaled")["verdict"] == "keep"
+
+
 def test_unrelated_columns_of_many_levels_are_no_twins():
     rng = np.random.default_rng(1)
     a, b = rng.integers(0, 5_000, (2, 200_000))

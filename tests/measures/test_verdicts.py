@@ -36,6 +36,7 @@ def test_a_partial_leak_is_suspect_by_its_pure_levels(leaked):
     assert row["gain"] < 0.5
     assert row["verdict"] == "suspect"
     assert f"of class {leaked}" in row["why"]
+    assert measured(x, np.where(rare, leaked, 1 - leaked), suspect_share=0.5)["verdict"] == "keep"
 
 
 def test_a_rare_feature_with_clear_gain_is_not_sparse():
@@ -44,6 +45,7 @@ def test_a_rare_feature_with_clear_gain_is_not_sparse():
     assert measured(x, y)["verdict"] == "keep"
     assert measured(x, y, weak_gain=0.2)["verdict"] == "weak"
     assert measured(x, y, noise_nats=500)["verdict"] == "sparse"
+    assert measured(x, y, noise_nats=500, sparse_coverage=0.001)["verdict"] == "noise"
 
 
 def test_an_integer_is_scored_both_ways():

@@ -92,6 +92,14 @@ def test_a_quote_that_is_not_closed_swallows_no_rows(spark, tmp_path, later):
         logsieve.screen(tmp_path / "log.csv", "y")
 
 
+def test_a_line_break_far_down_asks_for_multiline(spark, tmp_path):
+    (tmp_path / "log.csv").write_text("x,y\n" + "a,0\nb,1\n" * 1_500 + '"c\nd",1\n')
+    with pytest.raises(InputError, match="--multiline"):
+        logsieve.screen(tmp_path / "log.csv", "y")
+    result = logsieve.screen(tmp_path / "log.csv", "y", multiline=True)
+    assert (rows(result, "runs")[0]["rows_used"], feature(result)["levels"]) == (3_001, 3)
+
+
 def test_one_unit_is_removed_and_several_are_reported(spark, tmp_path):
     table = pd.DataFrame(
         {
