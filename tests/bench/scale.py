@@ -68,7 +68,7 @@ CASES = {
         lambda: logs.recut("small", even(), partial(in_files, SMALL_FILES)),
         {},
         "even",
-        2.5,
+        NEAR,
     ),
     "200 columns": (partial(wide, 200), {}, None, None),
     "2,000 columns": (partial(wide, 2_000), {}, "200 columns", 11),
@@ -101,6 +101,9 @@ def measure(case, rounds):
                         pass
         received.clear()
         times = harness.medians({case: partial(screen, data)}, rounds, warm_up=False)
+    if case == "small files":
+        bare = harness.seconds(lambda: spark.read.parquet(data).write.save(None, "noop", "append"))
+        print(f"Spark's bare scan of the small files: {bare:.1f} s", file=sys.stderr)
     return {
         "seconds": times[case],
         "worker": harness.worker_peak_megabytes(),

@@ -57,17 +57,9 @@ def run(spark, name, scale, rounds, with_slow_peers):
         }
         times = harness.medians(contenders, rounds)
         features = screen("direct").features
-    check_agreement(features, peers.duckdb_queries(path, types), rows)
-    if with_slow_peers:
-        peers.spark_queries(log().limit(20_000), types)
-        times["Spark SQL"] = harness.seconds(
-            lambda: check_agreement(features, peers.spark_queries(log(), types), rows)
-        )
-        peers.mllib_chain(log().limit(20_000))
-        times["MLlib chain"] = harness.seconds(lambda: peers.mllib_chain(log()))
-
     print(f"{name}: {rows:,} rows")
     harness.report_times(times)
+    check_agreement(features, peers.duckdb_queries(path, types), rows)
     direct, general = times["direct reader"], times["general reader"]
     met = [
         harness.report("direct / bare scan", direct / times["bare scan"], most=1.0),
@@ -76,7 +68,14 @@ def run(spark, name, scale, rounds, with_slow_peers):
         harness.report("largest Python worker, MB", harness.worker_peak_megabytes(), most=1_500),
     ]
     if with_slow_peers:
-        met += [harness.report("MLlib / direct", times["MLlib chain"] / direct, least=speedup)]
+        peers.spark_queries(log().limit(20_000), types)
+        in_sql = harness.seconds(
+            lambda: check_agreement(features, peers.spark_queries(log(), types), rows)
+        )
+        peers.mllib_chain(log().limit(20_000))
+        in_mllib = harness.seconds(lambda: peers.mllib_chain(log()))
+        harness.report_times({"Spark SQL": in_sql, "MLlib chain": in_mllib})
+        met += [harness.report("MLlib / direct", in_mllib / direct, least=speedup)]
     return all(met)
 
 
