@@ -174,6 +174,18 @@ def test_packed_columns_come_apart_as_they_were(spark):
     assert chunk.select(frame.columns).to_pydict() == frame.toArrow().to_pydict()
 
 
+@pytest.mark.parametrize("texts", [[None] * 4, [b""] * 4, [b"", None, b"\xe4\0", "年".encode()]])
+def test_packed_texts_keep_their_bytes(spark, texts):
+    stored = [texts[shift:] + texts[:shift] for shift in range(4)]
+    frame = spark.createDataFrame(stored, "a binary, b binary, c binary, d binary")
+    together, packs = packed(frame.selectExpr(*(f"string({c}) AS {c}" for c in "abcd")))
+    table = together.toArrow().combine_chunks()
+    large = table.set_column(0, table.column_names[0], table[0].cast(pa.large_string()))
+    for handed in (table, large):
+        [chunk] = batches.read_packed(packs, None, iter(handed.to_batches(3)))
+        assert [chunk[c].cast(pa.large_binary()).to_pylist() for c in "abcd"] == stored
+
+
 def test_executors_load_only_numpy_and_pyarrow():
     code = (
         "import sys, logsieve.scan.parquet, logsieve.measures.features.screening;"

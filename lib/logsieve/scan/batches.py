@@ -14,22 +14,37 @@ CHUNK_ROWS = 1 << 20
 CHUNK_BYTES = 256 << 20
 
 Batches = Iterator[pa.RecordBatch]
-# By the name of an array column, the slots that its places hold.
+# By the name of an array column, the slots that its places hold. For texts it holds only their
+# lengths, and the column whose name has JOINED added holds their bytes.
 Packs = Mapping[str, Sequence[str]]
+JOINED = "_joined"
 
 
 def read_packed(packs: Packs, together: str | None, batches: Batches) -> Iterator[pa.Table]:
     """Rows that are equal in the slot `together` arrive in a run, and stay in one chunk."""
-    batches = map(partial(_unpacked, packs), batches)
+    batches = map(partial(_unpacked, packs), filter(len, batches))
     return chunks(whole_groups(together, batches) if together else batches)
 
 
 def _unpacked(packs: Packs, batch: pa.RecordBatch) -> pa.RecordBatch:
     columns, rows = dict(zip(batch.schema.names, batch.columns, strict=True)), len(batch)
     for name, slots in packs.items():
-        by_column = columns.pop(name).flatten().take(_transposition(rows, len(slots)))
+        by_row = columns.pop(name).flatten()
+        if name + JOINED in columns:
+            by_row = _cut(columns.pop(name + JOINED), by_row)
+        by_column = by_row.take(_transposition(rows, len(slots)))
         columns |= {slot: by_column.slice(at * rows, rows) for at, slot in enumerate(slots)}
     return pa.record_batch(columns)
+
+
+def _cut(joined: pa.Array, lengths: pa.Array) -> pa.Array:
+    """The same bytes as texts of these lengths. A null length gives a null."""
+    _, row_offsets, content = joined.buffers()
+    width = np.int64 if pa.types.is_large_string(joined.type) else np.int32
+    first = np.frombuffer(row_offsets, width, joined.offset + 1)[-1:]
+    offsets = np.concatenate([first, lengths.fill_null(0).to_numpy()]).cumsum(dtype=width)
+    buffers = [lengths.is_valid().buffers()[1], pa.py_buffer(offsets), content]
+    return pa.Array.from_buffers(joined.type, len(lengths), buffers, lengths.null_count)
 
 
 @lru_cache(8)

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT
 from logsieve.errors import InputError
-from logsieve.scan.batches import Packs, read_packed
+from logsieve.scan.batches import JOINED, Packs, read_packed
 from logsieve.scan.parquet import read_row_groups
 from logsieve.scan.row_groups import NotPlain, assignments
 from logsieve.scan.tasks import Mapper, Read
@@ -42,16 +42,23 @@ def choose_reader(log: Log, job: Mapper, wanted: str) -> Reader:
 
 
 def packed(frame: DataFrame) -> tuple[DataFrame, Packs]:
-    """Columns of one type as an array, which Spark hands to Python faster than its parts."""
-    by_type, packs = defaultdict[str, list[str]](list), {}
+    """Columns of one type as an array, which Spark hands to Python faster than its parts.
+
+    It is slowest with strings, so those go as one, with an array of their lengths.
+    """
+    by_type, packs, added = defaultdict[str, list[str]](list), {}, []
     for slot, kind in frame.dtypes:
         by_type[kind].append(slot)
     for kind in _PACKED_TYPES:
         for start in range(0, len(by_type[kind]) - _LEAST_IN_PACK + 1, _MOST_IN_PACK):
-            packs[f"_logsieve_{kind}_{start}"] = by_type[kind][start : start + _MOST_IN_PACK]
+            name = f"_logsieve_{kind}_{start}"
+            items = packs[name] = by_type[kind][start : start + _MOST_IN_PACK]
+            if kind == "string":
+                added.append(f"concat_ws('', {', '.join(items)}) AS {name}{JOINED}")
+                items = [f"octet_length({slot})" for slot in items]
+            added.append(f"array({', '.join(items)}) AS {name}")
     inside = {slot for slots in packs.values() for slot in slots}
-    arrays = [f"array({', '.join(slots)}) AS {name}" for name, slots in packs.items()]
-    return frame.selectExpr(*(slot for slot in frame.columns if slot not in inside), *arrays), packs
+    return frame.selectExpr(*(slot for slot in frame.columns if slot not in inside), *added), packs
 
 
 def _general(log: Log, job: Mapper, why: str) -> Reader:
