@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyspark
@@ -95,6 +96,13 @@ def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
     ]
     rows = list(zip(*columns, strict=True))
     return spark.createDataFrame(rows, from_arrow_schema(table.schema), verifySchema=False)
+
+
+def rows_of(frame: DataFrame) -> list[dict[str, Any]]:
+    """Large blobs arrive several times as fast through Arrow, which Spark 3.5 does not offer."""
+    if hasattr(DataFrame, "toArrow"):
+        return frame.toArrow().to_pylist()
+    return [row.asDict() for row in frame.collect()]
 
 
 def is_connect(spark: SparkSession) -> bool:

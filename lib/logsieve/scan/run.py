@@ -15,6 +15,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
+from logsieve import session
 from logsieve.errors import InputError
 from logsieve.scan.readers import Reader, choose_reader
 from logsieve.scan.shards import shard_count, shard_keys
@@ -62,7 +63,8 @@ def shuffled(
 
 
 def collected(blobs: DataFrame) -> list[Any]:
-    return [decode(bytes(row.blob)) for row in sorted(blobs.collect(), key=lambda row: row.shard)]
+    rows = sorted(session.rows_of(blobs), key=lambda row: row["shard"])
+    return [decode(bytes(row["blob"])) for row in rows]
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from functools import partial
 
 from pyspark.sql import DataFrame
 
+from logsieve import session
 from logsieve.errors import InputError
 from logsieve.scan.readers import Reader
 from logsieve.scan.run import known_causes, shuffled
@@ -30,10 +31,10 @@ def scan_with_vocabularies(
     states, chosen, _ = shuffled(log, job, reader, shards, size)
     with known_causes(log.description):
         rows = keep(states.mapInArrow(partial(vocabulary_task, job), _ROWS))
-        blobs = rows.where("summary is not null").select("summary").collect()
+        blobs = session.rows_of(rows.where("summary is not null").select("summary"))
     if not blobs:
         raise InputError(f"The input {log.description} is empty: it has no rows{log.filtered}.")
-    summaries: list[FitSummary] = [decode(bytes(row.summary)) for row in blobs]
+    summaries: list[FitSummary] = [decode(bytes(row["summary"])) for row in blobs]
     if mistakes := [summary.mistake for summary in summaries if summary.mistake]:
         raise InputError(min(mistakes))
     return summaries, rows.drop("summary"), chosen
