@@ -31,7 +31,7 @@ if __name__ == "__main__":
         path = logs.cached(f"sparse{dimensions}", rows, partial(sparse_part, dimensions))
         name = f"{dimensions:,} dimensions, {rows * PER_ROW:,} non-zeros"
         contenders[name] = partial(logsieve.screen, path, "click")
-    times = harness.medians(contenders, rounds=1)
+    times = harness.medians(contenders, rounds=3)
     harness.report_times(times)
     narrow, wide, long = times.values()
     met = [
