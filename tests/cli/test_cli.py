@@ -96,13 +96,15 @@ def test_a_missing_java_says_what_to_install(log, tmp_path):
     assert "Install Java 17" in done.stderr
 
 
-def test_the_command_prints_no_spark_noise(log, tmp_path):
+def test_the_command_starts_spark_quietly_and_records_the_time(log, tmp_path):
     done = run(
         sys.executable, "-m", "logsieve", "screen", log, "--label", "click", "--out", tmp_path / "o"
     )
     assert done.returncode == 0
     assert all(line.endswith("...") for line in done.stderr.splitlines())
     assert done.stdout.startswith("30 rows; click = yes in 33.3%")
+    [record] = pd.read_parquet(tmp_path / "o" / "runs").to_dict("records")
+    assert list(dict(record["timings"]))[:3] == ["start", "open", "scan"]
 
 
 def test_spark_submit(log, tmp_path):

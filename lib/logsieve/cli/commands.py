@@ -1,5 +1,6 @@
 """Runs a command whose settings are valid. Loading this module loads Spark."""
 
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -28,8 +29,10 @@ def run_command(command: str, inputs: list[str], settings: LogSettings) -> dict[
         # pandas and scipy take seconds to load, which pass while the JVM starts.
         loading = pool.submit(import_module, f"logsieve.pipelines.{module}")
         progress("start", None, "")
+        began = time.perf_counter()
         start_spark(inputs, settings)
-        tables = getattr(loading.result(), function)(inputs, settings, progress).tables
+        pipeline = getattr(loading.result(), function)
+        tables = pipeline(inputs, settings, progress, time.perf_counter() - began).tables
     show_result(tables, settings.out)
     return tables
 

@@ -44,9 +44,9 @@ def diversity(data: Any, label: str | None = None, **options: Any) -> Result:
 
 
 def run_diversity(
-    data: Any, settings: DiversitySettings, progress: Progress | None = None
+    data: Any, settings: DiversitySettings, progress: Progress | None = None, startup: float = 0
 ) -> Result:
-    run = Run("diversity", data, settings, TABLES, progress)
+    run = Run("diversity", data, settings, TABLES, progress, startup)
     roles, label = choose_roles(run.log, settings)
     label = replace(label, one_class_ok=True)
     scoring = choose_scoring(run.log, settings, roles)

@@ -45,9 +45,9 @@ def evaluate(data: Any, label: str | None = None, **options: Any) -> Result:
 
 
 def run_evaluation(
-    data: Any, settings: EvaluateSettings, progress: Progress | None = None
+    data: Any, settings: EvaluateSettings, progress: Progress | None = None, startup: float = 0
 ) -> Result:
-    run = Run("evaluate", data, settings, TABLES, progress)
+    run = Run("evaluate", data, settings, TABLES, progress, startup)
     job = plan_evaluation(run.log, settings)
     shards = run.scan(job, spread=_SHUFFLED_ROWS_SPREAD if job.group else 1)
     tally = shards[0].tally

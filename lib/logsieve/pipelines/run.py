@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from typing import Any
 
@@ -60,12 +60,16 @@ class Run:
         settings: LogSettings,
         tables: Sequence[str] | None,
         progress: Progress | None = None,
+        startup: float = 0,
     ) -> None:
-        """Without `tables`, the job itself opens the log and sees to OUT."""
+        """Without `tables`, the job itself opens the log and sees to OUT.
+
+        `startup` is the seconds that the caller spent starting Spark for this run.
+        """
         self._command, self._settings, self._progress = command, settings, progress
-        self._started = datetime.now(timezone.utc)
+        self._started = datetime.now(timezone.utc) - timedelta(seconds=startup)
         self.id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
-        self._timings: dict[str, float] = {}
+        self._timings: dict[str, float] = {"start": startup} if startup else {}
         self._scans: list[str] = []
         # More columns of `runs`, for every label.
         self.record: dict[str, Any] = {}

@@ -27,8 +27,10 @@ def screen(data: Any, label: str | Sequence[str] | None = None, **options: Any) 
     return run_screen(data, load_settings(ScreenSettings, {"label": label, **options}))
 
 
-def run_screen(data: Any, settings: ScreenSettings, progress: Progress | None = None) -> Result:
-    run = Run("screen", data, settings, TABLES, progress)
+def run_screen(
+    data: Any, settings: ScreenSettings, progress: Progress | None = None, startup: float = 0
+) -> Result:
+    run = Run("screen", data, settings, TABLES, progress, startup)
     suggestions = Suggestions(run.log, settings) if settings.write_transforms else None
     if settings.fitted:
         run.log, leaks = with_fitted(run.log, settings.fitted)

@@ -39,10 +39,12 @@ def select(data: Any, label: str | Sequence[str] | None = None, **options: Any) 
     return run_selection(data, load_settings(SelectSettings, {"label": label, **options}))
 
 
-def run_selection(data: Any, settings: SelectSettings, progress: Progress | None = None) -> Result:
+def run_selection(
+    data: Any, settings: SelectSettings, progress: Progress | None = None, startup: float = 0
+) -> Result:
     if set(settings.methods) & set(WRAPPERS):
         own_estimator(settings.model)  # A misspelt model should not wait for the scan.
-    run = Run("select", data, settings, TABLES, progress)
+    run = Run("select", data, settings, TABLES, progress, startup)
     if settings.fitted:
         run.log, leaks = with_fitted(run.log, settings.fitted)
         run.warnings += leaks
