@@ -15,7 +15,7 @@ from logsieve.store.reading import read_result
 from tests.stored_format import samples
 
 TESTS = Path(__file__).parents[1]
-# These only travel between the tasks of one run. No finished run leaves them in a file.
+# The tags of classes that only travel between tasks. No finished run leaves them in a file.
 NEVER_STORED = {
     "Assessment", "Cut", "DaySummary", "Drift", "EvaluationSummary", "FeatureShare", "FitSummary",
     "Gain", "Gains", "LabelSummary", "LevelSummary", "Lists", "Metric", "NumberSummary",
@@ -66,7 +66,7 @@ def close_to(value):
 
 def test_every_class_that_can_be_stored_occurs_in_a_sample():
     sampled = classes_in([decode(blob) for blob in stored_blobs()])
-    assert {cls.__name__ for cls in storable_classes() - sampled} == NEVER_STORED
+    assert {cls.stored_form.tag for cls in storable_classes() - sampled} == NEVER_STORED
 
 
 @pytest.mark.parametrize("name", [name for name in samples.DAYS if name != "text"])
@@ -74,7 +74,7 @@ def test_a_stored_day_gives_the_values_of_the_release_that_stored_it(name, tmp_p
     result = samples.next_night(name, tmp_path)
     assert_expected_values(result.tables, samples.FOLDER / "days" / name)
     written = classes_in([decode(blob) for blob in stored_blobs(tmp_path)])
-    assert not {cls.__name__ for cls in written} & NEVER_STORED
+    assert not {cls.stored_form.tag for cls in written} & NEVER_STORED
 
 
 def test_a_stored_day_of_a_text_file_gives_the_values_of_its_release(spark, tmp_path):

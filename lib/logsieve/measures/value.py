@@ -7,7 +7,7 @@ from logsieve.state.codec import Storable
 
 
 @dataclass(frozen=True)
-class Undefined(Storable):
+class Undefined(Storable, tag="Undefined"):
     reason: str
 
 

@@ -46,7 +46,7 @@ class Relabel:
 
 
 @dataclass(frozen=True)
-class Cells(Storable):
+class Cells(Storable, tag="Cells"):
     """Non-empty cells, ordered by row, then by label, then by fold."""
 
     row: Ints

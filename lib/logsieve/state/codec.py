@@ -1,29 +1,103 @@
-"""States as Arrow bytes.
+"""Turns states into Arrow bytes and back, in a form that does not depend on Python names.
+
+A class declares its stored form where it is defined:
+
+    @dataclass(frozen=True)
+    class Counts(Storable, tag="Counts"):
+        rows: int
+
+The tag stands for the class in users' files, so it never changes. The class itself may be renamed
+or moved freely. To rename the field `rows` to `total`, keep its stored name:
+
+    class Counts(Storable, tag="Counts", stored_names={"total": "rows"}):
+
+To add or remove a field, or to change what one means, raise the version and add a migration:
+
+    def _add_weight(fields: Fields) -> Fields:
+        return fields | {"weight": float(fields["rows"])}
+
+    class Counts(Storable, tag="Counts", version=2, migrations={1: _add_weight}):
+
+Release 0.1.0 does not look at these versions, so the first migration must also raise the version
+in the day file's name. That makes 0.1.0 refuse the day instead of misreading it.
 
 A blob is an Arrow IPC stream of one row. Its `layout` column is JSON that gives the shape of the
 state; every other column is a list that pools all the state's arrays of one type. Reading builds
-only classes derived from `Storable`, and runs no code from the blob.
+only classes derived from `Storable`, and neither runs code nor imports a module that a blob names.
+A class is known once its module is imported, so a job's module must import the states that the job
+reads. An executor imports that module when it receives the job.
 """
 
 import json
 from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
+from logsieve.errors import InputError
+
+# A state's values by their stored names. The states nested in them are already up to date.
+Fields = dict[str, Any]
+Migration = Callable[[Fields], Fields]
+
+
+@dataclass(frozen=True)
+class StoredForm:
+    """How one class appears in a blob."""
+
+    tag: str
+    version: int
+    # The stored name of each field that has another name in Python.
+    stored_names: Mapping[str, str]
+    # For each earlier version, the function that turns its fields into those of the next version.
+    migrations: Mapping[int, Migration]
+
+    def to_stored(self, attributes: dict[str, Any]) -> Fields:
+        """Return an object's attributes under their stored names."""
+        if not self.stored_names:
+            return attributes
+        return {self.stored_names.get(name, name): item for name, item in attributes.items()}
+
+    def from_stored(self, fields: Fields, version: int) -> dict[str, Any]:
+        """Migrate fields that were stored at `version`, and return them by their Python names."""
+        for earlier in range(version, self.version):
+            fields = self.migrations[earlier](fields)
+        if not self.stored_names:
+            return fields
+        python_names = {stored: name for name, stored in self.stored_names.items()}
+        return {python_names.get(name, name): item for name, item in fields.items()}
+
 
 class Storable:
-    """Base of the dataclasses that may travel in a blob."""
+    """The base of every dataclass that may travel in a blob. The module's docstring shows how."""
 
-    by_name: ClassVar[dict[str, type]] = {}
+    stored_form: ClassVar[StoredForm]
 
-    def __init_subclass__(cls) -> None:
-        if Storable.by_name.setdefault(cls.__name__, cls).__module__ != cls.__module__:
-            raise TypeError(f"Two storable classes are named {cls.__name__}.")
+    def __init_subclass__(
+        cls,
+        *,
+        tag: str,
+        version: int = 1,
+        stored_names: Mapping[str, str] | None = None,
+        migrations: Mapping[int, Migration] | None = None,
+    ) -> None:
+        cls.stored_form = StoredForm(tag, version, stored_names or {}, migrations or {})
+        if set(cls.stored_form.migrations) != set(range(1, version)):
+            raise TypeError(f"{tag!r} needs one migration from each version below {version}.")
+        # A module that is imported a second time declares the same class again.
+        known = _CLASS_BY_TAG.setdefault(tag, cls)
+        if (known.__module__, known.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise TypeError(f"The tag {tag!r} is taken by {known.__module__}.{known.__qualname__}.")
+
+
+_CLASS_BY_TAG: dict[str, type[Storable]] = {}
 
 
 def encode(state: Storable, compression: str | None = None) -> bytes:
+    """Return the state as a blob. `compression` is one that Arrow knows, such as "zstd"."""
     pools: dict[str, list[Any]] = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)
 
@@ -38,7 +112,9 @@ def encode(state: Storable, compression: str | None = None) -> bytes:
         if isinstance(value, pa.Array):
             return pooled(f"arrow {value.type}", value)
         if isinstance(value, Storable):
-            return {"class": type(value).__name__} | describe(vars(value))
+            form = value.stored_form
+            node = {"class": form.tag} | describe(form.to_stored(vars(value)))
+            return node if form.version == 1 else node | {"version": form.version}
         if isinstance(value, dict):
             return {"fields": {name: describe(item) for name, item in value.items()}}
         if isinstance(value, list):
@@ -59,6 +135,7 @@ def encode(state: Storable, compression: str | None = None) -> bytes:
 
 
 def decode(blob: bytes) -> Any:
+    """Return the state in a blob, migrated to the current version of each class."""
     options = pa.ipc.IpcReadOptions(use_threads=False)
     batch = pa.ipc.open_stream(blob, options=options).read_next_batch()
     pools = {name: batch.column(name).values for name in batch.schema.names[1:]}
@@ -71,7 +148,9 @@ def decode(blob: bytes) -> Any:
             array = pools[node["pool"]][slice(*node["at"])]
             return array.reshape(node["shape"]) if "shape" in node else array
         fields = {name: visit(item) for name, item in node["fields"].items()}
-        return Storable.by_name[node["class"]](**fields) if "class" in node else fields
+        if "class" not in node:
+            return fields
+        return _restore(node["class"], node.get("version", 1), fields)
 
     def visit(node: Any) -> Any:
         if isinstance(node, list):
@@ -79,3 +158,19 @@ def decode(blob: bytes) -> Any:
         return build(node) if isinstance(node, dict) else node
 
     return visit(json.loads(batch.column("layout")[0].as_py()))
+
+
+def _restore(tag: str, version: int, fields: Fields) -> Storable:
+    cls = _CLASS_BY_TAG.get(tag)
+    if cls is None:
+        raise InputError(
+            f"The stored data holds a state of the unknown kind {tag!r}. A newer logsieve may have "
+            "stored it. Upgrade to read it."
+        )
+    form = cls.stored_form
+    if version > form.version:
+        raise InputError(
+            f"The state {tag!r} was stored at version {version} by a newer logsieve, and this one "
+            f"reads up to version {form.version}. Upgrade to read it."
+        )
+    return cls(**form.from_stored(fields, version))

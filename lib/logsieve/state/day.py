@@ -1,6 +1,6 @@
 """What is stored of a day. These classes, and the states under them, are the stored format.
 
-Their names and fields are in users' files, so a change needs a new version and a migration.
+Their tags and fields are in users' files. The codec's docstring shows how to change one safely.
 """
 
 from __future__ import annotations
@@ -20,14 +20,14 @@ State = TypeVar("State")
 
 
 @dataclass(frozen=True)
-class BySegment(Storable):
+class BySegment(Storable, tag="BySegment"):
     """One subject's states, or a shard of them."""
 
     states: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class DayColumn(Storable):
+class DayColumn(Storable, tag="DayColumn"):
     """A feature as one day had it. The first fields are those of `Column` and `Feature`."""
 
     type: str
@@ -46,7 +46,7 @@ class DayColumn(Storable):
 
 
 @dataclass(frozen=True)
-class Gauge(Storable):
+class Gauge(Storable, tag="Gauge"):
     """One figure of a day, of a feature, a model or neither, which later days are held against."""
 
     measure: str
@@ -65,7 +65,7 @@ class Gauge(Storable):
 
 
 @dataclass(frozen=True)
-class Day(Storable):
+class Day(Storable, tag="Day"):
     date: str
     # Those that shape the states.
     settings: dict[str, Any]

@@ -17,7 +17,7 @@ FEATURE_BINS = 4_096
 
 
 @dataclass(frozen=True)
-class Histogram(Storable):
+class Histogram(Storable, tag="Histogram"):
     """Row r of `cells` is bin r of `ranges`."""
 
     ranges: Ranges

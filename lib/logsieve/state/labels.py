@@ -24,7 +24,7 @@ CONTINUOUS_BINS = 64
 
 
 @dataclass(frozen=True)
-class Labels(Storable):
+class Labels(Storable, tag="Labels"):
     """Labels are numbered: first the bins of `numbers`, then the sorted `words`."""
 
     numbers: Ranges

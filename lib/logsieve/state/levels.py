@@ -22,7 +22,7 @@ def other_key(key_type: pa.DataType) -> pa.Scalar:
 
 
 @dataclass(frozen=True)
-class Levels(Storable):
+class Levels(Storable, tag="Levels"):
     """Row r of `cells` is the level `keys[r]`. The null key is the missing level."""
 
     keys: pa.Array

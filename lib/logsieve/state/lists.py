@@ -18,7 +18,7 @@ _DROPPED_BITS = 52 - 16
 
 
 @dataclass(frozen=True)
-class Lists(Storable):
+class Lists(Storable, tag="Lists"):
     """Parallel arrays, with a place for each item or for several that are alike."""
 
     # How many of a huge group's highest scores must stay exact.

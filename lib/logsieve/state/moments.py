@@ -18,7 +18,7 @@ from logsieve.state.entries import Entries
 
 
 @dataclass(frozen=True)
-class Moments(Storable):
+class Moments(Storable, tag="Moments"):
     """Parallel arrays, with one place for each label that has a finite x."""
 
     label: Ints

@@ -18,7 +18,7 @@ Cuts = Sequence[float]
 
 
 @dataclass(frozen=True)
-class Numbers(Storable):
+class Numbers(Storable, tag="Numbers"):
     """Cuts part the number line into zones, each with a histogram of its own.
 
     No bin then straddles a cut, and a crowded stretch gets bins as fine as it needs. A value equal

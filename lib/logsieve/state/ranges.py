@@ -23,7 +23,7 @@ _TABLE_BITS = 21
 
 
 @dataclass(frozen=True)
-class Ranges(Storable):
+class Ranges(Storable, tag="Ranges"):
     """Disjoint bins in ascending order, each with the least and greatest value seen in it."""
 
     limit: int

@@ -19,7 +19,7 @@ from logsieve.state.entries import Entries
 
 
 @dataclass(frozen=True)
-class Sample(Storable):
+class Sample(Storable, tag="Sample"):
     size: int
     # The most that one task hands on: where there are many, each can have but a small share.
     quota: int

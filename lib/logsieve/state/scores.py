@@ -29,7 +29,7 @@ LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
-class Scores(Storable):
+class Scores(Storable, tag="Scores"):
     """One column of numbers."""
 
     # Scores below 0.5, and the others minus 1: bins are finest near 0, and must be so near 1 too.
@@ -96,7 +96,7 @@ class Scores(Storable):
 
 
 @dataclass(frozen=True)
-class ModelState(Storable):
+class ModelState(Storable, tag="ModelState"):
     folds: int
     columns: list[Scores]
     # Folded: by the predicted class's name, or by which column is the most probable.

@@ -118,7 +118,7 @@ class Decoded:
 
 
 @dataclass(frozen=True)
-class Totals(Storable):
+class Totals(Storable, tag="Totals"):
     """A segment's label totals, which every shard needs."""
 
     cells: Cells
@@ -139,7 +139,7 @@ class Totals(Storable):
 
 
 @dataclass(frozen=True)
-class ScreenState(Storable):
+class ScreenState(Storable, tag="ScreenState"):
     """Each label has its own usable rows, and so its own states."""
 
     by_label: list[SubjectStates]

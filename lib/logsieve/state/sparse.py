@@ -20,7 +20,7 @@ from logsieve.state.numbers import Numbers
 
 
 @dataclass(frozen=True)
-class Sparse(Storable):
+class Sparse(Storable, tag="Sparse"):
     """Row r of `cells` is the value `values[r]` of the dimension `keys[dimension[r]]`."""
 
     keys: pa.Array

@@ -18,7 +18,7 @@ MOST_WORDS = 5
 
 
 @dataclass(frozen=True)
-class Spellings(Storable):
+class Spellings(Storable, tag="Spellings"):
     # Rows by `Spelling`.
     rows: Floats
     # The first few words in sort order.

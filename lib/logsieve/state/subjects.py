@@ -13,7 +13,7 @@ from logsieve.state.tally import Tally
 
 
 @dataclass(frozen=True)
-class SubjectStates(Storable):
+class SubjectStates(Storable, tag="SubjectStates"):
     """Every task lists the same subjects in the same order, each with the segments that it met.
 
     A state has `nbytes`, `relabelled(move)` and a static `merge(states)`. One that also has

@@ -13,7 +13,7 @@ MOST_UNSEEN = 20
 
 
 @dataclass(frozen=True)
-class Tally(Storable):
+class Tally(Storable, tag="Tally"):
     rows_read: int = 0
     # Rows that the run goes on without, by reason.
     excluded: dict[str, int] = field(default_factory=dict)

@@ -24,7 +24,7 @@ _FACTORS = 16
 
 
 @dataclass(frozen=True)
-class Votes(Storable):
+class Votes(Storable, tag="Votes"):
     """`sums` are additive, and any may be absent from a part:
 
     yes         [T, T]      weight of the rows where both models' scores reach the threshold

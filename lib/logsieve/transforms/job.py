@@ -44,7 +44,7 @@ _FEW_BINS = 16
 
 
 @dataclass(frozen=True)
-class FitSummary(Storable):
+class FitSummary(Storable, tag="FitSummary"):
     """One shard's part. Every shard has the whole tallies."""
 
     tally: Tally

@@ -23,7 +23,7 @@ PURE_ROWS = 20
 
 
 @dataclass(frozen=True)
-class TableSums(Storable):
+class TableSums(Storable, tag="TableSums"):
     """Missing counts as a level. Tests count events; the rest count weight."""
 
     levels: int

@@ -20,7 +20,7 @@ from logsieve.state.codec import Storable
 
 
 @dataclass(frozen=True)
-class Gain(Storable):
+class Gain(Storable, tag="Gain"):
     basis: str
     # Of the starting loss. Only on later days can it be negative.
     share: float
@@ -29,7 +29,7 @@ class Gain(Storable):
 
 
 @dataclass(frozen=True)
-class Gains(Storable):
+class Gains(Storable, tag="Gains"):
     # By start: the gain by rows, and then on each held-out basis.
     views: dict[str, list[Gain]]
 

@@ -23,7 +23,7 @@ _RATE_BINS = 16_384
 
 
 @dataclass(frozen=True)
-class LevelSummary(Storable):
+class LevelSummary(Storable, tag="LevelSummary"):
     """Summaries of disjoint levels merge, and none grows with the number of levels."""
 
     table: TableSums

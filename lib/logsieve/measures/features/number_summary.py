@@ -29,7 +29,7 @@ QUANTILES |= {"p99": 0.99}
 
 
 @dataclass(frozen=True)
-class Cut(Storable):
+class Cut(Storable, tag="Cut"):
     """Calls a row positive if `x <operator> value`. Missing is called negative."""
 
     operator: str
@@ -39,7 +39,7 @@ class Cut(Storable):
 
 
 @dataclass(frozen=True)
-class NumberSummary(Storable):
+class NumberSummary(Storable, tag="NumberSummary"):
     measures: dict[str, Measure | str | dict[str, float]]
     sums: dict[str, Measure]
     table: TableSums

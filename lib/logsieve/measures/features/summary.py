@@ -28,7 +28,7 @@ from logsieve.state.tally import Tally
 
 
 @dataclass(frozen=True)
-class SegmentSummary(Storable):
+class SegmentSummary(Storable, tag="SegmentSummary"):
     """By feature name."""
 
     numbers: dict[str, NumberSummary] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class SegmentSummary(Storable):
 
 
 @dataclass(frozen=True)
-class LabelSummary(Storable):
+class LabelSummary(Storable, tag="LabelSummary"):
     tally: Tally
     labels: Labels
     # By segment.
@@ -50,7 +50,7 @@ class LabelSummary(Storable):
 
 
 @dataclass(frozen=True)
-class ScreenSummary(Storable):
+class ScreenSummary(Storable, tag="ScreenSummary"):
     by_label: list[LabelSummary]
 
 

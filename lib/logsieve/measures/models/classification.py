@@ -27,7 +27,7 @@ _OUTSIDE = Undefined("scores_outside_0_1")
 
 
 @dataclass(frozen=True)
-class Assessment(Storable):
+class Assessment(Storable, tag="Assessment"):
     metrics: list[Metric] = field(default_factory=list)
     # The rows of the tables of these names.
     confusion: list[dict[str, Any]] = field(default_factory=list)

@@ -44,7 +44,7 @@ GroupSums = dict[str, dict[str, Sums]]
 
 
 @dataclass(frozen=True)
-class EvaluationSummary(Storable):
+class EvaluationSummary(Storable, tag="EvaluationSummary"):
     tally: Tally
     labels: Labels
     # By model, and then by segment.

@@ -26,7 +26,7 @@ _EVERY_VALUE = 2**62
 
 
 @dataclass(frozen=True)
-class SortedScores(Storable):
+class SortedScores(Storable, tag="SortedScores"):
     """A bin for every distinct score. `cuts` part all scores into ranges of equal weight."""
 
     histogram: Histogram
@@ -60,7 +60,7 @@ class SortedScores(Storable):
 
 
 @dataclass(frozen=True)
-class RangeCounts(Storable):
+class RangeCounts(Storable, tag="RangeCounts"):
     # By slot and segment: the shard, its negatives, its positives, and its concordant pairs.
     counts: dict[str, dict[str, list[float]]]
 

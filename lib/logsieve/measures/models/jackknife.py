@@ -22,7 +22,7 @@ LEAST_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Metric(Storable):
+class Metric(Storable, tag="Metric"):
     name: str
     value: Measure
     left_out: Floats

@@ -33,7 +33,7 @@ _NOT_STORED = ("sample", "lists", "totals")
 
 
 @dataclass(frozen=True)
-class DaySummary(Storable):
+class DaySummary(Storable, tag="DaySummary"):
     """What the driver learns of one shard. The dictionaries are by subject."""
 
     head: SubjectStates

@@ -28,7 +28,7 @@ _LONGEST_STEP = 2.0
 
 
 @dataclass(frozen=True)
-class Drift(Storable):
+class Drift(Storable, tag="Drift"):
     """PSI of the levels that stand alone and their number, and the two days' shares of the rest."""
 
     psi: float

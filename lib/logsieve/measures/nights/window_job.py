@@ -42,7 +42,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class FeatureShare(Storable):
+class FeatureShare(Storable, tag="FeatureShare"):
     segments: dict[str, SegmentSummary]
     drift: Drift | None
 
