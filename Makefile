@@ -6,9 +6,9 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
 OLD := build/spark-3.5
-PORTABLE := tests/pipelines/test_portable.py \
-	tests/transforms/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
-	tests/transforms/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
+PORTABLE := tests/jobs/test_portable.py \
+	tests/jobs/transform/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
+	tests/jobs/transform/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
 BENCHMARKS ?= screen scale sizing start models pairs sparse decisions selection transforms nightly report
 
 .PHONY: demo test compat lint bench java

@@ -11,9 +11,9 @@ import pytest
 from pyspark.sql.pandas.types import from_arrow_schema
 
 import logsieve
-from logsieve.scan.batches import chunks
-from logsieve.scan.run import Scanned, raise_known_cause
-from logsieve.scan.tasks import join_task, map_task, reduce_task
+from logsieve.engine.batches import chunks
+from logsieve.engine.scan import Scanned, raise_known_cause
+from logsieve.engine.tasks import join_task, map_task, reduce_task
 from logsieve.state.codec import decode
 
 
@@ -56,7 +56,7 @@ def scanning(parts=1, shards=1, seed=0):
             blobs = [*join_task(job.join, iter(blobs[:2])), *blobs[2:]]
         return Scanned([decode(b["blob"][0].as_py()) for b in blobs], len(by_shard), READER)
 
-    with mock.patch.multiple("logsieve.pipelines.run", scan=scan, estimated_bytes=lambda _: None):
+    with mock.patch.multiple("logsieve.jobs.run", scan=scan, estimated_bytes=lambda _: None):
         try:
             yield
         except RuntimeError as failure:

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
-from logsieve.config.loading import load_settings
+from logsieve.options.loading import load_settings
 
 ROOT = Path(__file__).parents[1]
 COMPOSE = ROOT / "docker-compose.yml"

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from logsieve import transform
     from logsieve.errors import InputError
-    from logsieve.pipelines.ensembles import diversity
-    from logsieve.pipelines.evaluation import evaluate
-    from logsieve.pipelines.nightly import nightly
-    from logsieve.pipelines.result import Result
-    from logsieve.pipelines.screening import screen
-    from logsieve.pipelines.selecting import select
+    from logsieve.jobs.diversity.main import diversity
+    from logsieve.jobs.evaluate.main import evaluate
+    from logsieve.jobs.nightly.main import nightly
+    from logsieve.jobs.result import Result
+    from logsieve.jobs.screen.main import screen
+    from logsieve.jobs.select.main import select
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,12 +31,12 @@ __all__ = [
 
 _HOMES = {
     "InputError": "logsieve.errors",
-    "Result": "logsieve.pipelines.result",
-    "diversity": "logsieve.pipelines.ensembles",
-    "evaluate": "logsieve.pipelines.evaluation",
-    "nightly": "logsieve.pipelines.nightly",
-    "screen": "logsieve.pipelines.screening",
-    "select": "logsieve.pipelines.selecting",
+    "Result": "logsieve.jobs.result",
+    "diversity": "logsieve.jobs.diversity.main",
+    "evaluate": "logsieve.jobs.evaluate.main",
+    "nightly": "logsieve.jobs.nightly.main",
+    "screen": "logsieve.jobs.screen.main",
+    "select": "logsieve.jobs.select.main",
 }
 
 

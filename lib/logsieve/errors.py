@@ -1,5 +1,7 @@
 """The one error that users are meant to see, and the phrases its messages share."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -41,3 +43,14 @@ def shortened(text: str, most: int = 120) -> str:
 def counted(number: float, noun: str) -> str:
     """Return "1 row" or "1,200 rows"."""
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Three digits, but never an exponent or a rounded 0% or 100%."""
+    if share < 0:
+        return f"-{percent(-share)}" if share <= -0.00001 else "0%"
+    if 0 < share < 0.00001:
+        return "<0.001%"
+    if 0.9995 <= share < 1 - 1e-12:
+        return ">99.9%"
+    return f"{share * 100:.3g}%" if share >= 0.01 else f"{share * 100:.2g}%"

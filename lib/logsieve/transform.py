@@ -9,9 +9,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from logsieve.config.loading import load_settings
-from logsieve.config.transform import ApplySettings, FitSettings
-from logsieve.pipelines.transforming import Fitted, run_apply, run_fit
+from logsieve.jobs.transform.main import Fitted, run_apply, run_fit
+from logsieve.jobs.transform.options import ApplySettings, FitSettings
+from logsieve.options.loading import load_settings
 
 __all__ = ["Fitted", "apply", "fit"]
 

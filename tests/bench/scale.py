@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import logsieve
-from logsieve.scan import run
+from logsieve.engine import scan
 from tests.bench import harness, logs
 
 ROWS, WIDE_ROWS, IDS, SMALL_FILES = 4_000_000, 400_000, 50_000_000, 5_000
@@ -89,8 +89,8 @@ def measure(case, rounds):
         received.append(len(blob))
         return decode(blob)
 
-    decode = run.decode
-    with tempfile.TemporaryDirectory() as out, mock.patch.object(run, "decode", counted):
+    decode = scan.decode
+    with tempfile.TemporaryDirectory() as out, mock.patch.object(scan, "decode", counted):
         screen = partial(logsieve.screen, label="click", out=out, overwrite=True, **options)
         for _ in range(2):
             screen(logs.cached("clicks", 20_000, logs.clicks_part))

@@ -7,7 +7,7 @@ import tempfile
 from pytest import approx
 
 import logsieve
-from logsieve.scan.readers import packed
+from logsieve.engine.readers import packed
 from tests.bench import harness, logs, peers
 
 # Rows, how to make them, the least MLlib ÷ direct, and the most direct ÷ DuckDB.

@@ -22,9 +22,9 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import TargetEncoder
 
 import logsieve
-from logsieve.config.selection import METHODS
+from logsieve.jobs.select.options import METHODS
 from tests.bench import decisions, harness, logs
-from tests.selection.planted import select, steps
+from tests.jobs.select.planted import select, steps
 
 LOGS = ["criteo", "avazu", "adult", "bank-marketing"]
 SIZES = (5, 10)

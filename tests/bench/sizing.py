@@ -9,7 +9,7 @@ from pathlib import Path
 
 import logsieve
 from logsieve import session
-from logsieve.scan.shards import task_bytes
+from logsieve.engine.shards import task_bytes
 from tests.bench import harness, logs
 
 MEASURED_ROWS, TASKS, SHARDS = 4_000_000, (8, 40), (8, 40)

@@ -12,11 +12,11 @@ from rich.console import Console
 
 from logsieve.cli.arguments import COMMANDS
 from logsieve.cli.main import main
-from logsieve.config.loading import load_settings
-from logsieve.config.options import flag
-from logsieve.config.screen import ScreenSettings
-from logsieve.pipelines.demo import PLANTED
-from logsieve.report import terminal
+from logsieve.jobs import terminal
+from logsieve.jobs.demo.planted_log import PLANTED
+from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.options.declaring import flag
+from logsieve.options.loading import load_settings
 from tests.sparkless import screen
 
 ROOT = Path(__file__).parents[2]

@@ -5,11 +5,11 @@ import pyarrow as pa
 import pytest
 from scipy.stats import chisquare
 
-from logsieve.columns import hashing
-from logsieve.columns.hashing import mixed, stable_hash
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
 from logsieve.columns.times import parse_times
+from logsieve.kernels import hashing
+from logsieve.kernels.hashing import mixed, stable_hash
 
 
 def parsed(text, decimal="."):

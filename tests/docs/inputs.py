@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow.parquet as pq
 
-from logsieve.pipelines.sample_log import write_sample_log
+from logsieve.jobs.demo.sample_log import write_sample_log
 
 # Each stands for the same log.
 FOLDERS = ("log/", "logs/", "train/", "later/", "later-logs/", "clicks/")

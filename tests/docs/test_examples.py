@@ -10,7 +10,7 @@ import pytest
 import logsieve
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.cli.main import main
-from logsieve.config.loading import load_settings
+from logsieve.options.loading import load_settings
 from tests.docs import inputs
 from tests.docs.examples import PAGES, ROOT, Example, examples_of
 

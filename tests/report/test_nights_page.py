@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from logsieve.store.folders import open_folder
-from logsieve.store.reading import read_result
-from tests.nights.warehouse import clicks, day, nightly, with_column
+from logsieve.store.loading import read_result
+from tests.jobs.nightly.warehouse import clicks, day, nightly, with_column
 from tests.report.chromium import assert_fits_any_window, chart, column, marks, saved_rows
 
 OPTIONS = {"window": 3, "score": "new", "baseline": "old"}

@@ -3,8 +3,8 @@
 import numpy as np
 from playwright.sync_api import expect
 
+from tests.jobs.select.planted import SIGNALS, planted, select, steps
 from tests.report.chromium import assert_fits_any_window, chart, column, marks
-from tests.selection.planted import SIGNALS, planted, select, steps
 
 
 def test_the_path_is_drawn_up_to_and_past_the_last_step_that_helps(opened):

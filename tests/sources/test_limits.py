@@ -11,7 +11,7 @@ import pytest
 
 import logsieve
 from logsieve import InputError, limits
-from logsieve.sources import tops
+from logsieve.sources.text import first_lines
 from tests import sparkless
 
 LONG = "7" * (limits.LINE_BYTES + 1)
@@ -25,13 +25,13 @@ def test_the_page_states_every_limit():
 
 @pytest.fixture
 def no_scan():
-    with mock.patch("logsieve.pipelines.run.scan", side_effect=AssertionError("it was scanned")):
+    with mock.patch("logsieve.jobs.run.scan", side_effect=AssertionError("it was scanned")):
         yield
 
 
 @pytest.mark.parametrize("local", [True, False])
 def test_a_long_first_line(spark, no_scan, tmp_path, monkeypatch, local):
-    monkeypatch.setattr(tops, "_is_at_hand", lambda *_: local)
+    monkeypatch.setattr(first_lines, "_is_at_hand", lambda *_: local)
     (tmp_path / "log.json.gz").write_bytes(gzip.compress(f"[{LONG}]".encode()))
     with pytest.raises(InputError, match=r"longer than the limit of 10 MB in .*log\.json\.gz"):
         logsieve.screen(tmp_path / "log.json.gz", "y")
@@ -42,7 +42,9 @@ def test_a_long_first_line(spark, no_scan, tmp_path, monkeypatch, local):
     [("a.csv", "x,y\n", "{},1\n"), ("a.json", "", '{{"x":"{}","y":1}}\n')],
 )
 def test_a_long_line_far_down(spark, tmp_path, name, start, line):
-    (tmp_path / name).write_text(start + line.format(1) * tops.HEAD_LINES + line.format(LONG))
+    (tmp_path / name).write_text(
+        start + line.format(1) * first_lines.HEAD_LINES + line.format(LONG)
+    )
     with pytest.raises(InputError, match="longer than the limit of 10 MB in 1 row"):
         logsieve.screen(tmp_path / name, "y")
 

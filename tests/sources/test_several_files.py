@@ -7,8 +7,7 @@ from pyspark.sql import functions as F
 
 import logsieve
 from logsieve import InputError, limits
-from logsieve.config.log import LogSettings
-from logsieve.sources import tops
+from logsieve.options.log import LogSettings
 from logsieve.sources.opening import open_log
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature, rows
@@ -33,7 +32,7 @@ def save(folder, files):
 def place(request, spark, monkeypatch):
     """Files elsewhere have their first lines read by Spark, not by Python."""
     if request.param == "remote":
-        monkeypatch.setattr(tops, "_is_at_hand", lambda *_: False)
+        monkeypatch.setattr(first_lines, "_is_at_hand", lambda *_: False)
 
 
 def test_columns_are_matched_by_name(place, tmp_path):
@@ -80,8 +79,8 @@ def test_a_file_that_does_not_fit_is_named(spark, tmp_path, other, message):
 
 
 def test_past_the_files_whose_tops_are_read_another_order_is_refused(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(tops, "_is_at_hand", lambda *_: False)
-    monkeypatch.setattr(tops, "MOST_REMOTE_TOPS", 1)
+    monkeypatch.setattr(first_lines, "_is_at_hand", lambda *_: False)
+    monkeypatch.setattr(first_lines, "MOST_REMOTE_TOPS", 1)
     save(tmp_path, {"a.csv": text("x,z,y", 0, 20), "b.csv": text("z,x,y", 20, 30)})
     with pytest.raises(InputError, match=r"header differs.*b\.csv"):
         logsieve.screen(tmp_path, "y")

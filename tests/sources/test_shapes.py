@@ -15,7 +15,7 @@ from sklearn.datasets import load_svmlight_file
 
 import logsieve
 from logsieve import InputError
-from logsieve.scan.batches import whole_groups
+from logsieve.engine.batches import whole_groups
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature
 

@@ -9,15 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logsieve.columns.spec import Column
-from logsieve.measures.features.screening import Context, ScreenJob
+from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.state.entries import Roles
+from logsieve.state.features import Feature, ScreenState
 from logsieve.state.levels import Levels
 from logsieve.state.moments import Moments
-from logsieve.state.offsets import Baseline
 from logsieve.state.ranges import Ranges
-from logsieve.state.screen import Feature, ScreenState
+from logsieve.state.residuals import Baseline
 from logsieve.state.sparse import Sparse
 
 

@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 
 import logsieve
 from tests import sparkless
-from tests.nights import warehouse
-from tests.nights.warehouse import clicks, day, with_column
+from tests.jobs.nightly import warehouse
+from tests.jobs.nightly.warehouse import clicks, day, with_column
 
 FOLDER = Path(__file__).parent / "format-1"
 # The options of each stored day. Only "text" needs Spark, which reads its CSV file.

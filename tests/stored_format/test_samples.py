@@ -11,7 +11,7 @@ import pytest
 import logsieve
 from logsieve.state.codec import Storable, decode
 from logsieve.store.folders import LocalFolder
-from logsieve.store.reading import read_result
+from logsieve.store.loading import read_result
 from tests.stored_format import samples
 
 TESTS = Path(__file__).parents[1]

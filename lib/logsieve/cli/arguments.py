@@ -8,13 +8,14 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from logsieve import __version__
-from logsieve.config.models import DiversitySettings, EvaluateSettings
-from logsieve.config.nightly import NightlySettings
-from logsieve.config.options import Options, flag
-from logsieve.config.screen import ScreenSettings
-from logsieve.config.selection import SelectSettings
-from logsieve.config.transform import ApplySettings, FitSettings
 from logsieve.errors import InputError, suggestion
+from logsieve.jobs.diversity.options import DiversitySettings
+from logsieve.jobs.evaluate.options import EvaluateSettings
+from logsieve.jobs.nightly.options import NightlySettings
+from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.jobs.select.options import SelectSettings
+from logsieve.jobs.transform.options import ApplySettings, FitSettings
+from logsieve.options.declaring import Options, flag
 
 # For each command: its settings, what it does, and its usage.
 COMMANDS: dict[str, tuple[type[Options], str, str]] = {

@@ -9,16 +9,16 @@ import pyarrow as pa
 from rich.console import Console
 
 from logsieve.cli.progress import reporting
-from logsieve.config.log import LogSettings
+from logsieve.options.log import LogSettings
 from logsieve.report.text import plain
 from logsieve.sources.opening import start_spark
 
 # Each command's module and function.
 _PIPELINES = {
-    "screen": ("screening", "run_screen"),
-    "evaluate": ("evaluation", "run_evaluation"),
-    "diversity": ("ensembles", "run_diversity"),
-    "select": ("selecting", "run_selection"),
+    "screen": ("screen", "run_screen"),
+    "evaluate": ("evaluate", "run_evaluation"),
+    "diversity": ("diversity", "run_diversity"),
+    "select": ("select", "run_selection"),
 }
 _WIDTH_IN_A_FILE = 150
 
@@ -27,7 +27,7 @@ def run_command(command: str, inputs: list[str], settings: LogSettings) -> dict[
     module, function = _PIPELINES[command]
     with reporting() as progress, ThreadPoolExecutor(1) as pool:
         # pandas and scipy take seconds to load, which pass while the JVM starts.
-        loading = pool.submit(import_module, f"logsieve.pipelines.{module}")
+        loading = pool.submit(import_module, f"logsieve.jobs.{module}.main")
         progress("start", None, "")
         began = time.perf_counter()
         start_spark(inputs, settings)
@@ -38,7 +38,7 @@ def run_command(command: str, inputs: list[str], settings: LogSettings) -> dict[
 
 
 def show_result(tables: Mapping[str, pa.Table], out: str | None) -> None:
-    from logsieve.report import terminal  # It needs scipy.
+    from logsieve.jobs import terminal
 
     console = output_console()
     terminal.show(tables, console)

@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from logsieve.cli.commands import output_console, run_command
-from logsieve.config.screen import ScreenSettings
-from logsieve.pipelines.demo import PLANTED, write_demo_log
+from logsieve.jobs.demo.planted_log import PLANTED, write_demo_log
+from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.report.text import plain
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.cli.small_inputs import prefer_quick_start
-from logsieve.config.loading import load_settings
 from logsieve.errors import InputError, printable
+from logsieve.options.loading import load_settings
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -57,7 +57,7 @@ def _demo(log: str | None, out: str | None, overwrite: bool) -> int:
         return run_demo(out, overwrite)
     if out or overwrite:
         raise InputError("--log only writes the log. Leave out --out and --overwrite.")
-    from logsieve.pipelines.sample_log import write_sample_log
+    from logsieve.jobs.demo.sample_log import write_sample_log
 
     print(printable(write_sample_log(log)))
     return 0

@@ -5,8 +5,8 @@ from collections import Counter
 
 from logsieve.cli.commands import output_console, show_result
 from logsieve.cli.progress import reporting
-from logsieve.config.nightly import NightlySettings
-from logsieve.pipelines.nightly import run_nights
+from logsieve.jobs.nightly.main import run_nights
+from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.report.text import plain
 
 

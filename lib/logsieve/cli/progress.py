@@ -16,7 +16,7 @@ from logsieve.cli.quiet import spark_silenced
 from logsieve.errors import printable
 
 if TYPE_CHECKING:
-    from logsieve.pipelines import run
+    from logsieve.jobs import run
 
 _STEPS = {
     "start": "Starting Spark",

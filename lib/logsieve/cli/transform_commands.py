@@ -4,7 +4,7 @@ from typing import Any
 
 from logsieve.cli.progress import reporting
 from logsieve.errors import counted, printable
-from logsieve.pipelines.transforming import run_apply, run_fit
+from logsieve.jobs.transform.main import run_apply, run_fit
 
 
 def run_transform(command: str, inputs: list[str], settings: Any) -> int:

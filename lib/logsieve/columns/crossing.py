@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.arrays import Floats, factorize
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import Coded, key_bytes, read_coded
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
+from logsieve.kernels.arrays import Floats, factorize
 
 _JOIN = " × "
 

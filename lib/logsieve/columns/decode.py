@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.arrays import Floats, Ints, Mask, factorize
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.hashing import Hashes, stable_hash
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
 from logsieve.errors import InputError
+from logsieve.kernels.arrays import Floats, Ints, Mask, factorize
+from logsieve.kernels.hashing import Hashes, stable_hash
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 

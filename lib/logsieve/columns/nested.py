@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.arrays import Floats, Ints, Mask, factorize
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import Coded, contiguous, key_bytes, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, shortened
+from logsieve.kernels.arrays import Floats, Ints, Mask, factorize
 
 _LIBSVM_ITEM = r"(?i)^\d{1,18}:[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)$"
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.arrays import Ints, Mask, Values
 from logsieve.columns.spec import Column
 from logsieve.columns.times import parse_times
+from logsieve.kernels.arrays import Ints, Mask, Values
 
 # What may set off thousands, by the decimal mark.
 THOUSANDS = {".": ",'’\u00a0\u202f", ",": ".'’ \u00a0\u202f"}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, run_starts, steadied
+from logsieve.kernels.arrays import Floats, Ints, run_starts, steadied
 from logsieve.state.ranges import Ranges
 
 # Keeps a bin that lies exactly on a boundary on one side, whatever order its weight was summed in.

@@ -6,46 +6,16 @@ mend them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from logsieve.arrays import Floats
-from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
+from logsieve.kernels.arrays import Floats
 from logsieve.measures.linear import overall
 from logsieve.measures.target import Target
-from logsieve.state.entries import Roles, read_entries
-from logsieve.state.numbers import Numbers
-from logsieve.state.offsets import Baseline, logit, read_baseline
+from logsieve.state.residuals import Baseline
 from logsieve.state.segments import WHOLE
-from logsieve.state.sieve import Sieve
 from logsieve.state.subjects import SubjectStates
-
-
-@dataclass(frozen=True)
-class PrescanJob:
-    """Reads the label, and the baseline if there is one."""
-
-    roles: Roles
-    baseline: Column | None = None
-
-    @property
-    def columns(self) -> list[Column]:
-        return [*self.roles.columns, *filter(None, [self.baseline])]
-
-    def accumulate(self, chunk: Chunk) -> SubjectStates:
-        sieve, scales = Sieve(chunk), {}
-        if self.baseline:
-            score = read_baseline(sieve, self.baseline)
-            scales = {"score": score, "logit": logit(score)}
-        entries = read_entries(sieve, self.roles)
-        states = {name: {WHOLE: Numbers.of_rows(x, entries)} for name, x in scales.items()}
-        return SubjectStates(sieve.tally, entries.labels, states)
-
-    def finish(self, state: SubjectStates) -> SubjectStates:
-        return state
 
 
 def recalibrated(column: Column, state: SubjectStates, target: Target) -> tuple[Baseline, float]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logsieve.arrays import Floats
+from logsieve.kernels.arrays import Floats
 from logsieve.measures.value import NO_ROWS, ONE_CLASS, Measure
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from logsieve import limits
-from logsieve.arrays import Floats, Ints
+from logsieve.kernels.arrays import Floats, Ints
 from logsieve.measures.class_names import class_key
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells, Relabel

@@ -1,9 +1,13 @@
 """A measure is a number, or the reason why there is none."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 
 from logsieve.state.codec import Storable
+
+VERDICTS = ("keep", "weak", "redundant", "unstable", "suspect", "sparse", "noise", "constant")
 
 
 @dataclass(frozen=True)

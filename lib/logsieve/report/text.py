@@ -9,10 +9,31 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from logsieve.errors import printable
-from logsieve.measures.features.verdict import percent
+from logsieve.errors import percent, printable
 
 Tables = Mapping[str, pa.Table]
+# In order of importance. Those that a run has are shown, as far as there is room.
+HEADLINES = {
+    "ndcg": "NDCG",
+    "map": "MAP",
+    "precision_at_k": "P",
+    "auc": "AUC",
+    "log_loss": "log loss",
+    "group_auc": "group AUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "auc_macro": "macro AUC",
+    "pr_auc": "PR-AUC",
+    "normalised_entropy": "norm. ent.",
+    "calibration": "calibration",
+    "accuracy": "accuracy",
+    "f1": "F1",
+    "f1_macro": "macro F1",
+    "precision": "precision",
+    "recall": "recall",
+    "mape": "MAPE %",
+    "rmsle": "RMSLE",
+}
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -63,3 +84,14 @@ def number(value: float | None, pattern: str) -> str:
         return "–"
     text = format(value, pattern)
     return format(0.0, pattern) if not text.strip("-0.%") else text
+
+
+def headlines(table: pa.Table) -> list[dict[str, Any]]:
+    rows = [r for r in of_all_rows(table) if r["metric"] in HEADLINES and r["class"] is None]
+    order = list(HEADLINES)
+    return sorted(rows, key=lambda row: (order.index(row["metric"]), row["at"] is None))
+
+
+def metric_title(row: Mapping[str, Any]) -> str:
+    cut = row["at"] if row["threshold"] is None else row["threshold"]
+    return HEADLINES[row["metric"]] + ("" if cut is None else f"@{cut:g}")

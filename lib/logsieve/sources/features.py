@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from logsieve import limits
 from logsieve.columns.spec import Column
-from logsieve.config.screen import Features
 from logsieve.errors import InputError, listing
+from logsieve.options.features import Features
 from logsieve.sources.log import Log
 from logsieve.sources.roles import expand, refuse_ambiguous
-from logsieve.state.screen import Feature
+from logsieve.state.features import Feature
 
 
 def choose_features(

@@ -13,19 +13,19 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from logsieve import session
-from logsieve.config.log import LogSettings
-from logsieve.config.places import QUERY, TABLE, is_path, is_table
 from logsieve.errors import InputError, shortened
-from logsieve.sources.delimited import open_delimited
+from logsieve.locations import QUERY, TABLE, is_path, is_table
+from logsieve.options.log import LogSettings
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.files import Files, list_files, refuse_table_formats
-from logsieve.sources.guessing import guess_columns
-from logsieve.sources.jsonl import open_jsonl
-from logsieve.sources.libsvm import looks_like_libsvm, open_libsvm
 from logsieve.sources.log import Log
-from logsieve.sources.spelled import typed_value
 from logsieve.sources.sql import with_sql
-from logsieve.sources.tops import first_lines, refuse_undecoded
+from logsieve.sources.text.delimited import open_delimited
+from logsieve.sources.text.first_lines import first_lines, refuse_undecoded
+from logsieve.sources.text.guessing import guess_columns
+from logsieve.sources.text.jsonl import open_jsonl
+from logsieve.sources.text.libsvm import looks_like_libsvm, open_libsvm
+from logsieve.sources.text.lines import typed_value
 from logsieve.sources.typed import typed_log
 
 _FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl", "libsvm")

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 
 from logsieve import limits
 from logsieve.columns.spec import Column
-from logsieve.config.log import Rows
 from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules
+from logsieve.options.log import Rows
 from logsieve.sources.log import Log
 from logsieve.state.entries import Roles
 

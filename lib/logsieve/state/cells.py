@@ -23,7 +23,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, Mask, ascending, factorize, run_starts, sum_by
+from logsieve.kernels.arrays import Floats, Ints, Mask, ascending, factorize, run_starts, sum_by
 from logsieve.state.codec import Storable
 
 _IMPLIED_BY = {"rows": "events", "weight": "events", "weight_sq": "events"}

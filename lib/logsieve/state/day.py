@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from logsieve.arrays import Floats
+from logsieve.kernels.arrays import Floats
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.folds import UNIT_FOLDS
 from logsieve.state.subjects import SubjectStates
 
 State = TypeVar("State")
+LEAST_DAYS = 3
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, Mask
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import key_texts, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
+from logsieve.kernels.arrays import Floats, Ints, Mask
 from logsieve.state.cells import Cells
 from logsieve.state.labels import CONTINUOUS_BINS, Labels, refuse_too_many_classes
 from logsieve.state.ranges import Ranges

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from logsieve import limits
-from logsieve.arrays import Ints, factorize
 from logsieve.columns.decode import read_hashes, read_quantity
-from logsieve.columns.hashing import mixed
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
+from logsieve.kernels.arrays import Ints, factorize
+from logsieve.kernels.hashing import mixed
 from logsieve.state.sieve import Sieve
 
 UNIT_FOLDS = 5

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logsieve.arrays import Values
+from logsieve.kernels.arrays import Values
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries
 from logsieve.state.ranges import Ranges
 
 FEATURE_BINS = 4_096
+# A bin of several values that holds more than this share of the weight hides too much.
+COARSE_SHARE = 0.02
 
 
 @dataclass(frozen=True)

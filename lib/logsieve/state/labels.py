@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logsieve import limits
-from logsieve.arrays import Floats
 from logsieve.columns.spelling import spelled_number
 from logsieve.errors import InputError, listing
+from logsieve.kernels.arrays import Floats
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.ranges import Ranges

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from logsieve.arrays import Ints, run_starts
-from logsieve.columns.hashing import distinct, shard_places, stable_hash
+from logsieve.kernels.arrays import Ints, run_starts
+from logsieve.kernels.hashing import distinct, shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, Mask, Values, factorize, run_starts, sum_by
-from logsieve.columns.hashing import shard_places
+from logsieve.kernels.arrays import Floats, Ints, Mask, Values, factorize, run_starts, sum_by
+from logsieve.kernels.hashing import shard_places
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, Mask, Values, factorize, sum_by
+from logsieve.kernels.arrays import Floats, Ints, Mask, Values, factorize, sum_by
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries

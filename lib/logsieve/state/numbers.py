@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logsieve.arrays import Floats, Mask, Values
+from logsieve.kernels.arrays import Floats, Mask, Values
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries

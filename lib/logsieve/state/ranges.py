@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from logsieve.arrays import Ints, Values, factorize, run_starts
+from logsieve.kernels.arrays import Ints, Values, factorize, run_starts
 from logsieve.state.codec import Storable
 
 # Every distinct value has its own bin. For int64 this is finer than a shift of 0.

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints, Values
+from logsieve.kernels.arrays import Floats, Ints, Values
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from logsieve.arrays import Floats
 from logsieve.columns.decode import Coded
+from logsieve.kernels.arrays import Floats
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pyarrow.compute as pc
 
-from logsieve.arrays import Floats, Mask
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import read_quantity
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
 from logsieve.errors import shortened
+from logsieve.kernels.arrays import Floats, Mask
 from logsieve.state.tally import MOST_UNSEEN, Tally
 
 

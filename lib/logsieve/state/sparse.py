@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.arrays import Floats, Ints, Mask, factorize, run_starts
-from logsieve.columns.hashing import shard_places, stable_hash
 from logsieve.columns.nested import Dimensions
+from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, run_starts
+from logsieve.kernels.hashing import shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.arrays import Floats, Ints, sum_by
 from logsieve.columns.spelling import Spelling
+from logsieve.kernels.arrays import Floats, Ints, sum_by
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 

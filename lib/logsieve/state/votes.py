@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logsieve.arrays import Floats, Ints
+from logsieve.kernels.arrays import Floats, Ints
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.scores import LEAST_PROBABILITY

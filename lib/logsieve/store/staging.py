@@ -18,8 +18,8 @@ from contextlib import contextmanager
 
 from pyspark.sql import SparkSession
 
-from logsieve.config.places import is_path
 from logsieve.errors import InputError
+from logsieve.locations import is_path
 from logsieve.store.folders import open_folder, writing
 
 FORMAT_VERSION = 1

@@ -16,12 +16,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from logsieve.errors import counted, printable, shortened
-from logsieve.measures.features.verdict import VERDICTS, percent
-from logsieve.report.model_views import HEADLINES
+from logsieve.errors import counted, percent, printable, shortened
+from logsieve.measures.value import VERDICTS
 from logsieve.report.page.decisions import decisions
 from logsieve.report.page.packing import packed_tables, with_nights
-from logsieve.report.text import Tables, by_label, label_summary, of_all_rows
+from logsieve.report.text import HEADLINES, Tables, by_label, label_summary, of_all_rows
 
 # In the order in which each needs the others.
 _SCRIPTS = (

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from logsieve.errors import counted
-from logsieve.measures.features.verdict import percent
-from logsieve.measures.nights.alerts import LEAST_DAYS
+from logsieve.errors import counted, percent
 from logsieve.report.page import feature_decisions as of_features
 from logsieve.report.page import model_decisions as of_models
 from logsieve.report.page.sentences import Decision, Row, and_more, linked, listed, named, say
 from logsieve.report.text import Tables, exclusions
+from logsieve.state.day import LEAST_DAYS
 
 _MOST_ALERTS = _MOST_WARNINGS = 5
 

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup
 
-from logsieve.errors import counted
-from logsieve.measures.features.verdict import percent
+from logsieve.errors import counted, percent
 from logsieve.report.page.sentences import Decision, Row, and_more, linked, listed, named, say
 from logsieve.report.text import of_all_rows
 

@@ -10,12 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup
 
-from logsieve.errors import counted
-from logsieve.measures.features.verdict import percent
-from logsieve.measures.models.comparison import DIRECTIONS
-from logsieve.report.model_views import headlines, metric_title
+from logsieve.errors import counted, percent
+from logsieve.measures.model_metrics import DIRECTIONS
 from logsieve.report.page.sentences import Decision, Row, listed, named, say
-from logsieve.report.text import of_all_rows
+from logsieve.report.text import headlines, metric_title, of_all_rows
 
 _MOST_CHALLENGERS = 3
 _DECIDING_METRICS = 2

@@ -1,0 +1,1 @@
+"""A folder for each job, and the files that all jobs share."""

@@ -1,0 +1,1 @@
+"""`demo`: synthetic click logs to try the jobs on."""

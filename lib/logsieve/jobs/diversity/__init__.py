@@ -1,0 +1,1 @@
+"""`diversity`: how much the models of an ensemble differ."""

@@ -1,0 +1,153 @@
+"""The diversity run, from top to bottom."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+from logsieve.errors import InputError, listing
+from logsieve.jobs.diversity import agreement as votes_of
+from logsieve.jobs.diversity.agreement import PAIR_MEASURES, Ballots
+from logsieve.jobs.diversity.blending import SCORE_MEASURES, Blends
+from logsieve.jobs.diversity.options import DiversitySettings
+from logsieve.jobs.diversity.task import ENSEMBLE, EnsembleJob
+from logsieve.jobs.evaluate.score_columns import choose_scoring
+from logsieve.jobs.evaluate.scored_rows import Scoring
+from logsieve.jobs.prescan import PrescanJob
+from logsieve.jobs.result import Result
+from logsieve.jobs.run import Outcome, Progress, Rows, Run
+from logsieve.measures.target import LabelRules, Target
+from logsieve.measures.task import usable_target
+from logsieve.measures.value import Measure, Undefined
+from logsieve.options.loading import load_settings
+from logsieve.sources.roles import choose_roles
+from logsieve.state.entries import Roles
+from logsieve.state.segments import WHOLE, segment_name
+from logsieve.state.subjects import SubjectStates
+from logsieve.state.votes import Votes
+
+TABLES = ("diversity_pairs", "diversity")
+_BASES = ("prediction", "correctness")
+_NEARLY_CONSTANT = 0.99
+
+
+def diversity(data: Any, label: str | None = None, **options: Any) -> Result:
+    """Measure how differently models vote, and what blending each pair would gain, in one scan.
+
+    `data` is as for `screen`. The options are those of `logsieve diversity --help`:
+    `diversity(df, label="click", score=["a", "b", "c"], threshold="rate")`.
+    """
+    return run_diversity(data, load_settings(DiversitySettings, {"label": label, **options}))
+
+
+def run_diversity(
+    data: Any, settings: DiversitySettings, progress: Progress | None = None, startup: float = 0
+) -> Result:
+    run = Run("diversity", data, settings, TABLES, progress, startup)
+    roles, label = choose_roles(run.log, settings)
+    label = replace(label, one_class_ok=True)
+    scoring = choose_scoring(run.log, settings, roles)
+    if obstacle := why_no_ensemble(scoring):
+        raise InputError(obstacle)
+    threshold = settings.threshold
+    if threshold == "rate":
+        threshold = _overall_rate(run, roles, label)
+
+    job = EnsembleJob(scoring, label, threshold)
+    [state] = run.scan(job, shards=1)
+    with run.step("measure"):
+        outcome = diversity_outcome(job, state)
+    return run.finish([outcome])
+
+
+def diversity_outcome(job: EnsembleJob, state: SubjectStates) -> Outcome:
+    scoring, threshold, warnings = job.scoring, job.threshold, []
+    target = usable_target(state.tally, state.labels, job.label)
+    names = [model.name for model in scoring.models]
+    segments = state.with_whole(ENSEMBLE)
+    if target.task == "continuous" and scoring.models[0].names_classes:
+        raise InputError(
+            "The scores are classes, but the label is continuous. Add --task classification."
+        )
+    as_classes = target.task != "continuous" and votes_of.names_classes(segments[WHOLE], target)
+    tables: dict[str, Rows] = {name: [] for name in TABLES}
+    for key, votes in segments.items():
+        ballots = None
+        if target.task != "continuous":
+            ballots = votes_of.ballots_of(votes, target, as_classes)
+        keys = {
+            "segment": segment_name(key),
+            "threshold": None if as_classes or not ballots else threshold,
+        }
+        pairs = _pairs(votes, ballots, target, names, as_classes)
+        tables["diversity_pairs"] += [keys | row for row in pairs]
+        tables["diversity"] += [keys | row for row in _ensemble(ballots, pairs)]
+        if ballots and key == WHOLE:
+            warnings += _warn_of_constant_votes(ballots, names, keys["threshold"], target.mean)
+    return Outcome(job.label.name, state.tally, target, tables, warnings)
+
+
+def why_no_ensemble(scoring: Scoring) -> str | None:
+    if len(scoring.models) < 2:
+        return "Diversity needs two models or more. Name each with --score."
+    if several := [model.name for model in scoring.models if len(model.columns) > 1]:
+        return f"Diversity takes one column for each model, unlike {listing(several)}."
+    named = [model.name for model in scoring.models if model.names_classes]
+    if 0 < len(named) < len(scoring.models):
+        return f"Text ({listing(named)}) is read as classes, and cannot mix with numbers."
+    return None
+
+
+def _overall_rate(run: Run, roles: Roles, label: LabelRules) -> float:
+    """Votes need their threshold before the scan, so this reads the label alone first."""
+    [state] = run.scan(PrescanJob(roles), "label_rate", shards=1)
+    target = usable_target(state.tally, state.labels, label)
+    if target.task != "binary":
+        raise InputError("--threshold rate needs a label with two classes.")
+    return target.mean
+
+
+def _pairs(
+    votes: Votes, ballots: Ballots | None, target: Target, names: Sequence[str], as_classes: bool
+) -> Rows:
+    blends = None if as_classes else Blends.of(votes, target)
+    unscored: dict[str, Measure] = dict.fromkeys(SCORE_MEASURES, Undefined("predicted_classes"))
+    unvoted = dict.fromkeys(["n11", "n10", "n01", "n00", *PAIR_MEASURES], target.not_binary)
+    rows: Rows = []
+    for a, b in combinations(range(len(names)), 2):
+        pair = {
+            "model_a": names[a],
+            "model_b": names[b],
+            **(blends.measures(a, b) if blends else unscored),
+        }
+        for basis in _BASES if ballots else _BASES[:1]:
+            voted = votes_of.pair_measures(ballots, basis, a, b) if ballots else unvoted
+            rows.append({**pair, **voted, "basis": basis})
+    return rows
+
+
+def _ensemble(ballots: Ballots | None, pairs: Rows) -> Rows:
+    """The ensemble's own measures, and the mean of each pair measure where it is defined."""
+    found = votes_of.ensemble_measures(ballots) if ballots else {}
+    for basis in _BASES if ballots else _BASES[:1]:
+        for name in PAIR_MEASURES + (SCORE_MEASURES[:2] if basis == "prediction" else ()):
+            values = [row[name] for row in pairs if row["basis"] == basis]
+            defined = [value for value in values if not isinstance(value, Undefined)]
+            found[name, basis] = fmean(defined) if defined else values[0]
+    return [
+        {"measure": name, "basis": basis, "value": value, "reason": getattr(value, "reason", None)}
+        for (name, basis), value in found.items()
+    ]
+
+
+def _warn_of_constant_votes(
+    ballots: Ballots, names: Sequence[str], threshold: Any, rate: float
+) -> list[str]:
+    shares = votes_of.commonest_vote_shares(ballots)
+    stuck = [name for name, share in zip(names, shares, strict=True) if share >= _NEARLY_CONSTANT]
+    way_out = "" if threshold is None else f" Try --threshold {rate:.3g}, or go by blend_gain."
+    said = f"The votes of {listing(stuck)} are nearly constant, so their measures say little."
+    return [said + way_out] if stuck else []

@@ -1,0 +1,30 @@
+"""The options of `diversity`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from logsieve.jobs.evaluate.options import Models
+from logsieve.options.declaring import Options, option
+from logsieve.options.log import LogSettings
+
+
+def _as_threshold(value: Any) -> Any:
+    try:
+        return value if value == "rate" else float(value)
+    except (TypeError, ValueError):
+        raise ValueError("must be one number, or 'rate'") from None
+
+
+class Voting(Options):
+    """votes"""
+
+    threshold: Annotated[float | Literal["rate"], BeforeValidator(_as_threshold)] = option(
+        0.5, "T|rate", "a model votes positive at score >= T; 'rate' is the overall rate"
+    )
+
+
+class DiversitySettings(LogSettings, Models, Voting):
+    pass

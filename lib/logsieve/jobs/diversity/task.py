@@ -1,0 +1,119 @@
+"""What executors do for a diversity run: chunks to vote counts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from logsieve import limits
+from logsieve.columns.chunk import Chunk
+from logsieve.columns.decode import key_texts
+from logsieve.columns.spec import Column
+from logsieve.errors import InputError
+from logsieve.jobs.evaluate.scored_rows import Scored, Scoring, read_scored
+from logsieve.kernels.arrays import Floats, Ints, factorize
+from logsieve.measures.class_names import class_key
+from logsieve.measures.target import LabelRules
+from logsieve.measures.task import resolve_target
+from logsieve.state.entries import Entries
+from logsieve.state.labels import Labels
+from logsieve.state.sieve import Sieve
+from logsieve.state.subjects import SubjectStates
+from logsieve.state.votes import Votes, agreement, blend_losses, named_class_sums
+
+ENSEMBLE = "ensemble"
+# Scores of all the models at a time, which bounds the kernels' working memory.
+_BLOCK_VALUES = 1 << 21
+
+
+@dataclass(frozen=True)
+class EnsembleJob:
+    """Only the end tells whether numbers are scores or classes, so whole ones count as both."""
+
+    scoring: Scoring
+    label: LabelRules
+    threshold: float
+
+    @property
+    def columns(self) -> list[Column]:
+        return self.scoring.columns
+
+    def accumulate(self, chunk: Chunk) -> SubjectStates:
+        scored = read_scored(Sieve(chunk), self.scoring)
+        sides = self._possible_sides(scored.entries.labels)
+        step = max(_BLOCK_VALUES // len(self.scoring.models) // 1_024, 1) * 1_024
+        states = {}
+        for key, entries in scored.segments:
+            blocks = [
+                (label, entries.take(np.arange(start, min(start + step, span.stop))))
+                for label, span in enumerate(entries.spans())
+                for start in range(span.start, span.stop, step)
+            ]
+            parts = [self._votes(scored, label, rows, sides[label]) for label, rows in blocks]
+            if parts:
+                states[key] = Votes.merge(parts)
+        return SubjectStates(scored.tally, scored.entries.labels, {ENSEMBLE: states})
+
+    def finish(self, state: SubjectStates) -> SubjectStates:
+        return state
+
+    def _possible_sides(self, labels: Labels) -> list[Sequence[int]]:
+        """For each label, which of two classes it may turn out to be. Blends are costly."""
+        try:
+            target = resolve_target(labels, self.label)
+        except InputError:
+            return [(0, 1)] * len(labels)
+        if len(set(target.class_of)) == 1 and self.label.positive is None:
+            return [(0, 1)] * len(labels)
+        return [(side,) if target.task == "binary" else () for side in target.class_of.tolist()]
+
+    def _votes(self, scored: Scored, label: int, entries: Entries, sides: Sequence[int]) -> Votes:
+        weight = entries.sums.get("weight")
+        weights = entries.weights
+        columns = [model.columns[0] for model in self.scoring.models]
+        sums: dict[str, Floats] = {}
+        named: tuple[Ints, list[str]] | None
+        if scored.classes:
+            scores = np.zeros((len(columns), len(weights)))
+            named = _named_by_text(scored, columns, entries.row)
+        else:
+            scores = np.array([scored.scores[column.slot].take(entries.row) for column in columns])
+            named = _named_by_number(scores)
+            sums = agreement("yes", (scores >= self.threshold).astype(np.float64), weights)
+            sums["outside"] = ((scores < 0) | (scores > 1)) @ weights
+            for side in sides:
+                sums[f"blend_{side}"] = blend_losses(scores if side else 1 - scores, weight)
+        if named is None or entries.offset is not None:
+            sums["unnamed"] = weights.sum()
+        else:
+            keys = [self._key(name) for name in (*named[1], entries.labels.names[label])]
+            names, place = np.unique(keys, return_inverse=True)
+            sums |= named_class_sums(place.take(named[0]), place[-1], names.tolist(), weights)
+        return Votes.of_label(label, np.vstack([scores, entries.label_values()]), weights, sums)
+
+    def _key(self, name: str) -> str:
+        """Spellings of one class share a key. With --positive, so do all the other classes."""
+        key = class_key(name)
+        is_other = self.label.positive is not None and key != class_key(self.label.positive)
+        return "" if is_other else key
+
+
+def _named_by_text(scored: Scored, columns: Sequence[Column], rows: Ints) -> tuple[Ints, list[str]]:
+    named, names = [], list[str]()
+    for column in columns:
+        coded = scored.classes[column.slot]
+        used, place = factorize(coded.codes.take(rows))
+        named.append(place + len(names))
+        names += [text or "" for text in key_texts(coded.keys.take(used), column)]
+    return np.array(named), names
+
+
+def _named_by_number(scores: Floats) -> tuple[Ints, list[str]] | None:
+    if not ((scores == np.round(scores)) & (np.abs(scores) < 2**53)).all():
+        return None
+    values, place = factorize(scores.astype(np.int64).ravel())
+    if len(values) > limits.CLASSES:
+        return None
+    return place.reshape(scores.shape), [str(value) for value in values.tolist()]

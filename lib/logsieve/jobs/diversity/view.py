@@ -1,0 +1,44 @@
+"""What the terminal shows of an ensemble."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from logsieve.errors import percent
+from logsieve.report.text import Tables, more, number, of_all_rows, open_table, plain
+
+
+def diversity_view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
+    pairs = of_all_rows(tables["diversity_pairs"])
+    basis = pairs[-1]["basis"]
+    pairs = [row for row in pairs if row["basis"] == basis]
+    pairs.sort(key=lambda row: (-(row["blend_gain"] or 0), -(row["disagreement"] or 0)))
+    columns = {"blend_gain": "blend gain", "blend_weight": "share of a", "disagreement": "disagree"}
+    columns |= {"q": "Q", "score_correlation": "score r", "residual_correlation": "resid. r"}
+    columns |= {"double_fault": "both wrong"}
+    names = [name for name in columns if any(row[name] is not None for row in pairs)]
+    name_width = min(max(plain(r[k]).cell_len for r in pairs for k in ("model_a", "model_b")), 16)
+    names = names[: max((width - 2 * name_width - 2) // 11, 1)]
+
+    table, most = open_table(), max(lines - 3, 4)
+    for title in "ab":
+        table.add_column(title, no_wrap=True, max_width=name_width)
+    for name in names:
+        table.add_column(columns[name], justify="right", no_wrap=True)
+    for row in pairs[:most]:
+        cells = (
+            percent(row[n]) if n == "blend_gain" and row[n] is not None else number(row[n], ".3f")
+            for n in names
+        )
+        table.add_row(plain(row["model_a"]), plain(row["model_b"]), *cells)
+    yield table
+    yield from more(len(pairs) - most, "diversity_pairs")
+    whole = {row["measure"]: row["value"] for row in of_all_rows(tables["diversity"])}
+    if "mean_accuracy" in whole:
+        yield Text(
+            f"\nThe majority vote is right on {percent(whole['majority_vote_accuracy'])} of rows, "
+            f"and the mean model on {percent(whole['mean_accuracy'])}. On correctness, "
+            f"Kohavi-Wolpert variance is {whole['kohavi_wolpert']:.3f} and interrater κ is "
+            f"{number(whole['interrater_kappa'], '.3f')}."
+        )

@@ -1,0 +1,1 @@
+"""`evaluate`: how good each model is, and whether a challenger beats the baseline."""

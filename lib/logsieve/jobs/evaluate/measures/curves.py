@@ -1,0 +1,113 @@
+"""One column of scores for one class against the rest: ROC, PR and calibration."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logsieve.kernels.arrays import Floats, sum_by
+from logsieve.measures.buckets import quantile_buckets, spans_of
+from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.roc import concordance
+from logsieve.measures.target import Target
+from logsieve.state.histogram import Histogram
+from logsieve.state.ranges import Ranges
+
+CURVE_POINTS = 1_000
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The weight of each side in each of the score's ascending bins."""
+
+    ranges: Ranges
+    negative: Floats
+    positive: Floats
+
+    @staticmethod
+    def of(histogram: Histogram, positive_class: int, target: Target) -> Curve:
+        cells, bins = target.by_class(histogram.cells), len(histogram.ranges)
+        is_positive = cells.label == positive_class
+        sides = (
+            sum_by(cells.row, cells["weight"] * side, bins) for side in (~is_positive, is_positive)
+        )
+        return Curve(histogram.ranges, *sides)
+
+    @property
+    def is_probability(self) -> bool:
+        return bool(self.ranges.lower[0] >= 0 and self.ranges.upper[-1] <= 1)
+
+    def rank_metrics(
+        self, coarse: Histogram, positive_class: int, folded: Folded, **keys: Any
+    ) -> list[Metric]:
+        """The values come from the fine bins, and their spread from the coarse, folded ones."""
+        cells, bins = coarse.cells, len(coarse.ranges)
+        place = (folded.classes(cells) == positive_class) * bins + cells.row
+        sides = np.split(folded.sum(cells, "weight", place, 2 * bins), 2, axis=1)
+        found = [
+            replace(
+                Metric.of(name, measure(self.negative, self.positive), "one_class", **keys),
+                left_out=measure(*sides)[1:],
+            )
+            for name, measure in (("auc", _auc), ("pr_auc", _average_precision))
+        ]
+        # Pairs inside a bin of several scores could fall either way.
+        unknown = (self.negative * self.positive)[self.ranges.lower != self.ranges.upper].sum()
+        reach = over(unknown / 2, self.negative.sum() * self.positive.sum())
+        area = _auc(self.negative, self.positive)
+        bracket = {"auc_low": area - reach, "auc_high": area + reach}
+        return found + [Metric.of(name, end, "one_class", **keys) for name, end in bracket.items()]
+
+    def points(self, **keys: Any) -> list[dict[str, Any]]:
+        """Exact points, from the highest threshold down. Of many, some evenly along the curve."""
+        fp, tp = np.cumsum(self.negative[::-1]), np.cumsum(self.positive[::-1])
+        at = np.arange(len(tp))
+        if len(at) > CURVE_POINTS:
+            travelled = np.round(
+                np.nan_to_num(over(fp, fp[-1])) + np.nan_to_num(over(tp, tp[-1])), 10
+            )
+            marks = np.linspace(0, travelled[-1], CURVE_POINTS)
+            at = np.unique(np.searchsorted(travelled, marks))
+        counts = {"tp": tp[at], "fp": fp[at], "fn": tp[-1] - tp[at], "tn": fp[-1] - fp[at]}
+        rates = {"tpr": over(tp[at], tp[-1]), "fpr": over(fp[at], fp[-1])}
+        rates["precision"] = tp[at] / (tp[at] + fp[at])
+        return _rows({"threshold": self.ranges.lower[::-1][at], **counts, **rates}, keys)
+
+    def calibration(self, buckets: int, **keys: Any) -> list[dict[str, Any]]:
+        weight = self.negative + self.positive
+        bucket = quantile_buckets(weight, buckets)
+        first, last = spans_of(bucket)
+        score = weight * (self.ranges.lower + self.ranges.upper) / 2
+        total, expected, seen = (
+            sum_by(bucket, v, len(first)) for v in (weight, score, self.positive)
+        )
+        columns = {
+            "bucket_index": np.arange(len(first)),
+            "lower": self.ranges.lower[first],
+            "upper": self.ranges.upper[last],
+            "count": total,
+            "mean_score": expected / total,
+            "rate": seen / total,
+            "calibration": over(expected, seen),
+        }
+        return _rows(columns, keys)
+
+
+def _auc(negative: Floats, positive: Floats) -> Floats:
+    return over(concordance(negative, positive), negative.sum(axis=-1) * positive.sum(axis=-1))
+
+
+def _average_precision(negative: Floats, positive: Floats) -> Floats:
+    """Σ precision × the recall gained, at each distinct score."""
+    fp, tp = (np.cumsum(side[..., ::-1], axis=-1) for side in (negative, positive))
+    precision = np.nan_to_num(over(tp, tp + fp))
+    return over((precision * positive[..., ::-1]).sum(axis=-1), tp[..., -1])
+
+
+def _rows(columns: dict[str, Any], keys: dict[str, Any]) -> list[dict[str, Any]]:
+    listed = {name: np.ma.masked_where(np.isnan(v), v).tolist() for name, v in columns.items()}
+    return [
+        keys | dict(zip(listed, row, strict=True)) for row in zip(*listed.values(), strict=True)
+    ]

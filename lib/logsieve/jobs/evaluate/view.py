@@ -1,0 +1,63 @@
+"""What the terminal shows of an evaluation and of an ensemble."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from logsieve.report.text import (
+    Tables,
+    headlines,
+    metric_title,
+    more,
+    number,
+    open_table,
+    plain,
+    segments_note,
+)
+
+_VERDICTS = {"better": "green", "worse": "red", "cannot tell": "yellow"}
+_NAME_WIDTH = 20
+
+
+def evaluation_view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
+    rows = headlines(tables["metrics"])
+    values = {(row["model"], metric_title(row)): row["value"] for row in rows}
+    titles = list(dict.fromkeys(metric_title(row) for row in rows if row["value"] is not None))
+    models = list(dict.fromkeys(tables["metrics"]["model"].to_pylist()))
+    room = width - min(max(plain(model).cell_len for model in models), _NAME_WIDTH)
+    fitting = [
+        t for n, t in enumerate(titles, 1) if sum(max(len(t), 7) + 2 for t in titles[:n]) <= room
+    ]
+    compared = [row for row in headlines(tables["comparisons"]) if metric_title(row) in titles[:2]]
+    most = max(lines // (3 if compared else 1), 4)
+
+    table = open_table()
+    table.add_column("model", no_wrap=True, max_width=_NAME_WIDTH)
+    for title in fitting:
+        table.add_column(title, justify="right", no_wrap=True)
+    for model in models[:most]:
+        table.add_row(plain(model), *(number(values.get((model, t)), "#.4g") for t in fitting))
+    yield table
+    yield from more(len(models) - most, "metrics")
+    if compared:
+        yield from _comparisons(
+            sorted(compared, key=lambda r: models.index(r["model"])), 2 * most - 4
+        )
+    yield from segments_note(tables["metrics"])
+
+
+def _comparisons(rows: list[dict[str, Any]], most: int) -> Iterator[RenderableType]:
+    caveat = "" if rows[0]["basis"] == "units" else "; rows taken as independent, see --unit"
+    yield Text()
+    yield plain(f"Against {rows[0]['baseline']} (95% intervals{caveat}):", "bold")
+    for row in rows[:most]:
+        difference, interval = number(row["difference"], "+.3g"), f"({row['reason']})"
+        if row["ci_low"] is not None:
+            interval = f"[{row['ci_low']:+.2g}, {row['ci_high']:+.2g}]"
+        yield Text.assemble(
+            (f"{row['verdict']:<12}", _VERDICTS[row["verdict"]]),
+            plain(f"{row['model']}: {metric_title(row)} {difference} {interval}"),
+        )
+    yield from more(len(rows) - most, "comparisons")

@@ -1,0 +1,1 @@
+"""`nightly`: store one day's states, measure a window of days, and raise alerts."""

@@ -1,0 +1,145 @@
+"""How a feature's day differs from an earlier one: sums that add up over shards of its levels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pyarrow as pa
+
+from logsieve.kernels.arrays import Floats, Ints, ratio
+from logsieve.measures.buckets import quantile_buckets, spans_of
+from logsieve.measures.gain import LONGER_SHRINKAGES, second_order
+from logsieve.measures.gain_scale import GainScale
+from logsieve.measures.target import Target
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable
+from logsieve.state.day import Gauge
+from logsieve.state.histogram import Histogram
+from logsieve.state.levels import Levels
+from logsieve.state.numbers import Numbers
+
+_BUCKETS = 16
+# For PSI, a level is pooled if the two days together give it fewer events, or a smaller share.
+_LEAST_EVENTS, _LEAST_SHARE = 20, 0.001
+# The second-order form overshoots on rare labels, so no level moves the log odds by more.
+_LONGEST_STEP = 2.0
+
+
+@dataclass(frozen=True)
+class Drift(Storable, tag="Drift"):
+    """PSI of the levels that stand alone and their number, and the two days' shares of the rest."""
+
+    psi: float
+    standing: float
+    pooled: Floats
+    # The day's share of weight in levels that the earlier day lacks. Missing is none.
+    unseen: float
+    # For each shrinkage: the loss removed on the earlier day by rows, and on this one from the
+    # earlier day's rates; and the variance of the latter.
+    fitted: Floats
+    carried: Floats
+    variance: Floats
+
+    @staticmethod
+    def of(before: Levels | Numbers, after: Levels | Numbers, scales: Sequence[GainScale]) -> Drift:
+        if isinstance(before, Levels) and isinstance(after, Levels):
+            keys, cells = _same_levels(before, after)
+            rows, is_value = len(keys), keys.is_valid().to_numpy(zero_copy_only=False)
+        else:
+            assert isinstance(before, Numbers)
+            assert isinstance(after, Numbers)
+            rows, cells = _same_buckets(before, after)
+            is_value = np.zeros(rows, bool)
+        targets = [scale.target for scale in scales]
+        cells = [target.by_class(own) for target, own in zip(targets, cells, strict=True)]
+        events, weight = (
+            np.array([c.by_row(n, rows) for c in cells]) for n in ("events", "weight")
+        )
+        shares = weight / [[target.weight] for target in targets]
+        stands = (events.sum(axis=0) >= _LEAST_EVENTS) & (shares.mean(axis=0) >= _LEAST_SHARE)
+        return Drift(
+            _psi(shares[:, stands], targets),
+            float(stands.sum()),
+            shares @ ~stands,
+            float(shares[1] @ (is_value & (events[0] == 0))),
+            *_gains(cells, rows, scales),
+        )
+
+    @staticmethod
+    def merge(parts: Sequence[Drift]) -> Drift:
+        return Drift(*(np.sum([getattr(p, f.name) for p in parts], 0) for f in fields(Drift)))
+
+    def gauges(self, feature: str, kind: str, scales: Sequence[GainScale]) -> list[Gauge]:
+        targets = [scale.target for scale in scales]
+        rarity = sum(1 / target.totals["rows"].sum() for target in targets)
+        psi = self.psi + _psi(self.pooled[:, None], targets)
+        # PSI's error is that of its root, and allows for the PSI that chance alone gives.
+        found = {"psi": (psi, np.sqrt(rarity * (0.5 + self.standing / 16)))}
+        if kind == "category":
+            found["unseen_share"] = (self.unseen, np.sqrt(rarity) / 2)
+        if len(self.fitted):
+            day, best = scales[1], self.fitted.argmax()
+            loss = sum(own["loss"].sum() for own in day.residuals(day.target.totals, "alone"))
+            found["gain"] = (self.carried[best] / loss, np.sqrt(self.variance[best]) / loss)
+        return [
+            Gauge(measure, float(value), float(error), feature, kind=kind)
+            for measure, (value, error) in found.items()
+        ]
+
+
+def _psi(shares: Floats, targets: Sequence[Target]) -> float:
+    """Σ(a − b) ln(a / b). Where one day lacks a level, both get half an event."""
+    half = np.array([[0.5 / target.events.sum()] for target in targets])
+    a, b = shares + half * (shares == 0).any(axis=0)
+    return float((a - b) @ np.log(a / b) if shares.any() else 0)
+
+
+def _gains(cells: Sequence[Cells], rows: int, scales: Sequence[GainScale]) -> Floats:
+    """Each day's residuals are from its own overall rate, so a drift of that costs no gain."""
+    before, after = (scale.target for scale in scales)
+    is_continuous = after.task == "continuous"
+    alike = before.task == after.task and (is_continuous or before.classes == after.classes)
+    if not (alike and before.events.all() and after.events.all()):
+        return np.zeros((3, 0))
+    shrinkages = LONGER_SHRINKAGES * before.mean_weight
+    longest = np.inf if is_continuous else _LONGEST_STEP
+    sums = np.zeros((3, len(shrinkages)))
+    residuals = (scale.residuals(own, "alone") for scale, own in zip(scales, cells, strict=True))
+    for earlier, later in zip(*residuals, strict=True):
+        sums[0] += second_order(earlier, rows, shrinkages)
+        pull, weight = earlier.by_row("r", rows), earlier.by_row("h", rows)
+        g, h, s = (later.by_row(name, rows) for name in ("r", "h", "rr"))
+        both = np.flatnonzero((weight > 0) & (h > 0))
+        steps = np.clip(ratio(pull[both], weight[both] + shrinkages[:, None]), -longest, longest)
+        sums[1] += steps @ g[both] - steps**2 @ h[both] / 2
+        sums[2] += steps**2 @ s[both]
+    return sums
+
+
+def _same_levels(before: Levels, after: Levels) -> tuple[pa.Array, list[Cells]]:
+    keys = pa.concat_arrays([before.keys, after.keys]).dictionary_encode(null_encoding="encode")
+    places = np.split(keys.indices.to_numpy(), [len(before.keys)])
+    cells = [own.cells.regrouped(at) for own, at in zip((before, after), places, strict=True)]
+    return keys.dictionary, cells
+
+
+def _same_buckets(before: Numbers, after: Numbers) -> tuple[int, list[Cells]]:
+    """The earlier day's quantile buckets, one below and one above all its values, and missing."""
+    histograms = [Histogram.chained(numbers.zones) for numbers in (before, after)]
+    ranges, weight = (
+        histograms[0].ranges,
+        histograms[0].cells.by_row("weight", len(histograms[0].ranges)),
+    )
+    cuts = ranges.lower[spans_of(quantile_buckets(weight, _BUCKETS))[0]]
+
+    def bucket(histogram: Histogram) -> Ints:
+        beyond = histogram.ranges.lower > ranges.upper[-1] if len(ranges) else 0
+        return np.searchsorted(cuts, histogram.ranges.upper, "right") + beyond
+
+    missing = np.array([len(cuts) + 2])
+    return len(cuts) + 3, [
+        Cells.merge([histogram.cells, numbers.missing], [bucket(histogram), missing])
+        for histogram, numbers in zip(histograms, (before, after), strict=True)
+    ]

@@ -1,0 +1,115 @@
+"""The options of `nightly`."""
+
+from __future__ import annotations
+
+import datetime
+from typing import Annotated, Any, ClassVar, Literal, get_args
+
+from pydantic import BeforeValidator
+
+from logsieve import limits
+from logsieve.jobs.evaluate.options import EvaluateSettings, Grouping, Judging, Models
+from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.options.declaring import Options, Text, comma_separated, option
+
+AlertName = Literal[
+    "any",
+    "volume",
+    "label_rate",
+    "missing_day",
+    "gain",
+    "coverage",
+    "psi",
+    "unseen_levels",
+    "model_metric",
+    "column_added",
+    "column_dropped",
+    "column_retyped",
+    "model_added",
+    "model_dropped",
+]
+
+
+def _as_dates(value: Any) -> Any:
+    """A date, a pair of them, or their text."""
+    ends = value if isinstance(value, list | tuple) else str(value).split("..")
+    try:
+        first, last = (_as_date(end) for end in (list(ends) * 2 if len(ends) == 1 else ends))
+    except ValueError:
+        raise ValueError("must be YYYY-MM-DD, FIRST..LAST or yesterday") from None
+    if not 0 <= (last - first).days < limits.PERIODS:
+        raise ValueError(f"must run forward, over {limits.PERIODS:,} days at most")
+    return str(first) if first == last else f"{first}..{last}"
+
+
+def _as_date(value: Any) -> datetime.date:
+    text = str(value).strip().removesuffix(" 00:00:00")
+    if text.lower() == "yesterday":
+        return datetime.datetime.now(datetime.timezone.utc).date() - datetime.timedelta(1)
+    return datetime.datetime.strptime(
+        text, "%Y%m%d" if len(text) == 8 and text.isdecimal() else "%Y-%m-%d"
+    ).date()
+
+
+class Nights(Options):
+    """nights"""
+
+    date: Annotated[str, BeforeValidator(_as_dates)] | None = option(
+        None, "YYYY-MM-DD", "the day to read; FIRST..LAST backfills; or 'yesterday' (UTC)"
+    )
+    date_column: Text | None = option(None, "COL", "the column or partition that holds the date")
+    window: int = option(
+        7, "DAYS", "the tables cover this many days, up to the date", ge=1, le=limits.PERIODS
+    )
+    restate: int = option(
+        0, "DAYS", "first read this many earlier days again, for late clicks", ge=0, le=90
+    )
+    fail_on: Annotated[list[AlertName], BeforeValidator(comma_separated)] = option(
+        [], "ALERT", f"exit with 3 on these alerts: {', '.join(get_args(AlertName))}"
+    )
+    states: Text | None = option(None, "DIR", "where the days are stored (default: OUT/_states)")
+    kept_levels: int = option(
+        1_000_000, "N", "store this many of a column's most frequent levels a day", ge=1
+    )
+    baseline: Text | None = option(
+        None,
+        "COL",
+        "the production model's score: rank features by gain over it, and compare models with it",
+    )
+    group: Text | None = option(
+        None, "COL", "for the models: the query or user whose rows are ranked together"
+    )
+
+
+class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
+    not_offered: ClassVar[frozenset[str]] = frozenset(
+        {"overwrite", "time", "exact_auc", "fitted", "write_transforms"}
+    )
+
+    @property
+    def dates(self) -> list[datetime.date]:
+        ends = [datetime.date.fromisoformat(end) for end in (self.date or "").split("..")]
+        return [ends[0] + datetime.timedelta(n) for n in range((ends[-1] - ends[0]).days + 1)]
+
+    @property
+    def of_models(self) -> EvaluateSettings | None:
+        """A baseline alone is judged as a model too. --buckets is the features'."""
+        if not (self.score or self.baseline):
+            return None
+        shared = {n: getattr(self, n) for n in EvaluateSettings.model_fields if n != "buckets"}
+        if not self.score or self.score == [self.baseline]:
+            shared |= {"score": [self.baseline], "baseline": None}
+        return EvaluateSettings.model_construct(**shared)
+
+    def conflicts(self) -> list[str]:
+        models = self.of_models
+        rules = {
+            "Name the day with --date.": not self.date,
+            "Name the column or partition of the date with --date-column.": not self.date_column,
+            "Name where the days and their tables are kept with --out.": not self.out,
+            "--group and --at judge models. Name them with --score.": (self.group or self.at)
+            and not models,
+        }
+        shared = [m for m in super().conflicts() if m != Models.NO_SCORE]
+        broken = [message for message, broken in rules.items() if broken]
+        return shared + broken + (models.conflicts() if models else [])

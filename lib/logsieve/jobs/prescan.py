@@ -1,0 +1,38 @@
+"""A short scan of the label and, if there is one, the baseline's score, before a job's own scan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from logsieve.columns.chunk import Chunk
+from logsieve.columns.spec import Column
+from logsieve.state.entries import Roles, read_entries
+from logsieve.state.numbers import Numbers
+from logsieve.state.residuals import logit, read_baseline
+from logsieve.state.segments import WHOLE
+from logsieve.state.sieve import Sieve
+from logsieve.state.subjects import SubjectStates
+
+
+@dataclass(frozen=True)
+class PrescanJob:
+    """Reads the label, and the baseline if there is one."""
+
+    roles: Roles
+    baseline: Column | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.roles.columns, *filter(None, [self.baseline])]
+
+    def accumulate(self, chunk: Chunk) -> SubjectStates:
+        sieve, scales = Sieve(chunk), {}
+        if self.baseline:
+            score = read_baseline(sieve, self.baseline)
+            scales = {"score": score, "logit": logit(score)}
+        entries = read_entries(sieve, self.roles)
+        states = {name: {WHOLE: Numbers.of_rows(x, entries)} for name, x in scales.items()}
+        return SubjectStates(sieve.tally, entries.labels, states)
+
+    def finish(self, state: SubjectStates) -> SubjectStates:
+        return state

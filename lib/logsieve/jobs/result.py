@@ -1,0 +1,73 @@
+"""What every job returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from logsieve.errors import InputError
+from logsieve.jobs import terminal
+from logsieve.locations import is_path, is_table
+from logsieve.report import page
+from logsieve.report.saving import has_report, save_report
+from logsieve.store.catalog import RunCatalog
+from logsieve.store.folders import Folder, open_folder
+from logsieve.store.results import publish
+
+
+class Result:
+    """A run's tables. `result.features` and `result["features"]` give one as a pandas DataFrame."""
+
+    def __init__(self, tables: Mapping[str, pa.Table], spark: SparkSession | None = None) -> None:
+        self._tables = dict(tables)
+        self._spark = spark
+
+    @property
+    def tables(self) -> dict[str, pa.Table]:
+        """Every table by name, in Arrow, where a null stays apart from NaN."""
+        return dict(self._tables)
+
+    def write(
+        self, out: str | os.PathLike[str], overwrite: bool = False, report: bool = False
+    ) -> None:
+        """Write each table as the Parquet directory `out/<table>`, and the report if asked.
+
+        With `"table:db.prefix"`, write the catalog tables `db.prefix_<table>`.
+        """
+        out, run_id = os.fspath(out), self._tables["runs"]["run_id"][0].as_py()
+        if is_table(out) and not report:
+            RunCatalog(self._spark, out).publish(self._tables, overwrite)
+            return
+        folder = output_folder(self._spark, out)
+        publish(folder, out, self._tables, run_id, overwrite)
+        # An earlier run's report must not stay beside these tables.
+        if report or has_report(folder):
+            save_report(folder, out)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self._tables[name].to_pandas(maps_as_pydicts="strict")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._tables:
+            raise AttributeError(f"This result has no table {name!r}.")
+        return self[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._tables]
+
+    def __repr__(self) -> str:
+        return terminal.as_text(self._tables)
+
+    def _repr_html_(self) -> str:
+        return page.for_notebook(self._tables)
+
+
+def output_folder(spark: SparkSession | None, out: str) -> Folder:
+    if not is_path(out):
+        raise InputError(f"--out must be a directory, not {out!r}.")
+    return open_folder(spark, out)

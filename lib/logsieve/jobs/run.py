@@ -1,0 +1,191 @@
+"""What every job does around its own work: open the log, scan it, and record the run."""
+
+from __future__ import annotations
+
+import json
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from logsieve import __version__, session
+from logsieve.engine.scan import Scanned, scan
+from logsieve.engine.shards import estimated_bytes
+from logsieve.errors import counted, listing
+from logsieve.jobs.result import Result, output_folder
+from logsieve.jobs.schemas import SCHEMAS, build_table
+from logsieve.locations import is_table
+from logsieve.measures.target import Target
+from logsieve.options.log import LogSettings
+from logsieve.sources.log import Log
+from logsieve.sources.opening import open_log, start_spark
+from logsieve.state.tally import Tally
+from logsieve.store.catalog import RunCatalog
+from logsieve.store.results import FORMAT_VERSION, check_writable
+
+# Told of each step as it starts: its name, and what it does if the name does not say.
+Progress = Callable[[str, SparkSession | None, str], None]
+Rows = list[dict[str, Any]]
+
+_LEAST_ROWS_FOR_STRAYS = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a job found for one label."""
+
+    label: str
+    tally: Tally
+    target: Target
+    tables: Mapping[str, Rows]
+    warnings: Sequence[str] = ()
+    # More columns of `runs`.
+    record: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Run:
+    log: Log
+
+    def __init__(
+        self,
+        command: str,
+        data: Any,
+        settings: LogSettings,
+        tables: Sequence[str] | None,
+        progress: Progress | None = None,
+        startup: float = 0,
+    ) -> None:
+        """Without `tables`, the job itself opens the log and sees to OUT.
+
+        `startup` is the seconds that the caller spent starting Spark for this run.
+        """
+        self._command, self._settings, self._progress = command, settings, progress
+        self._started = datetime.now(timezone.utc) - timedelta(seconds=startup)
+        self.id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+        self._timings: dict[str, float] = {"start": startup} if startup else {}
+        self._scans: list[str] = []
+        # More columns of `runs`, for every label.
+        self.record: dict[str, Any] = {}
+        self.warnings: list[str] = []
+        with nullcontext() if session.active() else self.step("start"):
+            self.spark = start_spark(data, settings)
+        if tables is not None:
+            with self.step("open"):
+                self._check_out([*tables, "runs"])
+                self.log = open_log(self.spark, data, settings)
+
+    def _check_out(self, tables: list[str]) -> None:
+        out, overwrite = self._settings.out, self._settings.overwrite
+        if out and is_table(out):
+            RunCatalog(self.spark, out).check_writable(tables, overwrite)
+        elif out is not None:
+            check_writable(output_folder(self.spark, out), out, tables, overwrite)
+
+    @contextmanager
+    def step(self, name: str, doing: str = "") -> Iterator[None]:
+        if self._progress:
+            self._progress(name, session.active(), doing)
+        start = time.perf_counter()
+        yield
+        self._timings[name] = self._timings.get(name, 0) + time.perf_counter() - start
+
+    @cached_property
+    def input_bytes(self) -> float | None:
+        return estimated_bytes(self.log.frame)
+
+    def scan(
+        self,
+        job: Any,
+        purpose: str = "scan",
+        spread: float = 1,
+        shards: int | None = None,
+        scanner: Callable[..., Scanned] | None = None,
+        doing: str = "",
+    ) -> list[Any]:
+        """`spread` is how many times the input's size the job's states may reach."""
+        scanner, shards = scanner or scan, shards or self._settings.shards
+        with self.step(purpose, doing):
+            size = self.input_bytes and self.input_bytes * spread
+            scanned = scanner(self.log, job, self._settings.reader, shards, size)
+        self._scans.append(purpose)
+        reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
+        if purpose == "scan":
+            self.record |= reading | {"shards": scanned.shards}
+        return scanned.summaries
+
+    def tables(
+        self, outcomes: Sequence[Outcome], schemas: Mapping[str, pa.Schema] = SCHEMAS
+    ) -> dict[str, pa.Table]:
+        """The outcomes' tables, and `runs`."""
+        contents = [(o.label, {**o.tables, "runs": [self._record(o)]}) for o in outcomes]
+        return {
+            name: pa.concat_tables(
+                build_table(schemas[name], rows[name], self.id, label) for label, rows in contents
+            )
+            for name in contents[0][1]
+        }
+
+    def finish(self, outcomes: Sequence[Outcome]) -> Result:
+        """Make the tables, and write them if there is an OUT."""
+        result = Result(self.tables(outcomes), self.spark)
+        if self._settings.out is not None:
+            with self.step("write"):
+                result.write(self._settings.out, self._settings.overwrite, self._settings.report)
+        return result
+
+    def _record(self, outcome: Outcome) -> dict[str, Any]:
+        tally, target = outcome.tally, outcome.target
+        has_classes = target.task != "continuous"
+        warnings = [*_label_warnings(target, self._settings), *self.warnings, *outcome.warnings]
+        if tally.unseen:
+            warnings.append(
+                f"The fields {listing(tally.unseen)} first appear far down the file, and were not "
+                "read. Name each with --json-field."
+            )
+        return self.record | {
+            **outcome.record,
+            "tables": [*outcome.tables, "runs"],
+            "format_version": FORMAT_VERSION,
+            "command": self._command,
+            "input": self.log.description,
+            "settings": json.dumps(self._settings.model_dump(), ensure_ascii=False),
+            "task": target.task,
+            "classes": target.classes if has_classes else None,
+            "positive": target.classes[1] if target.task == "binary" else None,
+            "label_mean": None if target.task == "multiclass" else target.mean,
+            "total_weight": target.weight,
+            "rows_read": tally.rows_read,
+            "rows_used": tally.rows_used,
+            "rows_excluded": tally.rows_read - tally.rows_used,
+            "excluded": dict(sorted(tally.excluded.items())),
+            "scans": len(self._scans),
+            "scan_purposes": self._scans,
+            "warnings": warnings,
+            "started_at": self._started,
+            "seconds": sum(self._timings.values()),
+            "timings": self._timings,
+            "logsieve_version": __version__,
+            "spark_version": self.spark and self.spark.version,
+        }
+
+
+def _label_warnings(target: Target, settings: LogSettings) -> list[str]:
+    """A stray value, such as a row of totals, quietly turns two classes into another task."""
+    events = sorted(target.labels.totals.by_label("events", len(target.labels)))
+    if target.task == "binary" and not target.events.all():
+        return ["The label has only one class, so some measures are undefined."]
+    strays = sum(events[:-2])
+    few = 0 < strays <= max(1, sum(events) / 1_000) and sum(events) >= _LEAST_ROWS_FOR_STRAYS
+    if target.task == "binary" or settings.task or not few:
+        return []
+    return [
+        f"The label has two values but for {counted(strays, 'row')}, so it is read as "
+        f"{target.task}. For two classes, name the strays with --missing, or give --positive."
+    ]

@@ -1,0 +1,1 @@
+"""`screen`: which features carry signal."""

@@ -1,0 +1,45 @@
+"""The screen, from top to bottom."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from logsieve.jobs.result import Result
+from logsieve.jobs.run import Progress, Run
+from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.jobs.screen.scans import scan_features
+from logsieve.jobs.screen.suggested_transforms import Suggestions
+from logsieve.jobs.screen.tables import TABLES
+from logsieve.jobs.transform.main import with_fitted
+from logsieve.options.loading import load_settings
+
+
+def screen(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
+    """Measure every feature of a log against its label, in one scan.
+
+    `data` is a Spark or pandas DataFrame, a path, a glob, a list of paths, `"table:db.name"` or
+    `"sql:SELECT ..."`. The options are those of `logsieve screen --help`, with underscores:
+    `screen(df, label="click", negative_rate=0.1, exclude=["id"])`.
+
+    Raises `InputError` for a mistake in the input or the options.
+    """
+    return run_screen(data, load_settings(ScreenSettings, {"label": label, **options}))
+
+
+def run_screen(
+    data: Any, settings: ScreenSettings, progress: Progress | None = None, startup: float = 0
+) -> Result:
+    run = Run("screen", data, settings, TABLES, progress, startup)
+    suggestions = Suggestions(run.log, settings) if settings.write_transforms else None
+    if settings.fitted:
+        run.log, leaks = with_fitted(run.log, settings.fitted)
+        run.warnings += leaks
+    found = scan_features(run, settings)
+    with run.step("pairs"):
+        outcomes = [label.outcome(settings) for label in found]
+    result = run.finish(outcomes)
+    if suggestions:
+        [outcome] = outcomes
+        suggestions.write(outcome.tables["features"], found[0].job.features, outcome.target.task)
+    return result

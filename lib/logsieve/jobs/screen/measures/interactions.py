@@ -1,0 +1,70 @@
+"""Searches the row sample for pairs that say together what neither says alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from logsieve.jobs.screen.measures.pairs import Pairs
+from logsieve.kernels.arrays import Floats, Ints, ratio, sum_by
+from logsieve.measures.target import Target
+
+_NUMBER_BUCKETS = 4
+# A category's commonest levels stand alone, and the last place takes the rest.
+_PLACES = 16
+_SHRINKAGES = 4.0 ** np.arange(5)
+
+
+def interactions(pairs: Pairs, target: Target, noise_nats: float) -> dict[tuple[int, int], float]:
+    """The gain of each pair's cross beyond both its main effects, where that is more than chance.
+
+    The bar rises with the logarithm of the number of pairs that are tried.
+    """
+    places = [
+        _coarse(pairs.levels(index, _NUMBER_BUCKETS).codes) for index in range(len(pairs.names))
+    ]
+    residuals = list(_residuals(pairs, target))
+    loss = sum(own_loss for *_, own_loss in residuals)
+    squares, curvature = sum(r @ r for r, *_ in residuals), sum(h.sum() for _, h, _ in residuals)
+    if not squares or not loss:
+        return {}
+    bar = (noise_nats + math.log(max(math.comb(len(places), 2), 1))) * squares / curvature
+    shrinkages = _SHRINKAGES[:, None, None] * pairs.weight.mean()
+    sums = [(r, h, r * r) for r, h, _ in residuals]
+    found = {}
+    for a, b in combinations(range(len(places)), 2):
+        cell, removed = places[a] * _PLACES + places[b], np.zeros(len(shrinkages))
+        for each in sums:
+            g, h, s = (sum_by(cell, v, _PLACES**2).reshape(_PLACES, -1) for v in each)
+            for axis in (0, 1) * 4:
+                g = g - h * ratio(g.sum(axis, keepdims=True), h.sum(axis, keepdims=True))
+            steps = h + shrinkages
+            removed += ((g * g - s) / steps - h * (g / steps) ** 2 / 2).sum(axis=(1, 2))
+        if removed.max() > bar:
+            found[a, b] = min(float(removed.max() / loss), 1.0)
+    return found
+
+
+def _coarse(codes: Ints) -> Ints:
+    rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+    return np.minimum(rank, _PLACES - 1).take(codes)
+
+
+def _residuals(pairs: Pairs, target: Target) -> Iterator[tuple[Floats, Floats, float]]:
+    """r, h and the starting loss: once, or for each class against the rest."""
+    columns, weight = pairs.sample.columns, pairs.weight
+    if "r" in columns:
+        stands_for = pairs.sample.represented()
+        loss = float(target.labels.totals["loss"].sum())
+        yield columns["r"] * stands_for, columns["h"] * stands_for, loss
+    elif target.task == "continuous":
+        error = columns["y"] - target.mean
+        yield weight * error, weight, float(weight @ error**2 / 2)
+    else:
+        for label in range(target.task == "binary", len(target.classes)):
+            p = target.shares[label]
+            loss = -weight.sum() * (p * np.log(p) + (1 - p) * np.log1p(-p))
+            yield weight * ((pairs.classes == label) - p), weight * p * (1 - p), float(loss)

@@ -1,0 +1,157 @@
+"""A shard's states reduced to summaries, and the shards' summaries joined."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from logsieve.errors import InputError
+from logsieve.jobs.screen.measures.dimensions import best_dimensions
+from logsieve.jobs.screen.measures.level_summary import LevelSummary
+from logsieve.jobs.screen.measures.number_summary import NumberSummary, summarise_numbers
+from logsieve.measures.gain_scale import GainScale
+from logsieve.measures.target import LabelRules
+from logsieve.measures.task import usable_target
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable
+from logsieve.state.features import Feature, subject
+from logsieve.state.folds import part_of, refuse_too_many_periods
+from logsieve.state.labels import Labels
+from logsieve.state.numbers import Numbers
+from logsieve.state.sample import Sample
+from logsieve.state.segments import WHOLE
+from logsieve.state.spellings import Spellings
+from logsieve.state.subjects import SubjectStates
+from logsieve.state.tally import Tally
+
+
+@dataclass(frozen=True)
+class SegmentSummary(Storable, tag="SegmentSummary"):
+    """By feature name."""
+
+    numbers: dict[str, NumberSummary] = field(default_factory=dict)
+    levels: dict[str, LevelSummary] = field(default_factory=dict)
+    spellings: dict[str, Spellings] = field(default_factory=dict)
+    # Of a sparse column: the promise of its best dimensions, best first, and how many it has.
+    promise: dict[str, dict[str, float]] = field(default_factory=dict)
+    dimensions: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LabelSummary(Storable, tag="LabelSummary"):
+    tally: Tally
+    labels: Labels
+    # By segment.
+    totals: dict[str, Cells]
+    segments: dict[str, SegmentSummary]
+    sample: Sample | None
+
+
+@dataclass(frozen=True)
+class ScreenSummary(Storable, tag="ScreenSummary"):
+    by_label: list[LabelSummary]
+
+
+def dimension_name(column: str, key: str) -> str:
+    return f"{column}[{key}]"
+
+
+def scales_of(
+    tally: Tally, labels: Labels, totals: dict[str, Cells], rules: LabelRules
+) -> dict[str, GainScale]:
+    """By segment, for those that have more than one class. Refuses what cannot be screened."""
+    whole = usable_target(tally, labels, rules)
+    if rules.has_groups and whole.task == "multiclass":
+        raise InputError("--group needs two classes or numeric grades. Add --positive.")
+    for basis in rules.held_out:
+        folds = totals[WHOLE].fold
+        assert folds is not None
+        parts = np.unique(part_of(folds, basis))
+        refuse_too_many_periods(parts)
+        if len(parts) < 2:
+            needs = "--time needs two days" if basis == "time" else "--unit needs several units"
+            raise InputError(f"{needs} or more, so that one can be predicted from another.")
+    whole = replace(whole, labels=replace(labels, totals=totals[WHOLE]))
+    targets = {key: whole if key == WHOLE else whole.of_segment(c) for key, c in totals.items()}
+    return {key: GainScale(target, rules) for key, target in targets.items() if target}
+
+
+def scale_for(feature: Feature, scale: GainScale) -> GainScale:
+    return replace(scale, fractional=True) if feature.column.shape == "list" else scale
+
+
+def summarise(
+    states: SubjectStates,
+    rules: LabelRules,
+    features: Sequence[Feature],
+    buckets: int,
+    top_dimensions: int,
+) -> LabelSummary:
+    totals = {key: held.cells for key, held in states.with_whole("totals").items()}
+    scales = scales_of(states.tally, states.labels, totals, rules)
+    found = {key: SegmentSummary() for key in scales}
+    for feature, kind in [(one, kind) for one in features for kind in one.kinds]:
+        if subject(kind, name := feature.name) not in states.states:
+            continue
+        for key, state in states.with_whole(subject(kind, name)).items():
+            if key not in scales:
+                continue
+            into, scale = found[key], scale_for(feature, scales[key])
+            if kind == "numbers":
+                whole = found[WHOLE].numbers.get(name)
+                into.numbers[name] = summarise_numbers(state, scale, buckets, feature.cap, whole)
+            elif kind == "levels":
+                into.levels[name] = LevelSummary.of(state, scale)
+            elif kind == "spellings":
+                into.spellings[name] = state
+            else:
+                into.promise[name], into.dimensions[name] = {}, len(state.keys) + len(state.crowded)
+                as_zero = feature.column.shape != "map"
+                for index, promise, own in best_dimensions(state, scale, top_dimensions, as_zero):
+                    full_name = dimension_name(name, index)
+                    into.promise[name][full_name] = promise
+                    if isinstance(own, Numbers):
+                        whole = found[WHOLE].numbers.get(full_name)
+                        into.numbers[full_name] = summarise_numbers(
+                            own, scale, buckets, None, whole
+                        )
+                    else:
+                        into.levels[full_name] = LevelSummary.of(own, scale)
+    sample = states.states.get("sample", {}).get(WHOLE)
+    return LabelSummary(states.tally, states.labels, totals, found, sample)
+
+
+def joined(
+    head: LabelSummary,
+    shares: Sequence[dict[str, SegmentSummary]],
+    rules: LabelRules,
+    top_dimensions: int,
+) -> LabelSummary:
+    """`head` gives the totals and the sample, and `shares` the features, by segment."""
+    segments = {
+        key: _joined([share[key] for share in shares], scale, top_dimensions)
+        for key, scale in scales_of(head.tally, head.labels, head.totals, rules).items()
+    }
+    return replace(head, segments=segments)
+
+
+def _joined(shares: Sequence[SegmentSummary], scale: GainScale, top: int) -> SegmentSummary:
+    whole, levels = SegmentSummary(), dict[str, list[LevelSummary]]()
+    for share in shares:
+        whole.numbers.update(share.numbers)
+        whole.spellings.update(share.spellings)
+        for name, summary in share.levels.items():
+            levels.setdefault(name, []).append(summary)
+        for name, count in share.dimensions.items():
+            whole.dimensions[name] = whole.dimensions.get(name, 0) + count
+            whole.promise.setdefault(name, {}).update(share.promise[name])
+    for column, promise in whole.promise.items():
+        best = sorted(promise, key=lambda name: (-promise[name], name[:-1].encode()))
+        whole.promise[column] = {name: promise[name] for name in best[:top]}
+        for name in best[top:]:
+            whole.numbers.pop(name, None)
+            levels.pop(name, None)
+    whole.levels.update({n: LevelSummary.merge(parts, scale.target) for n, parts in levels.items()})
+    return whole

@@ -1,0 +1,146 @@
+"""From the shards' summaries to one label's tables, on the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+from logsieve import limits
+from logsieve.columns.spec import Column
+from logsieve.errors import listing
+from logsieve.jobs.run import Outcome, Rows
+from logsieve.jobs.screen.measures.findings import Findings, findings_of
+from logsieve.jobs.screen.measures.interactions import interactions
+from logsieve.jobs.screen.measures.pairs import Pairs
+from logsieve.jobs.screen.measures.shortlist import ranked, shortlist
+from logsieve.jobs.screen.measures.summary import (
+    LabelSummary,
+    ScreenSummary,
+    SegmentSummary,
+    scales_of,
+)
+from logsieve.jobs.screen.measures.verdict import Judge, Thresholds
+from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.jobs.screen.rates_table import rate_rows
+from logsieve.jobs.screen.tables import TABLES, pair_rows, screen_tables
+from logsieve.jobs.screen.task import ScreenJob
+from logsieve.measures.gain_scale import GainScale
+from logsieve.measures.target import LabelRules
+from logsieve.state.features import Feature
+from logsieve.state.sample import Sample
+from logsieve.state.segments import WHOLE, segment_name
+from logsieve.state.tally import Tally
+
+
+@dataclass(frozen=True)
+class LabelFindings:
+    """The dictionaries are by segment."""
+
+    job: ScreenJob
+    tally: Tally
+    scales: dict[str, GainScale]
+    summaries: dict[str, SegmentSummary]
+    one_class_segments: list[str | None]
+    sample: Sample | None
+
+    @staticmethod
+    def of(job: ScreenJob, shards: Sequence[ScreenSummary]) -> list[LabelFindings]:
+        by_label = zip(job.labels, job.join(shards).by_label, strict=True)
+        return [LabelFindings.of_label(job, rules, summary) for (_, rules), summary in by_label]
+
+    @staticmethod
+    def of_label(job: ScreenJob, rules: LabelRules, whole: LabelSummary) -> LabelFindings:
+        scales = scales_of(whole.tally, whole.labels, whole.totals, rules)
+        skipped = [segment_name(key) for key in whole.totals if key not in scales]
+        return LabelFindings(job, whole.tally, scales, whole.segments, skipped, whole.sample)
+
+    @cached_property
+    def findings(self) -> dict[str, list[Findings]]:
+        return {
+            key: ranked(
+                [findings_of(f, summary, self.scales[key]) for f in self._features(summary)]
+            )
+            for key, summary in self.summaries.items()
+        }
+
+    @property
+    def coarse(self) -> list[Findings]:
+        """The plain columns that a second scan could see more finely."""
+        return [
+            found for found in self.findings[WHOLE] if found.is_coarse and found.feature.column.slot
+        ]
+
+    def outcome(self, settings: ScreenSettings) -> Outcome:
+        return screen_outcome([self], settings)
+
+    def _features(self, summary: SegmentSummary) -> list[Feature]:
+        """With each sparse column replaced by its most promising dimensions."""
+        features = []
+        for feature in self.job.features:
+            if (promise := summary.promise.get(feature.name)) is None:
+                features.append(feature)
+                continue
+            for name in promise:
+                column, is_number = Column(name, "", feature.column.type), name in summary.numbers
+                features.append(Feature(column, as_number=is_number, as_category=not is_number))
+        return features
+
+    @property
+    def warnings(self) -> list[str]:
+        noted = [found for found in self.findings[WHOLE] if found.reading.note]
+        warnings = [f"Column {found.name!r} {found.reading.note}" for found in noted]
+        for name, count in self.summaries[WHOLE].dimensions.items():
+            if count > self.job.top_dimensions:
+                warnings.append(
+                    f"Of the {count:,} dimensions of {name!r}, the {self.job.top_dimensions:,} "
+                    "most promising are listed. --top-dimensions lists more."
+                )
+            elif not count:
+                warnings.append(f"Column {name!r} is empty or zero in every row.")
+        if self.one_class_segments:
+            segments = listing(self.one_class_segments)
+            warnings.append(f"The segments {segments} have only one class, and are not listed.")
+        return warnings
+
+
+def screen_outcome(parts: Sequence[LabelFindings], settings: ScreenSettings) -> Outcome:
+    """One ranking of features whose parts rest on different rows.
+
+    The first part rests on all of them, and holds the sample.
+    """
+    first, tables = parts[0], dict[str, Rows]((name, []) for name in TABLES)
+    whole = first.scales[WHOLE]
+    thresholds = Thresholds(*(getattr(settings, field.name) for field in fields(Thresholds)))
+    pairs = None
+    if first.sample:
+        best = ranked([found for part in parts for found in part.findings[WHOLE]])
+        pairs = Pairs(first.sample, best[: limits.PAIRED_FEATURES], whole.target, settings.buckets)
+        crosses = {}
+        if settings.search_crosses:
+            crosses = interactions(pairs, whole.target, thresholds.noise_nats)
+        tables["feature_pairs"] = pair_rows(pairs, settings.pairs, crosses)
+    for key in first.scales:
+        for name, rows in _segment_tables(parts, key, thresholds, pairs).items():
+            tables[name] += [row | {"segment": segment_name(key)} for row in rows]
+    tables["feature_rates"] = [row for p in parts for row in rate_rows(p.findings, p.scales)]
+    warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
+    record = {"sample_rows": len(first.sample or ())}
+    return Outcome(whole.rules.name, first.tally, whole.target, tables, warnings, record)
+
+
+def _segment_tables(
+    parts: Sequence[LabelFindings], key: str, thresholds: Thresholds, pairs: Pairs | None
+) -> dict[str, Rows]:
+    parts = [part for part in parts if key in part.scales]
+    judges = {f.name: Judge(p.scales[key], thresholds) for p in parts for f in p.findings[key]}
+    judged = shortlist([found for part in parts for found in part.findings[key]], judges, pairs)
+    tables: dict[str, Rows] = {}
+    for scale in (part.scales[key] for part in parts):
+        own = [one for one in judged if judges[one.found.name].scale is scale]
+        for name, rows in screen_tables(own, scale.target).items():
+            tables.setdefault(name, []).extend(rows)
+    rank = {one.found.name: place for place, one in enumerate(judged, 1)}
+    for row in tables["features"]:
+        row["rank"] = rank[row["feature"]]
+    return {name: sorted(rows, key=lambda r: rank[r["feature"]]) for name, rows in tables.items()}

@@ -1,0 +1,133 @@
+"""Plans and runs the scans that measure features, for every job that needs them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from logsieve import limits, session
+from logsieve.engine.shards import task_bytes
+from logsieve.errors import INPUT_CHANGED, InputError
+from logsieve.jobs.prescan import PrescanJob
+from logsieve.jobs.run import Run
+from logsieve.jobs.screen.measures.findings import refined
+from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.jobs.screen.outcome import LabelFindings
+from logsieve.jobs.screen.task import Context, ScreenJob
+from logsieve.measures.recalibration import recalibrated
+from logsieve.measures.task import usable_target
+from logsieve.sources.features import choose_features, reading_warnings
+from logsieve.sources.roles import choose_labels, key_column, quantity, refuse_ambiguous
+
+_SAMPLE_VALUES = 500_000
+_SAMPLE_ROWS = (5_000, 50_000)
+_LEAST_QUOTA = 250
+
+
+def scan_features(run: Run, settings: ScreenSettings) -> list[LabelFindings]:
+    """What the log says of each feature, for each label."""
+    job = plan_screen(run, settings)
+    if settings.baseline:
+        job = with_baseline(run, job, settings.baseline)
+    if job.context.group:
+        run.log = replace(run.log, together=job.context.group.slot)
+
+    shards = run.scan(job, spread=_spread(job))
+    with run.step("measure"):
+        found = LabelFindings.of(job, shards)
+    if any(label.coarse for label in found):
+        found = _refine(run, job, found)
+    run.warnings += reading_warnings(run.log, settings)
+    return found
+
+
+def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
+    log = run.log
+    context = Context(
+        key_column(log, settings.segment_by, "--segment-by"),
+        key_column(log, settings.unit, "--unit"),
+        key_column(log, settings.time, "--time"),
+        key_column(log, settings.group, "--group"),
+    )
+    refuse_ambiguous(log, filter(None, [context.time]))
+    held_out = ("units",) * bool(context.unit) + ("time",) * bool(context.time)
+    labels = [
+        (roles, replace(rules, held_out=held_out, has_groups=bool(context.group)))
+        for roles, rules in choose_labels(log, settings)
+    ]
+    taken = [column for roles, _ in labels for column in roles.columns]
+    if baseline := quantity(log, settings.baseline, "--baseline"):
+        if len(labels) > 1 or baseline.slot in {column.slot for column in taken}:
+            raise InputError("--baseline must be a model's score for the run's one label.")
+        taken.append(baseline)
+    features = choose_features(log, settings, taken, context.columns)
+    return ScreenJob(
+        labels,
+        features,
+        settings.buckets,
+        settings.top_dimensions,
+        context,
+        seed=settings.seed,
+        **_sample_sizes(run, settings, len(features) * len(labels)),
+    )
+
+
+def sample_rows(asked: int | None, usual: int, columns: int) -> int:
+    affordable = limits.SAMPLE_VALUES // columns
+    if (asked or 0) > affordable:
+        raise InputError(f"With {columns:,} features, --sample-rows can be {affordable:,} at most.")
+    return min(usual, affordable) if asked is None else asked
+
+
+def _sample_sizes(run: Run, settings: ScreenSettings, columns: int) -> dict[str, Any]:
+    if settings.search_crosses and columns > limits.PAIRED_FEATURES:
+        raise InputError(
+            f"--search-crosses takes up to {limits.PAIRED_FEATURES:,} features, and there are "
+            f"{columns:,}. Narrow them with --features."
+        )
+    least, most = _SAMPLE_ROWS
+    usual = most if settings.search_crosses else min(max(_SAMPLE_VALUES // columns, least), most)
+    quota = rows = sample_rows(settings.sample_rows, usual, columns)
+    # Of a large input, a task needs only its share of the sample, with some to spare. Spark's
+    # estimate of a join's size is far too high, so the share has a floor.
+    if run.input_bytes and not session.is_local(run.log.frame.sparkSession):
+        share = 2 * task_bytes(columns) / run.input_bytes
+        quota = min(rows, max(int(rows * share), _LEAST_QUOTA))
+    return {"sample_rows": rows, "sample_quota": quota}
+
+
+def _spread(job: ScreenJob) -> float:
+    """Level counts grow with the log. A histogram does not, unless segments or days multiply it."""
+    growing = sum(feature.as_category for feature in job.features) / len(job.features)
+    return len(job.labels) * (1 if job.context.columns else min(growing + 0.1, 1))
+
+
+def with_baseline(run: Run, job: ScreenJob, name: str) -> ScreenJob:
+    """Fit the baseline's recalibration, in a scan of it and the label alone."""
+    [(roles, rules)], column = job.labels, run.log.find(name, "--baseline")
+    [state] = run.scan(PrescanJob(roles, column), "recalibrate", shards=1)
+    target = usable_target(state.tally, state.labels, rules)
+    baseline, mean = recalibrated(column, state, target)
+    # From here on, a chunk of one class can tell which it has.
+    positive = target.classes[1] if target.task == "binary" else None
+    rules = replace(rules, has_baseline=True, positive=positive)
+    run.record["baseline_calibration"] = mean / target.mean if target.mean else None
+    run.record["baseline_slope"] = baseline.slope
+    return replace(job, labels=[(roles, rules)], baseline=baseline)
+
+
+def _refine(run: Run, job: ScreenJob, found: list[LabelFindings]) -> list[LabelFindings]:
+    """Count the columns with a crowded bin again, all in one scan, with finer bins just there."""
+    features = {feature.name: feature for feature in job.features}
+    coarse = {one.name: refined(features[one.name], one) for label in found for one in label.coarse}
+    finer_job = replace(job, features=list(coarse.values()), sample_rows=0)
+    finer = LabelFindings.of(finer_job, run.scan(finer_job, "refine"))
+    for label, again in zip(found, finer, strict=True):
+        if (
+            again.tally.rows_used != label.tally.rows_used
+            or again.summaries.keys() != label.summaries.keys()
+        ):
+            raise InputError(INPUT_CHANGED)
+        for key, summary in label.summaries.items():
+            summary.numbers.update(again.summaries[key].numbers)
+    return [replace(label) for label in found]  # A copy has not cached the coarse findings.

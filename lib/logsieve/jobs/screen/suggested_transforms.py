@@ -1,0 +1,121 @@
+"""A configuration for `transform fit`, from a screen's `keep` features."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from logsieve.errors import InputError, listing
+from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.jobs.transform import naming
+from logsieve.jobs.transform.recipe import SUPERVISED
+from logsieve.options.input import Reading
+from logsieve.options.log import Rows
+from logsieve.sources.log import Log
+from logsieve.sources.roles import choose_labels
+from logsieve.state.features import Feature
+from logsieve.store.folders import open_folder, writing
+from logsieve.store.staging import full_path
+
+_HEADING = "# The features that `logsieve screen` keeps, strongest first."
+_ENCODINGS = {"binary": "woe", "continuous": "target", "multiclass": "count"}
+# With r² below this share of its gain, no transform has made a number's relation straight.
+_STRAIGHT = 0.25
+
+Row = Mapping[str, Any]
+
+
+class Suggestions:
+    """Made before the scan, when it refuses a file that it could not write."""
+
+    def __init__(self, log: Log, settings: ScreenSettings) -> None:
+        if len(choose_labels(log, settings)) > 1:
+            raise InputError("--write-transforms takes one label. Run once for each.")
+        self._settings, self._path, spark = (
+            settings,
+            settings.write_transforms,
+            log.frame.sparkSession,
+        )
+        parent, _, self._name = full_path(spark, self._path or "").rpartition("/")
+        self._folder = open_folder(spark, parent + "/")
+        self._own = {column.name for column in log.columns if column.shape == "single"}
+        self._taken = {name.casefold() for name in log.names}
+        self._steps: list[dict[str, Any]] = []
+        self._binned: dict[str, str] = {}
+        if self._folder.exists(self._name):
+            if not settings.overwrite:
+                raise InputError(f"{self._path} already exists. Name another, or add --overwrite.")
+            if not self._is_a_screens():
+                raise InputError(
+                    f"No screen wrote {self._path}, so --overwrite will not replace it."
+                )
+
+    def write(self, rows: Sequence[Row], features: Sequence[Feature], task: str) -> None:
+        """`rows` are those of the table `features`."""
+        by_name = {row["feature"]: row for row in rows if row["segment"] is None}
+        plain = {
+            feature.name: feature
+            for feature in features
+            if all(
+                column.name in self._own and column.shape == "single"
+                for column in feature.parents or [feature.column]
+            )
+        }
+        kept = [name for name, row in by_name.items() if row["verdict"] == "keep"]
+        for name in filter(plain.__contains__, kept):
+            self._add_feature(plain[name], by_name, _ENCODINGS[task])
+
+        needs_label = any(step["op"] in SUPERVISED for step in self._steps)
+        shared = {*Reading.model_fields, *([*Rows.model_fields, "unit"] if needs_label else [])}
+        options = self._settings.model_dump(include=shared, exclude_defaults=True)
+        used = {name for step in self._steps for name in step["columns"]}
+        forced = [
+            name
+            for name, feature in plain.items()
+            if name in used and not feature.as_number and feature.column.type != "text"
+        ]
+        options |= {"categorical": forced} if forced else {}
+        lines = [_HEADING, "# logsieve transform fit INPUT... --config FILE --out FITTED"]
+        if needs_label and "unit" not in options:
+            lines.append("# For `apply --out-of-fold`, add `unit: COL`: an id of rows or of users.")
+        if left_out := [name for name in kept if name not in plain]:
+            lines.append(f"# Kept too, but no plain columns of the log: {listing(left_out, 100)}")
+        document = options | {"transforms": self._steps}
+        text = yaml.safe_dump(
+            document, allow_unicode=True, sort_keys=False, default_flow_style=None
+        )
+        with writing(self._path or ""):
+            self._folder.write(self._name, "\n".join([*lines, text]).encode())
+
+    def _add_feature(self, feature: Feature, rows: Mapping[str, Row], encoding: str) -> None:
+        row = rows[feature.name]
+        if feature.parents:
+            parents = [parent.name for parent in feature.parents]
+            for name in parents:
+                if rows[name]["type"] == "float" and name not in self._binned:
+                    self._binned[name] = self._add("bin", [name])
+            self._add(encoding, [self._add("cross", [self._binned.get(p, p) for p in parents])])
+        elif row["kind"] == "category":
+            self._add(encoding, [feature.name])
+        else:
+            best = row["best_transform"]
+            self._add(best if isinstance(best, str) else "identity", [feature.name])
+            r, gain = row["pearson_transformed"], row["gain"]
+            if isinstance(r, float) and isinstance(gain, float) and r * r < _STRAIGHT * gain:
+                self._add(encoding, [feature.name], buckets=self._settings.buckets)
+
+    def _add(self, op: str, columns: list[str], **options: int) -> str:
+        usual = "_".join([*columns, op])
+        [name] = naming.unused([usual], self._taken)
+        is_usual = name == usual and len(columns) <= naming.MOST_NAMED
+        named = {} if is_usual else {"name": name}
+        self._steps.append({"op": op, "columns": columns, **options, **named})
+        return name
+
+    def _is_a_screens(self) -> bool:
+        try:
+            return self._folder.read(self._name).startswith(_HEADING.encode())
+        except OSError:
+            return False

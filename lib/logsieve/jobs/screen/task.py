@@ -1,0 +1,164 @@
+"""What executors do for a screen: chunks to states, and one shard's states to summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logsieve.columns.chunk import Chunk
+from logsieve.columns.decode import read_coded
+from logsieve.columns.spec import Column
+from logsieve.errors import InputError
+from logsieve.jobs.screen.measures.summary import LabelSummary, ScreenSummary, joined, summarise
+from logsieve.kernels.arrays import Floats, Ints
+from logsieve.kernels.hashing import seeded_by
+from logsieve.measures.target import LabelRules
+from logsieve.measures.task import resolve_target
+from logsieve.state.entries import Entries, Roles, read_entries
+from logsieve.state.features import Decoded, Feature, ScreenState, Totals, subject
+from logsieve.state.folds import read_folds
+from logsieve.state.residuals import Baseline, for_features, read_baseline, with_residuals
+from logsieve.state.sample import Sample
+from logsieve.state.segments import WHOLE, by_segment
+from logsieve.state.sieve import Sieve
+from logsieve.state.subjects import SubjectStates
+
+_FEW_CLASSES = 4
+
+
+@dataclass(frozen=True)
+class Context:
+    """The columns that say where a row belongs."""
+
+    segment: Column | None = None
+    unit: Column | None = None
+    time: Column | None = None
+    group: Column | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for column in vars(self).values() if column]
+
+
+@dataclass(frozen=True)
+class ScreenJob:
+    labels: Sequence[tuple[Roles, LabelRules]]
+    features: Sequence[Feature]
+    buckets: int = 16
+    top_dimensions: int = 1_000
+    context: Context = Context()
+    baseline: Baseline | None = None
+    sample_rows: int = 0
+    sample_quota: int = 0
+    seed: int = 0
+
+    @property
+    def columns(self) -> list[Column]:
+        of_labels = [column for roles, _ in self.labels for column in roles.columns]
+        of_features = [c for feature in self.features for c in feature.parents or [feature.column]]
+        baseline = [self.baseline.column] if self.baseline else []
+        return of_labels + self.context.columns + baseline + of_features
+
+    def passing(self, some: Chunk) -> set[str]:
+        """The slots whose states stay small however long a chunk is, judging by some rows.
+
+        A histogram has a cell for each bin, class, fold and segment.
+        """
+        classes = sum(len(read_entries(Sieve(some), roles).labels) for roles, _ in self.labels)
+        if self.context.columns or classes > _FEW_CLASSES:
+            return set()
+        return {feature.column.slot for feature in self.features if feature.kinds == ["numbers"]}
+
+    def accumulate(self, chunk: Chunk) -> ScreenState:
+        by_label, readers = zip(*(self._read(chunk, *label) for label in self.labels), strict=True)
+        for feature in self.features:
+            decoded = Decoded(chunk, feature)
+            for states, (segments, sample) in zip(by_label, readers, strict=True):
+                for key, entries in segments:
+                    for kind, state in decoded.states(entries).items():
+                        states.states[subject(kind, feature.name)][key] = state
+                if sample:
+                    for kind, values in decoded.sampled(sample.columns["row"]).items():
+                        sample.columns[subject(kind, feature.name)] = values
+        return ScreenState(list(by_label))
+
+    def _read(
+        self, chunk: Chunk, roles: Roles, rules: LabelRules
+    ) -> tuple[SubjectStates, tuple[list[tuple[str, Entries]], Sample | None]]:
+        """The states with no feature in them yet, each segment's entries, and the sample."""
+        sieve, context = Sieve(chunk), self.context
+        fold = read_folds(sieve, context.unit, context.time, self.seed)
+        scored = group = None
+        if self.baseline:
+            scored = (self.baseline, read_baseline(sieve, self.baseline.column))
+        if context.group:
+            coded = read_coded(chunk, context.group)
+            group = coded.codes
+            sieve.exclude("no_group", group == len(coded.keys) - 1)
+        entries = read_entries(sieve, roles)
+        if fold is not None:
+            entries = replace(entries, fold=fold.take(entries.row))
+        if scored or group is not None:
+            entries = with_residuals(entries, *self._outcomes(entries, rules), scored, group)
+
+        segments = by_segment(sieve, entries, context.segment)
+        states: dict[str, dict[str, Any]] = {"totals": {k: Totals(e.totals()) for k, e in segments}}
+        # One kind after another, so that dealing them out by position shares each kind evenly.
+        for kind in ("numbers", "spellings", "levels", "sparse"):
+            states |= {subject(kind, f.name): {} for f in self.features if kind in f.kinds}
+        sample, states["sample"] = None, {}
+        if self.sample_rows and len(entries.row):
+            rng = seeded_by(_fingerprint(entries), self.seed)
+            sample = Sample.draw(entries, rng, self.sample_rows, self.sample_quota)
+            states["sample"][WHOLE] = sample
+        segments = [(key, for_features(rows)) for key, rows in segments]
+        return SubjectStates(sieve.tally, entries.labels, states), (segments, sample)
+
+    def _outcomes(self, entries: Entries, rules: LabelRules) -> tuple[Floats, Floats]:
+        """Each entry's y and full weight.
+
+        A chunk's own labels decide which class is positive, and a chunk of two classes decides as
+        the whole log will. Against a baseline, `rules` come with the positive class from the
+        pre-scan; within groups, a chunk of one class has no residuals anyway.
+        """
+        y, weight = entries.label_values(), entries.weights
+        logistic = self.baseline and self.baseline.is_logistic
+        if not (logistic or entries.labels.words or rules.positive or rules.negative_rate):
+            return y, weight
+        try:
+            target = resolve_target(entries.labels, replace(rules, one_class_ok=bool(logistic)))
+            y = target.class_of.take(entries.label).astype(np.float64)
+        except InputError:  # This chunk lacks the positive class, or the run will be refused.
+            y = np.zeros(len(y))
+        return y, weight / np.where(y == 0, rules.negative_rate or 1, 1)
+
+    def finish(self, state: ScreenState) -> ScreenSummary:
+        summaries = []
+        for states, (_, rules) in zip(state.by_label, self.labels, strict=True):
+            try:
+                summary = summarise(states, rules, self.features, self.buckets, self.top_dimensions)
+            except InputError:
+                # The driver raises it again, without a failed task in between.
+                totals = {key: held.cells for key, held in states.with_whole("totals").items()}
+                summary = LabelSummary(states.tally, states.labels, totals, {}, None)
+            summaries.append(summary)
+        return ScreenSummary(summaries)
+
+    def join(self, shards: Sequence[ScreenSummary]) -> ScreenSummary:
+        """Every shard holds the whole tally and the whole label totals."""
+        summaries = []
+        for index, (_, rules) in enumerate(self.labels):
+            shares = [shard.by_label[index] for shard in shards]
+            head = replace(shares[0], sample=next((s.sample for s in shares if s.sample), None))
+            if head.segments:  # Or else the label cannot be screened, as the driver will say.
+                head = joined(head, [s.segments for s in shares], rules, self.top_dimensions)
+            summaries.append(head)
+        return ScreenSummary(summaries)
+
+
+def _fingerprint(entries: Entries) -> Ints:
+    """Entries are ordered by label, so their rows spell out the chunk's labels."""
+    return entries.row[:: max(len(entries.row) // 4_096, 1)]

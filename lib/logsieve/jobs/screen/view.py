@@ -1,0 +1,72 @@
+"""The ranked table of a screen."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import pyarrow as pa
+from rich.console import RenderableType
+from rich.text import Text
+
+from logsieve.errors import counted, percent
+from logsieve.measures.value import VERDICTS
+from logsieve.report.text import more, number, of_all_rows, open_table, plain, segments_note
+
+_COLOURS = {"keep": "green", "weak": "yellow", "suspect": "bold red"}
+# Each column, with the terminal width from which there is room for it.
+_MEASURES = {
+    "coverage": (60, "filled", ".0%"),
+    "auc": (70, "AUC", ".3f"),
+    "pearson": (50, "r", "+.3f"),
+    "mi_adjusted": (78, "adj. MI", ".4f"),
+}
+_WHY_FROM = 130
+
+
+def screen_view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[RenderableType]:
+    features = of_all_rows(tables["features"])
+    if not features:
+        return
+    suspects = [row for row in features if row["verdict"] == "suspect"]
+    pairs = [row for row in tables["feature_pairs"].to_pylist() if row["interaction_gain"]]
+    # Each closing remark may wrap onto a second line.
+    shown = features[: max(lines - 2 * len(suspects[:3] + pairs[:3]), 5)]
+    over_baseline = features[0]["gain_over_baseline"] is not None
+    gains = {"gain_over_baseline": "added", "gain": "alone"} if over_baseline else {"gain": "gain"}
+    measures = {
+        name: style[1:]
+        for name, style in _MEASURES.items()
+        if width >= style[0] + 9 * over_baseline and any(row[name] is not None for row in shown)
+    }
+    table = open_table()
+    table.add_column("#", justify="right", style="dim", no_wrap=True)
+    room = max(min(width - 17 - 9 * (len(measures) + len(gains)), 32), 8)
+    table.add_column("feature", no_wrap=True, max_width=room)
+    table.add_column("verdict", no_wrap=True)
+    for title in [*gains.values(), *(title for title, _ in measures.values())]:
+        table.add_column(title, justify="right", no_wrap=True)
+    if width >= _WHY_FROM:
+        longest = min(max(plain(row["feature"]).cell_len for row in shown), room)
+        table.add_column(
+            "why", no_wrap=True, max_width=width - longest - 21 - 8 * (len(measures) + len(gains))
+        )
+    for row in shown:
+        table.add_row(
+            str(row["rank"]),
+            plain(row["feature"]),
+            plain(row["verdict"], _COLOURS.get(row["verdict"], "dim")),
+            *(percent(row[name]) for name in gains),
+            *(number(row[name], pattern) for name, (_, pattern) in measures.items()),
+            *[plain(row["why"])] * (width >= _WHY_FROM),
+        )
+    yield table
+    yield from more(len(features) - len(shown), "features")
+
+    verdicts = Counter(row["verdict"] for row in features)
+    found = ", ".join(f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name])
+    yield Text(f"\n{counted(len(features), 'feature')}: {found}.")
+    for row in pairs[:3]:
+        gain, pair = percent(row["interaction_gain"]), f"{row['feature_a']},{row['feature_b']}"
+        yield plain(f"Try --cross {pair}: in the sample it gains {gain} beyond the two alone.")
+    yield from segments_note(tables["features"])
+    for row in suspects[:3]:
+        yield Text.assemble(("suspect ", "bold red"), plain(f"{row['feature']}: {row['why']}"))

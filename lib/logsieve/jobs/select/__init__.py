@@ -1,0 +1,1 @@
+"""`select`: which features work best together."""

@@ -1,0 +1,123 @@
+"""The sampled rows as models see them: label, weight, baseline, and which rows to hold out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from logsieve.errors import InputError
+from logsieve.kernels.arrays import Floats, Ints, Values, ratio, sum_by
+from logsieve.state.folds import UNIT_FOLDS
+
+FOLDS = UNIT_FOLDS
+# The shares of the rows at which a held-out stretch of days begins.
+_LATER_FROM = (0.8, 0.6, 0.4)
+_BY_ROW = ("place", "y", "weight", "offset", "row", "fold", "day")
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Ints
+    test: Ints
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows are in random order."""
+
+    # Each row's place in the sample.
+    place: Ints
+    # The class's number, or a continuous label in multiples of `unit` about its mean.
+    y: Values
+    # 0 for a continuous label.
+    classes: int
+    unit: float
+    weight: Floats
+    # The recalibrated baseline: a logit, or on the scale of y.
+    offset: Floats | None
+    # The clicks and the other events of a merged row are two examples of one physical row.
+    row: Ints
+    fold: Ints
+    by_unit: bool
+    day: Ints | None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def basis(self) -> str:
+        held_out = ["units"] * self.by_unit + ["time"] * (self.day is not None)
+        return "_and_".join(held_out) or "rows"
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        """A column for the label or the positive class, or else one for each class."""
+        if self.classes <= 2:
+            return self.y.astype(np.float64)[:, None]
+        return (self.y[:, None] == np.arange(self.classes)).astype(np.float64)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        """No held-out row shares a unit with a training row, or comes before one."""
+        folds = [self.fold == fold for fold in range(FOLDS)]
+        if self.day is None:
+            masks = [(~held, held) for held in folds]
+        else:
+            day, ordered = self.day, np.sort(self.day)
+            second = np.unique(day)[:2][-1]
+            starts = [max(ordered[int(share * len(day))], second) for share in _LATER_FROM]
+            if self.by_unit:
+                masks = [((day < starts[1]) & ~held, (day >= starts[1]) & held) for held in folds]
+            else:
+                ends = [ordered[-1] + 1, *starts[:-1]]
+                stretches = zip(starts, ends, strict=True)
+                masks = [(day < start, (day >= start) & (day < end)) for start, end in stretches]
+        splits = [Split(np.flatnonzero(a), np.flatnonzero(b)) for a, b in masks]
+        if not (splits := [split for split in splits if len(split.train) and len(split.test)]):
+            few = self.basis.replace("_and_", " or ").replace("time", "days")
+            raise InputError(
+                f"The {len(self):,} sampled rows hold too few {few} to train on some and test on "
+                "others. Raise --sample-rows, or give more data."
+            )
+        return splits
+
+    def thinned(self, most: int) -> Examples:
+        """Rows go from the commonest classes first, and those that stay weigh more."""
+        if len(self) <= most:
+            return self
+        group = self.y if self.classes else np.zeros(len(self), np.intp)
+        counts = np.bincount(group)
+        turn = np.empty(len(self), np.intp)
+        turn[np.argsort(group, kind="stable")] = np.concatenate([np.arange(n) for n in counts])
+        kept = np.sort(np.argsort(turn, kind="stable")[:most])
+        before, after = (sum_by(group[at], self.weight[at], len(counts)) for at in (..., kept))
+        own = {n: v.take(kept) for n, v in vars(self).items() if n in _BY_ROW and v is not None}
+        own["weight"] = own["weight"] * ratio(before, after).take(group.take(kept))
+        return replace(self, **own).as_evidence()
+
+    def beyond_baseline(self) -> Examples:
+        """With the baseline's error as a continuous label: for classes, that of a Newton step."""
+        if self.offset is None:
+            return self
+        if not self.classes:
+            return replace(self, y=self.y - self.offset)
+        p = np.exp(-np.logaddexp(0, -self.offset))
+        # A score that is sure and wrong would otherwise make a huge error.
+        curvature = np.maximum(p * (1 - p), np.mean(p * (1 - p)) / 20 + 1e-9)
+        return replace(self, y=(self.y - p) / curvature, classes=0, weight=self.weight * curvature)
+
+    def as_evidence(self) -> Examples:
+        """Scale the weights so that a loss counts nats of evidence, as for plain rows.
+
+        Weights add no evidence, so a penalty must hold back a heavy row as it does a light one.
+        """
+        weight = self.weight / self.weight.mean()
+        mean = np.average(self.outcomes, axis=0, weights=weight)
+        error = self.outcomes - mean
+        by_row = np.array([sum_by(self.row, weight * each, 0) for each in error.T])
+        expected, seen = weight @ (error**2).sum(axis=1), (by_row**2).sum()
+        # Merged rows that all have the same rate do not scatter at all.
+        scale = expected / seen if seen > 1e-9 * expected else 1.0
+        return replace(self, weight=weight * scale)

@@ -1,0 +1,122 @@
+"""Wrapper searches: each subset is scored by training a model on it, as Spark tasks."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from logsieve import session
+from logsieve.engine.scan import raise_known_cause
+from logsieve.errors import InputError, counted
+from logsieve.jobs.select.candidates import Candidates, Choice, Path
+from logsieve.jobs.select.estimators import asked_model, trials_of
+from logsieve.jobs.select.examples import Examples
+from logsieve.jobs.select.methods.searches import Cost, Costs, Subset, needed, search
+from logsieve.jobs.select.options import MOST_SUBSETS, SelectSettings
+from logsieve.jobs.select.trials import HIGHER_IS_BETTER, Model, Trials, trial_task
+
+_DEFAULT_ROWS = 20_000
+# The rows travel in the query's plan, which Spark Connect limits to 128 MB.
+_MOST_VALUES = 10_000_000
+_OF_NUMBERS = ("rmse", "mae")
+
+
+def refuse_over_budget(method: str, features: int, top: int, budget: int) -> None:
+    """Any search but the exhaustive one can make do with the most promising features."""
+    top = min(top, features)
+    least = needed(method, features if method == "exhaustive" else top, top)
+    if least <= budget:
+        return
+    ways = [f"raise --budget to {least:,}"] * (least <= MOST_SUBSETS) + ["lower --top"]
+    cause = f"--method {method} needs to train {least:,} subsets to choose {top:,} features"
+    if method == "exhaustive" and top < features:
+        count = math.comb(features, top)
+        written = f"{count:,}" if count < 10**18 else f"about 1e{math.log10(count):.0f}"
+        cause = f"An exhaustive search for {top:,} of {features:,} features has {written} subsets"
+        ways += ["name fewer --features", "use --method bidirectional"]
+    raise InputError(
+        f"{cause}, and --budget is {budget:,}. You can {', '.join(ways[:-1])}"
+        f"{' or ' * (len(ways) > 1)}{ways[-1]}."
+    )
+
+
+def checked_model(settings: SelectSettings, examples: Examples) -> tuple[Model, str]:
+    """The model and the metric, if they fit the label."""
+    metric = settings.metric or ("log_loss" if examples.classes else "rmse")
+    if (metric in _OF_NUMBERS) == bool(examples.classes):
+        label = "has classes" if examples.classes else "is continuous: use rmse or mae"
+        raise InputError(f"--metric {metric} does not fit the label, which {label}.")
+    return asked_model(settings.model, settings.model_option, examples, settings.seed), metric
+
+
+def by_wrapper(
+    method: str,
+    candidates: Candidates,
+    top: int,
+    settings: SelectSettings,
+    spark: SparkSession,
+    tell: Callable[[str], None],
+) -> Choice:
+    pool = [index for features in candidates.by_promise for index in features]
+    top, budget, warnings = min(top, len(pool)), settings.budget, []
+    refuse_over_budget(method, len(pool), top, budget)
+    if needed(method, len(pool), top) > budget:
+        whole, features = needed(method, len(pool), top), len(pool)
+        while needed(method, len(pool), top) > budget:
+            pool.pop()
+        warnings.append(
+            f"{method} searched the {len(pool):,} of {features:,} features that gain most alone. "
+            f"All of them need a --budget of {whole:,}."
+        )
+    rows = len(candidates.examples) if settings.sample_rows else _DEFAULT_ROWS
+    examples = candidates.examples.thinned(
+        min(rows, _MOST_VALUES // (len(pool) + len(candidates.in_use) + 3))
+    )
+    trials = trials_of(candidates, examples, pool, *checked_model(settings, examples))
+    # The empty subset is trained on the driver, which saves a round of tasks.
+    results = {frozenset[int](): trials.scored([])}
+
+    def evaluate(subsets: list[Subset]) -> list[Cost]:
+        tell(f"training {counted(len(subsets), 'subset')} after {len(results) - 1:,}")
+        results.update(zip(subsets, on_executors(spark, trials, subsets), strict=True))
+        sign = -1 if trials.metric in HIGHER_IS_BETTER else 1
+        # Accuracy often ties, and then the loss decides.
+        return [(sign * results[subset][0], results[subset][1]) for subset in subsets]
+
+    costs = Costs(evaluate, budget)
+    chosen = search(method, costs, pool, top, candidates.seed)
+    steps = [results[frozenset(chosen[:step])] for step in range(top + 1)]
+    path = Path(trials.model.name, [loss for _, loss in steps])
+    scores = [score for score, _ in steps[1:]]
+    return Choice(chosen, scores, trials.metric, path, len(examples), len(costs.known), warnings)
+
+
+def on_executors(
+    spark: SparkSession, trials: Trials, subsets: Sequence[Subset]
+) -> list[tuple[float, float]]:
+    """Each subset's metric and loss."""
+    hands = min(len(subsets), session.cores(spark))
+    dealt = [[sorted(subset) for subset in subsets[hand::hands]] for hand in range(hands)]
+    task = partial(trial_task, trials.only(frozenset[int]().union(*subsets)), dealt)
+    frame = spark.range(hands, numPartitions=hands)
+    try:
+        rows = frame.mapInArrow(task, "hand long, scores array<double>").collect()
+    except (PySparkException, Py4JJavaError) as failure:
+        raise_known_cause(str(failure))
+        if absent := re.search(r"No module named '(\w+)", str(failure)):
+            raise InputError(
+                f"The executors' Python has no {absent[1]}. A wrapper needs scikit-learn there, "
+                "and the model's own package: install them, or set PYSPARK_PYTHON."
+            ) from None
+        raise
+    scores = np.empty((len(subsets), 2))
+    for row in rows:
+        scores[row.hand :: hands] = np.reshape(row.scores, (-1, 2))
+    return [(metric, loss) for metric, loss in scores.tolist()]

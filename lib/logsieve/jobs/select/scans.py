@@ -1,0 +1,95 @@
+"""The scans of a selection: the screen's, with a sample large enough to search on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from logsieve import limits
+from logsieve.errors import INPUT_CHANGED, InputError
+from logsieve.jobs.run import Run
+from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.jobs.screen.outcome import LabelFindings
+from logsieve.jobs.screen.scans import plan_screen, sample_rows, scan_features
+from logsieve.jobs.select.methods.wrappers import refuse_over_budget
+from logsieve.jobs.select.options import DEFAULT_TOP, WRAPPERS, SelectSettings
+from logsieve.jobs.select.task import SampleJob
+from logsieve.sources.log import Log
+from logsieve.sources.roles import expand
+from logsieve.state.features import Feature
+from logsieve.state.segments import WHOLE
+
+_SAMPLE_VALUES = 5_000_000
+_SAMPLE_ROWS = (10_000, 100_000)
+
+
+def scan_candidates(run: Run, settings: SelectSettings) -> tuple[list[LabelFindings], list[str]]:
+    """For each label, its findings with a sample of every feature; and the features in use."""
+    in_use, columns = _in_use(run.log, settings)
+    screen = settings.for_scan(0)
+    if columns:
+        screen = screen.model_copy(update={"features": [*(settings.features or ["*"]), *columns]})
+    job = plan_screen(run, screen)
+    if absent := set(columns) - {feature.name for feature in job.features}:
+        raise InputError(
+            f"--in-use: {min(absent)!r} is not a feature. It is the label, a weight or the "
+            "baseline, or --exclude leaves it out."
+        )
+    if all(feature.column.shape == "single" for feature in job.features):
+        free = sum(feature.name not in in_use for feature in job.features)
+        for method in set(settings.methods) & set(WRAPPERS):
+            refuse_over_budget(method, free, settings.top or DEFAULT_TOP, settings.budget)
+        sized = _with_sample(screen, settings, len(job.features) * len(job.labels))
+        return scan_features(run, sized), in_use
+    return _sampled_again(run, screen, settings, scan_features(run, screen)), in_use
+
+
+def _in_use(log: Log, settings: SelectSettings) -> tuple[list[str], list[str]]:
+    """The names of the features in use, and the columns that must be read for them."""
+    nested = [column.name for column in log.columns if column.shape not in ("single", "list")]
+    crosses = ["*".join(expand(log, parents, "--cross")) for parents in settings.cross]
+    names, columns = list[str](), list[str]()
+    for given in settings.in_use:
+        for name in [given] if log.matching(given) else given.split(","):
+            holders = [column for column in nested if name.strip().startswith(f"{column}[")]
+            if holders or name.strip() in crosses:
+                names, columns = [*names, name.strip()], columns + holders
+            else:
+                found = expand(log, [name], "--in-use")
+                names, columns = names + found, columns + found
+    return names, columns
+
+
+def _with_sample(screen: ScreenSettings, settings: SelectSettings, columns: int) -> ScreenSettings:
+    least, most = _SAMPLE_ROWS
+    usual = min(max(_SAMPLE_VALUES // columns, least), most)
+    rows = sample_rows(settings.sample_rows or None, usual, columns)
+    return screen.model_copy(update={"sample_rows": rows})
+
+
+def _sampled_again(
+    run: Run, screen: ScreenSettings, settings: SelectSettings, found: list[LabelFindings]
+) -> list[LabelFindings]:
+    names = list(dict.fromkeys(one.name for label in found for one in label.findings[WHOLE]))
+    if len(names) > limits.FEATURES:
+        raise InputError(
+            f"There are {len(names):,} features and dimensions; the limit is {limits.FEATURES:,}. "
+            "Lower --top-dimensions."
+        )
+    sized = plan_screen(run, _with_sample(screen, settings, max(len(names), 1) * len(found)))
+    job = replace(found[0].job, sample_rows=sized.sample_rows, sample_quota=sized.sample_quota)
+    keys = {feature.name: _keys(feature, found, names) for feature in job.features}
+    [state] = run.scan(SampleJob(job, keys), "sample", shards=1)
+    for label, again in zip(found, state.by_label, strict=True):
+        if again.tally.rows_used != label.tally.rows_used:
+            raise InputError(INPUT_CHANGED)
+    return [
+        replace(label, sample=again.states["sample"][WHOLE])
+        for label, again in zip(found, state.by_label, strict=True)
+    ]
+
+
+def _keys(feature: Feature, found: Sequence[LabelFindings], names: Sequence[str]) -> list[str]:
+    """Of the dimensions of a vector or map that were measured."""
+    own = {name for label in found for name in label.summaries[WHOLE].promise.get(feature.name, ())}
+    return [name[len(feature.name) + 1 : -1] for name in names if name in own] if own else []

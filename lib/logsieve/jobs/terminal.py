@@ -1,0 +1,71 @@
+"""A run's tables as a page of text."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from logsieve.errors import counted
+from logsieve.jobs.diversity.view import diversity_view
+from logsieve.jobs.evaluate.view import evaluation_view
+from logsieve.jobs.nightly.view import nightly_view
+from logsieve.jobs.screen.view import screen_view
+from logsieve.jobs.select.view import selection_view
+from logsieve.report.text import Tables, by_label, exclusions, label_summary, plain
+
+_VIEWS = {
+    "screen": screen_view,
+    "evaluate": evaluation_view,
+    "diversity": diversity_view,
+    "select": selection_view,
+    "nightly": nightly_view,
+}
+_MOST_WARNINGS = 5
+# What surrounds a table: the heading, its own header, the closing lines and the next prompt.
+_FRAME_LINES = 12
+_LINES_IN_A_FILE = 50
+
+
+def show(tables: Tables, console: Console) -> None:
+    labels = by_label(tables)
+    for index, own in enumerate(labels):
+        if index:
+            console.print()
+        _show_label(own, console, len(labels))
+
+
+def _show_label(tables: Tables, console: Console, labels: int) -> None:
+    [run] = tables["runs"].to_pylist()
+    warnings = run["warnings"][:_MOST_WARNINGS]
+    console.print(plain(_heading(run), "bold"))
+    if run["rows_excluded"]:
+        console.print(plain(f"Left out: {exclusions(run)}.", "yellow"))
+    if run["baseline_calibration"] is not None:
+        ratio, slope = run["baseline_calibration"], run["baseline_slope"]
+        fit = f"The baseline predicts {ratio:.3g} times the label's mean, with slope {slope:.3g}"
+        console.print(Text(f"{fit}; it was recalibrated first."))
+    console.print()
+    lines = _LINES_IN_A_FILE
+    if console.is_terminal:
+        lines = console.height // labels - _FRAME_LINES - 2 * len(warnings)
+    for part in _VIEWS[run["command"]](tables, console.width, lines):
+        console.print(part)
+    for warning in warnings:
+        console.print(Text.assemble(("warning ", "yellow"), plain(warning)))
+    if rest := len(run["warnings"]) - len(warnings):
+        console.print(Text(f"… and {counted(rest, 'more warning')} in the table `runs`", "dim"))
+
+
+def as_text(tables: Tables) -> str:
+    console = Console(
+        file=io.StringIO(), record=True, width=100, force_jupyter=False, force_terminal=False
+    )
+    show(tables, console)
+    return console.export_text().rstrip()
+
+
+def _heading(run: Mapping[str, Any]) -> str:
+    reading = f"{counted(run['scans'], 'scan')}, {run['reader']} reader, {run['seconds']:.1f} s"
+    return f"{counted(run['rows_used'], 'row')}; {label_summary(run)} ({reading})"

@@ -1,0 +1,1 @@
+"""`transform`: fit feature transforms once, and apply them to any log."""

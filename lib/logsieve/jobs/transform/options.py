@@ -1,0 +1,88 @@
+"""The options of `transform`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from logsieve.jobs.transform.steps import in_step, read_step
+from logsieve.options.declaring import Options, Text, Texts, option
+from logsieve.options.input import Reading
+from logsieve.options.log import LogSettings, Rows, Running
+
+_USUAL_FOLDS = 5
+
+
+def _steps(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+class Destination(Options):
+    """output"""
+
+    out: Text | None = option(None, "OUT", "directory to write")
+    overwrite: bool = option(False, None, "replace what an earlier run wrote in OUT")
+
+
+class Fitting(Options):
+    """transforms (list them under `transforms:` in the --config file)"""
+
+    # Read by the job, so that their mistakes are reported with those about the log's columns.
+    transforms: Annotated[list[Any], BeforeValidator(_steps)] = Field(default=[])
+    categorical: Texts = option([], "COLS", "take these columns' levels exactly as written")
+    folds: int | None = option(
+        None, "N", "also fit woe and target without each of N folds, for --out-of-fold", ge=2, le=20
+    )
+    unit: Text | None = option(
+        None, "COL", "deal rows to the folds by this id (default: by all columns but the label)"
+    )
+    seed: int = option(0, "N", "seeds the folds and the embeddings", ge=0, lt=2**31)
+
+    @property
+    def fold_count(self) -> int:
+        return self.folds or (_USUAL_FOLDS if self.unit else 0)
+
+
+class FitSettings(Destination, Fitting, Rows, Reading, Running):
+    label: Texts = option([], "COL", "the column to predict, for woe and target")
+
+    def conflicts(self) -> list[str]:
+        if not (self.label or self.impressions or self.clicks):
+            # Only some ops need a label, and each of them says so.
+            return self.model_copy(update={"label": ["any"]}).conflicts()
+        no_steps = "List the steps under `transforms:` in the --config file."
+        return super().conflicts() + [no_steps] * (not self.transforms)
+
+    @staticmethod
+    def later_mistakes(options: Mapping[str, Any]) -> list[str]:
+        steps = map(read_step, _steps(options.get("transforms", [])))
+        return [line for number, read in enumerate(steps, 1) for line in in_step(number, *read)]
+
+
+class Applying(Options):
+    """transforms"""
+
+    fitted: Text | None = option(None, "FITTED", "the directory that `transform fit` wrote")
+    out_of_fold: bool = option(
+        False, None, "for the rows of the fit: take woe and target from each row's other folds"
+    )
+    master: str | None = option(None, "URL", "Spark master, if logsieve starts the session")
+
+
+class ApplySettings(Destination, Applying, Reading):
+    def conflicts(self) -> list[str]:
+        unnamed = "Name the directory that `transform fit` wrote with --fitted."
+        return super().conflicts() + [unnamed] * (not self.fitted)
+
+
+def for_opening(settings: FitSettings | ApplySettings, column: str = "") -> LogSettings:
+    """The same log, with no result tables to write.
+
+    A text file's header is the row that names the label. Without a label, `column` serves.
+    """
+    shared = set(LogSettings.model_fields) - set(Destination.model_fields)
+    options = settings.model_dump(include=shared)
+    options["label"] = options.get("label") or options.get("clicks") or column
+    return LogSettings(**options)

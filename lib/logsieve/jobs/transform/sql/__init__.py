@@ -1,0 +1,1 @@
+"""Turns fitted transforms into Spark SQL expressions."""

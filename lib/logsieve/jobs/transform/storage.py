@@ -1,0 +1,105 @@
+"""A fit at rest: `transforms.json`, and a Parquet table for each large vocabulary."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from functools import reduce
+from itertools import count
+
+from pydantic import TypeAdapter
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from logsieve import __version__
+from logsieve.errors import InputError
+from logsieve.jobs.transform import vocabularies
+from logsieve.jobs.transform.fit.fitting import Learnt
+from logsieve.jobs.transform.recipe import Recipe
+from logsieve.jobs.transform.steps import OPS
+from logsieve.store.folders import open_folder, unglobbed
+from logsieve.store.staging import Stage, full_path
+
+FORMAT_VERSION = 1
+RECIPE = "transforms.json"
+CONTENT = "fitted transforms"
+_SCRATCH = "scratch"
+
+
+def keeping_in(stage: Stage) -> vocabularies.Keep:
+    """In files, which unlike a checkpoint outlast the loss of an executor."""
+    numbers = count()
+
+    def keep(frame: DataFrame) -> DataFrame:
+        path = f"{stage.path}/{_SCRATCH}/{next(numbers)}"
+        frame.write.parquet(path)
+        return frame.sparkSession.read.schema(frame.schema).parquet(unglobbed(path))
+
+    return keep
+
+
+def save(learnt: Learnt, stage: Stage) -> None:
+    tables = [table.withColumn("table", F.lit(at)) for at, table in learnt.tables.items()]
+    if tables:
+        together = reduce(lambda some, more: some.unionByName(more), tables)
+        together.write.partitionBy("table").parquet(f"{stage.path}/vocabularies")
+    stage.delete(_SCRATCH)
+    document = {
+        "format_version": FORMAT_VERSION,
+        "logsieve_version": __version__,
+        **asdict(learnt.recipe),
+        "files": {at: _parts(stage.names(_folder_of(at))) for at in learnt.tables},
+    }
+    stage.write(RECIPE, _laid_out(document).encode())
+
+
+def load(spark: SparkSession, location: str) -> Learnt:
+    path = full_path(spark, location.removesuffix(RECIPE) or ".")
+    folder = open_folder(spark, path)
+    if not folder.exists(RECIPE):
+        raise InputError(
+            f"{location} holds no {RECIPE}. Name the directory that `logsieve transform fit` wrote."
+        )
+    damaged = f"{location} is damaged: {{}}. Copy it again, or fit it again."
+    try:
+        document = json.loads(folder.read(RECIPE))
+        is_newer = document["format_version"] > FORMAT_VERSION
+        recipe = None if is_newer else TypeAdapter(Recipe).validate_python(document)
+        files = {} if is_newer else {int(at): parts for at, parts in document["files"].items()}
+    except OSError as error:
+        raise InputError(f"Cannot read {location}: {error}") from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(damaged.format(f"{RECIPE} is not as a fit writes it")) from None
+    if not recipe or any(one.op not in OPS for one in recipe.transforms):
+        raise InputError(f"{location} was written by a newer logsieve. Upgrade to apply it.")
+    tables = {}
+    for at, parts in files.items():
+        # A lost file would turn its levels into unseen ones, with no sign of it.
+        if _parts(folder.names(_folder_of(at))) != parts:
+            raise InputError(damaged.format(f"the files in {_folder_of(at)} are not the fit's"))
+        reader = spark.read.schema(vocabularies.COLUMNS)
+        tables[at] = reader.parquet(unglobbed(f"{path}/{_folder_of(at)}"))
+    return Learnt(recipe, tables)
+
+
+def _folder_of(table: int) -> str:
+    return f"vocabularies/table={table}"
+
+
+def _parts(names: list[str]) -> list[str]:
+    return [name for name in names if not name.startswith((".", "_"))]
+
+
+def _laid_out(document: dict[str, object]) -> str:
+    """A line for each transform. Indenting would give a line to each of a vocabulary's numbers."""
+
+    def spelled(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+    lines = [
+        f'  "{key}": [\n    ' + ",\n    ".join(map(spelled, value)) + "\n  ]"
+        if key == "transforms" and isinstance(value, list)
+        else f'  "{key}": {spelled(value)}'
+        for key, value in document.items()
+    ]
+    return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -1,0 +1,154 @@
+"""Measures of a level × class table, from sums that add up over its levels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from logsieve.kernels.arrays import Floats, Mask, sum_by
+from logsieve.measures.chance import expected_mi
+from logsieve.measures.target import Target
+from logsieve.measures.value import CONSTANT, Measure, Undefined
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable
+
+LEAST_EXPECTED = 5
+EMPTY_CELL = 0.5
+PURE_RATE = 0.98
+PURE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class TableSums(Storable, tag="TableSums"):
+    """Missing counts as a level. Tests count events; the rest count weight."""
+
+    levels: int
+    entropy: float
+    mi: float
+    expected_mi: float
+    iv: float
+    # Σ over levels of (Σ w(y − ȳ))² / Σw.
+    explained: float
+    chi2: float
+    # Of the levels that are full enough for the test: how many, and by class their events and
+    # Σ (observed − expected)² / the level's events.
+    full_levels: int
+    full_events: Floats
+    full_deviation: Floats
+
+    @staticmethod
+    def of(cells: Cells, levels: int, target: Target) -> TableSums:
+        """`cells` are labelled by class, and fill every row below `levels`."""
+        weight, events = cells.by_row("weight", levels), cells.by_row("events", levels)
+        shares = weight / target.weight
+        full = events * target.events.min() >= LEAST_EXPECTED * target.events.sum()
+        full_cells = cells.select(full.take(cells.row))
+        iv = explained = 0.0
+        if target.task == "binary":
+            negative, positive, _ = smoothed_shares(cells, levels, target)
+            iv = float((positive - negative) @ np.log(positive / negative))
+        if target.task == "continuous":
+            explained = float((cells.by_row("y", levels) ** 2 / weight).sum())
+        deviation = _deviation(cells, events, events.sum(), target)
+        return TableSums(
+            levels=levels,
+            entropy=float(-shares @ np.log(shares)),
+            mi=mutual_information(cells, levels, target),
+            expected_mi=expected_mi(events, target.events, target.weights),
+            iv=iv,
+            explained=explained,
+            chi2=float((deviation / target.events).sum() * target.events.sum()),
+            full_levels=int(full.sum()),
+            full_events=full_cells.by_label("events", len(target.classes)),
+            full_deviation=_deviation(full_cells, events, events[full].sum(), target),
+        )
+
+    @staticmethod
+    def merge(parts: Sequence[TableSums]) -> TableSums:
+        names = [field.name for field in fields(TableSums)]
+        totals: list[Any] = [sum(getattr(part, name) for part in parts) for name in names]
+        return TableSums(*totals)
+
+
+def mutual_information(cells: Cells, levels: int, target: Target) -> float:
+    """Σ p(x,y) ln(p(x,y) / (p(x) p(y))), in nats."""
+    weight = cells["weight"]
+    rate = weight / cells.by_row("weight", levels).take(cells.row)
+    return float(weight @ np.log(rate / target.shares.take(cells.label))) / target.weight
+
+
+def smoothed_shares(cells: Cells, levels: int, target: Target) -> tuple[Floats, Floats, Mask]:
+    """Each level's share of negatives and of positives, and whether it had an empty cell.
+
+    Such a level gets 0.5 added to both its cells; the totals stay as they were.
+    """
+    negative, positive = cells.dense("weight", levels, 2).T
+    empty = (negative == 0) | (positive == 0)
+    negatives, positives = target.weights
+    added = empty * EMPTY_CELL
+    return (negative + added) / negatives, (positive + added) / positives, empty
+
+
+def pure_share(cells: Cells, levels: int, target: Target) -> float:
+    """The share of the rarer of two classes that lies in sizeable levels of almost nothing else."""
+    if target.task != "binary":
+        return 0.0
+    rarer = int(target.shares[1] <= target.shares[0])
+    held = sum_by(cells.row, cells["weight"] * (cells.label == rarer), levels)
+    pure = held >= PURE_RATE * cells.by_row("weight", levels)
+    pure &= cells.by_row("events", levels) >= PURE_ROWS
+    return float(held[pure].sum() / target.weights[rarer])
+
+
+def table_measures(table: TableSums, target: Target) -> dict[str, Measure]:
+    varies, classes = table.levels > 1, len(target.classes)
+    mi = max(table.mi, 0.0) if varies else 0.0
+    measures: dict[str, Measure] = {
+        "mi": mi,
+        "mi_adjusted": mi - table.expected_mi if varies else 0.0,
+        "su": min(2 * mi / (table.entropy + target.entropy), 1.0) if mi else 0.0,
+        "iv": table.iv if target.task == "binary" else target.not_binary,
+    }
+    if not varies or classes < 2:
+        return measures | dict.fromkeys(["chi2", "dof", "cramers_v"], CONSTANT)
+    most = target.events.sum() * (min(table.levels, classes) - 1)
+    return measures | {
+        "chi2": table.chi2,
+        "dof": (table.levels - 1) * (classes - 1),
+        "cramers_v": min(math.sqrt(table.chi2 / most), 1.0),
+    }
+
+
+def pooled_chi2(table: TableSums, target: Target) -> tuple[float, int] | Undefined:
+    """χ² and its degrees of freedom, with the sparse levels pooled into one.
+
+    If even their pool is sparse it is left out, and the other levels are tested among themselves.
+    """
+    if table.levels < 2:
+        return CONSTANT
+    share = target.events / target.events.sum()
+    pool = target.events - table.full_events
+    deviation, events, levels = table.full_deviation, table.full_events, table.full_levels
+    if pool.sum() * share.min() >= LEAST_EXPECTED:
+        deviation = deviation + (pool - pool.sum() * share) ** 2 / pool.sum()
+        events, levels = target.events, levels + 1
+    seen = events > 0
+    if levels < 2 or seen.sum() < 2:
+        return Undefined("sparse_levels")
+    # Re-centre on the class shares of the levels that are tested.
+    deviation = deviation - (events - events.sum() * share) ** 2 / events.sum()
+    chi2 = float((deviation[seen] / events[seen]).sum() * events.sum())
+    return max(chi2, 0.0), (levels - 1) * (int(seen.sum()) - 1)
+
+
+def _deviation(cells: Cells, level_events: Floats, events: float, target: Target) -> Floats:
+    """By class, Σ (observed − expected)² / the level's events, over levels of `events` in all."""
+    classes, share = len(target.classes), target.events / target.events.sum()
+    size = level_events.take(cells.row)
+    filled = (cells["events"] - size * share.take(cells.label)) ** 2 / size
+    in_empty_cells = np.maximum(events - sum_by(cells.label, size, classes), 0)
+    return sum_by(cells.label, filled, classes) + in_empty_cells * share**2

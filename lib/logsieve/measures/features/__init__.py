@@ -1,1 +1,0 @@
-"""Measures of features, for the screen."""

@@ -1,0 +1,170 @@
+"""The loss that a feature removes on rows that were not used to estimate it.
+
+Each row is predicted from other rows of its level, shrunk toward where it started: from all the
+others, from the other folds of units, or from the days before. Each has a closed form in the
+level's sums and adds up over levels, so shards can each do their own. Every function returns Δ, in
+the loss's own units, for each shrinkage.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from logsieve.kernels.arrays import Floats, Ints, earlier_in_run, ratio, run_starts, sum_by
+from logsieve.measures.target import Target
+from logsieve.state.cells import Cells
+from logsieve.state.folds import part_of
+
+BUCKET_COUNTS = (4, 16, 64, 256)
+SHRINKAGES = 4.0 ** np.arange(7)
+LONGER_SHRINKAGES = 4.0 ** np.arange(8)
+
+
+def exact(cells: Cells, levels: int, target: Target) -> Floats:
+    """Leave-one-out under a Dirichlet prior, for unweighted rows."""
+    unit = (target.weights / target.events).take(cells.label)
+    weight = cells["weight"]
+    others_in_cell = ratio(weight - unit, _prior_without_one(target).take(cells.label))
+    others_in_level = cells.by_row("weight", levels).take(cells.row) - unit
+    return _log_ratios(weight, others_in_cell, others_in_level, _strengths(target))
+
+
+def exact_starting_loss(target: Target) -> float:
+    # The only row of a class would cost an infinite loss.
+    prior = np.where(target.events > 1, _prior_without_one(target), target.shares)
+    return float(-target.weights @ np.log(prior))
+
+
+def second_order(residuals: Cells, levels: int, shrinkages: Floats) -> Floats:
+    """Σ over levels with n > 1 of (G²−S)/D − (H/n)((n−2)G²+S)/(2D²), where D = H − H/n + λ."""
+    g, h, s, n = (residuals.by_row(name, levels) for name in ("r", "h", "rr", "rows"))
+    g, h, s, n = (values[n > 1] for values in (g, h, s, n))
+    reward, cost, others = g * g - s, h / n * ((n - 2) * g * g + s) / 2, h - h / n
+    return np.array([((reward - cost / d) / d).sum() for d in (others + lam for lam in shrinkages)])
+
+
+def by_basis(cells: Cells, basis: str, keep_labels: bool) -> Cells:
+    """Keep only the units' or only the days' part of the folds."""
+    assert cells.fold is not None
+    label = cells.label if keep_labels else np.zeros_like(cells.label)
+    return Cells.of(cells.row, label, cells.sums, part_of(cells.fold, basis))
+
+
+def exact_held_out(cells: Cells, totals: Cells, basis: str, target: Target) -> Floats:
+    """Each fold's classes, predicted from its training folds. Weights enter as they are.
+
+    The training sums run along a fold at a time, which a long window's cells need no sort for.
+    """
+    assert cells.fold is not None
+    totals = by_basis(totals, basis, True)
+    assert totals.fold is not None
+    folds, place = np.unique(totals.fold, return_inverse=True)
+    priors = np.zeros((len(folds), len(target.classes)))
+    priors[place, totals.label] = _training_shares(totals, basis)
+    fold = np.searchsorted(folds, part_of(cells.fold, basis)).astype(np.uint16)
+    by_fold = np.split(np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold))[:-1])
+
+    cell = np.cumsum(run_starts(cells.row) | run_starts(cells.label)) - 1
+    held = [np.zeros(int(index.max(initial=0)) + 1) for index in (cell, cells.row)]
+    if basis == "units":
+        held = [sum_by(index, cells["weight"], 1) for index in (cell, cells.row)]
+    strengths, removed = _strengths(target) * target.mean_weight, np.zeros(len(SHRINKAGES))
+    for own, shares in zip(by_fold, priors, strict=False):
+        weight, prior = cells["weight"].take(own), shares.take(cells.label.take(own))
+        training = []
+        for sums, index in zip(held, (cell.take(own), cells.row.take(own)), strict=True):
+            if basis == "units":
+                training.append((sums - sum_by(index, weight, len(sums))).take(index))
+            else:
+                training.append(sums.take(index))
+                np.add.at(sums, index, weight)
+        removed += _log_ratios(
+            weight, ratio(training[0], prior), training[1] * (prior > 0), strengths
+        )
+    return removed
+
+
+def exact_held_out_loss(totals: Cells, basis: str) -> float:
+    totals = by_basis(totals, basis, True)
+    prior = _training_shares(totals, basis)
+    return float(-totals["weight"][prior > 0] @ np.log(prior[prior > 0]))
+
+
+def second_order_held_out(centred: Cells, basis: str, shrinkages: Floats) -> Floats:
+    """Σ G·step − H·step²/2, where a level's step is G/(H + λ) of its training folds."""
+    g, h = (_training(centred, name, basis) for name in ("r", "h"))
+    steps = (g / (h + shrinkage) for shrinkage in shrinkages)
+    return np.array([step @ (centred["r"] - centred["h"] * step / 2) for step in steps])
+
+
+def centred_by_fold(residuals: Cells, totals: Cells, basis: str) -> Cells:
+    """Give each fold its own intercept, or a drift of the overall rate would count as gain."""
+    cells, totals = by_basis(residuals, basis, False), by_basis(totals, basis, False)
+    drift = ratio(totals["r"], totals["h"]).take(_matching(cells, totals, by_label=True))
+    return replace(cells, sums=cells.sums | {"r": cells["r"] - cells["h"] * drift})
+
+
+def held_out_loss(totals: Cells, basis: str) -> float:
+    """Of the folds that have something to be predicted from."""
+    totals = by_basis(totals, basis, False)
+    return float(totals["loss"][_training(totals, "events", basis) > 0].sum())
+
+
+def scatter(centred: Cells, levels: int) -> Floats:
+    """How far a level's folds disagree, and on how many degrees of freedom.
+
+    Their ratio is Σr²/Σh for independent rows, and larger where a unit's rows err together.
+    """
+    mean = ratio(centred.by_row("r", levels), centred.by_row("h", levels)).take(centred.row)
+    squares = ratio((centred["r"] - centred["h"] * mean) ** 2, centred["h"]).sum()
+    folds = sum_by(centred.row, centred["h"] > 0, levels)
+    return np.array([squares, np.maximum(folds - 1, 0).sum()])
+
+
+def _log_ratios(weight: Floats, in_cell: Floats, in_level: Floats, strengths: Floats) -> Floats:
+    """Σ w ln(prediction / prior). `in_cell` is already divided by the prior."""
+    # A level with nothing else in it predicts the prior, and so gains nothing.
+    several = np.flatnonzero(in_level > 0)
+    weight, in_level = weight.take(several), in_level.take(several)
+    excess = in_cell.take(several) - in_level
+    return np.array([weight @ np.log1p(excess / (in_level + m)) for m in strengths])
+
+
+def _strengths(target: Target) -> Floats:
+    """With two classes, λ / (p(1−p))."""
+    return SHRINKAGES * len(target.classes) / (1 - target.shares @ target.shares)
+
+
+def _prior_without_one(target: Target) -> Floats:
+    unit = target.weights / target.events
+    return (target.weights - unit) / (target.weight - unit)
+
+
+def _training(cells: Cells, name: str, basis: str) -> Floats:
+    """For each cell, the sum over its row and label's other units' folds, or earlier days."""
+    values, starts = cells[name], run_starts(cells.row) | run_starts(cells.label)
+    if basis == "time":
+        return earlier_in_run(values, starts)
+    run = np.cumsum(starts) - 1
+    return sum_by(run, values, len(values)).take(run) - values
+
+
+def _training_shares(totals: Cells, basis: str) -> Floats:
+    whole = Cells.of(totals.row, np.zeros_like(totals.label), totals.sums, totals.fold)
+    everything = _training(whole, "weight", basis).take(_matching(totals, whole, by_label=False))
+    return ratio(_training(totals, "weight", basis), everything)
+
+
+def _matching(cells: Cells, among: Cells, by_label: bool) -> Ints:
+    """Where in `among` each cell's fold is found, under its label or else under its row."""
+    assert cells.fold is not None
+    assert among.fold is not None
+    folds = np.unique(among.fold)
+    keys = [
+        (table.label if by_label else table.row).astype(np.int64) * len(folds)
+        + np.searchsorted(folds, fold)
+        for table, fold in ((among, among.fold), (cells, cells.fold))
+    ]
+    return np.searchsorted(keys[0], keys[1])

@@ -1,0 +1,217 @@
+"""Which forms of gain a run needs, and each as a share of its starting loss.
+
+A view is a start (`alone`, from the overall rate; or `offset`, from a baseline or the group's mean)
+and a basis (`rows`, `units` or `time`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from logsieve.kernels.arrays import Floats, ratio, sum_by
+from logsieve.measures import gain
+from logsieve.measures.target import LabelRules, Target
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable
+
+
+@dataclass(frozen=True)
+class Gain(Storable, tag="Gain"):
+    basis: str
+    # Of the starting loss. Only on later days can it be negative.
+    share: float
+    # The loss removed, in nats on the scale of independent, unweighted rows.
+    evidence: float
+
+
+@dataclass(frozen=True)
+class Gains(Storable, tag="Gains"):
+    # By start: the gain by rows, and then on each held-out basis.
+    views: dict[str, list[Gain]]
+
+    @staticmethod
+    def best(options: Sequence[Gains]) -> Gains:
+        """Each view at its own best, of several bucketings."""
+        return Gains(
+            {
+                start: [
+                    max(alike, key=lambda gain: gain.share)
+                    for alike in zip(*(option.views[start] for option in options), strict=True)
+                ]
+                for start in options[0].views
+            }
+        )
+
+    def held_out(self, start: str) -> Gain:
+        """On the hardest basis that the run has."""
+        views = self.views[start]
+        return min(views[1:] or views, key=lambda gain: gain.share)
+
+    @property
+    def deciding(self) -> Gain:
+        return self.held_out(list(self.views)[-1])
+
+    @property
+    def deciding_by_rows(self) -> Gain:
+        return list(self.views.values())[-1][0]
+
+
+@dataclass(frozen=True)
+class GainScale:
+    """All that gain needs to know of the label and the run."""
+
+    target: Target
+    rules: LabelRules
+    # A list's items have weights even where its rows do not.
+    fractional: bool = False
+
+    @property
+    def starts(self) -> list[str]:
+        return ["alone", "offset"][: 1 + (self.rules.has_baseline or self.rules.has_groups)]
+
+    def losses_removed(self, cells: Cells, levels: int) -> dict[str, Floats]:
+        """Sums that add up over levels, from folded cells labelled by class."""
+        found = {}
+        for start in self.starts:
+            shrinkages = self._shrinkages(start)
+            if self._is_exact(start):
+                found[f"{start} rows"] = gain.exact(cells.unfolded(), levels, self.target)
+            else:
+                each = [
+                    gain.second_order(r, levels, shrinkages) for r in self.residuals(cells, start)
+                ]
+                found[f"{start} rows"] = np.sum(each, axis=0)
+            for basis in self.rules.held_out:
+                is_exact, centred = start == "alone" and self.target.task != "continuous", []
+                if basis == "units" or not is_exact:
+                    pairs = zip(self.residuals(cells, start), self._totals[start], strict=True)
+                    centred = [gain.centred_by_fold(own, totals, basis) for own, totals in pairs]
+                if is_exact:
+                    removed = gain.exact_held_out(cells, self._folded_totals, basis, self.target)
+                else:
+                    removed = gain.second_order_held_out(centred[0], basis, shrinkages)
+                found[f"{start} {basis}"] = removed
+                if basis == "units":
+                    found[f"{start} scatter"] = np.sum(
+                        [gain.scatter(c, levels) for c in centred], 0
+                    )
+        if self._is_over_logistic_baseline:
+            found["ceiling"] = self._ceiling(cells, levels)
+        return found
+
+    def gains(self, removed: dict[str, Floats], mi: float) -> Gains:
+        """Take each view's best shrinkage. `mi` is that of the same table."""
+        bases = ["rows", *self.rules.held_out]
+        return Gains(
+            {s: [self._gain(removed, mi, s, basis) for basis in bases] for s in self.starts}
+        )
+
+    def _gain(self, removed: dict[str, Floats], mi: float, start: str, basis: str) -> Gain:
+        best = float(removed[f"{start} {basis}"].max())
+        best = best if basis == "time" else max(best, 0.0)
+        dispersion = self._dispersion[start]
+        if basis == "units":
+            dispersion = max(dispersion, float(ratio(*removed[f"{start} scatter"])))
+        evidence = best / dispersion if dispersion else 0.0
+        # The second-order form overshoots where a level's rate is many times the prediction, even
+        # past 100%. No feature gains more on new rows than it explains on its own.
+        most = 1.0
+        if start == "offset" and self._is_over_logistic_baseline:
+            best = min(best, float(removed["ceiling"][0]))
+        elif basis == "rows" and self.target.task != "continuous" and start == "alone":
+            most = 1.0 if self._is_exact(start) else max(mi, 0.0) / self.target.entropy
+        loss = self._losses[start, basis]
+        return Gain(basis, min(best / loss, most) if loss > 0 else 0.0, evidence)
+
+    def residuals(self, cells: Cells, start: str) -> list[Cells]:
+        """The cells with the sums r, h, rr and rows: once, or for each class against the rest."""
+        if start == "offset":
+            intercept, slope = self._recalibration
+            sums = {name: cells[name] for name in ("h", "rr", "loss")}
+            found = [sums | {"r": cells["r"] - intercept * cells["h"] - slope * cells["hz"]}]
+        elif self.target.task == "continuous":
+            squares = {"rr": cells["yy_w"], "loss": cells["yy"] / 2}
+            found = [{"r": cells["y"], "h": cells["weight"], **squares}]
+        else:
+            classes = range(self.target.task == "binary", len(self.target.classes))
+            found = [_against_the_rest(cells, c, self.target.shares[c]) for c in classes]
+        counts = {name: cells[name] for name in ("events", "rows")}
+        return [replace(cells, sums=sums | counts) for sums in found]
+
+    def _is_exact(self, start: str) -> bool:
+        plain = not (self.target.is_weighted or self.fractional)
+        return start == "alone" and self.target.task != "continuous" and plain
+
+    @property
+    def _is_over_logistic_baseline(self) -> bool:
+        return (
+            self.rules.has_baseline and not self.rules.has_groups and self.target.task == "binary"
+        )
+
+    def _shrinkages(self, start: str) -> Floats:
+        longer = start == "offset" or self.target.task == "continuous"
+        return (gain.LONGER_SHRINKAGES if longer else gain.SHRINKAGES) * self.target.mean_weight
+
+    @cached_property
+    def _folded_totals(self) -> Cells:
+        return self.target.folded_by_class(self.target.labels.totals)
+
+    @cached_property
+    def _totals(self) -> dict[str, list[Cells]]:
+        return {start: self.residuals(self._folded_totals, start) for start in self.starts}
+
+    @cached_property
+    def _dispersion(self) -> dict[str, float]:
+        """Σr²/Σh."""
+        return {
+            start: float(ratio(*(np.sum([t[name].sum() for t in each]) for name in ("rr", "h"))))
+            for start, each in self._totals.items()
+        }
+
+    @cached_property
+    def _losses(self) -> dict[tuple[str, str], float]:
+        losses = {}
+        for start, each in self._totals.items():
+            losses[start, "rows"] = float(sum(totals["loss"].sum() for totals in each))
+            if self._is_exact(start):
+                losses[start, "rows"] = gain.exact_starting_loss(self.target)
+            for basis in self.rules.held_out:
+                losses[start, basis] = gain.held_out_loss(each[0], basis)
+                if start == "alone" and self.target.task != "continuous":
+                    losses[start, basis] = gain.exact_held_out_loss(self._folded_totals, basis)
+        return losses
+
+    @cached_property
+    def _recalibration(self) -> Floats:
+        """One Newton step of the baseline's intercept and slope, on just these rows."""
+        total = {n: self._folded_totals[n].sum() for n in ("h", "hz", "hzz", "r", "rz")}
+        curvature = [[total["h"], total["hz"]], [total["hz"], total["hzz"]]]
+        return np.linalg.lstsq(curvature, [total["r"], total["rz"]], rcond=1e-10)[0]
+
+    def _ceiling(self, cells: Cells, levels: int) -> Floats:
+        """About what each level's own rate would remove, by the deviance and not its expansion."""
+        [residuals] = self.residuals(cells, "offset")
+        weight = cells.by_row("weight", levels)
+        rate = ratio(sum_by(cells.row, cells["weight"] * cells.label, levels), weight)
+        expected = np.clip(rate - ratio(residuals.by_row("r", levels), weight), 1e-12, 1 - 1e-12)
+        divergence = sum(
+            p * np.log(np.where(p > 0, p, 1) / q)
+            for p, q in ((rate, expected), (1 - rate, 1 - expected))
+        )
+        # Scores that vary within the level leave less variance to explain a deviation by.
+        sharpness = ratio(weight * expected * (1 - expected), residuals.by_row("h", levels))
+        return np.array([(weight * divergence * sharpness).sum()])
+
+
+def _against_the_rest(cells: Cells, label: int, p: float) -> dict[str, Floats]:
+    is_own, weight = cells.label == label, cells["weight"]
+    return {
+        "r": weight * (is_own - p),
+        "h": weight * p * (1 - p),
+        "rr": cells["weight_sq"] * (is_own - p) ** 2 - 2 * p * (1 - p) * cells["weight_xy"],
+        "loss": -weight * np.where(is_own, np.log(p), np.log1p(-p)),
+    }

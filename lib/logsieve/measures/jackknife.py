@@ -1,0 +1,95 @@
+"""A metric together with its values when one fold of the rows is left out, and their interval.
+
+Metrics are computed on arrays whose first axis is the replicate: 0 is all rows, and each later
+one lacks one fold. So a metric and its interval come from the same line of code.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logsieve.kernels.arrays import Floats, Ints, Mask
+from logsieve.measures.target import Target
+from logsieve.measures.value import Measure, Undefined, finite
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable
+
+FOLDS = 128
+LEAST_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Metric(Storable, tag="Metric"):
+    name: str
+    value: Measure
+    left_out: Floats
+    # The columns of `metrics` that tell it from others of its name: at, threshold, class.
+    keys: dict[str, Any]
+
+    @staticmethod
+    def of(
+        name: str,
+        replicates: Floats | float | Undefined,
+        reason: str = "",
+        **keys: float | str | None,
+    ) -> Metric:
+        """`reason` says why the metric would be NaN."""
+        if isinstance(replicates, Undefined):
+            return Metric(name, replicates, np.zeros(0), keys)
+        values = np.atleast_1d(np.asarray(replicates, np.float64))
+        value = Undefined(reason) if reason and np.isnan(values[0]) else finite(values[0])
+        return Metric(name, value, values[1:], keys)
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Reads folded cells as replicates."""
+
+    target: Target
+    folds: int
+    filled: Mask
+
+    @staticmethod
+    def of(cells: Cells, folds: int, target: Target) -> Folded:
+        return Folded(target, folds, np.bincount(cells.label % folds, minlength=folds) > 0)
+
+    def classes(self, cells: Cells) -> Ints:
+        return self.target.class_of.take(cells.label // self.folds)
+
+    def sum(self, cells: Cells, name: str, place: Ints, places: int) -> Floats:
+        """[replicates, places]: the named sum, with each cell added to its place."""
+        values = cells[name]
+        if name != "events":
+            values = values * np.where(self.classes(cells) == 0, self.target.negative_weight, 1)
+        index = (cells.label % self.folds).astype(np.intp) * places + place
+        by_fold = np.bincount(index, values, self.folds * places).reshape(self.folds, places)
+        return replicated(by_fold[self.filled].astype(np.float64))
+
+    def total(self, cells: Cells, name: str) -> Floats:
+        return self.sum(cells, name, np.zeros(len(cells), np.intp), 1)[:, 0]
+
+
+def replicated(by_fold: Floats) -> Floats:
+    whole = by_fold.sum(axis=0, keepdims=True)
+    if len(by_fold) < 2:
+        return whole
+    with np.errstate(invalid="ignore"):
+        return np.concatenate([whole, whole - by_fold])
+
+
+def over(above: Floats, below: Floats | float) -> Floats:
+    """Divide, with NaN where the divisor is 0."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return above / np.where(below == 0, np.nan, below)
+
+
+def standard_error(left_out: Floats) -> Measure:
+    """√((g − 1)/g · Σ (θ₋ᵢ − mean)²) over the g folds."""
+    if len(left_out) < LEAST_FOLDS:
+        return Undefined("too_few_units")
+    if not np.isfinite(left_out).all():
+        return Undefined("rests_on_one_unit")
+    return float(np.sqrt((len(left_out) - 1) * left_out.var()))

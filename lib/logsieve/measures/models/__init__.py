@@ -1,1 +1,0 @@
-"""Measures of models and ensembles."""

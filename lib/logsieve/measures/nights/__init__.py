@@ -1,1 +1,0 @@
-"""What executors and the driver work out for `nightly`."""

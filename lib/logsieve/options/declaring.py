@@ -1,0 +1,59 @@
+"""How an option is declared."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.fields import FieldInfo
+
+
+def _as_text(value: Any) -> Any:
+    """YAML and Python callers write `positive: 1` and `positive: yes` without quotes."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+def as_list(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        listed = {k: v if isinstance(v, list | tuple) else [v] for k, v in value.items()}
+        return [f"{key}={_as_text(item)}" for key, items in listed.items() for item in items]
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(as_list)]
+
+
+def option(default: Any, metavar: str | None, description: str, **bounds: Any) -> Any:
+    return Field(default, title=metavar, description=description, **bounds)
+
+
+class Options(BaseModel):
+    """A group of options. Its docstring heads them in --help."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # Options of the groups that a command is made of, which that command does not take.
+    not_offered: ClassVar[frozenset[str]] = frozenset()
+
+    @classmethod
+    def offered(cls) -> dict[str, FieldInfo]:
+        return {name: one for name, one in cls.model_fields.items() if name not in cls.not_offered}
+
+    def conflicts(self) -> list[str]:
+        given = sorted(self.not_offered & self.model_fields_set)
+        return [f"{flag(name)} is not an option of this command." for name in given]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def comma_separated(value: Any) -> Any:
+    items = as_list(value)
+    return [
+        part for item in items for part in (item.split(",") if isinstance(item, str) else [item])
+    ]

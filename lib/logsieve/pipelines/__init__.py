@@ -1,1 +1,0 @@
-"""Each job from top to bottom."""

@@ -1,1 +1,0 @@
-"""Runs a job over a log on Spark. It moves blobs and knows no statistics."""

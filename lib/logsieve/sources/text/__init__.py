@@ -1,0 +1,1 @@
+"""Opens text inputs: CSV and other delimited files, JSON Lines and LibSVM."""

@@ -1,0 +1,110 @@
+"""The first lines of text files, read before the scan."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import IO, Any
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from logsieve import limits, session
+from logsieve.errors import InputError
+from logsieve.sources.files import Files
+from logsieve.sources.text.lines import LONG_LINE, LONG_LINE_WAY_OUT, read_lines
+
+HEAD_LINES = 2_000
+# Of a very wide file, fewer lines are sample enough.
+_HEAD_CHARACTERS = 10_000_000
+_LEAST_LINES = 50
+# Through Spark, the top of each file costs a job.
+MOST_REMOTE_TOPS = 100
+
+_OPENERS: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open}
+_HADOOP_CODECS = (".deflate", ".snappy", ".lz4", ".zst")
+
+
+def first_lines(spark: SparkSession, files: Files, encoding: str) -> list[str]:
+    """The top of one file that is not empty, without its blank lines."""
+    tops: Iterable[list[str]]
+    if _is_at_hand(spark, files):
+        by_size = sorted(files.found, key=os.path.getsize, reverse=True)
+        tops = (_read_here(path, encoding, HEAD_LINES) for path in by_size)
+    else:
+        tops = [_read_by_spark(spark, files, encoding, HEAD_LINES)]
+    if not (head := next(filter(None, tops), None)):
+        raise InputError(f"The input {files.description} is empty: it has no rows.")
+    return head
+
+
+def each_top(
+    spark: SparkSession, files: Files, encoding: str, lines: int
+) -> Iterator[tuple[str, list[str]]]:
+    """Each file with its first lines; nothing where that would take too long."""
+    if _is_at_hand(spark, files):
+        yield from ((path, _read_here(path, encoding, lines)) for path in files.found)
+    elif len(files.found) <= MOST_REMOTE_TOPS:
+        read = partial(_read_by_spark, spark, encoding=encoding, count=lines)
+        with ThreadPoolExecutor(8) as pool:
+            tops = pool.map(read, (files.only([path]) for path in files.found))
+            yield from zip(files.found, tops, strict=True)
+
+
+def refuse_undecoded(head: Sequence[str], files: Files, encoding: str) -> None:
+    if any("\ufffd" in line or "\0" in line for line in head):
+        cause = "" if "\ufffd" in "".join(head) else "holds NUL characters, so it "
+        raise _undecoded(f"The input {files.description} {cause}", encoding)
+
+
+def _undecoded(subject: str, encoding: str) -> InputError:
+    return InputError(
+        f"{subject}is not {encoding} text. Name its encoding with --encoding (such as utf-16, gbk "
+        "or windows-1252), or its format with --format."
+    )
+
+
+def _is_at_hand(spark: SparkSession, files: Files) -> bool:
+    """Python can stop inside a line, where Spark holds all of it in memory first."""
+    return session.is_local(spark) and all(
+        path.startswith("/") and not path.endswith(_HADOOP_CODECS) for path in files.found
+    )
+
+
+def _read_here(path: str, encoding: str, count: int) -> list[str]:
+    opener: Any = _OPENERS.get(os.path.splitext(path)[1], open)
+    try:
+        with closing(opener(path, "rt", encoding=encoding, errors="replace")) as file:
+            lines = iter(partial(file.readline, limits.LINE_BYTES + 1), "")
+            return _top((line.removesuffix("\n") for line in lines), path, count)
+    except UnicodeError:
+        raise _undecoded(f"{path} has no byte-order mark, or ", encoding) from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+
+
+def _read_by_spark(spark: SparkSession, files: Files, encoding: str, count: int) -> list[str]:
+    line = F.substring("_logsieve_line", 1, limits.LINE_BYTES + 1)
+    rows = read_lines(spark, files, encoding).select(line, F.input_file_name()).head(count)
+    lines = ((row[0] or "").rstrip("\r") for row in rows if row[1] == rows[0][1])
+    return _top(lines, files.description, count)
+
+
+def _top(lines: Iterable[str], source: str, count: int) -> list[str]:
+    top, size = list[str](), 0
+    for line in islice((one for one in lines if one.strip("\ufeff \t")), count):
+        # Binary files have no lines, and are told by their first bytes.
+        if len(line) > limits.LINE_BYTES and "\0" not in line:
+            raise InputError(f"{LONG_LINE} in {source}: {line[:60]!r}... {LONG_LINE_WAY_OUT}")
+        top.append(line if top else line.removeprefix("\ufeff"))
+        size += len(line)
+        if len(line) > limits.LINE_BYTES or (size > _HEAD_CHARACTERS and len(top) >= _LEAST_LINES):
+            break
+    return top

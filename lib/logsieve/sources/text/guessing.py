@@ -1,0 +1,147 @@
+"""What the first lines of a text input say about how its columns are spelled.
+
+Only dates, booleans and the decimal mark are settled here. Whether a column holds integers,
+floats or words is left to the whole scan.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logsieve.columns.spec import Column
+from logsieve.columns.spelling import Spelling, parse
+from logsieve.options.input import Reading
+from logsieve.sources.text.iso_dates import other_forms
+
+MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "\\N", "NULL", "null", "NaN", "nan")
+# With this many distinct fractions and no word, a column is not worth counting as levels too.
+_SURELY_FLOAT = 100
+_PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass(frozen=True)
+class Guess:
+    column: Column
+    # Whether most of its first values are numbers.
+    numeric: bool = False
+    question: str | None = None
+    # A marker such as NA that stood among words, where it might be one of them.
+    marker: str | None = None
+    # Whether most of its first values are words.
+    worded: bool = False
+    fractional: bool = False
+    # The patterns of its first dates that are not ISO 8601.
+    date_forms: tuple[str, ...] = ()
+
+
+def guess_columns(
+    columns: Sequence[Column], samples: Mapping[str, Sequence[str]], reading: Reading, sep: str = ""
+) -> list[Guess]:
+    """`samples` holds each slot's first values."""
+    markers = tuple(m for m in MISSING_MARKERS if m not in reading.not_missing)
+    guesses, values, plain = [], {}, {}
+    for column in columns:
+        seen = set(samples[column.slot])
+        present = seen - {*markers, *reading.missing}
+        column = replace(column, type="integer", spelled=True, missing=markers)
+        # Most columns of a very wide file are such, and each call to Arrow compiles its pattern.
+        if present and all(map(_PLAIN_INTEGER.fullmatch, present)):
+            plain[column.slot] = Guess(column, numeric=True)
+            continue
+        values[column.slot] = pa.array(sorted(present), pa.string())
+        marker = "NA" if "NA" in seen and "NA" in markers else None
+        guesses.append(replace(_guess_kind(column, values[column.slot], reading), marker=marker))
+
+    marks = {g.column.slot: _decimal_mark(g.column, values[g.column.slot]) for g in guesses}
+    shown = set(marks.values()) & {".", ","}
+    if "." in shown and sep != ";":
+        # Beside 1.5, the value 12,5 is a list of two.
+        marks = {slot: None if mark == "," else mark for slot, mark in marks.items()}
+        shown = {"."}
+    usual = reading.decimal or ("," if shown == {","} else "." if shown else None)
+    found = {
+        s: replace(g, column=replace(g.column, decimal=usual or ".")) for s, g in plain.items()
+    }
+    for guess in guesses:
+        slot, is_open = guess.column.slot, guess.column.type == "integer" and not guess.question
+        found[slot] = (
+            _guess_number(guess, values[slot], marks[slot], usual, reading, sep)
+            if is_open
+            else replace(guess, marker=None)
+        )
+    return [found[column.slot] for column in columns]
+
+
+def _share_read(column: Column, texts: pa.Array) -> float:
+    return float(parse(texts, column).is_number.mean()) if len(texts) else 0.0
+
+
+def _guess_kind(column: Column, texts: pa.Array, reading: Reading) -> Guess:
+    if _share_read(replace(column, type="boolean"), texts) > 0.5:
+        return Guess(replace(column, type="boolean"))
+    if not pc.any(pc.match_substring_regex(texts, r"\d[-/. ,年].*[-/. ,月].*\d")).as_py():
+        return Guess(column)
+    orders = [reading.date_order == "dmy"] if reading.date_order else [None, True, False]
+    tried = [replace(column, type="time", day_first=order) for order in orders]
+    shares = [_share_read(one, texts) for one in tried]
+    best = tried[int(np.argmax(shares))]
+    if max(shares) < 0.5:
+        return Guess(column)
+    forms = other_forms(texts.to_pylist(), best.day_first)
+    if len(tried) > 1 and shares[0] < shares[1] == shares[2]:
+        question = (
+            f"Column {column.name!r} holds dates such as {texts[0].as_py()!r}, which may have the "
+            "day or the month first. Say which with --date-order dmy or --date-order mdy."
+        )
+        return Guess(best, question=question, date_forms=forms)
+    return Guess(best, date_forms=forms)
+
+
+def _decimal_mark(column: Column, texts: pa.Array) -> str | None:
+    """The mark that the values show: "?" if both marks read them, but differently."""
+    if column.type != "integer" or not pc.any(pc.match_substring_regex(texts, "[.,]")).as_py():
+        return None
+    read = {mark: parse(texts, replace(column, decimal=mark)) for mark in ".,"}
+    point, comma = (int(read[mark].is_number.sum()) for mark in ".,")
+    if max(point, comma) <= len(texts) / 2:
+        return None
+    if point == comma:
+        alike = np.array_equal(read["."].floats(), read[","].floats(), equal_nan=True)
+        return None if alike else "?"
+    mark = "." if point > comma else ","
+    return mark if (read[mark].spelling == Spelling.VALUE).any() else None
+
+
+def _guess_number(
+    guess: Guess, texts: pa.Array, own: str | None, usual: str | None, reading: Reading, sep: str
+) -> Guess:
+    mark = reading.decimal or (own if own in (".", ",") else usual)
+    column, question = replace(guess.column, decimal=mark or "."), None
+    if own == "?" and not mark:
+        example = next(text for text in texts.to_pylist() if "," in text or "." in text)
+        if "," in example or sep == ";":
+            question = (
+                f"Column {column.name!r} holds numbers such as {example!r}, whose mark may set off "
+                "decimals or thousands. Name the decimal mark with --decimal ',' or --decimal '.'."
+            )
+    parsed = parse(texts, column)
+    if parsed.is_number.all() and (parsed.spelling == Spelling.VALUE).sum() >= _SURELY_FLOAT:
+        column = replace(column, type="float")
+    numeric = bool(len(texts)) and parsed.is_number.mean() > 0.5
+    numeric &= (parsed.spelling == Spelling.VALUE).any() or Spelling.CODE not in parsed.spelling
+    worded = bool((parsed.spelling == Spelling.WORD).sum() > len(texts) / 2)
+    among_words = Spelling.WORD in parsed.spelling and not numeric
+    return Guess(
+        column,
+        bool(numeric),
+        question,
+        guess.marker if among_words else None,
+        worded,
+        Spelling.VALUE in parsed.spelling,
+    )

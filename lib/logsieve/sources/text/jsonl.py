@@ -1,0 +1,157 @@
+"""JSON Lines. The fields come from the first lines, since inferring a schema is a second scan."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Column as Expression
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
+
+from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column, slot_at
+from logsieve.errors import InputError, shortened
+from logsieve.options.log import LogSettings
+from logsieve.sources.files import Files
+from logsieve.sources.log import Log
+from logsieve.sources.text.guessing import Guess, guess_columns
+from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, spelled_log
+
+_UNPARSED = "_logsieve_unparsed"
+_WAY_OUT = "JSON Lines has one whole object on each line, and a field keeps its shape."
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Field:
+    """A path through the objects, and the values that the first lines hold at its end."""
+
+    path: Path
+    values: list[Any]
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def is_list(self) -> bool:
+        return bool(self.values) and all(isinstance(value, list) for value in self.values)
+
+    @property
+    def items(self) -> list[Any]:
+        return [item for value in self.values for item in value] if self.is_list else self.values
+
+
+def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: LogSettings) -> Log:
+    seen = list(_fields((), _objects(head)))
+    for name in set(settings.json_field) - {field.name for field in seen}:
+        inside = name.partition(".")[0] in {field.path[0] for field in seen}
+        seen.append(_Field(tuple(name.split(".")) if inside else (name,), []))
+    fields = [f for f in seen if not any(isinstance(item, list | dict) for item in f.items)]
+    slots = [slot_at(position) for position in range(len(fields))]
+
+    partition_slots = files.partition_slots(len(fields))
+    lines = read_lines(spark, files, settings.encoding).toDF("line", *partition_slots)
+    schema = _schema(fields, 0).add(_UNPARSED, StringType())
+    record = F.from_json("line", schema, {"columnNameOfCorruptRecord": _UNPARSED})
+    line, is_broken = F.col("line"), F.col(f"record.{_UNPARSED}").isNotNull()
+    broken = F.when(is_broken, flaw("The line is not a JSON object", line, _WAY_OUT))
+    frame = lines.select("*", record.alias("record")).select(
+        *(
+            reduce(lambda value, step: value.getField(step), field.path, F.col("record")).alias(
+                slot
+            )
+            for field, slot in zip(fields, slots, strict=True)
+        ),
+        *partition_slots,
+        F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
+        _unseen(seen).alias(UNSEEN_SLOT),
+    )
+
+    columns = [Column(f.name, slot, "text") for f, slot in zip(fields, slots, strict=True)]
+    samples = {slot: list(map(_spelled, f.items)) for f, slot in zip(fields, slots, strict=True)}
+    guesses = guess_columns(columns, samples, settings.model_copy(update={"decimal": "."}))
+    guesses = [_as_typed(guess, field) for guess, field in zip(guesses, fields, strict=True)]
+    guesses += guess_columns(*files.partition_columns(len(fields)), settings)
+    unusable = [field.name for field in seen if field not in fields]
+    return replace(
+        spelled_log(frame, guesses),
+        unusable=dict.fromkeys(unusable, "mixes shapes or nests its lists, which is not supported"),
+        naming_hint=" If the field first appears far down the file, name it with --json-field.",
+    )
+
+
+def _objects(head: list[str]) -> Iterator[dict[str, Any]]:
+    for line in filter(str.strip, head):
+        try:
+            yield dict(json.loads(line).items())
+        except (ValueError, AttributeError):
+            raise InputError(f"Not a JSON object: {shortened(line, 80)!r}. {_WAY_OUT}") from None
+
+
+def _fields(path: Path, objects: Any) -> Iterator[_Field]:
+    by_name: dict[str, list[Any]] = defaultdict(list)
+    for one in objects:
+        for name, value in one.items():
+            by_name[name] += [] if value is None else [value]
+    for name, values in by_name.items():
+        if any(values) and all(isinstance(value, dict) for value in values):
+            yield from _fields((*path, name), values)
+        else:
+            yield _Field((*path, name), values)
+
+
+def _schema(fields: Sequence[_Field], depth: int) -> StructType:
+    """Every single value is read as text, so that ids keep their identity."""
+    struct = []
+    for name in dict.fromkeys(field.path[depth] for field in fields):
+        inside = [field for field in fields if field.path[depth] == name]
+        kind: DataType = ArrayType(StringType()) if inside[0].is_list else StringType()
+        if len(inside[0].path) > depth + 1:
+            kind = _schema(inside, depth + 1)
+        struct.append(StructField(name, kind))
+    return StructType(struct)
+
+
+def _unseen(seen: Sequence[_Field]) -> Expression:
+    """The names in a line, at any depth, that the first lines did not show."""
+    known: dict[Path, set[str]] = defaultdict(set)
+    for field in seen:
+        for depth, name in enumerate(field.path):
+            known[field.path[:depth]].add(name)
+    found = []
+    for path, names in known.items():
+        text = F.get_json_object("line", "$" + "".join(f"['{step}']" for step in path))
+        new = F.array_except(F.json_object_keys(text if path else "line"), F.lit(sorted(names)))
+        found.append(_prefixed("".join(step + "." for step in path), new))
+    return F.flatten(F.array_compact(F.array(*found)))
+
+
+def _prefixed(prefix: str, names: Expression) -> Expression:
+    return F.transform(names, lambda name: F.concat(F.lit(prefix), name))
+
+
+def _spelled(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _as_typed(guess: Guess, field: _Field) -> Guess:
+    """JSON strings are text, but for dates and fractions. A list of fractions is a vector."""
+    text = Column(field.name, guess.column.slot, "text")
+    if field.is_list:
+        return Guess(
+            replace(text, type="float", shape="vector")
+            if guess.fractional and guess.numeric
+            else replace(text, shape="list")
+        )
+    is_text = bool(field.values) and all(isinstance(value, str) for value in field.values)
+    if is_text and guess.column.type != "time" and not (guess.numeric and guess.fractional):
+        return Guess(text)
+    # Python writes a bare NaN, which Spark hands on in quotes.
+    return replace(guess, column=replace(guess.column, missing=(*guess.column.missing, '"NaN"')))

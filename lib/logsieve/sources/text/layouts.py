@@ -1,0 +1,131 @@
+"""Sorts a delimited input's files by their headers, so that columns can be matched by name."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import SparkSession
+
+from logsieve import limits
+from logsieve.errors import InputError
+from logsieve.sources.files import Files
+from logsieve.sources.text.dialect import (
+    MOST_TITLE_ROWS,
+    Dialect,
+    Row,
+    find_dialect,
+    find_separator,
+    split,
+)
+from logsieve.sources.text.first_lines import each_top, first_lines, refuse_undecoded
+
+Header = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The files that share a header."""
+
+    files: Files
+    dialect: Dialect
+
+
+def find_layouts(
+    spark: SparkSession, files: Files, main: Dialect, encoding: str, label: str
+) -> list[Layout]:
+    """In the order of their first files. A file without a header is taken to continue `main`."""
+    if not main.header or len(files.found) == 1:
+        return [Layout(files, main)]
+    usual = tuple(main.header)
+    paths: dict[Header, list[str]] = defaultdict(list)
+    titles: dict[Header, set[Header]] = defaultdict(set, {usual: set(map(tuple, main.titles))})
+    for path, top in each_top(spark, files, encoding, MOST_TITLE_ROWS + 1):
+        refuse_undecoded(top, replace(files, description=path), encoding)
+        *above, header = [*map(tuple, _down_to_header(top, main.sep, main, label))] or [usual]
+        if top and main.sep not in top[-1]:
+            _refuse_other_separator(path, top, main, label)
+        paths[header].append(path)
+        titles[header].update(above)
+        if len(paths) > limits.HEADERS:
+            raise InputError(
+                f"The files of {files.description} have more than {limits.HEADERS} different "
+                "headers, which is the limit. Narrow them with a glob, or save them as Parquet."
+            )
+
+    layouts = []
+    for header, found in (paths or {usual: files.found}).items():
+        own, dialect = files if len(paths) < 2 else files.only(found), main
+        if header != usual:
+            dialect = _dialect_of(spark, own, header, main.sep, encoding)
+        layouts.append(Layout(own, replace(dialect, titles=[*map(list, sorted(titles[header]))])))
+    return layouts
+
+
+def shared_names(layouts: Sequence[Layout]) -> list[list[str]]:
+    """Each layout's names. Those that differ only in letter case get their first spelling."""
+    clashing = {
+        folded
+        for layout in layouts
+        for folded, times in Counter(map(str.casefold, layout.dialect.names)).items()
+        if times > 1
+    }
+    spellings: dict[str, str] = {}
+    return [
+        [
+            name if name.casefold() in clashing else spellings.setdefault(name.casefold(), name)
+            for name in layout.dialect.names
+        ]
+        for layout in layouts
+    ]
+
+
+def absences(layouts: Sequence[Layout], names: Sequence[Sequence[str]]) -> dict[str, str]:
+    """A note for each column that some files lack."""
+    total, notes = sum(len(layout.files.found) for layout in layouts), {}
+    held = list(zip(layouts, map(set, names), strict=True))
+    for name in dict.fromkeys(name for own in names for name in own):
+        if lacking := [layout.files.found for layout, own in held if name not in own]:
+            notes[name] = (
+                f"is not in {sum(map(len, lacking)):,} of the {total:,} files, such as "
+                f"{os.path.basename(lacking[0][0])}, and is missing in their rows."
+            )
+    return notes
+
+
+def _down_to_header(top: Sequence[str], sep: str, main: Dialect, label: str) -> list[Row]:
+    """A file's titles and then its header, or nothing if no row resembles the main header."""
+    if split(top[:1], sep, main.quoting) == [main.header]:
+        return [main.header or []]
+    folded = [name.casefold() for name in main.header or []]
+    known, rows = set(folded) - {""}, split(top, sep, main.quoting)
+    for index, row in enumerate(rows):
+        cells = [cell.casefold() for cell in row]
+        shared = known.intersection(cells)
+        # A row of data may hold the label's name as a value, but not in the label's own place.
+        in_place = (label.casefold(),) * 2 in zip(cells, folded, strict=False)
+        has_label = bool(label) and len(row) > 1 and in_place
+        if len(shared) >= max(min(len(known), len(row)) / 2, 2) or (has_label and not index):
+            return rows[: index + 1]
+    return []
+
+
+def _refuse_other_separator(path: str, top: Sequence[str], main: Dialect, label: str) -> None:
+    sep = find_separator(top, label)
+    if sep != main.sep and _down_to_header(top, sep, main, label):
+        raise InputError(
+            f"The fields of {path} are separated by {sep!r}, and those of other files by "
+            f"{main.sep!r}. Save them alike, since their numbers may be spelled differently too."
+        )
+
+
+def _dialect_of(
+    spark: SparkSession, files: Files, header: Header, sep: str, encoding: str
+) -> Dialect:
+    head = first_lines(spark, files, encoding)
+    try:
+        return find_dialect(head, sep, True, max(header, key=len))
+    except InputError as mistake:
+        raise InputError(f"In the files with the header of {files.found[0]}: {mistake}") from None

@@ -1,0 +1,49 @@
+"""LibSVM files, as the columns `label`, `qid` and `features`. Indices stay as they are written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
+from logsieve.options.log import LogSettings
+from logsieve.sources.files import Files
+from logsieve.sources.log import Log
+from logsieve.sources.text.guessing import Guess, guess_columns
+from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, spelled_log
+
+_LINE = r"^\s*([^\s:]+)(?:\s+qid:(\S+))?(?:\s+(.*)|\s*)$"
+_WAY_OUT = "A line is a label, then any qid:ID, then index:value items."
+
+
+def looks_like_libsvm(head: Sequence[str]) -> bool:
+    lines = [text for line in head[:100] if (text := line.partition("#")[0].strip())]
+    starts = [re.match(r"[+-]?[\d.]+($|\s+(qid:\S+|\d+:[-+.\deE]+)(\s|$))", line) for line in lines]
+    return all(starts) and any(":" in line for line in lines)
+
+
+def open_libsvm(spark: SparkSession, files: Files, head: list[str], settings: LogSettings) -> Log:
+    partition_slots = files.partition_slots(3)
+    lines = read_lines(spark, files, settings.encoding).toDF("line", *partition_slots)
+    text = F.substring_index("line", "#", 1)
+    label, qid, items = (F.regexp_extract(text, _LINE, group) for group in (1, 2, 3))
+    line = F.col("line")
+    broken = F.when(label == "", flaw("The line is not LibSVM", line, _WAY_OUT))
+    frame = lines.where(text.rlike(r"\S")).select(
+        *(value.alias(slot_at(index)) for index, value in enumerate((label, qid, items))),
+        *partition_slots,
+        F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
+    )
+    numeric = Column("label", slot_at(0), "integer", spelled=True, missing=("",))
+    guesses = [
+        Guess(numeric, numeric=True, fractional=True),
+        Guess(Column("features", slot_at(2), "float", shape="libsvm")),
+    ]
+    if any("qid:" in line for line in head):
+        guesses.insert(1, Guess(replace(numeric, name="qid", slot=slot_at(1)), numeric=True))
+    guesses += guess_columns(*files.partition_columns(3), settings)
+    return replace(spelled_log(frame, guesses), label="label")

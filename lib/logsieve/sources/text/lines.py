@@ -1,0 +1,82 @@
+"""What all text formats share: their lines, their flaws, and a log of guessed columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyspark.sql import Column as Expression
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from logsieve import limits
+from logsieve.columns.spelling import SIGN, THOUSANDS, number_patterns
+from logsieve.sources.files import Files
+from logsieve.sources.log import Log
+from logsieve.sources.text.guessing import Guess
+from logsieve.sources.text.iso_dates import iso_text
+
+LONG_LINE = f"A line is longer than the limit of {limits.LINE_BYTES // 10**6} MB"
+LONG_LINE_WAY_OUT = "Each row needs a line of its own. Save longer rows as Parquet."
+# No real separator, so that the CSV reader, the only one that takes an encoding, returns lines.
+_NO_SEPARATOR = "\uffff"
+
+
+def is_wide(encoding: str) -> bool:
+    """Such a file cannot be split into lines before it is decoded."""
+    return encoding.startswith(("utf-16", "utf-32"))
+
+
+def read_lines(spark: SparkSession, files: Files, encoding: str) -> DataFrame:
+    """The column `_logsieve_line`, without blank lines, beside any partition columns."""
+    options = {"sep": _NO_SEPARATOR, "quote": "", "escape": "", "encoding": encoding}
+    reader = files.reader(spark).options(**options, multiLine=is_wide(encoding))
+    return reader.schema(files.schema(["_logsieve_line"])).csv(files.paths)
+
+
+def flaw(fault: str, line: Expression, way_out: str) -> Expression:
+    """What the scan reports of a row that cannot be read."""
+    file = F.substring_index(F.input_file_name(), "/", -1)
+    start = F.translate(line.substr(1, 120), "\n\r", "⏎")
+    example = F.format_string("'%s' in %s. %s", start, file, F.lit(way_out))
+    return F.struct(F.lit(fault).alias("fault"), example.alias("example"))
+
+
+def long_line_flaw(line: Expression, shown: Expression) -> Expression:
+    is_long = F.octet_length(line) > limits.LINE_BYTES
+    return F.when(is_long, flaw(LONG_LINE, shown, LONG_LINE_WAY_OUT))
+
+
+def spelled_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
+    return Log(
+        frame,
+        [replace(guess.column, decoded=True) for guess in guesses],
+        ambiguous={guess.column.name: guess.question for guess in guesses if guess.question},
+        marked={guess.column.name: guess.marker for guess in guesses if guess.marker},
+        worded=frozenset(guess.column.name for guess in guesses if guess.worded),
+        view=lambda: [typed_value(guess).alias(guess.column.name) for guess in guesses],
+    )
+
+
+def typed_value(guess: Guess) -> Expression:
+    """Lets SQL see numbers as numbers, and dates in ISO 8601."""
+    column, text = guess.column, F.col(guess.column.slot)
+    if column.shape != "single":
+        return text
+    present = ~text.isin(*column.missing)
+    if column.type == "time":
+        return F.when(present, iso_text(text, guess.date_forms))
+    if column.type == "boolean":
+        return F.when(present, F.expr(f"try_cast({column.slot} as boolean)"))
+    if not guess.numeric:
+        return F.when(present, text)
+    # Only what the scan reads as a number: the cast alone would take 1,5 for 15, and 5d for 5.
+    patterns = "|".join(pattern for _, pattern in number_patterns(column.decimal))
+    is_number = text.rlike(f"(?i)^{SIGN}({patterns})$")
+    marks = "".join(
+        f"\\u{ord(mark):04x}" for mark in column.decimal + "−" + THOUSANDS[column.decimal]
+    )
+    # A double would take neighbouring 19-digit ids for one, and a bigint would lose a later 1.5.
+    sql_type = "double" if guess.fractional else "decimal(38, 12)"
+    number = F.expr(f"try_cast(translate({column.slot}, '{marks}', '.-') as {sql_type})")
+    return F.when(present & is_number, number)

@@ -1,0 +1,158 @@
+"""The states that a screen keeps of each feature."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from logsieve.columns.chunk import Chunk
+from logsieve.columns.crossing import read_cross
+from logsieve.columns.decode import read_coded, read_floats
+from logsieve.columns.nested import read_dimensions, read_list
+from logsieve.columns.spec import Column
+from logsieve.columns.spelling import parse
+from logsieve.kernels.arrays import Ints, Values
+from logsieve.kernels.hashing import sampled_levels
+from logsieve.state.cells import Cells, Relabel
+from logsieve.state.codec import Storable
+from logsieve.state.entries import Entries
+from logsieve.state.levels import Levels
+from logsieve.state.numbers import Numbers
+from logsieve.state.sparse import Sparse
+from logsieve.state.spellings import Spellings
+from logsieve.state.subjects import SubjectStates
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column to screen, and which states it gets. An integer may be an id, so it gets both."""
+
+    column: Column
+    as_number: bool
+    as_category: bool
+    cap: int | None = None
+    cuts: tuple[float, ...] = ()
+    # Of a cross, whose own column is only a name.
+    parents: tuple[Column, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def kinds(self) -> list[str]:
+        if self.column.shape not in ("single", "list"):
+            return ["sparse"]
+        spellings = self.as_number and self.column.spelled
+        wanted = {"numbers": self.as_number, "levels": self.as_category, "spellings": spellings}
+        return [kind for kind, kept in wanted.items() if kept]
+
+
+def subject(kind: str, name: str) -> str:
+    return f"{kind} {name}"
+
+
+class Decoded:
+    """One feature's column of a chunk, read once for all labels and segments."""
+
+    def __init__(self, chunk: Chunk, feature: Feature) -> None:
+        self._feature, column = feature, feature.column
+        self._floats = self._coded = self._list = self._dimensions = self._parsed = None
+        if feature.parents:
+            self._coded = read_cross(chunk, feature.parents)
+        elif column.shape == "list":
+            self._list = read_list(chunk, column)
+        elif column.shape != "single":
+            self._dimensions = read_dimensions(chunk, column)
+        elif feature.as_category or column.spelled or column.type == "integer":
+            self._coded = read_coded(chunk, column)
+            if feature.as_number and column.spelled:
+                self._parsed = parse(self._coded.keys, column)
+        else:
+            self._floats = read_floats(chunk, column)
+
+    def states(self, entries: Entries) -> dict[str, Any]:
+        """By kind."""
+        feature = self._feature
+        if self._floats is not None:
+            return {"numbers": Numbers.of_rows(self._floats, entries, feature.cuts)}
+        if self._dimensions:
+            return {"sparse": Sparse.of(self._dimensions, entries)}
+        if self._list:
+            items, share = self._list
+            spread, item = entries.spread(items.bounds)
+            cells = spread.scaled(share.take(item)).cells(items.keys.codes.take(item))
+            return {"levels": Levels.of(items.keys.keys, cells)}
+        assert self._coded
+        keys, cells = self._coded.keys, entries.count(self._coded.codes)
+        found: dict[str, Any] = {"levels": Levels.of(keys, cells)} if feature.as_category else {}
+        if self._parsed:
+            found["spellings"] = Spellings.of(keys, self._parsed.spelling, cells)
+            values, present = self._parsed.values, self._parsed.is_number
+        elif feature.as_number:
+            values, present = keys.fill_null(0).to_numpy(), keys.is_valid().to_numpy(False)
+        else:
+            return found
+        origins = entries.labels.least_values
+        return found | {"numbers": Numbers.of_cells(values, present, cells, origins, feature.cuts)}
+
+    def sampled(self, rows: Ints) -> dict[str, Values]:
+        """By kind: these rows' numbers, and their levels' hashes. Nothing for nested columns."""
+        if self._floats is not None:
+            return {"numbers": self._floats.take(rows)}
+        if not self._coded:
+            return {}
+        found: dict[str, Values] = {}
+        codes = self._coded.codes.take(rows)
+        keys = self._coded.keys.take(codes)
+        if self._feature.as_category:
+            found["levels"] = sampled_levels(keys)
+        if self._parsed:
+            found["numbers"] = self._parsed.floats().take(codes)
+        elif self._feature.as_number:
+            found["numbers"] = keys.cast(pa.float64(), safe=False).to_numpy(False)
+        return found
+
+
+@dataclass(frozen=True)
+class Totals(Storable, tag="Totals"):
+    """A segment's label totals, which every shard needs."""
+
+    cells: Cells
+
+    @property
+    def nbytes(self) -> int:
+        return self.cells.nbytes
+
+    @staticmethod
+    def merge(parts: Sequence[Totals]) -> Totals:
+        return Totals(Cells.merge([part.cells for part in parts]))
+
+    def relabelled(self, move: Relabel) -> Totals:
+        return Totals(self.cells.relabelled(move))
+
+    def split(self, shards: int) -> list[Totals]:
+        return [self] * shards
+
+
+@dataclass(frozen=True)
+class ScreenState(Storable, tag="ScreenState"):
+    """Each label has its own usable rows, and so its own states."""
+
+    by_label: list[SubjectStates]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(states.nbytes for states in self.by_label)
+
+    @staticmethod
+    def merge(parts: Sequence[ScreenState]) -> ScreenState:
+        by_label = zip(*(part.by_label for part in parts), strict=True)
+        return ScreenState([SubjectStates.merge(states) for states in by_label])
+
+    def split(self, shards: int) -> list[ScreenState]:
+        by_shard = zip(*(states.split(shards) for states in self.by_label), strict=True)
+        return [ScreenState(list(shares)) for shares in by_shard]

@@ -1,1 +1,0 @@
-"""Feature transforms: planned from a configuration, fitted in a scan, applied as Spark SQL."""

@@ -1,0 +1,149 @@
+"""`nightly` as users run it: on partitioned files, text, frames and Hadoop's file systems."""
+
+import re
+from datetime import date, datetime, timedelta, timezone
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+
+import logsieve
+from logsieve import InputError
+from logsieve.cli.main import main
+from logsieve.jobs.nightly.day_input import date_pattern
+from tests import sparkless
+from tests.jobs.nightly.warehouse import (
+    all_days,
+    assert_same_rows,
+    clicks,
+    day,
+    with_column,
+    write_partitions,
+    written,
+)
+from tests.sparkless import feature, rows
+
+DAYS = {day(n): clicks(n, 2_000).select(["click", "site", "price", "new"]) for n in range(4)}
+OF_FEATURES = ("features", "moments", "contingency")
+
+
+def rescan(*numbers):
+    log = all_days({day(n): DAYS[day(n)] for n in numbers})
+    return sparkless.screen(log, "click", time="dt", exclude="new", sample_rows=0)
+
+
+def nightly(data, out, dates, **options):
+    options = {"date_column": "dt", "sample_rows": 0, "exclude": "new"} | options
+    return logsieve.nightly(data, "click", date=dates, out=out, **options)
+
+
+def test_a_window_touches_no_other_days_log_and_a_break_exits_with_3(spark, tmp_path, capsys):
+    log, out = tmp_path / "log", tmp_path / "out [1] 50%"
+    write_partitions(DAYS, log)
+    flags = [str(log), "--label", "click", "--date-column", "DT", "--score", "new"]
+    flags += ["--out", str(out), "--window", "3", "--shards", "2", "--fail-on", "psi,volume"]
+    assert main(["nightly", *flags, "--date", f"{day(0)}..{day(2)}"]) == 0
+    assert f"{day(1)}: no alerts" in capsys.readouterr().out
+
+    for n in range(3):
+        (log / f"dt={day(n)}" / "part-0.parquet").write_text("gone")
+    assert main(["nightly", *flags, "--date", day(3), "--report"]) == 0
+    assert (out / "report.html").exists()
+    features = spark.read.parquet(str(out / "features").replace("[", "?").replace("]", "?"))
+    newest = features.where(f"date = '{day(3)}'").collect()
+    expected = {row["feature"]: row["gain"] for row in rows(rescan(1, 2, 3), "features")}
+    assert {row.feature: row.gain for row in newest} == pytest.approx(expected)
+    assert {(run["scans"], run["reader"]) for run in written(out, "runs")} == {(1, "direct")}
+
+    in_cents = with_column(DAYS[day(3)], "price", DAYS[day(3)]["price"].to_numpy() * 100)
+    write_partitions({day(4): in_cents}, log)
+    capsys.readouterr()
+    assert main(["nightly", *flags, "--date", day(4)]) == 3
+    assert "The PSI of price rose" in capsys.readouterr().out
+    assert main(["nightly", *flags, "--date", day(5)]) == 2
+    assert f"no rows of {day(5)}" in capsys.readouterr().err
+
+
+def test_days_of_text_files_merge_though_their_first_lines_suggest_other_types(spark, tmp_path):
+    whole = with_column(DAYS[day(0)], "price", DAYS[day(0)]["price"].to_numpy().round())
+    days = {day(0): whole, day(1): DAYS[day(1)]}
+    for when, table in days.items():
+        folder = tmp_path / "log" / f"dt={when.replace('-', '')}" / "hour=07"
+        folder.mkdir(parents=True)
+        pyarrow.csv.write_csv(table, folder / "clicks.csv")
+    options = {"where": "dt > '2'", "exclude": "new,hour"}
+    result = nightly(tmp_path / "log", tmp_path / "out", f"{day(0)}..{day(1)}", **options)
+    expected = sparkless.screen(all_days(days), "click", time="dt", exclude="new")
+    assert_same_rows(result, expected, ["moments", "contingency"])
+    assert not rows(result, "alerts")
+
+
+def test_a_timestamps_day_is_its_utc_day_and_states_rest_on_any_hadoop_file_system(spark, tmp_path):
+    log = all_days({day(n): DAYS[day(n)] for n in range(3)}).to_pandas()
+    ends = [timedelta(0), timedelta(days=1, microseconds=-1)]
+    log["dt"] = [
+        datetime(d.year, d.month, d.day, tzinfo=timezone.utc) + ends[n % 2]
+        for n, d in enumerate(log["dt"])
+    ]
+    spark.conf.set("fs.viewfs.mounttable.nights.link./data", tmp_path.as_uri())
+    frame = spark.createDataFrame(pa.Table.from_pandas(log))
+    result = nightly(frame, "viewfs://nights/data/out", (day(1), day(2)))
+    assert_same_rows(result, rescan(1, 2), OF_FEATURES, ["undefined"])
+    assert len(written(tmp_path / "out", "runs")) == 2
+    assert not list(tmp_path.rglob("part=summaries"))
+
+
+def test_a_row_whose_date_cannot_be_read_stops_the_run(spark, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("dt,x,new,click\n27/02/2024,a,1,1\n27/02/2024 23:59,b,1,0\n28/02/2024,a,1,0\n")
+    with pytest.raises(InputError, match=r"'dt' is not a date in 3 rows.*--date-order"):
+        nightly(log, tmp_path / "out", day(0))
+    [run] = rows(nightly(log, tmp_path / "out", day(0), date_order="dmy"), "runs")
+    assert run["rows_read"] == 2
+    with pytest.raises(InputError, match="no rows of 2024-03-01"):
+        nightly(log, tmp_path / "out", day(3), date_order="dmy")
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        "2024-03-01",
+        "2024/3/1",
+        "20240301",
+        "2024030123",
+        "24030123",
+        "2024-03-01T23:59:59+08:00",
+        "1.3.2024",
+        "01-Mar-24",
+        "March 1, 2024",
+        "2024年3月1日",
+        "03/01/2024 7:00",
+    ],
+)
+def test_each_spelling_names_its_own_day_and_no_other(spelled):
+    days = [date(2023, 1, 1) + timedelta(n) for n in range(800)]
+    assert [d for d in days if re.match(date_pattern(d, "mdy"), spelled)] == [date(2024, 3, 1)]
+    assert re.match(date_pattern(None, "mdy"), spelled)
+    assert not re.match(date_pattern(None, "mdy"), "1709251200")
+
+
+def test_ten_nights_of_avazu(spark, data, tmp_path):
+    log = tmp_path / "avazu.csv"
+    log.write_text("row," + (data / "avazu" / "avazu_1w.txt").read_text())
+    options = {"date_column": "hour", "exclude": "row,id", "window": 10}
+    result = nightly(log, tmp_path / "out", "2014-10-21..2014-10-30", **options)
+
+    table = pd.read_csv(log)
+    daily = pd.read_parquet(tmp_path / "out" / "daily").query("measure == 'label_mean'")
+    rates = table.groupby(table["hour"] // 100)["click"].mean()
+    assert daily["value"].tolist() == pytest.approx(rates.tolist())
+    assert rows(result, "runs")[0]["rows_used"] == 10_000
+    by_day = {"derive": "day=floor(hour / 100)", "time": "day", "exclude": "row,id,hour"}
+    rescanned = logsieve.screen(log, "click", sample_rows=0, **by_day)
+    assert_same_rows(result, rescanned, OF_FEATURES, ["undefined"])
+    assert feature(result, "site_id")["verdict"] == "keep"
+    # These days are healthy, though a fixed threshold on PSI would fire again and again.
+    psi = [row["value"] for row in written(tmp_path / "out", "daily") if row["measure"] == "psi"]
+    assert sum(value > 0.25 for value in psi) > 25
+    assert not written(tmp_path / "out", "alerts")

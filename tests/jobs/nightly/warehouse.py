@@ -1,0 +1,126 @@
+"""A simulated click log by day, and `nightly` over it with real tasks and files but no Spark."""
+
+from datetime import date, timedelta
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+import logsieve
+from logsieve.engine.scan import Scanned
+from logsieve.jobs.nightly.state_file_tasks import STATES, store_task, window_task
+from logsieve.sources.opening import open_log
+from logsieve.state.codec import decode
+from tests import sparkless
+
+
+def day(number):
+    return str(date(2024, 2, 27) + timedelta(number))
+
+
+def clicks(number, rows=3_000, seed=0):
+    """Healthy, and restless as real logs are: volume, rate, mix and the ads on offer all move."""
+    lasting, rng = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 2, number])
+    rows = int(rows * rng.lognormal(0, 0.08) * (0.8 if number % 7 > 4 else 1))
+
+    def category(levels, effect, churn=0.0, restless=0.15):
+        weights = rng.lognormal(0, restless, levels) / np.arange(1, levels + 1)
+        level = rng.choice(levels, rows, p=weights / weights.sum())
+        born = ((number + lasting.random(levels) / churn) * churn).astype(int) if churn else 0
+        level = (np.arange(levels) + levels * born)[level]
+        return level, np.random.default_rng([seed, levels]).normal(0, effect, levels * 50)[level]
+
+    (site, by_site), (ad, by_ad) = category(12, 0.6), category(60, 0.4, churn=0.3, restless=0.7)
+    (user, by_user), (slot, by_slot) = category(5_000, 0.3), category(4, 0.4)
+    price = rng.lognormal(1 + rng.normal(0, 0.05), 0.6, rows)
+    age = rng.normal(35 + rng.normal(0, 0.5), 10, rows).round()
+    logit = -1.3 + rng.normal(0, 0.04) + by_site + by_ad + by_user + by_slot - np.log(price / 3)
+    return pa.table(
+        {
+            "click": (rng.random(rows) < 1 / (1 + np.exp(-logit))).astype(np.int64),
+            "site": [f"s{one}" for one in site],
+            "ad": ad,
+            "user": [f"u{one}" for one in user],
+            "slot": slot,
+            "price": price,
+            "age": pa.array(age, mask=rng.random(rows) < rng.normal(0.2, 0.01)),
+            "luck": rng.random(rows),
+            "old": 1 / (1 + np.exp(-(logit + rng.normal(0, 0.8, rows)))),
+            "new": 1 / (1 + np.exp(-(logit + rng.normal(0, 0.3, rows)))),
+        }
+    )
+
+
+def with_column(table, name, values):
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | {name: values})
+
+
+def all_days(days):
+    """One log with the column dt, for a rescan."""
+    return pa.concat_tables(
+        with_column(table, "dt", [date.fromisoformat(when)] * len(table))
+        for when, table in days.items()
+    )
+
+
+def write_partitions(days, folder):
+    for when, table in days.items():
+        (folder / f"dt={when}").mkdir(parents=True, exist_ok=True)
+        pq.write_table(table, folder / f"dt={when}" / "part-0.parquet")
+
+
+def nightly(days, out, dates=None, label="click", parts=1, **options):
+    """`days` maps a date to its table. By default, all of them are read."""
+
+    def open_day(_spark, _data, settings, when):
+        table = days.get(str(when))
+        return table and open_log(None, sparkless.Frame(table), settings)
+
+    def scan_to_files(when, location, log, job, _reader, shards, _size):
+        summaries, shards = [], shards or 1
+        for index, blobs in enumerate(sparkless.shuffled(log.frame.table, job, shards, parts)):
+            rows = pa.Table.from_batches(store_task(job, when, range(shards), iter(blobs)))
+            file = Path(location.removeprefix("file://"), f"part={STATES}", f"part-{index}.parquet")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            pq.write_table(rows.filter(pc.field("part") == STATES).drop_columns("part"), file)
+            summaries.append(decode(rows["blob"][-1].as_py()))
+        return Scanned(summaries, shards, sparkless.READER)
+
+    def reduce_files(_spark, files, job):
+        stored = [pq.ParquetFile(file.removeprefix("file://")).read().to_pylist() for file in files]
+        routed = [
+            row | {"work": number}
+            for number, work in enumerate(job.works)
+            for row in (row for rows in stored for row in rows)
+            if row["subject"] == work.subject
+            and work.piece * row["shards"] < (row["shard"] + 1) * work.pieces
+            and row["shard"] * work.pieces < (work.piece + 1) * row["shards"]
+        ]
+        blobs = window_task(job, iter(pa.Table.from_pylist(routed).to_batches()))
+        return [decode(blob["blob"][0].as_py()) for blob in blobs]
+
+    dates = dates or f"{min(days)}..{max(days)}"
+    with (
+        sparkless.scanning(),
+        mock.patch("logsieve.jobs.nightly.main.open_day", open_day),
+        mock.patch("logsieve.jobs.nightly.one_date.scan_to_files", scan_to_files),
+        mock.patch("logsieve.jobs.nightly.window.reduce_files", reduce_files),
+    ):
+        frame = sparkless.Frame(None)
+        return logsieve.nightly(frame, label, date=dates, date_column="dt", out=out, **options)
+
+
+def written(out, table):
+    """Every date's rows, as a reader of the directory gets them."""
+    return pq.read_table(out / table).to_pylist()
+
+
+def assert_same_rows(result, other, tables, ignoring=()):
+    """In the columns that `other` has."""
+    wanted = {name: other.tables[name] for name in tables}
+    own = {name: result.tables[name].select(table.column_names) for name, table in wanted.items()}
+    assert all(len(table) for table in wanted.values())
+    sparkless.assert_same_tables(logsieve.Result(own), logsieve.Result(wanted), ignoring)

@@ -1,0 +1,64 @@
+"""The short suite that `make compat` also runs on Spark 3.5 and through Spark Connect."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import logsieve
+from tests import sparkless
+from tests.jobs.nightly.warehouse import clicks, day, nightly, write_partitions
+from tests.sparkless import assert_same_tables
+
+
+@pytest.fixture(scope="module")
+def log():
+    rng, n = np.random.default_rng(0), 1_000
+    chance = rng.random(n).round(6)
+    columns = {"y": (rng.random(n) < chance).astype(int), "p": chance, "q": rng.random(n).round(6)}
+    return pd.DataFrame(
+        columns | {"a.b": rng.choice(["007", "7", "x"], n), "user": np.arange(n) // 9}
+    )
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "json"])
+def test_screen(spark, log, tmp_path, kind):
+    path = tmp_path / f"log.{kind}"
+    options = {"orient": "records", "lines": True, "double_precision": 15} if kind == "json" else {}
+    getattr(log, f"to_{kind}")(path, index=False, **options)
+    result = logsieve.screen(path, "y", unit="user", baseline="p", out=tmp_path / "out", shards=2)
+    assert_same_tables(result, sparkless.screen(log, unit="user", baseline="p"))
+    assert spark.read.parquet(str(tmp_path / "out" / "features")).count() == 2
+
+
+def test_frames_groups_and_derived_columns(spark, log):
+    result = logsieve.screen(log, "y", derive="twice=2 * p", where="q < 2", group="user")
+    assert_same_tables(result, sparkless.screen(log.assign(twice=2 * log.p), group="user"))
+    options = {"score": "q", "baseline": "p", "group": "user", "at": 3}
+    assert_same_tables(logsieve.evaluate(log, "y", **options), sparkless.evaluate(log, **options))
+
+
+def test_nights_in_the_catalog(spark, tmp_path):
+    days = {day(n): clicks(n, 500).select(["click", "site", "price"]) for n in range(2)}
+    write_partitions(days, tmp_path / "log")
+    options = {"date": (day(0), day(1)), "date_column": "dt", "shards": 2}
+    result = logsieve.nightly(tmp_path / "log", "click", out="table:nights", **options)
+    assert_same_tables(result, nightly(days, tmp_path / "local"))
+    stored = spark.table("nights_features").where(f"date = '{day(1)}'").orderBy("rank").collect()
+    for row, expected in zip(stored, sparkless.rows(result, "features"), strict=True):
+        assert {name: row[name] for name in expected} == expected
+
+
+def test_a_wrapper_trains_in_spark_tasks(spark, log):
+    result = logsieve.select(log, "y", method="forward,mrmr", top=1, features="p,q")
+    assert result.selection["feature"].tolist() == ["p", "p"]
+
+
+def test_mistakes_stay_plain(spark, tmp_path):
+    many = spark.range(3_000).selectExpr("concat('user', id) as y", "id as x")
+    for data, options, message in (
+        (tmp_path / "absent", {}, "does not exist"),
+        (many, {}, "^The label has more than 1,000 classes"),
+        (many, {"where": "z > 1"}, "`z` cannot be resolved"),
+    ):
+        with pytest.raises(logsieve.InputError, match=message):
+            logsieve.screen(data, "y", **options)

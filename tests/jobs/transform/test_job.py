@@ -1,0 +1,67 @@
+"""What the executors answer does not depend on how the rows are dealt to tasks and shards."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from logsieve.columns.spec import Column
+from logsieve.engine.batches import chunks
+from logsieve.engine.tasks import map_task
+from logsieve.jobs.transform.fit.answers import Ask
+from logsieve.jobs.transform.fit.task import FitJob
+from logsieve.jobs.transform.fit.vocabulary_task import vocabulary_task
+from logsieve.measures.target import LabelRules
+from logsieve.state.codec import decode
+from logsieve.state.entries import Roles
+
+X, WORD = Column("x", "x", "float"), Column("word", "word", "text")
+SHARES = [0, 0.29, 0.5, 1]
+JOB = FitJob(
+    [
+        Ask("0", "clip", "numbers", [X], shares=SHARES),
+        Ask("1", "woe", "numbers", [X], {"buckets": 16}),
+        Ask("2", "count", "levels", [WORD]),
+        Ask("3", "target", "levels", [WORD], {"smoothing": 2}),
+    ],
+    label=(Roles(Column("y", "y", "integer")), LabelRules("y")),
+    fold=Column("fold", "fold", "integer"),
+    folds=3,
+)
+
+
+def answered(table, ends, shards):
+    pieces = [table.take(rows) for rows in np.split(np.arange(len(table)), ends)]
+    blobs = [b for p in pieces for b in map_task(JOB, chunks, range(shards), iter(p.to_batches()))]
+    rows = pa.Table.from_batches(vocabulary_task(JOB, iter(blobs))).to_pylist()
+    summaries = [decode(row["summary"]) for row in rows if row["summary"]]
+    numbers = {key: one for s in summaries for key, one in s.answers.items() if key in "01"}
+    levels = {
+        (row["vocabulary"], row["level"]): [row["value"], *(row["folds"] or [])]
+        for row in rows
+        if not row["summary"]
+    }
+    return numbers, levels
+
+
+@given(st.integers(0, 2**32), st.lists(st.integers(0, 300), max_size=4), st.integers(1, 4))
+def test_any_dealing_gives_the_answers_of_the_whole(seed, ends, shards):
+    rng, n = np.random.default_rng(seed), 300
+    x = np.where(rng.random(n) < 0.3, rng.choice([np.nan, np.inf], n), 1e9 + rng.random(n))
+    words = pa.array(rng.zipf(1.5, n).astype(str), mask=rng.random(n) < 0.1)
+    labels = pa.array(rng.integers(0, 2, n), mask=rng.random(n) < 0.1)
+    table = pa.table({"x": x, "word": words, "y": labels, "fold": rng.integers(0, 3, n)})
+    whole, whole_levels = answered(table, [], 1)
+    dealt, dealt_levels = answered(table.take(rng.permutation(n)), sorted(ends), shards)
+
+    finite = x[np.isfinite(x)]
+    assert dealt["0"]["quantiles"] == pytest.approx(np.quantile(finite, SHARES), rel=1e-15)
+    assert dealt["0"]["std"] == pytest.approx(np.std(finite - 1e9))
+    assert np.isfinite(dealt["1"]["edges"]).all()
+    for key, answer in whole.items():
+        for name, value in answer.items():
+            assert dealt[key][name] == pytest.approx(value, rel=1e-9), name
+    assert dealt_levels.keys() == whole_levels.keys()
+    for key, values in whole_levels.items():
+        assert dealt_levels[key] == pytest.approx(values, rel=1e-9)
