@@ -2,18 +2,25 @@
 
 from collections import defaultdict
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from pyspark.sql.pandas.types import from_arrow_schema
 
 import logsieve
 from logsieve.engine.batches import chunks
 from logsieve.engine.scan import Scanned, raise_known_cause
-from logsieve.engine.tasks import join_task, map_task, reduce_task
+from logsieve.engine.sinks import ToDriver
+from logsieve.engine.tasks import REDUCED, join_task, map_task, reduce_task
+from logsieve.errors import EmptyInput
+from logsieve.jobs.nightly.day_task import STATES
+from logsieve.jobs.nightly.state_files import ToStateFiles
 from logsieve.state.codec import decode
 
 
@@ -47,14 +54,33 @@ def shuffled(table, job, shards, parts=1, seed=0):
     return by_shard.values()
 
 
+def reduced(table, job, sink, shards, parts=1, seed=0):
+    """The output of each reducer that got any state."""
+    schema = pa.schema([*REDUCED, *sink.columns])
+    return [
+        pa.Table.from_batches(reduce_task(job, schema, range(shards), iter(blobs)))
+        for blobs in shuffled(table, job, shards, parts, seed)
+    ]
+
+
 @contextmanager
 def scanning(parts=1, shards=1, seed=0):
-    def scan(log, job, _reader, asked_shards, _spread):
-        by_shard = shuffled(log.frame.table, job, asked_shards or shards, parts, seed)
-        blobs = [blob for shard in by_shard for blob in reduce_task(job, iter(shard))]
-        if hasattr(job, "join") and len(blobs) > 2:
-            blobs = [*join_task(job.join, iter(blobs[:2])), *blobs[2:]]
-        return Scanned([decode(b["blob"][0].as_py()) for b in blobs], len(by_shard), READER)
+    usual_shards = shards
+
+    def scan(log, job, sink, *, reader, shards, size):
+        outputs = reduced(log.frame.table, job, sink, shards or usual_shards, parts, seed)
+        if not outputs:
+            raise EmptyInput("The input is empty: it has no rows.")
+        if isinstance(sink, ToStateFiles):
+            folder = Path(sink.location.removeprefix("file://"), f"part={STATES}")
+            folder.mkdir(parents=True)
+            for index, rows in enumerate(outputs):
+                states = rows.filter(pc.field("part") == STATES).drop_columns("part")
+                pq.write_table(states, folder / f"part-{index}.parquet")
+        blobs = [rows.to_batches()[-1] for rows in outputs]
+        if isinstance(sink, ToDriver) and sink.join and len(blobs) > 2:
+            blobs = [*join_task(sink.join, iter(blobs[:2])), *blobs[2:]]
+        return Scanned([decode(b["blob"][0].as_py()) for b in blobs], None, len(outputs), READER)
 
     with mock.patch.multiple("logsieve.jobs.run", scan=scan, estimated_bytes=lambda _: None):
         try:

@@ -18,6 +18,10 @@ class InputError(ValueError):
     """A mistake in the input or the settings. The message names the cause and the way out."""
 
 
+class EmptyInput(InputError):
+    """A scan found no rows."""
+
+
 def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 

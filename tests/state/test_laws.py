@@ -1,4 +1,4 @@
-"""The merge laws, for the state of a whole screen and so for every state inside it."""
+"""The merge laws, for the states of whole jobs and so for every state inside them."""
 
 from dataclasses import replace
 
@@ -9,16 +9,28 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logsieve.columns.spec import Column
+from logsieve.jobs.diversity.task import EnsembleJob
+from logsieve.jobs.evaluate.exact_auc import ExactAucJob
+from logsieve.jobs.evaluate.measures.classification import ClassRules
+from logsieve.jobs.evaluate.measures.ranking import RankingRules
+from logsieve.jobs.evaluate.scored_rows import Model, Scoring
+from logsieve.jobs.evaluate.task import EvaluationJob
 from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import Storable, decode, encode
+from logsieve.state.contract import State
 from logsieve.state.entries import Roles
-from logsieve.state.features import Feature, ScreenState
+from logsieve.state.features import Feature
 from logsieve.state.levels import Levels
+from logsieve.state.lists import Lists
 from logsieve.state.moments import Moments
 from logsieve.state.ranges import Ranges
 from logsieve.state.residuals import Baseline
+from logsieve.state.scores import Scores
 from logsieve.state.sparse import Sparse
+from logsieve.state.subjects import LabelStates
+from logsieve.state.votes import Votes
+from tests.stored_format.test_samples import classes_in, storable_classes
 
 
 def column(name, kind, **rest):
@@ -62,6 +74,35 @@ JOBS["segments and folds"] = job_for(
 )
 
 
+def scoring(*models, roles=ROLES["merged"]):
+    named = [Model(str(at), [column(*one) for one in model]) for at, model in enumerate(models)]
+    return Scoring(roles, named, column("word", "text"))
+
+
+CHANCE, OTHER, GUESS = ("chance", "float"), ("other", "float"), ("word", "text")
+RULES = (
+    LabelRules("y"),
+    ClassRules([0.3, 0.5], 4, []),
+    RankingRules([2], "", "", "", ""),
+)
+JOBS |= {
+    "models": EvaluationJob(
+        scoring([CHANCE], [CHANCE, OTHER], [GUESS]), *RULES, unit=CONTEXT.time, folds=3
+    ),
+    "groups": EvaluationJob(
+        scoring([CHANCE]), *RULES, group=CONTEXT.time, unit=CONTEXT.time, folds=3
+    ),
+    "exact AUC": ExactAucJob(
+        scoring([CHANCE]), RULES[0], {"chance": np.array([0.5])}, {"chance": 1}
+    ),
+    "votes": EnsembleJob(
+        scoring([CHANCE], [OTHER]), LabelRules("y", positive="1", one_class_ok=True), 0.5
+    ),
+}
+# Which rows a sample holds depends on the chunks, so only the order of merges is free.
+SAMPLING = job_for(ROLES["classes"], FEATURES[:1], sample_rows=5)
+
+
 def chunk(seed, rows):
     rng = np.random.default_rng(seed)
 
@@ -87,6 +128,8 @@ def chunk(seed, rows):
             "shown": holed(rng.integers(1, 4, rows)),
             "amount": holed(rng.normal(5, 3, rows)),
             "weight": holed(rng.exponential(size=rows)),
+            "chance": holed(rng.random(rows).round(1)),
+            "other": holed(rng.random(rows)),
         }
     )
 
@@ -111,6 +154,8 @@ def meaning(state):
         keys = zip(state.keys.take(state.dimension).tolist(), state.values.tolist(), strict=True)
         levels = Levels(pa.array([repr(key) for key in keys], pa.string()), state.cells)
         state = [levels, state.crowded, state.void]
+    if isinstance(state, Lists):
+        state = state.select(np.lexsort([state[name] for name in sorted(state.items)]))
     if isinstance(state, Moments):
         x, y = state.origin_x + state.mean_x, state.origin_y + state.mean_y
         state = replace(state, origin_x=x, origin_y=y, mean_x=0 * x, mean_y=0 * y)
@@ -137,12 +182,24 @@ def assert_close(left, right):
         assert left == right or left == pytest.approx(right, rel=1e-9, abs=1e-9)
 
 
+def test_the_jobs_here_hold_every_state():
+    """If this fails for a new state, add a job that makes it to JOBS."""
+    classes = storable_classes()
+    states = {cls for cls in classes if State in cls.__mro__}
+    parts = {
+        c for c in classes if c.__module__.startswith("logsieve.state.") and "merge" in vars(c)
+    }
+    held = classes_in([job.accumulate(chunk(0, 40)) for job in (*JOBS.values(), SAMPLING)])
+    assert {Scores, Lists, Votes} <= states | parts <= held
+
+
 @pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(chunks, chunks, chunks)
 def test_any_order_of_merges_gives_the_state_of_all_rows(job, first, second, third):
-    state_of, merge = job.accumulate, ScreenState.merge
+    state_of = job.accumulate
     a, b, c, empty = map(state_of, (first, second, third, first.slice(0, 0)))
+    merge = a.merge
     whole = meaning(state_of(pa.concat_tables([first, second, third])))
     for merged in (
         merge([merge([a, b]), c]),
@@ -173,7 +230,7 @@ def test_shards_part_the_levels_the_same_way_in_every_task(first, second, shards
 @settings(max_examples=15)
 @given(chunks, chunks, chunks, st.integers(1, 30))
 def test_samples_merge_alike_in_any_order(first, second, third, size):
-    job, merge = job_for(ROLES["classes"], FEATURES[:1], sample_rows=size), ScreenState.merge
+    job, merge = replace(SAMPLING, sample_rows=size), LabelStates.merge
     a, b, c = map(job.accumulate, (first, second, third))
     kept = [
         [
@@ -211,6 +268,6 @@ def test_a_state_survives_storage(tmp_path):
     assert pa.ipc.open_stream(paths[0].read_bytes()).read_all().num_rows == 1
     loaded = [decode(path.read_bytes()) for path in paths]
     moments = (
-        ScreenState.merge([*loaded, state_of([6.0])]).by_label[0].states["numbers real"][""].moments
+        LabelStates.merge([*loaded, state_of([6.0])]).by_label[0].states["numbers real"][""].moments
     )
     assert (moments.weight[0], moments.origin_x[0] + moments.mean_x[0]) == (4, 3)

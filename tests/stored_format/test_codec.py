@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from logsieve import InputError
-from logsieve.jobs.nightly.state_file_tasks import window_task
+from logsieve.jobs.nightly.window_task import window_task
 from logsieve.state import codec
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.store.days import DayStore

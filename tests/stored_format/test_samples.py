@@ -19,7 +19,7 @@ TESTS = Path(__file__).parents[1]
 NEVER_STORED = {
     "Assessment", "Cut", "DaySummary", "Drift", "EvaluationSummary", "FeatureShare", "FitSummary",
     "Gain", "Gains", "LabelSummary", "LevelSummary", "Lists", "Metric", "NumberSummary",
-    "RangeCounts", "Sample", "ScreenState", "ScreenSummary", "SegmentSummary", "SortedScores",
+    "RangeCounts", "Sample", "LabelStates", "ScreenSummary", "SegmentSummary", "SortedScores",
     "TableSums", "Undefined",
 }  # fmt: skip
 

@@ -22,7 +22,7 @@ from logsieve.engine.batches import CHUNK_BYTES, CHUNK_ROWS, Batches
 from logsieve.errors import InputError
 
 # Given some rows, the slots that the job reads one at a time and keeps little of.
-Passing = Callable[[Chunk], Collection[str]]
+BoundedSlots = Callable[[Chunk], Collection[str]]
 
 # Past this, joining row groups costs more than it saves.
 _ENOUGH_ROWS = 400_000
@@ -62,11 +62,11 @@ class _RowGroup:
         """Files may store what Spark takes for one type in different ways."""
         return self.reader is other.reader or self.reader.schema_arrow == other.reader.schema_arrow
 
-    def size(self, passing: Collection[str]) -> int:
+    def size(self, bounded: Collection[str]) -> int:
         """About what the job holds of it at once, as columns or as their states."""
         info = self.reader.metadata.row_group(self.index)
         texts = sum(info.column(self.places[slot]).total_uncompressed_size for slot in self.texts)
-        held = max(texts, 8 * self.rows * (len(self.places) - len(passing)))
+        held = max(texts, 8 * self.rows * (len(self.places) - len(bounded)))
         return held + _FOOTER_BYTES * info.num_columns
 
     def whole(self) -> pa.Table:
@@ -104,13 +104,13 @@ class _RowGroups:
 
 
 def read_row_groups(
-    columns: Sequence[Column], passing: Passing | None, assignments: Batches
+    columns: Sequence[Column], bounded_slots: BoundedSlots, assignments: Batches
 ) -> Iterator[Chunk]:
     """Each row of `assignments` is JSON: a list of [path, row groups]."""
     groups = (group for group in _row_groups(columns, assignments) if group.rows)
     if not (first := next(groups, None)):
         return
-    slots = passing(_RowGroups([first])) if passing and first.rows <= CHUNK_ROWS else ()
+    slots = bounded_slots(_RowGroups([first])) if first.rows <= CHUNK_ROWS else ()
     held: list[_RowGroup] = []
     rows = size = 0
     for group in chain([first], groups):

@@ -11,9 +11,10 @@ from pyspark.sql import DataFrame
 from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT
 from logsieve.engine.batches import JOINED, Packs, read_packed
+from logsieve.engine.job import Job, R, S
 from logsieve.engine.parquet import read_row_groups
 from logsieve.engine.row_groups import NotPlain, assignments
-from logsieve.engine.tasks import Mapper, Read
+from logsieve.engine.tasks import Read
 from logsieve.errors import InputError
 from logsieve.sources.log import Log
 
@@ -30,7 +31,7 @@ class Reader:
     read: Read
 
 
-def choose_reader(log: Log, job: Mapper, wanted: str) -> Reader:
+def choose_reader(log: Log, job: Job[S, R], wanted: str) -> Reader:
     if wanted == "general":
         return _general(log, job, "asked for")
     try:
@@ -61,7 +62,7 @@ def packed(frame: DataFrame) -> tuple[DataFrame, Packs]:
     return frame.selectExpr(*(slot for slot in frame.columns if slot not in inside), *added), packs
 
 
-def _general(log: Log, job: Mapper, why: str) -> Reader:
+def _general(log: Log, job: Job[S, R], why: str) -> Reader:
     slots = list(dict.fromkeys(column.slot for column in job.columns))
     slots += [slot for slot in (FLAW_SLOT, UNSEEN_SLOT) if slot in log.frame.columns]
     frame = log.frame.selectExpr(*slots)
@@ -71,7 +72,7 @@ def _general(log: Log, job: Mapper, why: str) -> Reader:
     return Reader("general", why, frame, partial(read_packed, packs, together))
 
 
-def _direct(log: Log, job: Mapper, asked: bool) -> Reader:
+def _direct(log: Log, job: Job[S, R], asked: bool) -> Reader:
     spark, columns = log.frame.sparkSession, job.columns
     if any(column.slot == log.together for column in columns):
         raise NotPlain("--group shuffles the rows")
@@ -81,5 +82,5 @@ def _direct(log: Log, job: Mapper, asked: bool) -> Reader:
     if not asked and not is_local:
         raise NotPlain("the master or the files are not local")
     why = "asked for" if asked else "plain local Parquet files"
-    read = partial(read_row_groups, columns, getattr(job, "passing", None))
+    read = partial(read_row_groups, columns, job.bounded_slots)
     return Reader("direct", why, assignments(spark, log.parquet_files, columns), read)

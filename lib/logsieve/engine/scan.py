@@ -1,6 +1,6 @@
-"""One pass: map chunks to states, shuffle them by shard, and reduce each shard to a summary.
+"""One pass: map chunks to states, shuffle them by shard, and reduce each shard to a result.
 
-No task's state reaches the driver, and many shards' summaries are first joined in a tree.
+No state reaches the driver. It gets only the results, which do not grow with the log.
 """
 
 import json
@@ -9,60 +9,61 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Generic
 
+import pyarrow as pa
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from logsieve import session
+from logsieve.engine.job import Job, R, S
 from logsieve.engine.readers import Reader, choose_reader
 from logsieve.engine.shards import shard_count, shard_keys
 from logsieve.engine.shipping import ship_package
-from logsieve.engine.tasks import MISTAKE_MARK, Job, Mapper, join_task, map_task, reduce_task
-from logsieve.errors import InputError
+from logsieve.engine.sinks import Sink
+from logsieve.engine.tasks import MISTAKE_MARK, REDUCED, RESULTS, map_task, reduce_task
+from logsieve.errors import EmptyInput, InputError
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Log
 from logsieve.state.codec import decode
 
 BLOBS = "shard int, blob binary"
-MOST_SUMMARIES = 8
 
 
 @dataclass(frozen=True)
-class Scanned:
-    # What `job.finish` returned for each shard, or `job.join` for several.
-    summaries: list[Any]
+class Scanned(Generic[R]):
+    # What `job.summarise` returned for each shard, unless the sink joined some of them.
+    results: list[R]
+    # The rows that the job emitted, as the sink stored them.
+    emitted: DataFrame
     shards: int
     reader: Reader
 
 
-def scan(log: Log, job: Job, reader: str, shards: int | None, size: float | None) -> Scanned:
-    """`size` is about how many bytes the job's states may reach."""
-    blobs, chosen, keys = shuffled(log, job, reader, shards, size)
-    blobs, count = blobs.mapInArrow(partial(reduce_task, job), BLOBS), len(keys)
-    while hasattr(job, "join") and count > MOST_SUMMARIES:
-        count = -(-count // MOST_SUMMARIES)
-        blobs = blobs.repartition(count, "shard").mapInArrow(partial(join_task, job.join), BLOBS)
+def scan(
+    log: Log, job: Job[S, R], sink: Sink, *, reader: str, shards: int | None, size: float | None
+) -> Scanned[R]:
+    """Run a job over every row of a log. `size` is about how many bytes its states may reach."""
+    spark, chosen = log.frame.sparkSession, choose_reader(log, job, reader)
+    ship_package(spark)
+    keys = shard_keys(shards or shard_count(spark, size))
+    states = chosen.frame.mapInArrow(partial(map_task, job, chosen.read, keys), BLOBS)
+    schema = pa.schema([*REDUCED, *sink.columns])
+    reduced = states.repartition(len(keys), "shard").mapInArrow(
+        partial(reduce_task, job, schema, keys), from_arrow_schema(schema)
+    )
     with known_causes(log.description):
-        summaries = collected(blobs)
-    if not summaries:
-        raise InputError(f"The input {log.description} is empty: it has no rows{log.filtered}.")
-    return Scanned(summaries, len(keys), chosen)
-
-
-def shuffled(
-    log: Log, job: Mapper, reader: str, shards: int | None, size: float | None
-) -> tuple[DataFrame, Reader, list[int]]:
-    """The map tasks' states in a partition for each shard, the reader, and the shards' keys."""
-    chosen = choose_reader(log, job, reader)
-    ship_package(log.frame.sparkSession)
-    keys = shard_keys(shards or shard_count(log.frame.sparkSession, size))
-    blobs = chosen.frame.mapInArrow(partial(map_task, job, chosen.read, keys), BLOBS)
-    return blobs.repartition(len(keys), "shard"), chosen, keys
+        rows = sink.receive(reduced, len(keys))
+        results = collected(rows.where(f"part = '{RESULTS}'").select("shard", "blob"))
+    if not results:
+        raise EmptyInput(f"The input {log.description} is empty: it has no rows{log.filtered}.")
+    return Scanned(results, rows.where(f"part IS DISTINCT FROM '{RESULTS}'"), len(keys), chosen)
 
 
 def collected(blobs: DataFrame) -> list[Any]:
+    """Bring a frame of blobs to the driver, and decode them in the order of their shards."""
     rows = sorted(session.rows_of(blobs), key=lambda row: row["shard"])
     return [decode(bytes(row["blob"])) for row in rows]
 

@@ -5,49 +5,36 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.spec import Column
 from logsieve.engine.batches import Batches
+from logsieve.engine.job import Job, R, S, Shard, SinkRows
 from logsieve.errors import InputError
 from logsieve.state.codec import Storable, decode, encode
-from logsieve.state.subjects import merged
+from logsieve.state.contract import State, merged
 
 # A task that holds this much state merges it, and hands it on if that did not halve it.
 STATE_BYTES = 160 << 20
 STATE_PARTS = 64
 # Brackets a user's mistake inside the traceback that Spark carries to the driver.
 MISTAKE_MARK = "<logsieve-input-error>"
+# The columns of every reducer's output. A row whose `part` is RESULTS holds a shard's result.
+REDUCED = pa.schema({"shard": pa.int32(), "blob": pa.binary(), "part": pa.string()})
+RESULTS = "summaries"
 
 Read = Callable[[Batches], Iterator[Chunk]]
 
 
-class Mapper(Protocol):
-    """Its states have `nbytes`, `split(shards)` and a static `merge(states)`.
-
-    It may have `passing`, which lets the direct reader give it longer chunks.
-    """
-
-    @property
-    def columns(self) -> list[Column]: ...
-
-    def accumulate(self, chunk: Chunk) -> Any: ...
-
-
-class Job(Mapper, Protocol):
-    """One whose summaries are not small also has `join`, which makes one of several."""
-
-    def finish(self, state: Any) -> Storable: ...
-
-
-def map_task(job: Mapper, read: Read, shard_keys: Sequence[int], batches: Batches) -> Batches:
+def map_task(job: Job[S, R], read: Read, shard_keys: Sequence[int], batches: Batches) -> Batches:
+    """Turn a task's rows into states, and yield a blob of them for each shard."""
     _keep_freed_memory()
     with mistakes_marked():
-        held: list[Any] = []
+        held: list[S] = []
         for chunk in read(batches):
             held.append(job.accumulate(chunk))
             del chunk
@@ -59,20 +46,45 @@ def map_task(job: Mapper, read: Read, shard_keys: Sequence[int], batches: Batche
             yield from _blobs(merged(held), shard_keys)
 
 
-def reduce_task(job: Job, batches: Batches) -> Batches:
+def reduce_task(
+    job: Job[S, R], schema: pa.Schema, shard_keys: Sequence[int], batches: Batches
+) -> Batches:
+    """Merge each shard's blobs. Yield the rows that the job emits for it, and then its result."""
     with mistakes_marked():
-        for shard, state in merged_shards(batches):
-            yield blob_row(shard, job.finish(state))
+        for key, state in _merged_by_shard(batches):
+            shard = Shard(shard_keys.index(key), len(shard_keys))
+            result = job.summarise(state, shard)
+            for rows in chain(*shard.emitted, [_result_row(shard.number, result)]):
+                yield _batch(rows, schema)
 
 
-def join_task(join: Callable[[list[Any]], Storable], batches: Batches) -> Batches:
+def join_task(join: Callable[[list[R]], R], batches: Batches) -> Batches:
+    """Join the results of several shards into one."""
     if rows := sorted((row["shard"], row["blob"]) for b in batches for row in b.to_pylist()):
-        yield blob_row(rows[0][0], join([decode(blob) for _, blob in rows]))
+        joined = join([decode(blob) for _, blob in rows])
+        yield _batch(_result_row(rows[0][0], joined), REDUCED)
 
 
-def merged_shards(batches: Batches) -> Iterator[tuple[int, Any]]:
+def _result_row(shard: int, result: Storable) -> SinkRows:
+    row = {"shard": shard, "blob": encode(result), "part": RESULTS}
+    return {name: pa.array([value]) for name, value in row.items()}
+
+
+def _batch(rows: SinkRows, schema: pa.Schema) -> pa.RecordBatch:
+    length = len(next(iter(rows.values())))
+    # Copied, since a slice would carry its whole table's buffers through the cast.
+    arrays = [
+        pa.concat_arrays([rows[column.name]]).cast(column.type)
+        if column.name in rows
+        else pa.nulls(length, column.type)
+        for column in schema
+    ]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def _merged_by_shard(batches: Batches) -> Iterator[tuple[int, Any]]:
     _keep_freed_memory()
-    by_shard: dict[int, list[Any]] = {}
+    by_shard: dict[int, list[State]] = {}
     for batch in batches:
         for shard, blob in zip(batch.column("shard"), batch.column("blob"), strict=True):
             held = by_shard.setdefault(shard.as_py(), [])
@@ -96,16 +108,16 @@ def _keep_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-def _is_full(states: Sequence[Any]) -> bool:
+def _is_full(states: Sequence[State]) -> bool:
     return len(states) >= STATE_PARTS or sum(state.nbytes for state in states) > STATE_BYTES
 
 
-def _blobs(state: Any, shard_keys: Sequence[int]) -> Batches:
+def _blobs(state: State, shard_keys: Sequence[int]) -> Batches:
     for key, share in zip(shard_keys, state.split(len(shard_keys)), strict=True):
         yield blob_row(key, share)
 
 
-def blob_row(shard: int, state: Storable) -> pa.RecordBatch:
+def blob_row(shard: int, state: Storable | State) -> pa.RecordBatch:
     return pa.record_batch({"shard": pa.array([shard], pa.int32()), "blob": [encode(state)]})
 
 

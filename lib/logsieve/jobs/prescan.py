@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
+from logsieve.engine.job import Job, Shard
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Roles, read_entries
 from logsieve.state.numbers import Numbers
 from logsieve.state.residuals import logit, read_baseline
@@ -15,7 +17,7 @@ from logsieve.state.subjects import SubjectStates
 
 
 @dataclass(frozen=True)
-class PrescanJob:
+class PrescanJob(Job[SubjectStates, SubjectStates]):
     """Reads the label, and the baseline if there is one."""
 
     roles: Roles
@@ -31,8 +33,10 @@ class PrescanJob:
             score = read_baseline(sieve, self.baseline)
             scales = {"score": score, "logit": logit(score)}
         entries = read_entries(sieve, self.roles)
-        states = {name: {WHOLE: Numbers.of_rows(x, entries)} for name, x in scales.items()}
+        states: dict[str, dict[str, Statistic]] = {
+            name: {WHOLE: Numbers.of_rows(x, entries)} for name, x in scales.items()
+        }
         return SubjectStates(sieve.tally, entries.labels, states)
 
-    def finish(self, state: SubjectStates) -> SubjectStates:
+    def summarise(self, state: SubjectStates, shard: Shard) -> SubjectStates:
         return state

@@ -16,8 +16,10 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from logsieve import __version__, session
+from logsieve.engine.job import Job, R, S
 from logsieve.engine.scan import Scanned, scan
 from logsieve.engine.shards import estimated_bytes
+from logsieve.engine.sinks import TO_DRIVER, Sink
 from logsieve.errors import counted, listing
 from logsieve.jobs.result import Result, output_folder
 from logsieve.jobs.schemas import SCHEMAS, build_table
@@ -70,7 +72,7 @@ class Run:
         self._started = datetime.now(timezone.utc) - timedelta(seconds=startup)
         self.id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
         self._timings: dict[str, float] = {"start": startup} if startup else {}
-        self._scans: list[str] = []
+        self.scans: list[dict[str, str]] = []
         # More columns of `runs`, for every label.
         self.record: dict[str, Any] = {}
         self.warnings: list[str] = []
@@ -102,23 +104,28 @@ class Run:
 
     def scan(
         self,
-        job: Any,
+        job: Job[S, R],
         purpose: str = "scan",
-        spread: float = 1,
+        sink: Sink = TO_DRIVER,
+        *,
+        log: Log | None = None,
+        growth: float = 1,
         shards: int | None = None,
-        scanner: Callable[..., Scanned] | None = None,
         doing: str = "",
-    ) -> list[Any]:
-        """`spread` is how many times the input's size the job's states may reach."""
-        scanner, shards = scanner or scan, shards or self._settings.shards
+    ) -> Scanned[R]:
+        """Scan the run's log, or another, and record the scan.
+
+        `growth` is how many times the input's size the job's states may reach.
+        """
+        reader, shards = self._settings.reader, shards or self._settings.shards
         with self.step(purpose, doing):
-            size = self.input_bytes and self.input_bytes * spread
-            scanned = scanner(self.log, job, self._settings.reader, shards, size)
-        self._scans.append(purpose)
+            size = self.input_bytes and self.input_bytes * growth
+            scanned = scan(log or self.log, job, sink, reader=reader, shards=shards, size=size)
         reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
+        self.scans.append({"purpose": purpose, **reading})
         if purpose == "scan":
             self.record |= reading | {"shards": scanned.shards}
-        return scanned.summaries
+        return scanned
 
     def tables(
         self, outcomes: Sequence[Outcome], schemas: Mapping[str, pa.Schema] = SCHEMAS
@@ -165,8 +172,8 @@ class Run:
             "rows_used": tally.rows_used,
             "rows_excluded": tally.rows_read - tally.rows_used,
             "excluded": dict(sorted(tally.excluded.items())),
-            "scans": len(self._scans),
-            "scan_purposes": self._scans,
+            "scans": len(self.scans),
+            "scan_purposes": [one["purpose"] for one in self.scans],
             "warnings": warnings,
             "started_at": self._started,
             "seconds": sum(self._timings.values()),

@@ -13,6 +13,7 @@ from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats
 from logsieve.measures.linear import overall
 from logsieve.measures.target import Target
+from logsieve.state.numbers import Numbers
 from logsieve.state.residuals import Baseline
 from logsieve.state.segments import WHOLE
 from logsieve.state.subjects import SubjectStates
@@ -20,7 +21,7 @@ from logsieve.state.subjects import SubjectStates
 
 def recalibrated(column: Column, state: SubjectStates, target: Target) -> tuple[Baseline, float]:
     """Also return the mean of the scores as they were logged."""
-    score, z = (state.states[name][WHOLE] for name in ("score", "logit"))
+    score, z = (state.segments(name, Numbers)[WHOLE] for name in ("score", "logit"))
     moments = overall(target.moments_by_class(score.moments))
     mean = float(moments.origin_x[0] + moments.mean_x[0])
     if target.task == "continuous":

@@ -28,16 +28,21 @@ A class is known once its module is imported, so a job's module must import the 
 reads. An executor imports that module when it receives the job.
 """
 
+from __future__ import annotations
+
 import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from logsieve.errors import InputError
+
+if TYPE_CHECKING:
+    from logsieve.state.contract import State
 
 # A state's values by their stored names. The states nested in them are already up to date.
 Fields = dict[str, Any]
@@ -84,6 +89,7 @@ class Storable:
         stored_names: Mapping[str, str] | None = None,
         migrations: Mapping[int, Migration] | None = None,
     ) -> None:
+        super().__init_subclass__()
         cls.stored_form = StoredForm(tag, version, stored_names or {}, migrations or {})
         if set(cls.stored_form.migrations) != set(range(1, version)):
             raise TypeError(f"{tag!r} needs one migration from each version below {version}.")
@@ -96,7 +102,7 @@ class Storable:
 _CLASS_BY_TAG: dict[str, type[Storable]] = {}
 
 
-def encode(state: Storable, compression: str | None = None) -> bytes:
+def encode(state: Storable | State, compression: str | None = None) -> bytes:
     """Return the state as a blob. `compression` is one that Arrow knows, such as "zstd"."""
     pools: dict[str, list[Any]] = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)

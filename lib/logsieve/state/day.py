@@ -13,10 +13,11 @@ import numpy as np
 from logsieve.kernels.arrays import Floats
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.folds import UNIT_FOLDS
 from logsieve.state.subjects import SubjectStates
 
-State = TypeVar("State")
+Held = TypeVar("Held")
 LEAST_DAYS = 3
 
 
@@ -24,7 +25,7 @@ LEAST_DAYS = 3
 class BySegment(Storable, tag="BySegment"):
     """One subject's states, or a shard of them."""
 
-    states: dict[str, Any]
+    states: dict[str, Statistic]
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Day(Storable, tag="Day"):
     gauges: list[Gauge] = field(default_factory=list)
 
 
-def in_period(state: State, period: int) -> State:
+def in_period(state: Held, period: int) -> Held:
     """The state of one day as --time would have counted it, given the day's place in time."""
     if isinstance(state, Cells):
         fold = np.full(len(state), period * UNIT_FOLDS)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
@@ -16,14 +14,12 @@ from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
 from logsieve.kernels.arrays import Ints, Values
 from logsieve.kernels.hashing import sampled_levels
-from logsieve.state.cells import Cells, Relabel
-from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries
 from logsieve.state.levels import Levels
 from logsieve.state.numbers import Numbers
 from logsieve.state.sparse import Sparse
 from logsieve.state.spellings import Spellings
-from logsieve.state.subjects import SubjectStates
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ class Decoded:
         else:
             self._floats = read_floats(chunk, column)
 
-    def states(self, entries: Entries) -> dict[str, Any]:
+    def states(self, entries: Entries) -> dict[str, Statistic]:
         """By kind."""
         feature = self._feature
         if self._floats is not None:
@@ -88,7 +84,9 @@ class Decoded:
             return {"levels": Levels.of(items.keys.keys, cells)}
         assert self._coded
         keys, cells = self._coded.keys, entries.count(self._coded.codes)
-        found: dict[str, Any] = {"levels": Levels.of(keys, cells)} if feature.as_category else {}
+        found: dict[str, Statistic] = (
+            {"levels": Levels.of(keys, cells)} if feature.as_category else {}
+        )
         if self._parsed:
             found["spellings"] = Spellings.of(keys, self._parsed.spelling, cells)
             values, present = self._parsed.values, self._parsed.is_number
@@ -115,44 +113,3 @@ class Decoded:
         elif self._feature.as_number:
             found["numbers"] = keys.cast(pa.float64(), safe=False).to_numpy(False)
         return found
-
-
-@dataclass(frozen=True)
-class Totals(Storable, tag="Totals"):
-    """A segment's label totals, which every shard needs."""
-
-    cells: Cells
-
-    @property
-    def nbytes(self) -> int:
-        return self.cells.nbytes
-
-    @staticmethod
-    def merge(parts: Sequence[Totals]) -> Totals:
-        return Totals(Cells.merge([part.cells for part in parts]))
-
-    def relabelled(self, move: Relabel) -> Totals:
-        return Totals(self.cells.relabelled(move))
-
-    def split(self, shards: int) -> list[Totals]:
-        return [self] * shards
-
-
-@dataclass(frozen=True)
-class ScreenState(Storable, tag="ScreenState"):
-    """Each label has its own usable rows, and so its own states."""
-
-    by_label: list[SubjectStates]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(states.nbytes for states in self.by_label)
-
-    @staticmethod
-    def merge(parts: Sequence[ScreenState]) -> ScreenState:
-        by_label = zip(*(part.by_label for part in parts), strict=True)
-        return ScreenState([SubjectStates.merge(states) for states in by_label])
-
-    def split(self, shards: int) -> list[ScreenState]:
-        by_shard = zip(*(states.split(shards) for states in self.by_label), strict=True)
-        return [ScreenState(list(shares)) for shares in by_shard]

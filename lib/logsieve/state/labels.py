@@ -18,6 +18,7 @@ from logsieve.errors import InputError, listing
 from logsieve.kernels.arrays import Floats
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.ranges import Ranges
 
 CONTINUOUS_BINS = 64
@@ -60,6 +61,27 @@ class Labels(Storable, tag="Labels"):
         ]
         totals = [part.totals.relabelled(move) for part, move in zip(parts, moves, strict=True)]
         return Labels(numbers, words, Cells.merge(totals)), moves
+
+
+@dataclass(frozen=True)
+class Totals(Storable, Statistic, tag="Totals"):
+    """A segment's label totals, which every shard needs."""
+
+    cells: Cells
+
+    @property
+    def nbytes(self) -> int:
+        return self.cells.nbytes
+
+    @staticmethod
+    def merge(parts: Sequence[Totals]) -> Totals:
+        return Totals(Cells.merge([part.cells for part in parts]))
+
+    def relabelled(self, move: Relabel) -> Totals:
+        return Totals(self.cells.relabelled(move))
+
+    def split(self, shards: int) -> list[Totals]:
+        return [self] * shards
 
 
 def refuse_too_many_classes(words: Sequence[str | None]) -> None:

@@ -12,6 +12,7 @@ from logsieve.kernels.arrays import Ints, run_starts
 from logsieve.kernels.hashing import distinct, shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 
 # The key under which a stored day pools its rarest levels: no text in UTF-8, and no float.
 _OTHER = {True: 0x7FF8_6F74_6865_7221, False: b"\xffother"}
@@ -22,7 +23,7 @@ def other_key(key_type: pa.DataType) -> pa.Scalar:
 
 
 @dataclass(frozen=True)
-class Levels(Storable, tag="Levels"):
+class Levels(Storable, Statistic, tag="Levels"):
     """Row r of `cells` is the level `keys[r]`. The null key is the missing level."""
 
     keys: pa.Array

@@ -11,6 +11,7 @@ from logsieve.kernels.arrays import Floats, Ints, Mask, Values, factorize, run_s
 from logsieve.kernels.hashing import shard_places
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 
 # A group of more events keeps its top scores exactly, and the others to 16 bits of mantissa.
 HUGE_GROUP = 250_000
@@ -18,7 +19,7 @@ _DROPPED_BITS = 52 - 16
 
 
 @dataclass(frozen=True)
-class Lists(Storable, tag="Lists"):
+class Lists(Storable, Statistic, tag="Lists"):
     """Parallel arrays, with a place for each item or for several that are alike."""
 
     # How many of a huge group's highest scores must stay exact.

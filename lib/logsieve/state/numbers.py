@@ -10,6 +10,7 @@ import numpy as np
 from logsieve.kernels.arrays import Floats, Mask, Values
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries
 from logsieve.state.histogram import FEATURE_BINS, Histogram
 from logsieve.state.moments import Moments
@@ -18,7 +19,7 @@ Cuts = Sequence[float]
 
 
 @dataclass(frozen=True)
-class Numbers(Storable, tag="Numbers"):
+class Numbers(Storable, Statistic, tag="Numbers"):
     """Cuts part the number line into zones, each with a histogram of its own.
 
     No bin then straddles a cut, and a crowded stretch gets bins as fine as it needs. A value equal

@@ -15,11 +15,12 @@ import numpy as np
 from logsieve.kernels.arrays import Floats, Ints, Values
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries
 
 
 @dataclass(frozen=True)
-class Sample(Storable, tag="Sample"):
+class Sample(Storable, Statistic, tag="Sample"):
     size: int
     # The most that one task hands on: where there are many, each can have but a small share.
     quota: int
@@ -76,8 +77,8 @@ class Sample(Storable, tag="Sample"):
         label = move.label.astype(np.int16).take(self.columns["label"])
         return replace(self, label_floors=floors, columns=self.columns | {"label": label})
 
-    def split(self, shards: int) -> list[Sample | None]:
-        return [self.cut_to(self.quota), *[None] * (shards - 1)]
+    def split(self, shards: int) -> list[Sample]:
+        return [self.cut_to(self.quota)]
 
     def cut_to(self, size: int) -> Sample:
         priority, label = self.columns["priority"], self.columns["label"]

@@ -16,6 +16,7 @@ from logsieve.columns.decode import Coded
 from logsieve.kernels.arrays import Floats
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries
 from logsieve.state.histogram import Histogram
 from logsieve.state.levels import Levels
@@ -96,7 +97,7 @@ class Scores(Storable, tag="Scores"):
 
 
 @dataclass(frozen=True)
-class ModelState(Storable, tag="ModelState"):
+class ModelState(Storable, Statistic, tag="ModelState"):
     folds: int
     columns: list[Scores]
     # Folded: by the predicted class's name, or by which column is the most probable.

@@ -14,13 +14,14 @@ from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, run_starts
 from logsieve.kernels.hashing import shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries
 from logsieve.state.histogram import FEATURE_BINS
 from logsieve.state.numbers import Numbers
 
 
 @dataclass(frozen=True)
-class Sparse(Storable, tag="Sparse"):
+class Sparse(Storable, Statistic, tag="Sparse"):
     """Row r of `cells` is the value `values[r]` of the dimension `keys[dimension[r]]`."""
 
     keys: pa.Array

@@ -13,12 +13,13 @@ from logsieve.columns.spelling import Spelling
 from logsieve.kernels.arrays import Floats, Ints, sum_by
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 
 MOST_WORDS = 5
 
 
 @dataclass(frozen=True)
-class Spellings(Storable, tag="Spellings"):
+class Spellings(Storable, Statistic, tag="Spellings"):
     # Rows by `Spelling`.
     rows: Floats
     # The first few words in sort order.

@@ -13,6 +13,7 @@ import numpy as np
 from logsieve.kernels.arrays import Floats, Ints
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.scores import LEAST_PROBABILITY
 
 # The first model's share in the blends that are tried.
@@ -24,7 +25,7 @@ _FACTORS = 16
 
 
 @dataclass(frozen=True)
-class Votes(Storable, tag="Votes"):
+class Votes(Storable, Statistic, tag="Votes"):
     """`sums` are additive, and any may be absent from a part:
 
     yes         [T, T]      weight of the rows where both models' scores reach the threshold

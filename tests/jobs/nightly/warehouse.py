@@ -1,17 +1,18 @@
 """A simulated click log by day, and `nightly` over it with real tasks and files but no Spark."""
 
+import sqlite3
+from contextlib import closing
 from datetime import date, timedelta
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import logsieve
-from logsieve.engine.scan import Scanned
-from logsieve.jobs.nightly.state_file_tasks import STATES, store_task, window_task
+from logsieve.jobs.nightly.state_files import ROUTING, routes
+from logsieve.jobs.nightly.window_task import window_task
 from logsieve.sources.opening import open_log
 from logsieve.state.codec import decode
 from tests import sparkless
@@ -72,6 +73,18 @@ def write_partitions(days, folder):
         pq.write_table(table, folder / f"dt={when}" / "part-0.parquet")
 
 
+def reduce_files(_spark, files, job):
+    """Runs the real routing query, in SQLite."""
+    stored = pd.concat(pq.ParquetFile(f.removeprefix("file://")).read().to_pandas() for f in files)
+    with closing(sqlite3.connect(":memory:")) as database:
+        stored.to_sql("stored", database)
+        pd.DataFrame(routes(job, [0] * len(job.works))).to_sql("routes", database)
+        query = ROUTING.format(stored="stored", routes="routes") + "ORDER BY work, s.rowid"
+        routed = pa.Table.from_pandas(pd.read_sql(query, database))
+    blobs = window_task(job, iter(routed.to_batches()))
+    return [decode(blob["blob"][0].as_py()) for blob in blobs]
+
+
 def nightly(days, out, dates=None, label="click", parts=1, **options):
     """`days` maps a date to its table. By default, all of them are read."""
 
@@ -79,34 +92,10 @@ def nightly(days, out, dates=None, label="click", parts=1, **options):
         table = days.get(str(when))
         return table and open_log(None, sparkless.Frame(table), settings)
 
-    def scan_to_files(when, location, log, job, _reader, shards, _size):
-        summaries, shards = [], shards or 1
-        for index, blobs in enumerate(sparkless.shuffled(log.frame.table, job, shards, parts)):
-            rows = pa.Table.from_batches(store_task(job, when, range(shards), iter(blobs)))
-            file = Path(location.removeprefix("file://"), f"part={STATES}", f"part-{index}.parquet")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            pq.write_table(rows.filter(pc.field("part") == STATES).drop_columns("part"), file)
-            summaries.append(decode(rows["blob"][-1].as_py()))
-        return Scanned(summaries, shards, sparkless.READER)
-
-    def reduce_files(_spark, files, job):
-        stored = [pq.ParquetFile(file.removeprefix("file://")).read().to_pylist() for file in files]
-        routed = [
-            row | {"work": number}
-            for number, work in enumerate(job.works)
-            for row in (row for rows in stored for row in rows)
-            if row["subject"] == work.subject
-            and work.piece * row["shards"] < (row["shard"] + 1) * work.pieces
-            and row["shard"] * work.pieces < (work.piece + 1) * row["shards"]
-        ]
-        blobs = window_task(job, iter(pa.Table.from_pylist(routed).to_batches()))
-        return [decode(blob["blob"][0].as_py()) for blob in blobs]
-
     dates = dates or f"{min(days)}..{max(days)}"
     with (
-        sparkless.scanning(),
+        sparkless.scanning(parts),
         mock.patch("logsieve.jobs.nightly.main.open_day", open_day),
-        mock.patch("logsieve.jobs.nightly.one_date.scan_to_files", scan_to_files),
         mock.patch("logsieve.jobs.nightly.window.reduce_files", reduce_files),
     ):
         frame = sparkless.Frame(None)

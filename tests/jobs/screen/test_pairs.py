@@ -12,7 +12,7 @@ from logsieve.columns.spec import Column
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.measures.target import LabelRules
 from logsieve.state.entries import Roles
-from logsieve.state.features import ScreenState
+from logsieve.state.subjects import LabelStates
 from tests.sparkless import feature, rows, screen
 
 N = 16_000
@@ -100,7 +100,7 @@ def test_tasks_that_hand_on_only_a_share_still_weigh_the_rows_rightly():
     )
     rng = np.random.default_rng(3)
     chunks = [pa.table({"y": (rng.random(n) < 0.05).astype(int)}) for n in (200, 9_000, 40_000)]
-    merged = ScreenState.merge([job.accumulate(chunk).split(1)[0] for chunk in chunks])
+    merged = LabelStates.merge([job.accumulate(chunk).split(1)[0] for chunk in chunks])
     sample = merged.by_label[0].states["sample"][""]
     by_class = np.bincount(sample.columns["label"], sample.represented())
     assert by_class == approx(np.bincount(pa.concat_tables(chunks)["y"]), rel=0.2)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from logsieve.columns.spec import Column
 from logsieve.engine.batches import chunks
-from logsieve.engine.tasks import map_task
+from logsieve.engine.tasks import REDUCED, map_task, reduce_task
 from logsieve.jobs.transform.fit.answers import Ask
 from logsieve.jobs.transform.fit.task import FitJob
-from logsieve.jobs.transform.fit.vocabulary_task import vocabulary_task
+from logsieve.jobs.transform.vocabularies import ToVocabularies
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import decode
 from logsieve.state.entries import Roles
@@ -34,13 +34,14 @@ JOB = FitJob(
 def answered(table, ends, shards):
     pieces = [table.take(rows) for rows in np.split(np.arange(len(table)), ends)]
     blobs = [b for p in pieces for b in map_task(JOB, chunks, range(shards), iter(p.to_batches()))]
-    rows = pa.Table.from_batches(vocabulary_task(JOB, iter(blobs))).to_pylist()
-    summaries = [decode(row["summary"]) for row in rows if row["summary"]]
+    schema = pa.schema([*REDUCED, *ToVocabularies.columns])
+    rows = pa.Table.from_batches(reduce_task(JOB, schema, range(shards), iter(blobs))).to_pylist()
+    summaries = [decode(row["blob"]) for row in rows if row["blob"]]
     numbers = {key: one for s in summaries for key, one in s.answers.items() if key in "01"}
     levels = {
         (row["vocabulary"], row["level"]): [row["value"], *(row["folds"] or [])]
         for row in rows
-        if not row["summary"]
+        if not row["blob"]
     }
     return numbers, levels
 

@@ -57,7 +57,7 @@ def run_diversity(
         threshold = _overall_rate(run, roles, label)
 
     job = EnsembleJob(scoring, label, threshold)
-    [state] = run.scan(job, shards=1)
+    [state] = run.scan(job, shards=1).results
     with run.step("measure"):
         outcome = diversity_outcome(job, state)
     return run.finish([outcome])
@@ -67,7 +67,7 @@ def diversity_outcome(job: EnsembleJob, state: SubjectStates) -> Outcome:
     scoring, threshold, warnings = job.scoring, job.threshold, []
     target = usable_target(state.tally, state.labels, job.label)
     names = [model.name for model in scoring.models]
-    segments = state.with_whole(ENSEMBLE)
+    segments = state.with_whole(ENSEMBLE, Votes)
     if target.task == "continuous" and scoring.models[0].names_classes:
         raise InputError(
             "The scores are classes, but the label is continuous. Add --task classification."
@@ -103,7 +103,7 @@ def why_no_ensemble(scoring: Scoring) -> str | None:
 
 def _overall_rate(run: Run, roles: Roles, label: LabelRules) -> float:
     """Votes need their threshold before the scan, so this reads the label alone first."""
-    [state] = run.scan(PrescanJob(roles), "label_rate", shards=1)
+    [state] = run.scan(PrescanJob(roles), "label_rate", shards=1).results
     target = usable_target(state.tally, state.labels, label)
     if target.task != "binary":
         raise InputError("--threshold rate needs a label with two classes.")

@@ -11,12 +11,14 @@ from logsieve import limits
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spec import Column
+from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.evaluate.scored_rows import Scored, Scoring, read_scored
 from logsieve.kernels.arrays import Floats, Ints, factorize
 from logsieve.measures.class_names import class_key
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries
 from logsieve.state.labels import Labels
 from logsieve.state.sieve import Sieve
@@ -29,7 +31,7 @@ _BLOCK_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
-class EnsembleJob:
+class EnsembleJob(Job[SubjectStates, SubjectStates]):
     """Only the end tells whether numbers are scores or classes, so whole ones count as both."""
 
     scoring: Scoring
@@ -44,7 +46,7 @@ class EnsembleJob:
         scored = read_scored(Sieve(chunk), self.scoring)
         sides = self._possible_sides(scored.entries.labels)
         step = max(_BLOCK_VALUES // len(self.scoring.models) // 1_024, 1) * 1_024
-        states = {}
+        states: dict[str, Statistic] = {}
         for key, entries in scored.segments:
             blocks = [
                 (label, entries.take(np.arange(start, min(start + step, span.stop))))
@@ -56,7 +58,7 @@ class EnsembleJob:
                 states[key] = Votes.merge(parts)
         return SubjectStates(scored.tally, scored.entries.labels, {ENSEMBLE: states})
 
-    def finish(self, state: SubjectStates) -> SubjectStates:
+    def summarise(self, state: SubjectStates, shard: Shard) -> SubjectStates:
         return state
 
     def _possible_sides(self, labels: Labels) -> list[Sequence[int]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
+from logsieve.engine.job import Job, Shard
 from logsieve.jobs.evaluate.measures.curves import Curve
 from logsieve.jobs.evaluate.scored_rows import Scoring, read_scored
 from logsieve.kernels.arrays import Floats
@@ -17,6 +18,7 @@ from logsieve.measures.target import LabelRules
 from logsieve.measures.task import usable_target
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.histogram import Histogram
 from logsieve.state.ranges import Ranges
 from logsieve.state.sieve import Sieve
@@ -26,12 +28,11 @@ _EVERY_VALUE = 2**62
 
 
 @dataclass(frozen=True)
-class SortedScores(Storable, tag="SortedScores"):
+class SortedScores(Storable, Statistic, tag="SortedScores"):
     """A bin for every distinct score. `cuts` part all scores into ranges of equal weight."""
 
     histogram: Histogram
     cuts: Floats
-    shard: int = 0
 
     @property
     def nbytes(self) -> int:
@@ -55,7 +56,7 @@ class SortedScores(Storable, tag="SortedScores"):
             share = cells.select(slice(ends[shard], ends[shard + 1]))
             share = replace(share, row=share.row - int(bins[shard]))
             histogram = Histogram(Ranges(ranges.limit, ranges.shift, values, values), share)
-            shares.append(SortedScores(histogram, self.cuts[:0], shard))
+            shares.append(SortedScores(histogram, self.cuts[:0]))
         return shares
 
 
@@ -66,7 +67,7 @@ class RangeCounts(Storable, tag="RangeCounts"):
 
 
 @dataclass(frozen=True)
-class ExactAucJob:
+class ExactAucJob(Job[SubjectStates, RangeCounts]):
     scoring: Scoring
     label: LabelRules
     # By slot.
@@ -79,7 +80,7 @@ class ExactAucJob:
 
     def accumulate(self, chunk: Chunk) -> SubjectStates:
         scored = read_scored(Sieve(chunk), self.scoring)
-        states: dict[str, dict[str, SortedScores]] = {slot: {} for slot in self.classes}
+        states: dict[str, dict[str, Statistic]] = {slot: {} for slot in self.classes}
         for key, entries in scored.segments:
             for slot in self.classes:
                 score = scored.scores[slot].take(entries.row)
@@ -87,15 +88,15 @@ class ExactAucJob:
                 states[slot][key] = SortedScores(histogram, self.cuts[slot])
         return SubjectStates(scored.tally, scored.entries.labels, states)
 
-    def finish(self, state: SubjectStates) -> RangeCounts:
+    def summarise(self, state: SubjectStates, shard: Shard) -> RangeCounts:
         target = usable_target(state.tally, state.labels, self.label)
         found = RangeCounts({slot: {} for slot in self.classes})
         for slot, positive_class in self.classes.items():
-            for key, scores in state.with_whole(slot).items():
+            for key, scores in state.with_whole(slot, SortedScores).items():
                 curve = Curve.of(scores.histogram, positive_class, target)
                 sides = (curve.negative, curve.positive)
                 totals = (*map(np.sum, sides), concordance(*sides))
-                found.counts[slot][key] = [scores.shard, *map(float, totals)]
+                found.counts[slot][key] = [shard.number, *map(float, totals)]
         return found
 
 

@@ -29,7 +29,7 @@ from logsieve.state.tally import Tally
 
 TABLES = ("metrics", "comparisons", "confusion", "curves", "calibration")
 # Lists and sorted scores take several times the bytes that their columns take in a file.
-_SHUFFLED_ROWS_SPREAD = 4
+_SHUFFLED_ROWS_GROWTH = 4
 _WIDE_BRACKET = 0.001
 
 # By model, and then by segment.
@@ -50,7 +50,7 @@ def run_evaluation(
 ) -> Result:
     run = Run("evaluate", data, settings, TABLES, progress, startup)
     job = plan_evaluation(run.log, settings)
-    shards = run.scan(job, spread=_SHUFFLED_ROWS_SPREAD if job.group else 1)
+    shards = run.scan(job, growth=_SHUFFLED_ROWS_GROWTH if job.group else 1).results
     tally = shards[0].tally
     target = usable_target(tally, shards[0].labels, job.label)
     found = gather(job, shards)
@@ -137,7 +137,7 @@ def _make_auc_exact(
     if not columns:
         return
     exact = ExactAucJob(job.scoring, job.label, cuts, dict(columns.values()))
-    ranges = run.scan(exact, "exact_auc", _SHUFFLED_ROWS_SPREAD)
+    ranges = run.scan(exact, "exact_auc", growth=_SHUFFLED_ROWS_GROWTH).results
     for name, segments in found.items():
         for key, assessment in segments.items():
             metrics = assessment.metrics

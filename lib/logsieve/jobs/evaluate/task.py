@@ -10,6 +10,7 @@ import numpy as np
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import read_hashes
 from logsieve.columns.spec import Column
+from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.evaluate.measures.classification import (
     Assessment,
@@ -33,6 +34,7 @@ from logsieve.measures.jackknife import Folded
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import usable_target
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries
 from logsieve.state.labels import Labels
 from logsieve.state.lists import Lists
@@ -60,7 +62,7 @@ class EvaluationSummary(Storable, tag="EvaluationSummary"):
 
 
 @dataclass(frozen=True)
-class EvaluationJob:
+class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
     scoring: Scoring
     label: LabelRules
     classes: ClassRules
@@ -83,7 +85,7 @@ class EvaluationJob:
         scored = read_scored(sieve, self.scoring)
         fold = deal_folds(chunk, scored, self.unit, self.folds, self.seed)
         segments = scored.segments
-        states: dict[str, dict[str, ModelState | Lists]] = {}
+        states: dict[str, dict[str, Statistic]] = {}
         if self.label.task != "ranking":
             by_fold = [(key, rows, folded(rows, fold, self.folds)) for key, rows in segments]
             for model in self.scoring.models:
@@ -114,21 +116,20 @@ class EvaluationJob:
         label: Ints = entries.label.astype(np.int16)
         return Lists(max(self.ranking.at, default=0), items | {"label": label}).condensed()
 
-    def finish(self, state: SubjectStates) -> EvaluationSummary:
+    def summarise(self, state: SubjectStates, shard: Shard) -> EvaluationSummary:
         summary = EvaluationSummary(state.tally, state.labels)
         try:
             target = usable_target(state.tally, state.labels, self.label)
         except InputError:
             return summary  # The driver raises it again, without a failed task in between.
         for model in self.scoring.models:
-            if state.states.get(subject := f"model {model.name}"):
-                segments = state.with_whole(subject)
+            if segments := state.with_whole(f"model {model.name}", ModelState):
                 summary.assessments[model.name] = self._assess(model, segments, target)
                 summary.range_cuts.update(_range_cuts(model, segments[WHOLE], target))
             if self.group:
                 summary.group_sums[model.name] = {
                     key: group_sums(lists, target, self.ranking, self.folds)
-                    for key, lists in state.with_whole(f"lists {model.name}").items()
+                    for key, lists in state.with_whole(f"lists {model.name}", Lists).items()
                 }
         return summary
 

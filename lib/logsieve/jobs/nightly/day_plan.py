@@ -32,7 +32,7 @@ _OF_MODELS = "threshold classes trained_rate group at group_weight ap_divisor nd
 _OF_LISTS = "empty_queries unreturned null_scores"
 
 
-def plan_day(run: Run, settings: NightlySettings, known: Sequence[str]) -> DayJob:
+def plan_day(run: Run, settings: NightlySettings, date: str, known: Sequence[str]) -> DayJob:
     """`known` are the names that earlier days had. The options may go on naming those."""
     log, of_models = run.log, settings.of_models
     choose_roles(log, settings)
@@ -64,7 +64,7 @@ def plan_day(run: Run, settings: NightlySettings, known: Sequence[str]) -> DayJo
         }
     )
     run.warnings += reading_warnings(log, narrowed)
-    return DayJob(plan_screen(run, narrowed), evaluation, ensemble, settings.kept_levels)
+    return DayJob(date, plan_screen(run, narrowed), evaluation, ensemble, settings.kept_levels)
 
 
 def shaping_settings(run: Run, settings: NightlySettings, job: DayJob) -> dict[str, Any]:

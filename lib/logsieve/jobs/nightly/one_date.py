@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import partial
 
-from logsieve.errors import counted, listing
+from logsieve.errors import EmptyInput, counted, listing
 from logsieve.jobs.evaluate.main import gather
 from logsieve.jobs.nightly.alerts import Alert, alerts_of
 from logsieve.jobs.nightly.day_plan import described, plan_day, shaping_settings
@@ -15,7 +14,7 @@ from logsieve.jobs.nightly.gauges import day_gauges
 from logsieve.jobs.nightly.history import History
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.schema_drift import column_alerts
-from logsieve.jobs.nightly.state_files import scan_to_files
+from logsieve.jobs.nightly.state_files import ToStateFiles
 from logsieve.jobs.nightly.window import Window
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import Outcome, Run
@@ -38,15 +37,16 @@ class Night:
         """Nothing if the day has no rows."""
         run, settings = self.run, self.settings
         history = History(self.store, settings, self.date)
-        job = plan_day(run, settings, history.names)
+        job = plan_day(run, settings, str(self.date), history.names)
         shaping = shaping_settings(run, settings, job)
         earlier = history.made_with(shaping, run.warnings)
         if settings.baseline:
             job = replace(job, screen=with_baseline(run, job.screen, settings.baseline))
 
-        scanner = partial(scan_to_files, str(self.date), self.store.location(directory))
-        shards = run.scan(job, scanner=scanner, doing=f"Scanning {self.date}")
-        if not shards:
+        sink = ToStateFiles(self.store.location(directory))
+        try:
+            shards = run.scan(job, "scan", sink, doing=f"Scanning {self.date}").results
+        except EmptyInput:
             return None
         day, target = described(
             job,
@@ -62,7 +62,7 @@ class Night:
 
         found = {}
         if job.evaluation:
-            found = gather(job.evaluation, [shard.evaluation for shard in shards])
+            found = gather(job.evaluation, [s.evaluation for s in shards if s.evaluation])
         metrics = {name: segments[WHOLE].metrics for name, segments in found.items()}
         gauges = history.as_first_seen(shaping) or day_gauges(day, target, metrics) + gauges
         day, outcome = self._judged(replace(day, gauges=gauges), earlier, outcome)

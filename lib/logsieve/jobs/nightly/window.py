@@ -23,7 +23,7 @@ from logsieve.jobs.screen.outcome import LabelFindings, screen_outcome
 from logsieve.measures.task import usable_target
 from logsieve.state.day import Day, Gauge
 from logsieve.state.features import subject
-from logsieve.state.labels import Labels
+from logsieve.state.labels import Labels, Totals
 from logsieve.state.sample import Sample
 from logsieve.state.subjects import SubjectStates
 from logsieve.state.tally import Tally
@@ -104,7 +104,7 @@ class Window:
                 warnings.append(f"The days of {names} have one class, so they are not listed.")
                 continue
             states, rules = window.merged([window.heads[date] for date in dates])
-            totals = {key: held.cells for key, held in states.with_whole("totals").items()}
+            totals = {key: held.cells for key, held in states.with_whole("totals", Totals).items()}
             own_sample = sample if dates == everything else None
             head = LabelSummary(states.tally, states.labels, totals, {}, own_sample)
             own = [share.segments for w, share in shares if w.feature and w.dates == dates]

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
+from logsieve.engine.batches import Batches
+from logsieve.engine.job import Shard
+from logsieve.engine.tasks import blob_row, mistakes_marked
 from logsieve.errors import InputError
 from logsieve.jobs.diversity.task import ENSEMBLE
 from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary
@@ -14,12 +19,13 @@ from logsieve.jobs.screen.measures.summary import SegmentSummary, summarise
 from logsieve.measures.gain_scale import GainScale
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
-from logsieve.state.codec import Storable
+from logsieve.state.codec import Storable, decode
+from logsieve.state.contract import merged
 from logsieve.state.day import BySegment, in_period
 from logsieve.state.features import Feature
 from logsieve.state.labels import Labels
 from logsieve.state.levels import Levels
-from logsieve.state.subjects import SubjectStates, merged
+from logsieve.state.subjects import SubjectStates
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class WindowJob:
             )
             if work.subject == ENSEMBLE or not self.evaluation:
                 return states
-            return replace(self.evaluation, group=None).finish(states)
+            return replace(self.evaluation, group=None).summarise(states, Shard())
 
         days = {date: _day(self.heads[date], work.subject, stored[date]) for date in work.needed}
         drift = None
@@ -102,6 +108,28 @@ class WindowJob:
         """Of that day alone, which may have lost a class."""
         rules = replace(self.rules, one_class_ok=True)
         return GainScale(resolve_target(self.heads[date].labels, rules), rules)
+
+
+def window_task(job: WindowJob, batches: Batches) -> Batches:
+    """The stored rows come with the number of their `work`, and sorted by it."""
+    with mistakes_marked():
+        for number, rows in groupby(_rows(batches), lambda row: row["work"]):
+            work = job.works[number]
+            stored, needed = defaultdict[str, list[BySegment]](list), work.needed
+            for row in (row for row in rows if row["date"] in needed):
+                states = decode(row["blob"])
+                if row["shards"] % work.pieces:  # The stored shard reaches beyond this piece.
+                    split = {key: one.split(work.pieces) for key, one in states.states.items()}
+                    states = BySegment({key: each[work.piece] for key, each in split.items()})
+                stored[row["date"]].append(states)
+            yield blob_row(number, job.reduce(work, stored))
+
+
+def _rows(batches: Batches) -> Iterator[dict[str, Any]]:
+    for batch in batches:
+        blobs = batch.column("blob")
+        for row, blob in zip(batch.drop_columns("blob").to_pylist(), blobs, strict=True):
+            yield row | {"blob": blob.as_buffer()}
 
 
 def _day(head: SubjectStates, subject: str, shards: Sequence[BySegment]) -> SubjectStates:

@@ -7,6 +7,7 @@ from typing import Any
 
 from logsieve import limits, session
 from logsieve.engine.shards import task_bytes
+from logsieve.engine.sinks import ToDriver
 from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.jobs.prescan import PrescanJob
 from logsieve.jobs.run import Run
@@ -32,7 +33,7 @@ def scan_features(run: Run, settings: ScreenSettings) -> list[LabelFindings]:
     if job.context.group:
         run.log = replace(run.log, together=job.context.group.slot)
 
-    shards = run.scan(job, spread=_spread(job))
+    shards = run.scan(job, "scan", ToDriver(job.join), growth=_growth(job)).results
     with run.step("measure"):
         found = LabelFindings.of(job, shards)
     if any(label.coarse for label in found):
@@ -96,7 +97,7 @@ def _sample_sizes(run: Run, settings: ScreenSettings, columns: int) -> dict[str,
     return {"sample_rows": rows, "sample_quota": quota}
 
 
-def _spread(job: ScreenJob) -> float:
+def _growth(job: ScreenJob) -> float:
     """Level counts grow with the log. A histogram does not, unless segments or days multiply it."""
     growing = sum(feature.as_category for feature in job.features) / len(job.features)
     return len(job.labels) * (1 if job.context.columns else min(growing + 0.1, 1))
@@ -105,7 +106,7 @@ def _spread(job: ScreenJob) -> float:
 def with_baseline(run: Run, job: ScreenJob, name: str) -> ScreenJob:
     """Fit the baseline's recalibration, in a scan of it and the label alone."""
     [(roles, rules)], column = job.labels, run.log.find(name, "--baseline")
-    [state] = run.scan(PrescanJob(roles, column), "recalibrate", shards=1)
+    [state] = run.scan(PrescanJob(roles, column), "recalibrate", shards=1).results
     target = usable_target(state.tally, state.labels, rules)
     baseline, mean = recalibrated(column, state, target)
     # From here on, a chunk of one class can tell which it has.
@@ -121,7 +122,8 @@ def _refine(run: Run, job: ScreenJob, found: list[LabelFindings]) -> list[LabelF
     features = {feature.name: feature for feature in job.features}
     coarse = {one.name: refined(features[one.name], one) for label in found for one in label.coarse}
     finer_job = replace(job, features=list(coarse.values()), sample_rows=0)
-    finer = LabelFindings.of(finer_job, run.scan(finer_job, "refine"))
+    shards = run.scan(finer_job, "refine", ToDriver(finer_job.join)).results
+    finer = LabelFindings.of(finer_job, shards)
     for label, again in zip(found, finer, strict=True):
         if (
             again.tally.rows_used != label.tally.rows_used

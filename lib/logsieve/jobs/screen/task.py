@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import read_coded
 from logsieve.columns.spec import Column
+from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.screen.measures.summary import LabelSummary, ScreenSummary, joined, summarise
 from logsieve.kernels.arrays import Floats, Ints
 from logsieve.kernels.hashing import seeded_by
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries, Roles, read_entries
-from logsieve.state.features import Decoded, Feature, ScreenState, Totals, subject
+from logsieve.state.features import Decoded, Feature, subject
 from logsieve.state.folds import read_folds
+from logsieve.state.labels import Totals
 from logsieve.state.residuals import Baseline, for_features, read_baseline, with_residuals
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE, by_segment
 from logsieve.state.sieve import Sieve
-from logsieve.state.subjects import SubjectStates
+from logsieve.state.subjects import LabelStates, SubjectStates
 
 _FEW_CLASSES = 4
 
@@ -44,7 +46,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class ScreenJob:
+class ScreenJob(Job[LabelStates, ScreenSummary]):
     labels: Sequence[tuple[Roles, LabelRules]]
     features: Sequence[Feature]
     buckets: int = 16
@@ -62,17 +64,16 @@ class ScreenJob:
         baseline = [self.baseline.column] if self.baseline else []
         return of_labels + self.context.columns + baseline + of_features
 
-    def passing(self, some: Chunk) -> set[str]:
-        """The slots whose states stay small however long a chunk is, judging by some rows.
-
-        A histogram has a cell for each bin, class, fold and segment.
-        """
-        classes = sum(len(read_entries(Sieve(some), roles).labels) for roles, _ in self.labels)
+    def bounded_slots(self, first_rows: Chunk) -> set[str]:
+        """Histograms stay small, unless many classes, folds or segments multiply their cells."""
+        classes = sum(
+            len(read_entries(Sieve(first_rows), roles).labels) for roles, _ in self.labels
+        )
         if self.context.columns or classes > _FEW_CLASSES:
             return set()
         return {feature.column.slot for feature in self.features if feature.kinds == ["numbers"]}
 
-    def accumulate(self, chunk: Chunk) -> ScreenState:
+    def accumulate(self, chunk: Chunk) -> LabelStates:
         by_label, readers = zip(*(self._read(chunk, *label) for label in self.labels), strict=True)
         for feature in self.features:
             decoded = Decoded(chunk, feature)
@@ -83,7 +84,7 @@ class ScreenJob:
                 if sample:
                     for kind, values in decoded.sampled(sample.columns["row"]).items():
                         sample.columns[subject(kind, feature.name)] = values
-        return ScreenState(list(by_label))
+        return LabelStates(list(by_label))
 
     def _read(
         self, chunk: Chunk, roles: Roles, rules: LabelRules
@@ -105,7 +106,8 @@ class ScreenJob:
             entries = with_residuals(entries, *self._outcomes(entries, rules), scored, group)
 
         segments = by_segment(sieve, entries, context.segment)
-        states: dict[str, dict[str, Any]] = {"totals": {k: Totals(e.totals()) for k, e in segments}}
+        states: dict[str, dict[str, Statistic]] = {}
+        states["totals"] = {key: Totals(rows.totals()) for key, rows in segments}
         # One kind after another, so that dealing them out by position shares each kind evenly.
         for kind in ("numbers", "spellings", "levels", "sparse"):
             states |= {subject(kind, f.name): {} for f in self.features if kind in f.kinds}
@@ -135,14 +137,16 @@ class ScreenJob:
             y = np.zeros(len(y))
         return y, weight / np.where(y == 0, rules.negative_rate or 1, 1)
 
-    def finish(self, state: ScreenState) -> ScreenSummary:
+    def summarise(self, state: LabelStates, shard: Shard) -> ScreenSummary:
         summaries = []
         for states, (_, rules) in zip(state.by_label, self.labels, strict=True):
             try:
                 summary = summarise(states, rules, self.features, self.buckets, self.top_dimensions)
             except InputError:
                 # The driver raises it again, without a failed task in between.
-                totals = {key: held.cells for key, held in states.with_whole("totals").items()}
+                totals = {
+                    key: held.cells for key, held in states.with_whole("totals", Totals).items()
+                }
                 summary = LabelSummary(states.tally, states.labels, totals, {}, None)
             summaries.append(summary)
         return ScreenSummary(summaries)

@@ -17,6 +17,7 @@ from logsieve.jobs.select.task import SampleJob
 from logsieve.sources.log import Log
 from logsieve.sources.roles import expand
 from logsieve.state.features import Feature
+from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
 
 _SAMPLE_VALUES = 5_000_000
@@ -79,12 +80,12 @@ def _sampled_again(
     sized = plan_screen(run, _with_sample(screen, settings, max(len(names), 1) * len(found)))
     job = replace(found[0].job, sample_rows=sized.sample_rows, sample_quota=sized.sample_quota)
     keys = {feature.name: _keys(feature, found, names) for feature in job.features}
-    [state] = run.scan(SampleJob(job, keys), "sample", shards=1)
+    [state] = run.scan(SampleJob(job, keys), "sample", shards=1).results
     for label, again in zip(found, state.by_label, strict=True):
         if again.tally.rows_used != label.tally.rows_used:
             raise InputError(INPUT_CHANGED)
     return [
-        replace(label, sample=again.states["sample"][WHOLE])
+        replace(label, sample=again.segments("sample", Sample)[WHOLE])
         for label, again in zip(found, state.by_label, strict=True)
     ]
 

@@ -15,15 +15,18 @@ import pyarrow.compute as pc
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
+from logsieve.engine.job import Job, Shard
 from logsieve.jobs.screen.measures.summary import dimension_name
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.kernels.arrays import Floats, Ints, Values
 from logsieve.kernels.hashing import mixed, sampled_levels
-from logsieve.state.features import Decoded, ScreenState, subject
+from logsieve.state.features import Decoded, subject
+from logsieve.state.sample import Sample
+from logsieve.state.subjects import LabelStates
 
 
 @dataclass(frozen=True)
-class SampleJob:
+class SampleJob(Job[LabelStates, LabelStates]):
     screen: ScreenJob
     # By column, the keys of the dimensions to hold.
     dimensions: Mapping[str, Sequence[str]]
@@ -32,9 +35,10 @@ class SampleJob:
     def columns(self) -> list[Column]:
         return self.screen.columns
 
-    def accumulate(self, chunk: Chunk) -> ScreenState:
+    def accumulate(self, chunk: Chunk) -> LabelStates:
         state = replace(self.screen, features=[]).accumulate(chunk)
-        for sample in (s for label in state.by_label for s in label.states["sample"].values()):
+        samples = [s for one in state.by_label for s in one.segments("sample", Sample).values()]
+        for sample in samples:
             drawn = sample.columns["row"]
             rows = pa.table({slot: chunk.column(slot).take(drawn) for slot in chunk.column_names})
             for feature in self.screen.features:
@@ -49,7 +53,7 @@ class SampleJob:
                     sample.columns.update({subject(k, column.name): v for k, v in own.items()})
         return state
 
-    def finish(self, state: ScreenState) -> ScreenState:
+    def summarise(self, state: LabelStates, shard: Shard) -> LabelStates:
         return state
 
 

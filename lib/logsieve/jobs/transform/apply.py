@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from logsieve.columns.spec import FLAW_SLOT, Column
 from logsieve.engine.scan import scan
 from logsieve.engine.shipping import ship_package
+from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import InputError, listing
 from logsieve.jobs.transform.fit.fitting import Learnt
 from logsieve.jobs.transform.fit.task import FitJob
@@ -167,7 +168,9 @@ def _own_columns(log: Log) -> dict[str, Expression]:
 
 def _check(log: Log, columns: Sequence[Column]) -> tuple[dict[str, Spellings], list[str]]:
     """Only all its rows tell whether a text file is whole, and which columns hold numbers."""
-    [summary] = scan(log, FitJob([], columns), "auto", 1, None).summaries
+    [summary] = scan(
+        log, FitJob([], columns), TO_DRIVER, reader="auto", shards=1, size=None
+    ).results
     summary.tally.refuse_if_unusable()
     unseen = summary.tally.unseen
     late = f"The fields {listing(unseen)} first appear far down the file, and were not written."

@@ -9,19 +9,18 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from logsieve.engine.scan import known_causes
+from logsieve.engine.scan import Scanned, known_causes
 from logsieve.errors import InputError
 from logsieve.jobs.run import Progress, Run
 from logsieve.jobs.transform import storage, view
 from logsieve.jobs.transform.apply import leak_warnings, notes_on, transformed, with_transforms
 from logsieve.jobs.transform.fit.fitting import Fit, Learnt
 from logsieve.jobs.transform.fit.planning import Plan, plan
-from logsieve.jobs.transform.fit.scanning import scan_with_vocabularies
 from logsieve.jobs.transform.fit.task import FitJob, FitSummary
 from logsieve.jobs.transform.options import ApplySettings, FitSettings, for_opening
 from logsieve.jobs.transform.recipe import SUPERVISED, Recipe
 from logsieve.jobs.transform.steps import read_step
-from logsieve.jobs.transform.vocabularies import Keep
+from logsieve.jobs.transform.vocabularies import Keep, ToVocabularies
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log
 from logsieve.store.folders import unglobbed
@@ -87,18 +86,14 @@ def run_fit(data: Any, settings: FitSettings, progress: Progress | None = None) 
 
 
 def _fit(run: Run, planned: Plan, settings: FitSettings, keep: Keep) -> Learnt:
-    scans = []
-
-    def scan(log: Log, job: FitJob, purpose: str) -> tuple[list[FitSummary], DataFrame]:
-        with run.step(purpose, _SCANS[purpose]):
-            # Level counts grow with the log. Histograms do not.
-            spread = 1 if any(ask.state == "levels" for ask in job.asks) else 0.1
-            size = run.input_bytes and run.input_bytes * spread
-            summaries, rows, reader = scan_with_vocabularies(
-                log, job, settings.reader, settings.shards, size, keep
-            )
-        scans.append({"purpose": purpose, "reader": reader.name, "reader_why": reader.why})
-        return summaries, rows
+    def scan(log: Log, job: FitJob, purpose: str) -> Scanned[FitSummary]:
+        # Level counts grow with the log. Histograms do not.
+        growth = 1 if any(ask.state == "levels" for ask in job.asks) else 0.1
+        sink = ToVocabularies(keep)
+        scanned = run.scan(job, purpose, sink, log=log, growth=growth, doing=_SCANS[purpose])
+        if mistakes := [summary.mistake for summary in scanned.results if summary.mistake]:
+            raise InputError(min(mistakes))
+        return scanned
 
     learnt = Fit(run.log, planned, scan, keep, settings.seed).run()
     recipe = learnt.recipe
@@ -107,7 +102,8 @@ def _fit(run: Run, planned: Plan, settings: FitSettings, keep: Keep) -> Learnt:
         *notes_on(run.log, recipe, recipe.inputs),
         *recipe.record["warnings"],
     ]
-    record = {"input": run.log.description, **recipe.record, "scans": scans, "warnings": warnings}
+    record = {"input": run.log.description, **recipe.record}
+    record |= {"scans": run.scans, "warnings": warnings}
     return replace(learnt, recipe=replace(recipe, record=record))
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
@@ -25,6 +27,22 @@ _MAP_LEVELS = 32
 _BROADCAST_LEVELS = 250_000
 # One task sorts this many sooner than Spark can share the work out.
 ONE_TASK_LEVELS = 1_000_000
+
+
+@dataclass(frozen=True)
+class ToVocabularies:
+    """The sink of a fit's scan. It leaves the vocabularies with Spark, off the driver."""
+
+    keep: Keep
+    columns: ClassVar[Sequence[pa.Field]] = (
+        pa.field("vocabulary", pa.int32()),
+        pa.field("level", pa.string()),
+        pa.field("value", pa.float64()),
+        pa.field("folds", pa.list_(pa.float64())),
+    )
+
+    def receive(self, rows: DataFrame, shards: int) -> DataFrame:
+        return self.keep(rows)
 
 
 def encoded(

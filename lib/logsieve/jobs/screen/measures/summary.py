@@ -18,12 +18,14 @@ from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.features import Feature, subject
 from logsieve.state.folds import part_of, refuse_too_many_periods
-from logsieve.state.labels import Labels
+from logsieve.state.labels import Labels, Totals
+from logsieve.state.levels import Levels
 from logsieve.state.numbers import Numbers
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
+from logsieve.state.sparse import Sparse
 from logsieve.state.spellings import Spellings
-from logsieve.state.subjects import SubjectStates
+from logsieve.state.subjects import Kind, SubjectStates
 from logsieve.state.tally import Tally
 
 
@@ -89,38 +91,40 @@ def summarise(
     buckets: int,
     top_dimensions: int,
 ) -> LabelSummary:
-    totals = {key: held.cells for key, held in states.with_whole("totals").items()}
+    totals = {key: held.cells for key, held in states.with_whole("totals", Totals).items()}
     scales = scales_of(states.tally, states.labels, totals, rules)
     found = {key: SegmentSummary() for key in scales}
-    for feature, kind in [(one, kind) for one in features for kind in one.kinds]:
-        if subject(kind, name := feature.name) not in states.states:
-            continue
-        for key, state in states.with_whole(subject(kind, name)).items():
-            if key not in scales:
-                continue
-            into, scale = found[key], scale_for(feature, scales[key])
-            if kind == "numbers":
-                whole = found[WHOLE].numbers.get(name)
-                into.numbers[name] = summarise_numbers(state, scale, buckets, feature.cap, whole)
-            elif kind == "levels":
-                into.levels[name] = LevelSummary.of(state, scale)
-            elif kind == "spellings":
-                into.spellings[name] = state
-            else:
-                into.promise[name], into.dimensions[name] = {}, len(state.keys) + len(state.crowded)
-                as_zero = feature.column.shape != "map"
-                for index, promise, own in best_dimensions(state, scale, top_dimensions, as_zero):
-                    full_name = dimension_name(name, index)
-                    into.promise[name][full_name] = promise
-                    if isinstance(own, Numbers):
-                        whole = found[WHOLE].numbers.get(full_name)
-                        into.numbers[full_name] = summarise_numbers(
-                            own, scale, buckets, None, whole
-                        )
-                    else:
-                        into.levels[full_name] = LevelSummary.of(own, scale)
-    sample = states.states.get("sample", {}).get(WHOLE)
+    for feature in features:
+        name = feature.name
+        own_scales = {key: scale_for(feature, scale) for key, scale in scales.items()}
+        for key, numbers in _judged(states, subject("numbers", name), Numbers, scales):
+            whole = found[WHOLE].numbers.get(name)
+            summary = summarise_numbers(numbers, own_scales[key], buckets, feature.cap, whole)
+            found[key].numbers[name] = summary
+        for key, levels in _judged(states, subject("levels", name), Levels, scales):
+            found[key].levels[name] = LevelSummary.of(levels, own_scales[key])
+        for key, spellings in _judged(states, subject("spellings", name), Spellings, scales):
+            found[key].spellings[name] = spellings
+        for key, sparse in _judged(states, subject("sparse", name), Sparse, scales):
+            into, scale, as_zero = found[key], own_scales[key], feature.column.shape != "map"
+            into.promise[name], into.dimensions[name] = {}, len(sparse.keys) + len(sparse.crowded)
+            for index, promise, own in best_dimensions(sparse, scale, top_dimensions, as_zero):
+                full_name = dimension_name(name, index)
+                into.promise[name][full_name] = promise
+                if isinstance(own, Numbers):
+                    whole = found[WHOLE].numbers.get(full_name)
+                    into.numbers[full_name] = summarise_numbers(own, scale, buckets, None, whole)
+                else:
+                    into.levels[full_name] = LevelSummary.of(own, scale)
+    sample = states.segments("sample", Sample).get(WHOLE)
     return LabelSummary(states.tally, states.labels, totals, found, sample)
+
+
+def _judged(
+    states: SubjectStates, name: str, kind: type[Kind], scales: dict[str, GainScale]
+) -> list[tuple[str, Kind]]:
+    """Return a subject's statistics for the segments that have more than one class."""
+    return [(key, state) for key, state in states.with_whole(name, kind).items() if key in scales]
 
 
 def joined(

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from logsieve import limits
 from logsieve.columns.spec import Column
+from logsieve.engine.scan import Scanned
 from logsieve.errors import INPUT_CHANGED, InputError, listing
 from logsieve.jobs.transform import naming, vocabularies
 from logsieve.jobs.transform.fit import parameters
@@ -25,8 +26,8 @@ from logsieve.jobs.transform.steps import MOST_ONE_HOT
 from logsieve.jobs.transform.text_checks import stray_words
 from logsieve.sources.log import Log
 
-# Runs a job over a log, and is told why. Returns the shards' summaries and their vocabularies.
-Scan = Callable[[Log, FitJob, str], tuple[list[FitSummary], DataFrame]]
+# Runs a job over a log, and is told why.
+Scan = Callable[[Log, FitJob, str], Scanned[FitSummary]]
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,14 @@ class Fit:
             why = "Spark computes folds, levels or a chain's columns"
             log = replace(log, frame=sheet.query.frame(), parquet_files=[], why_not_files=why)
 
-        summaries, rows = self._scan(log, job, "scan" if scan == 1 else "chain")
+        scanned = self._scan(log, job, "scan" if scan == 1 else "chain")
+        summaries, rows = scanned.results, scanned.emitted
         self._note(job, summaries)
         answers = _by_key(asks, summaries)
         cuts = {ask.subject: c for ask in asks if (c := answers[ask.key][0].get("cuts"))}
         if cuts:
             finer = replace(job, asks=[ask for ask in asks if ask.subject in cuts], cuts=cuts)
-            summaries = self._scan(log, finer, "refine")[0]
+            summaries = self._scan(log, finer, "refine").results
             self._note(finer, summaries)
             answers |= _by_key(finer.asks, summaries)
         for at, ask in zip(places, asks, strict=True):
@@ -130,7 +132,7 @@ class Fit:
         elif ask.state == "levels":
             learnt = parameters.of_levels(one, shards, as_numbers)
             if "levels" not in learnt:
-                table = rows.where(F.col("vocabulary") == at).drop("vocabulary")
+                table = rows.where(F.col("vocabulary") == at).select("level", "value", "folds")
                 if one.op == "ordinal":
                     table = vocabularies.numbered(table, learnt["size"], as_numbers, self._keep)
                 elif one.op == "count_rank":

@@ -12,6 +12,7 @@ from logsieve.measures.association import smoothed_shares
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import usable_target
 from logsieve.state.cells import Cells
+from logsieve.state.labels import Totals
 from logsieve.state.segments import WHOLE
 from logsieve.state.subjects import SubjectStates
 
@@ -30,7 +31,7 @@ class Encoder:
                 f"woe and target need two classes or a number, but {rules.name!r} has "
                 f"{len(target.classes):,} classes. Name the one to encode with --positive."
             )
-        totals: Cells = states.states["totals"][WHOLE].cells
+        totals = states.segments("totals", Totals)[WHOLE].cells
         rests = [totals.select(np.flatnonzero(totals.fold != f)).unfolded() for f in range(folds)]
         if not all(rests):
             raise InputError("All rows fall into one fold. Name a column of ids with --unit.")

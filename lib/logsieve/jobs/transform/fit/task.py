@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import Coded, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
+from logsieve.engine.job import Job, Shard, SinkRows
 from logsieve.errors import InputError
 from logsieve.jobs.transform.fit import answers
 from logsieve.jobs.transform.fit.answers import Ask
@@ -22,10 +23,10 @@ from logsieve.kernels.hashing import seeded_by
 from logsieve.measures.target import LabelRules
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
+from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries, Roles, read_entries
-from logsieve.state.features import ScreenState, Totals
 from logsieve.state.histogram import FEATURE_BINS
-from logsieve.state.labels import CONTINUOUS_BINS, Labels
+from logsieve.state.labels import CONTINUOUS_BINS, Labels, Totals
 from logsieve.state.levels import Levels
 from logsieve.state.numbers import Numbers
 from logsieve.state.ranges import Ranges
@@ -33,7 +34,7 @@ from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
 from logsieve.state.sieve import Sieve
 from logsieve.state.spellings import Spellings
-from logsieve.state.subjects import SubjectStates
+from logsieve.state.subjects import LabelStates, SubjectStates
 from logsieve.state.tally import Tally
 
 # Quantiles are exact up to this many distinct values, while the columns are few enough for a
@@ -41,6 +42,7 @@ from logsieve.state.tally import Tally
 _FINE_BINS, _FINE_COLUMNS = 65_536, 100
 # Enough for the least and the greatest value.
 _FEW_BINS = 16
+_BATCH_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class FitSummary(Storable, tag="FitSummary"):
 
 
 @dataclass(frozen=True)
-class FitJob:
+class FitJob(Job[LabelStates, FitSummary]):
     """Steps that need no label learn from every row, and count each row once."""
 
     asks: Sequence[Ask]
@@ -75,7 +77,7 @@ class FitJob:
         roles = [*self.label[0].columns, *filter(None, [self.fold])] if self.label else []
         return [*roles, *(column for ask in self.asks for column in ask.columns), *self.checked]
 
-    def accumulate(self, chunk: Chunk) -> ScreenState:
+    def accumulate(self, chunk: Chunk) -> LabelStates:
         sieve, entries = Sieve(chunk), _every_row(len(chunk))
         sides = [(SubjectStates(sieve.tally, entries.labels, {}), entries)]
         if self.label:
@@ -84,8 +86,9 @@ class FitJob:
             if self.fold:
                 fold = read_floats(chunk, self.fold).astype(np.int64)
                 entries = replace(entries, fold=fold.take(entries.row))
-            totals = {"totals": {WHOLE: Totals(entries.totals())}}
-            sides.append((SubjectStates(sieve.tally, entries.labels, totals), entries))
+            held = SubjectStates(sieve.tally, entries.labels, {})
+            held.states["totals"] = {WHOLE: Totals(entries.totals())}
+            sides.append((held, entries))
 
         reader = _Reader(chunk, *sides[0])
         fine = {ask.subject for ask in self.asks if ask.needs_order and not ask.is_supervised}
@@ -98,9 +101,9 @@ class FitJob:
                 held.states[ask.subject] = {WHOLE: self._state(ask, reader, entries, bins)}
         for column in self.checked:
             (reader.numbers if column.spelled else reader.coded)(column)
-        return ScreenState([held for held, _ in sides])
+        return LabelStates([held for held, _ in sides])
 
-    def _state(self, ask: Ask, reader: _Reader, entries: Entries, bins: int) -> Any:
+    def _state(self, ask: Ask, reader: _Reader, entries: Entries, bins: int) -> Statistic:
         if ask.state == "levels":
             coded = reader.coded(ask.columns[0])
             return Levels.of(coded.keys, entries.count(coded.codes))
@@ -118,17 +121,14 @@ class FitJob:
         sample.columns.update({f"x{at}": values.take(rows) for at, values in enumerate(columns)})
         return sample
 
-    def finish(self, state: ScreenState) -> FitSummary:
-        return self.answer(state)[0]
-
-    def answer(self, state: ScreenState) -> tuple[FitSummary, dict[str, pa.Table]]:
-        """Also return the shard's part of each vocabulary, by the ask's key."""
+    def summarise(self, state: LabelStates, shard: Shard) -> FitSummary:
+        """Also emit the shard's part of each vocabulary, with the ask's key as `vocabulary`."""
         plain, labelled = state.by_label[0], state.by_label[-1]
         summary = FitSummary(plain.tally, labelled.tally if self.label else None)
         tables: dict[str, pa.Table] = {}
         for subject, held in plain.states.items():
-            if subject.startswith("spellings ") and held:
-                summary.spellings[subject.removeprefix("spellings ")] = held[WHOLE]
+            if isinstance(spellings := held.get(WHOLE), Spellings):
+                summary.spellings[subject.removeprefix("spellings ")] = spellings
         try:
             plain.tally.refuse_if_unusable()
             encoder = self.label and Encoder.of(labelled, self.label[1], self.folds)
@@ -138,8 +138,17 @@ class FitJob:
                     tables |= {} if table is None else {ask.key: table}
         except InputError as mistake:
             # The driver raises it again, without a failed task in between.
-            return FitSummary(plain.tally, mistake=str(mistake)), {}
-        return summary, tables
+            return FitSummary(plain.tally, mistake=str(mistake))
+        shard.emit(_vocabulary_rows(tables))
+        return summary
+
+
+def _vocabulary_rows(tables: dict[str, pa.Table]) -> Iterator[SinkRows]:
+    while tables:
+        key, table = tables.popitem()
+        for batch in table.to_batches(_BATCH_ROWS):
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            yield columns | {"vocabulary": pa.repeat(int(key), len(batch))}
 
 
 class _Reader:
