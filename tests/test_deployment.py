@@ -19,7 +19,7 @@ COMPOSE = ROOT / "docker-compose.yml"
 def settings_of(command, arguments):
     options = parse_arguments([command, *arguments])
     del options["command"], options["inputs"]
-    return load_settings(COMMANDS[command][0], options)
+    return load_settings(COMMANDS[command].settings, options)
 
 
 def test_the_compose_file_meets_its_schema_and_opens_ports_to_localhost_alone():

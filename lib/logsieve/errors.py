@@ -22,15 +22,19 @@ class EmptyInput(InputError):
     """A scan found no rows."""
 
 
+class AlertsRaised(Exception):
+    """A night raised an alert that `--fail-on` names. The command exits with status 3."""
+
+
 def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the known name nearest to `name`, or nothing."""
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1)
-    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    by_lowered = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), by_lowered, n=1)
+    return f" Did you mean {by_lowered[nearest[0]]!r}?" if nearest else ""
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

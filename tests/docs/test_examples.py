@@ -134,7 +134,7 @@ def test_every_excuse_is_needed():
 
 def settings_of(words):
     options = parse_arguments(words)
-    model = COMMANDS[options.pop("command")][0]
+    model = COMMANDS[options.pop("command")].settings
     del options["inputs"]
     if options["config"]:
         options["config"] = ROOT / "conf" / Path(options["config"]).name

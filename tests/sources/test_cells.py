@@ -128,7 +128,7 @@ def test_ids_have_no_unit(form):
 
 
 def reading_of(values):
-    column = Column("x", "x", "integer", spelled=True)
+    column = Column("x", "x", "integer", from_text=True)
     spelling = parse(pa.array(values), column).spelling
     counts = pd.Series(spelling).value_counts().reindex(range(5), fill_value=0).to_numpy(float)
     words = {value for value, kind in zip(values, spelling, strict=True) if kind == 4}

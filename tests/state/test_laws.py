@@ -42,7 +42,7 @@ FEATURES = [
     Feature(column("zoned", "float"), True, False, cuts=(0.0, 1.0)),
     Feature(column("whole", "integer"), True, True),
     Feature(column("word", "text"), False, True),
-    Feature(column("spelled", "integer", spelled=True), True, True),
+    Feature(column("spelled", "integer", from_text=True), True, True),
     Feature(column("tags", "integer", shape="list"), False, True),
     Feature(column("vector", "float", shape="vector"), False, True),
     Feature(
@@ -87,10 +87,10 @@ RULES = (
 )
 JOBS |= {
     "models": EvaluationJob(
-        scoring([CHANCE], [CHANCE, OTHER], [GUESS]), *RULES, unit=CONTEXT.time, folds=3
+        scoring([CHANCE], [CHANCE, OTHER], [GUESS]), *RULES, unit=CONTEXT.time, blocks=3
     ),
     "groups": EvaluationJob(
-        scoring([CHANCE]), *RULES, group=CONTEXT.time, unit=CONTEXT.time, folds=3
+        scoring([CHANCE]), *RULES, group=CONTEXT.time, unit=CONTEXT.time, blocks=3
     ),
     "exact AUC": ExactAucJob(
         scoring([CHANCE]), RULES[0], {"chance": np.array([0.5])}, {"chance": 1}

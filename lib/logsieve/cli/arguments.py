@@ -9,52 +9,10 @@ from pydantic.fields import FieldInfo
 
 from logsieve import __version__
 from logsieve.errors import InputError, suggestion
-from logsieve.jobs.diversity.options import DiversitySettings
-from logsieve.jobs.evaluate.options import EvaluateSettings
-from logsieve.jobs.nightly.options import NightlySettings
-from logsieve.jobs.screen.options import ScreenSettings
-from logsieve.jobs.select.options import SelectSettings
-from logsieve.jobs.transform.options import ApplySettings, FitSettings
+from logsieve.jobs.commands import find_commands
 from logsieve.options.declaring import Options, flag
 
-# For each command: its settings, what it does, and its usage.
-COMMANDS: dict[str, tuple[type[Options], str, str]] = {
-    "screen": (
-        ScreenSettings,
-        "rank the features of a log by the signal that they carry",
-        "INPUT... --label COL --out OUT",
-    ),
-    "evaluate": (
-        EvaluateSettings,
-        "judge models by their scores, and compare them with a baseline",
-        "INPUT... --label COL --score COL [--score COL ...] --out OUT",
-    ),
-    "diversity": (
-        DiversitySettings,
-        "measure how differently models vote, and what blending them would gain",
-        "INPUT... --label COL --score COL --score COL ... --out OUT",
-    ),
-    "select": (
-        SelectSettings,
-        "choose the features that work best together",
-        "INPUT... --label COL --method NAME --top N --out OUT",
-    ),
-    "nightly": (
-        NightlySettings,
-        "read one day, store its states, and write the tables and alerts of a window",
-        "INPUT --date YYYY-MM-DD --date-column COL --window DAYS --label COL --out OUT",
-    ),
-    "transform fit": (
-        FitSettings,
-        "learn a list of feature transforms from a log",
-        "INPUT... --config FILE --out FITTED",
-    ),
-    "transform apply": (
-        ApplySettings,
-        "add the fitted transforms' columns to a log",
-        "INPUT... --fitted FITTED --out OUT",
-    ),
-}
+COMMANDS = find_commands()
 _INPUT = "a path, a glob, table:db.name or 'sql:SELECT ...'"
 _EXIT = (
     "Exit status: 0 done; 2 a mistake in the input or the options; 3 an alert that "
@@ -92,7 +50,7 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
         # Only a parser without subcommands lets inputs stand between the flags.
         parsed, unknown = parsers[command].parse_known_intermixed_args(arguments[words:])
         if unknown:
-            flags = map(flag, COMMANDS[command][0].offered())
+            flags = map(flag, COMMANDS[command].settings.offered())
             name = unknown[0].partition("=")[0]
             raise InputError(f"Unknown option {name!r}.{suggestion(name, flags)}")
         return vars(parsed) | {"command": command}
@@ -100,14 +58,14 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
         raise InputError("Say `logsieve transform fit` or `logsieve transform apply`.")
     if words == 2:
         for name in ("transform fit", "transform apply"):
-            print(f"{parsers[name].format_usage()}       {COMMANDS[name][1]}\n")
+            print(f"{parsers[name].format_usage()}       {COMMANDS[name].purpose}\n")
         print("Add --help after fit or apply for its options.")
         parser.exit()
     return vars(parser.parse_args(arguments or ["--help"]))
 
 
 def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
-    model, purpose, usage = COMMANDS[name]
+    model, purpose, usage = COMMANDS[name].settings, COMMANDS[name].purpose, COMMANDS[name].usage
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
         help=purpose,

@@ -3,7 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from logsieve.cli.commands import output_console, run_command
+from logsieve.cli.arguments import COMMANDS
+from logsieve.cli.running import output_console, run_command
 from logsieve.jobs.demo.planted_log import PLANTED, write_demo_log
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.report.text import plain
@@ -14,11 +15,11 @@ def run_demo(out: str | None, overwrite: bool) -> int:
         log = Path(folder, "clicks.parquet")
         write_demo_log(log)
         settings = ScreenSettings(label=["click"], out=out, overwrite=overwrite)
-        features = run_command("screen", [log.as_uri()], settings)["features"].to_pylist()
+        result = run_command(COMMANDS["screen"], [log.as_uri()], settings)
     console = output_console()
     console.print("\nThe log was made up, so the truth is known:", style="bold")
     wrong = 0
-    for row in features:
+    for row in result.tables["features"].to_pylist():
         planted, verdict = PLANTED[row["feature"]]
         wrong += row["verdict"] != verdict
         mark = "right" if row["verdict"] == verdict else "WRONG"

@@ -5,7 +5,7 @@ from typing import Any
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.cli.small_inputs import prefer_quick_start
-from logsieve.errors import InputError, printable
+from logsieve.errors import AlertsRaised, InputError, printable
 from logsieve.options.loading import load_settings
 
 
@@ -16,6 +16,9 @@ def main(arguments: list[str] | None = None) -> int:
         lines = map(printable, str(mistake).split("\n"))
         print("error:", "\n       ".join(lines), file=sys.stderr)
         return 2
+    except AlertsRaised as raised:
+        print(f"error: {raised}", file=sys.stderr)
+        return 3
     except KeyboardInterrupt:
         return 130
 
@@ -30,22 +33,14 @@ def _run(arguments: list[str]) -> int:
 
         return run_report(**options)
     inputs = options.pop("inputs")
-    settings: Any = load_settings(COMMANDS[command][0], options)
+    settings: Any = load_settings(COMMANDS[command].settings, options)
     if settings.out is None:
         raise InputError("Name a directory for the results with --out.")
     prefer_quick_start(inputs)
     # Imported late, so that help and mistakes in flags do not wait for Spark to load.
-    if command.startswith("transform"):
-        from logsieve.cli.transform_commands import run_transform
+    from logsieve.cli.running import run_command
 
-        return run_transform(command, inputs, settings)
-    if command == "nightly":
-        from logsieve.cli.nightly_command import run_nightly
-
-        return run_nightly(inputs, settings)
-    from logsieve.cli.commands import run_command
-
-    run_command(command, inputs, settings)
+    run_command(COMMANDS[command], inputs, settings)
     return 0
 
 

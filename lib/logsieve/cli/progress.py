@@ -12,7 +12,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from logsieve import session
-from logsieve.cli.quiet import spark_silenced
 from logsieve.errors import printable
 
 if TYPE_CHECKING:
@@ -30,13 +29,6 @@ _STEPS = {
     "measure": "Measuring",
     "write": "Writing the tables",
 }
-
-
-@contextmanager
-def reporting() -> Iterator[run.Progress]:
-    """Our own progress on standard error, in place of Spark's chatter."""
-    with spark_silenced() as stderr, showing_progress(Console(file=stderr)) as progress:
-        yield progress
 
 
 @contextmanager

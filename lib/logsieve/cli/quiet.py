@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from logsieve.errors import InputError
+from logsieve.errors import AlertsRaised, InputError
 
 _TAIL_BYTES = 4_000
 
@@ -25,7 +25,7 @@ def spark_silenced() -> Iterator[TextIO]:
         try:
             yield real
         except Exception as failure:
-            if not isinstance(failure, InputError):
+            if not isinstance(failure, InputError | AlertsRaised):
                 chatter.seek(max(chatter.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
                 real.write(chatter.read().decode(errors="replace"))
             raise

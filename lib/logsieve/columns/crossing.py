@@ -18,9 +18,9 @@ _JOIN = " × "
 
 
 def read_cross(chunk: Chunk, parents: Sequence[Column]) -> Coded:
-    crossed = _spelled(chunk, parents[0])
+    crossed = _as_text(chunk, parents[0])
     for parent in parents[1:]:
-        other = _spelled(chunk, parent)
+        other = _as_text(chunk, parent)
         width = len(other.keys)
         pairs, codes = factorize(crossed.codes.astype(np.int64) * width + other.codes)
         halves = crossed.keys.take(pairs // width), other.keys.take(pairs % width)
@@ -29,11 +29,11 @@ def read_cross(chunk: Chunk, parents: Sequence[Column]) -> Coded:
     return Coded(pa.concat_arrays([crossed.keys, pa.nulls(1, pa.large_binary())]), crossed.codes)
 
 
-def _spelled(chunk: Chunk, column: Column) -> Coded:
+def _as_text(chunk: Chunk, column: Column) -> Coded:
     """Distinct texts that stay apart when joined. Fractions are named by their band."""
     coded = read_coded(chunk, column)
     numbers = np.full(len(coded.keys), np.nan)
-    if column.spelled and column.type in ("integer", "float"):
+    if column.from_text and column.type in ("integer", "float"):
         numbers = parse(coded.keys, column).floats()
     elif column.type == "float":
         numbers = coded.keys.view(pa.float64()).to_numpy(zero_copy_only=False)

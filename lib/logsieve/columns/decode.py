@@ -29,7 +29,7 @@ class Coded:
 
 def read_coded(chunk: Chunk, column: Column) -> Coded:
     array = chunk.column(column.slot)
-    if column.spelled or column.type == "text":
+    if column.from_text or column.type == "text":
         keys, codes = _encode_text(array)
         if column.decoded:
             _refuse_undecoded(keys, column)
@@ -65,7 +65,7 @@ def read_floats(chunk: Chunk, column: Column) -> Floats:
 
 def read_quantity(chunk: Chunk, column: Column) -> tuple[Floats, Mask]:
     """Read a column that must hold numbers: its values, and the rows that hold a word instead."""
-    if not column.spelled and column.type != "text":
+    if not column.from_text and column.type != "text":
         return read_floats(chunk, column), np.zeros(len(chunk), bool)
     coded = read_coded(chunk, column)
     parsed = parse(coded.keys, column)
@@ -82,8 +82,8 @@ def read_hashes(chunk: Chunk, column: Column) -> tuple[Hashes, Mask]:
 
 def key_texts(keys: pa.Array, column: Column) -> list[str | None]:
     """Spell a few keys for people."""
-    spelled = key_bytes(keys, column).tolist()
-    return [None if key is None else key.decode(errors="backslashreplace") for key in spelled]
+    written = key_bytes(keys, column).tolist()
+    return [None if key is None else key.decode(errors="backslashreplace") for key in written]
 
 
 def key_bytes(keys: pa.Array, column: Column) -> pa.Array:

@@ -62,7 +62,7 @@ def read_dimensions(chunk: Chunk, column: Column) -> Dimensions:
     read = {"libsvm": _libsvm_items, "map": _map_items, "vector": _vector_items}[column.shape]
     row, keys, values = read(array)
     if column.type == "float" and pa.types.is_string(values.type):
-        values = _spelled_floats(values, column)
+        values = _parsed_floats(values, column)
     items = pa.table({column.slot: values})
     if column.type == "text":
         coded = read_coded(items, column)
@@ -81,7 +81,7 @@ def read_dimensions(chunk: Chunk, column: Column) -> Dimensions:
     )
 
 
-def _spelled_floats(texts: pa.Array, column: Column) -> pa.Array:
+def _parsed_floats(texts: pa.Array, column: Column) -> pa.Array:
     try:
         return texts.cast(pa.float64())
     except pa.ArrowInvalid as error:

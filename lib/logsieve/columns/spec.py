@@ -24,9 +24,9 @@ class Column:
     name: str
     slot: str
     type: ColumnType
-    # The values arrive as text, and `type` is only what the first lines suggest. A spelled
+    # The values arrive as text, and `type` is only what the first lines suggest. There,
     # "integer" is the open case: the whole scan decides between integer, float and text.
-    spelled: bool = False
+    from_text: bool = False
     missing: tuple[str, ...] = ()
     decimal: str = "."
     day_first: bool | None = None

@@ -66,7 +66,7 @@ def parse(texts: pa.Array, column: Column) -> Parsed:
     return Parsed(np.where(np.isnan(values), spelling, Spelling.VALUE), values)
 
 
-def spelled_number(value: float) -> str:
+def number_text(value: float) -> str:
     """The shortest text that reads back as the value, without a trailing .0."""
     return str(value).removesuffix(".0")
 

@@ -52,7 +52,7 @@ def _seconds(parts: pa.StructArray) -> Floats:
         digits = pc.utf8_lpad(pc.replace_substring(parts.field(name), ",", "."), 1, "0")
         return digits.cast(pa.float64()).to_numpy()
 
-    def spelled(name: str, text: str) -> Floats:
+    def matches(name: str, text: str) -> Floats:
         return pc.equal(parts.field(name), text).cast(pa.float64()).to_numpy()
 
     named = pc.index_in(parts.field("month"), pa.array(MONTHS, parts.field("month").type))
@@ -60,8 +60,8 @@ def _seconds(parts: pa.StructArray) -> Floats:
     year, day, hour, minute, second = map(number, ["year", "day", "hour", "minute", "second"])
     short_year = pc.utf8_length(parts.field("year")).to_numpy() == 2
     year = year + short_year * np.where(year < 69, 2000, 1900)
-    hour = np.where(spelled("half", ""), hour, hour % 12 + 12 * spelled("half", "pm"))
-    zone = (1 - 2 * spelled("sign", "-")) * (number("zone_hour") * 60 + number("zone_minute"))
+    hour = np.where(matches("half", ""), hour, hour % 12 + 12 * matches("half", "pm"))
+    zone = (1 - 2 * matches("sign", "-")) * (number("zone_hour") * 60 + number("zone_minute"))
 
     months = ((year - 1970) * 12 + month - 1).astype(np.int64)
     first, following = (

@@ -88,7 +88,7 @@ def _plain_places(path: str, footer: pq.FileMetaData, columns: Sequence[Column])
         raise NotPlain(f"two columns of {path} share a name")
     old_calendar = b"org.apache.spark.legacyDateTime" in (footer.metadata or {})
     for column in columns:
-        if column.spelled or column.name not in types or column.name not in stored:
+        if column.from_text or column.name not in types or column.name not in stored:
             raise NotPlain(f"column {column.name!r} is not stored as such in {path}")
         if (
             footer.schema.column(stored[column.name]).physical_type == "INT96"

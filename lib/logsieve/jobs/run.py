@@ -22,7 +22,7 @@ from logsieve.engine.shards import estimated_bytes
 from logsieve.engine.sinks import TO_DRIVER, Sink
 from logsieve.errors import counted, listing
 from logsieve.jobs.result import Result, output_folder
-from logsieve.jobs.schemas import SCHEMAS, build_table
+from logsieve.jobs.tables import Rows, Table
 from logsieve.locations import is_table
 from logsieve.measures.target import Target
 from logsieve.options.log import LogSettings
@@ -34,9 +34,20 @@ from logsieve.store.results import FORMAT_VERSION, check_writable
 
 # Told of each step as it starts: its name, and what it does if the name does not say.
 Progress = Callable[[str, SparkSession | None, str], None]
-Rows = list[dict[str, Any]]
 
 _LEAST_ROWS_FOR_STRAYS = 20
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the command line adds to a run."""
+
+    progress: Progress | None = None
+    # The seconds that it spent starting Spark.
+    startup: float = 0
+
+
+FROM_PYTHON = Launch()
 
 
 @dataclass(frozen=True)
@@ -60,15 +71,12 @@ class Run:
         command: str,
         data: Any,
         settings: LogSettings,
-        tables: Sequence[str] | None,
-        progress: Progress | None = None,
-        startup: float = 0,
+        tables: Sequence[Table] | None,
+        launch: Launch = FROM_PYTHON,
     ) -> None:
-        """Without `tables`, the job itself opens the log and sees to OUT.
-
-        `startup` is the seconds that the caller spent starting Spark for this run.
-        """
-        self._command, self._settings, self._progress = command, settings, progress
+        """Without `tables`, the job itself opens the log and sees to OUT."""
+        startup, self._tables = launch.startup, tables or ()
+        self._command, self._settings, self._progress = command, settings, launch.progress
         self._started = datetime.now(timezone.utc) - timedelta(seconds=startup)
         self.id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
         self._timings: dict[str, float] = {"start": startup} if startup else {}
@@ -80,7 +88,7 @@ class Run:
             self.spark = start_spark(data, settings)
         if tables is not None:
             with self.step("open"):
-                self._check_out([*tables, "runs"])
+                self._check_out([table.name for table in tables])
                 self.log = open_log(self.spark, data, settings)
 
     def _check_out(self, tables: list[str]) -> None:
@@ -127,21 +135,20 @@ class Run:
             self.record |= reading | {"shards": scanned.shards}
         return scanned
 
-    def tables(
-        self, outcomes: Sequence[Outcome], schemas: Mapping[str, pa.Schema] = SCHEMAS
-    ) -> dict[str, pa.Table]:
-        """The outcomes' tables, and `runs`."""
+    def tables(self, outcomes: Sequence[Outcome], declared: Sequence[Table]) -> dict[str, pa.Table]:
+        """Build the outcomes' tables, and `runs`."""
+        by_name = {table.name: table for table in declared}
         contents = [(o.label, {**o.tables, "runs": [self._record(o)]}) for o in outcomes]
         return {
             name: pa.concat_tables(
-                build_table(schemas[name], rows[name], self.id, label) for label, rows in contents
+                by_name[name].build(rows[name], self.id, label) for label, rows in contents
             )
             for name in contents[0][1]
         }
 
     def finish(self, outcomes: Sequence[Outcome]) -> Result:
         """Make the tables, and write them if there is an OUT."""
-        result = Result(self.tables(outcomes), self.spark)
+        result = Result(self.tables(outcomes, self._tables), self.spark)
         if self._settings.out is not None:
             with self.step("write"):
                 result.write(self._settings.out, self._settings.overwrite, self._settings.report)

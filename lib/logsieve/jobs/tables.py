@@ -1,11 +1,94 @@
-"""How a table's columns are declared."""
+"""How a result table is declared, and how it is built from rows.
+
+Each job declares its tables in its own `tables.py`. A declaration gives a column's name, type and
+meaning, and is the source of both the Parquet schema and `docs/reference/tables.md`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
-TEXT, FLOAT, INT = pa.string(), pa.float64(), pa.int64()
-TEXTS, REASONS = pa.list_(TEXT), pa.map_(TEXT, TEXT)
+from logsieve.measures.value import Undefined
+
+TEXT, FLOAT, INT, BOOL = pa.string(), pa.float64(), pa.int64(), pa.bool_()
+TEXTS = pa.list_(TEXT)
+Rows = list[dict[str, Any]]
 
 
-def schema(*groups: tuple[pa.DataType, str]) -> pa.Schema:
-    fields = [(name, kind) for kind, names in groups for name in names.split()]
-    return pa.schema([(name, TEXT) for name in ("run_id", "label", "segment")] + fields)
+@dataclass(frozen=True)
+class Field:
+    """A column of a result table, or several of one meaning with spaces between their names."""
+
+    names: str
+    type: pa.DataType
+    meaning: str
+
+
+KEYS = (
+    Field("run_id", TEXT, "The id of the run that wrote the row."),
+    Field("label", TEXT, "The name of the label column."),
+    Field("segment", TEXT, "Null for all rows, and `(missing)` for those without a segment."),
+)
+UNDEFINED = Field("undefined", pa.map_(TEXT, TEXT), "The reason for each measure that is null.")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A result table. Its columns are `KEYS` and then `fields`."""
+
+    name: str
+    one_row_per: str
+    fields: Sequence[Field]
+
+    @property
+    def schema(self) -> pa.Schema:
+        fields = (*KEYS, *self.fields)
+        return pa.schema((name, field.type) for field in fields for name in field.names.split())
+
+    def extended(self, *fields: Field) -> Table:
+        return replace(self, fields=(*self.fields, *fields))
+
+    def build(self, rows: Sequence[Mapping[str, Any]], run_id: str, label: str) -> pa.Table:
+        """An undefined measure becomes null, and its reason goes into the column `undefined`."""
+        schema, records = self.schema, []
+        if undeclared := set().union(*rows) - set(schema.names):
+            raise TypeError(f"The table {self.name!r} does not declare {sorted(undeclared)}.")
+        for row in rows:
+            reasons = {k: v.reason for k, v in sorted(row.items()) if isinstance(v, Undefined)}
+            record = {"run_id": run_id, "label": label, **row, "undefined": reasons}
+            records.append(record | dict.fromkeys(reasons))
+        return pa.Table.from_pylist(records, schema)
+
+
+RUNS = Table(
+    "runs",
+    "label",
+    (
+        Field("format_version", INT, "The version of the tables' format, which is 1."),
+        Field("command input", TEXT, "The job, and a description of its input."),
+        Field("settings", TEXT, "Every option of the run, as JSON."),
+        Field("task", TEXT, "How the label was read: `binary`, `multiclass` or `continuous`."),
+        Field("classes", TEXTS, "The label's classes."),
+        Field("positive", TEXT, "The positive one of two classes."),
+        Field("label_mean total_weight", FLOAT, "The label's weighted mean, and the rows' weight."),
+        Field("baseline_calibration", FLOAT, "A screen's mean baseline over the mean label."),
+        Field("baseline_slope", FLOAT, "The slope with which that baseline was recalibrated."),
+        Field("rows_read rows_used rows_excluded", INT, "The rows read, used and left out."),
+        Field("sample_rows", INT, "The size of the row sample, from which pairs are measured."),
+        Field("excluded", pa.map_(TEXT, INT), "The rows left out, by reason."),
+        Field("scans", INT, "How many times the log was read."),
+        Field("scan_purposes", TEXTS, "What each scan was for."),
+        Field("reader reader_why", TEXT, "`direct` or `general`, and why that one was used."),
+        Field("shards", INT, "The number of reducers."),
+        Field("warnings", TEXTS, "Every warning. The terminal shows the first five."),
+        Field("tables", TEXTS, "The run's tables, which `--overwrite` may replace."),
+        Field("started_at", pa.timestamp("us", "UTC"), "When the run started."),
+        Field("seconds", FLOAT, "How long it took, up to the writing of the tables."),
+        Field("timings", pa.map_(TEXT, FLOAT), "Those seconds by step."),
+        Field("logsieve_version spark_version", TEXT, "The versions that ran."),
+    ),
+)

@@ -1,31 +1,27 @@
-"""A run's tables as a page of text."""
+"""A run's tables as a page of text. Its middle comes from the function `view` of the job."""
 
 import io
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from logsieve.errors import counted
-from logsieve.jobs.diversity.view import diversity_view
-from logsieve.jobs.evaluate.view import evaluation_view
-from logsieve.jobs.nightly.view import nightly_view
-from logsieve.jobs.screen.view import screen_view
-from logsieve.jobs.select.view import selection_view
 from logsieve.report.text import Tables, by_label, exclusions, label_summary, plain
 
-_VIEWS = {
-    "screen": screen_view,
-    "evaluate": evaluation_view,
-    "diversity": diversity_view,
-    "select": selection_view,
-    "nightly": nightly_view,
-}
 _MOST_WARNINGS = 5
 # What surrounds a table: the heading, its own header, the closing lines and the next prompt.
 _FRAME_LINES = 12
 _LINES_IN_A_FILE = 50
+
+
+def show_result(result: Any, settings: Any, console: Console) -> None:
+    """Print a `Result`, and say where it was written."""
+    show(result.tables, console)
+    if settings.out:
+        console.print(plain(f"Wrote {', '.join(result.tables)} to {settings.out}"))
 
 
 def show(tables: Tables, console: Console) -> None:
@@ -50,7 +46,8 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
     lines = _LINES_IN_A_FILE
     if console.is_terminal:
         lines = console.height // labels - _FRAME_LINES - 2 * len(warnings)
-    for part in _VIEWS[run["command"]](tables, console.width, lines):
+    view = import_module(f"logsieve.jobs.{run['command']}.view").view
+    for part in view(tables, console.width, lines):
         console.print(part)
     for warning in warnings:
         console.print(Text.assemble(("warning ", "yellow"), plain(warning)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logsieve.columns.spelling import spelled_number
+from logsieve.columns.spelling import number_text
 
 TRUTHS = {"yes": 1, "y": 1, "true": 1, "t": 1, "no": 0, "n": 0, "false": 0, "f": 0}
 _NEGATIONS = ("no ", "no_", "no-", "not ", "not_", "not-", "non-", "non_")
@@ -10,24 +10,24 @@ _NEGATIONS = ("no ", "no_", "no-", "not ", "not_", "not-", "non-", "non_")
 
 def class_key(name: str) -> str:
     """The same for all spellings of one class, as a label or as a prediction."""
-    folded = name.strip().casefold()
-    if folded in ("yes", "true", "no", "false"):
-        return str(TRUTHS[folded])
-    _, number, word = sort_key(folded, as_truth=False)
-    return word or spelled_number(number)
+    lowered = name.strip().casefold()
+    if lowered in ("yes", "true", "no", "false"):
+        return str(TRUTHS[lowered])
+    _, number, word = sort_key(lowered, as_truth=False)
+    return word or number_text(number)
 
 
 def sort_key(name: str, as_truth: bool) -> tuple[int, float, str]:
     """Numbers by value, then words such as no_click, then other words."""
-    folded = name.casefold()
-    if as_truth and folded in TRUTHS:
-        return (0, TRUTHS[folded], "")
+    lowered = name.casefold()
+    if as_truth and lowered in TRUTHS:
+        return (0, TRUTHS[lowered], "")
     try:
-        number = float(folded)
+        number = float(lowered)
     except ValueError:
         number = np.nan
     if not np.isfinite(number):
-        return (1 if folded.startswith(_NEGATIONS) else 2, 0, folded)
+        return (1 if lowered.startswith(_NEGATIONS) else 2, 0, lowered)
     # 007 and 7 stay two classes, while 1.0 and +1 are 1.
-    plain = folded.removeprefix("+").removesuffix(".0") == spelled_number(number)
-    return (0, number, "" if plain else folded)
+    plain = lowered.removeprefix("+").removesuffix(".0") == number_text(number)
+    return (0, number, "" if plain else lowered)

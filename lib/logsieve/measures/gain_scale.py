@@ -74,12 +74,12 @@ class GainScale:
         return ["alone", "offset"][: 1 + (self.rules.has_baseline or self.rules.has_groups)]
 
     def losses_removed(self, cells: Cells, levels: int) -> dict[str, Floats]:
-        """Sums that add up over levels, from folded cells labelled by class."""
+        """Sums that add up over levels, from cells by class and fold."""
         found = {}
         for start in self.starts:
             shrinkages = self._shrinkages(start)
             if self._is_exact(start):
-                found[f"{start} rows"] = gain.exact(cells.unfolded(), levels, self.target)
+                found[f"{start} rows"] = gain.exact(cells.over_all_folds(), levels, self.target)
             else:
                 each = [
                     gain.second_order(r, levels, shrinkages) for r in self.residuals(cells, start)
@@ -91,7 +91,7 @@ class GainScale:
                     pairs = zip(self.residuals(cells, start), self._totals[start], strict=True)
                     centred = [gain.centred_by_fold(own, totals, basis) for own, totals in pairs]
                 if is_exact:
-                    removed = gain.exact_held_out(cells, self._folded_totals, basis, self.target)
+                    removed = gain.exact_held_out(cells, self._fold_totals, basis, self.target)
                 else:
                     removed = gain.second_order_held_out(centred[0], basis, shrinkages)
                 found[f"{start} {basis}"] = removed
@@ -157,12 +157,12 @@ class GainScale:
         return (gain.LONGER_SHRINKAGES if longer else gain.SHRINKAGES) * self.target.mean_weight
 
     @cached_property
-    def _folded_totals(self) -> Cells:
-        return self.target.folded_by_class(self.target.labels.totals)
+    def _fold_totals(self) -> Cells:
+        return self.target.by_class_and_fold(self.target.labels.totals)
 
     @cached_property
     def _totals(self) -> dict[str, list[Cells]]:
-        return {start: self.residuals(self._folded_totals, start) for start in self.starts}
+        return {start: self.residuals(self._fold_totals, start) for start in self.starts}
 
     @cached_property
     def _dispersion(self) -> dict[str, float]:
@@ -182,13 +182,13 @@ class GainScale:
             for basis in self.rules.held_out:
                 losses[start, basis] = gain.held_out_loss(each[0], basis)
                 if start == "alone" and self.target.task != "continuous":
-                    losses[start, basis] = gain.exact_held_out_loss(self._folded_totals, basis)
+                    losses[start, basis] = gain.exact_held_out_loss(self._fold_totals, basis)
         return losses
 
     @cached_property
     def _recalibration(self) -> Floats:
         """One Newton step of the baseline's intercept and slope, on just these rows."""
-        total = {n: self._folded_totals[n].sum() for n in ("h", "hz", "hzz", "r", "rz")}
+        total = {n: self._fold_totals[n].sum() for n in ("h", "hz", "hzz", "r", "rz")}
         curvature = [[total["h"], total["hz"]], [total["hz"], total["hzz"]]]
         return np.linalg.lstsq(curvature, [total["r"], total["rz"]], rcond=1e-10)[0]
 

@@ -13,7 +13,7 @@ STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Reading:
+class InferredType:
     type: str
     # What the user should know of it.
     note: str | None = None
@@ -21,15 +21,15 @@ class Reading:
 
 def read_as(
     column: Column, spellings: Spellings, distinct_numbers: int, has_levels: bool
-) -> Reading:
+) -> InferredType:
     rows = spellings.rows
     words, codes = rows[Spelling.WORD], rows[Spelling.CODE]
     numbers = rows[Spelling.INTEGER] + rows[Spelling.VALUE] + codes
     if has_levels and codes and not rows[Spelling.VALUE]:
-        return Reading("text", _stray_codes(codes, numbers) if not words else None)
+        return InferredType("text", _stray_codes(codes, numbers) if not words else None)
     found = "float" if column.type == "integer" and rows[Spelling.VALUE] else column.type
     if not words:
-        return Reading(found if numbers or not has_levels else "text")
+        return InferredType(found if numbers or not has_levels else "text")
 
     noun = {"time": "date", "boolean": "boolean"}.get(column.type, "number")
     strays = f"{counted(words, 'value')} that no {noun} matches ({listing(spellings.words, 3)})"
@@ -37,11 +37,11 @@ def read_as(
     varied = distinct_numbers > len(spellings.words)
     if not has_levels or (varied and _are_few(words, numbers + words)):
         way_out = "--missing confirms that; --categorical keeps them"
-        return Reading(found, f"has {strays}, read as missing. {way_out}.")
+        return InferredType(found, f"has {strays}, read as missing. {way_out}.")
     # The words are the first in sort order, where digits come before letters.
     dressed = [word for word in spellings.words if is_dressed_number(word)]
     if noun == "number" and (dressed if numbers else len(dressed) == MOST_WORDS):
-        return Reading(
+        return InferredType(
             "text",
             f"is read as a category, since its numbers carry signs or units that differ "
             f"({listing(dressed, 3)}). Write them bare and in one unit, or confirm with "
@@ -52,8 +52,8 @@ def read_as(
         way_out = f"If they mean missing, name them with --missing to read it as a {noun}"
         if listed := re.fullmatch(r"\d+([|^;])\d+(\1\d+)*", spellings.words[0]):
             way_out = f"If they are lists, add --lists '{column.name}={listed[1]}'"
-        return Reading("text", f"is read as a category, since it has {strays}. {way_out}.")
-    return Reading("text")
+        return InferredType("text", f"is read as a category, since it has {strays}. {way_out}.")
+    return InferredType("text")
 
 
 def _are_few(strays: float, values: float) -> bool:

@@ -1,7 +1,7 @@
-"""A metric together with its values when one fold of the rows is left out, and their interval.
+"""A metric together with its values when one block of the rows is left out, and their interval.
 
 Metrics are computed on arrays whose first axis is the replicate: 0 is all rows, and each later
-one lacks one fold. So a metric and its interval come from the same line of code.
+one lacks one block. So a metric and its interval come from the same line of code.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ from logsieve.measures.value import Measure, Undefined, finite
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 
-FOLDS = 128
-LEAST_FOLDS = 5
+BLOCKS = 128
+LEAST_BLOCKS = 5
 
 
 @dataclass(frozen=True)
@@ -45,39 +45,39 @@ class Metric(Storable, tag="Metric"):
 
 
 @dataclass(frozen=True)
-class Folded:
-    """Reads folded cells as replicates."""
+class Jackknife:
+    """Reads cells that are split by block as the jackknife's replicates."""
 
     target: Target
-    folds: int
+    blocks: int
     filled: Mask
 
     @staticmethod
-    def of(cells: Cells, folds: int, target: Target) -> Folded:
-        return Folded(target, folds, np.bincount(cells.label % folds, minlength=folds) > 0)
+    def of(cells: Cells, blocks: int, target: Target) -> Jackknife:
+        return Jackknife(target, blocks, np.bincount(cells.label % blocks, minlength=blocks) > 0)
 
     def classes(self, cells: Cells) -> Ints:
-        return self.target.class_of.take(cells.label // self.folds)
+        return self.target.class_of.take(cells.label // self.blocks)
 
     def sum(self, cells: Cells, name: str, place: Ints, places: int) -> Floats:
         """[replicates, places]: the named sum, with each cell added to its place."""
         values = cells[name]
         if name != "events":
             values = values * np.where(self.classes(cells) == 0, self.target.negative_weight, 1)
-        index = (cells.label % self.folds).astype(np.intp) * places + place
-        by_fold = np.bincount(index, values, self.folds * places).reshape(self.folds, places)
-        return replicated(by_fold[self.filled].astype(np.float64))
+        index = (cells.label % self.blocks).astype(np.intp) * places + place
+        by_block = np.bincount(index, values, self.blocks * places).reshape(self.blocks, places)
+        return replicated(by_block[self.filled].astype(np.float64))
 
     def total(self, cells: Cells, name: str) -> Floats:
         return self.sum(cells, name, np.zeros(len(cells), np.intp), 1)[:, 0]
 
 
-def replicated(by_fold: Floats) -> Floats:
-    whole = by_fold.sum(axis=0, keepdims=True)
-    if len(by_fold) < 2:
+def replicated(by_block: Floats) -> Floats:
+    whole = by_block.sum(axis=0, keepdims=True)
+    if len(by_block) < 2:
         return whole
     with np.errstate(invalid="ignore"):
-        return np.concatenate([whole, whole - by_fold])
+        return np.concatenate([whole, whole - by_block])
 
 
 def over(above: Floats, below: Floats | float) -> Floats:
@@ -87,8 +87,8 @@ def over(above: Floats, below: Floats | float) -> Floats:
 
 
 def standard_error(left_out: Floats) -> Measure:
-    """√((g − 1)/g · Σ (θ₋ᵢ − mean)²) over the g folds."""
-    if len(left_out) < LEAST_FOLDS:
+    """√((g − 1)/g · Σ (θ₋ᵢ − mean)²) over the g blocks."""
+    if len(left_out) < LEAST_BLOCKS:
         return Undefined("too_few_units")
     if not np.isfinite(left_out).all():
         return Undefined("rests_on_one_unit")

@@ -126,7 +126,7 @@ class Target:
         return {class_key(name): index for index, name in enumerate(self.classes)}
 
     def by_class(self, cells: Cells) -> Cells:
-        return self.folded_by_class(cells.unfolded())
+        return self.by_class_and_fold(cells.over_all_folds())
 
     def of_segment(self, totals: Cells) -> Target | None:
         """The same classes for the rows of one segment; None if it has but one of them."""
@@ -139,7 +139,7 @@ class Target:
         labels = replace(self.labels, totals=totals)
         return replace(self, labels=labels, classes=classes, class_of=class_of)
 
-    def folded_by_class(self, cells: Cells) -> Cells:
+    def by_class_and_fold(self, cells: Cells) -> Cells:
         """Relabel by class, and undo negative sampling. The sums of y are then about its mean."""
         cells = cells.relabelled(
             Relabel(self.class_of, self._from_mean, np.zeros(len(self.classes)))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from logsieve import limits
-from logsieve.columns.spelling import spelled_number
+from logsieve.columns.spelling import number_text
 from logsieve.errors import InputError, listing, suggestion
 from logsieve.measures.buckets import quantile_buckets, spans_of
 from logsieve.measures.class_names import TRUTHS, class_key, sort_key
@@ -63,7 +63,7 @@ def _continuous(labels: Labels) -> Target:
     class_of = quantile_buckets(labels.totals.by_label("weight", len(labels)), LABEL_BUCKETS)
     first, last = spans_of(class_of)
     names = [
-        spelled_number(low) if low == high else f"{spelled_number(low)}..{spelled_number(high)}"
+        number_text(low) if low == high else f"{number_text(low)}..{number_text(high)}"
         for low, high in zip(labels.numbers.lower[first], labels.numbers.upper[last], strict=True)
     ]
     return Target("continuous", labels, names, class_of)

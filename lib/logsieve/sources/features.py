@@ -89,7 +89,7 @@ def _by_column(log: Log, settings: Sequence[str], flag: str) -> dict[str, str]:
 
 def _feature(column: Column, categorical: bool, cap: str | None, separator: str | None) -> Feature:
     if separator:
-        if column.shape != "single" or not (column.spelled or column.type == "text"):
+        if column.shape != "single" or not (column.from_text or column.type == "text"):
             raise InputError(f"--lists needs text, which {column.name!r} is not.")
         column = replace(column, type="text", shape="list", separator=separator)
     elif categorical and column.shape == "vector":

@@ -34,8 +34,8 @@ def choose_roles(log: Log, rows: Rows) -> tuple[Roles, LabelRules]:
 def _roles(log: Log, rows: Rows, label: Column) -> tuple[Roles, LabelRules]:
     rules_out_classes = rows.task in ("regression", "ranking")
     if rules_out_classes and label.type == "text":
-        label = replace(label, type="integer", spelled=True)
-    elif rules_out_classes and label.type == "boolean" and not label.spelled:
+        label = replace(label, type="integer", from_text=True)
+    elif rules_out_classes and label.type == "boolean" and not label.from_text:
         label = replace(label, type="integer")
     rules = LabelRules(label.name, rows.task, rows.positive, rows.negative_rate)
     impressions = quantity(log, rows.impressions, "--impressions")

@@ -79,8 +79,8 @@ def _column(name: str, slot: str, of: DataType) -> Column | None:
         key, value = _single(name, slot, of.keyType), _single(name, slot, of.valueType)
         if not key or not value:
             return None
-        kind: ColumnType = "text" if value.spelled else value.type
-        return replace(value, type=kind, spelled=False, shape="map")
+        kind: ColumnType = "text" if value.from_text else value.type
+        return replace(value, type=kind, from_text=False, shape="map")
     return _single(name, slot, of)
 
 

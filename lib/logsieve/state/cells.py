@@ -39,9 +39,9 @@ class Relabel:
     # The least value of each new label's bin.
     origins: Floats
 
-    def of_folds(self, folds: int) -> Relabel:
-        """For labels numbered label × folds + fold, in cells that keep no sums of d."""
-        label = (self.label[:, None] * folds + np.arange(folds)).ravel()
+    def of_blocks(self, blocks: int) -> Relabel:
+        """For labels numbered label × blocks + block, in cells that keep no sums of d."""
+        label = (self.label[:, None] * blocks + np.arange(blocks)).ravel()
         return Relabel(label, np.zeros(len(label)), self.origins)
 
 
@@ -117,7 +117,7 @@ class Cells(Storable, tag="Cells"):
         """All rows as one."""
         return Cells.of(np.zeros_like(self.row), self.label, self.sums, self.fold)
 
-    def unfolded(self) -> Cells:
+    def over_all_folds(self) -> Cells:
         return self if self.fold is None else Cells.of(self.row, self.label, self.sums)
 
     def select(self, cells: Mask | Ints | slice) -> Cells:

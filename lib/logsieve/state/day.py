@@ -29,11 +29,11 @@ class BySegment(Storable, tag="BySegment"):
 
 
 @dataclass(frozen=True)
-class DayColumn(Storable, tag="DayColumn"):
+class DayColumn(Storable, tag="DayColumn", stored_names={"from_text": "spelled"}):
     """A feature as one day had it. The first fields are those of `Column` and `Feature`."""
 
     type: str
-    spelled: bool
+    from_text: bool
     shape: str
     as_number: bool
     as_category: bool

@@ -182,11 +182,11 @@ def _read_weight(sieve: Sieve, roles: Roles) -> Floats | None:
 
 def _read_label(chunk: Chunk, column: Column) -> tuple[Floats, Ints, list[str]]:
     """Return each row's number (or NaN), its place among the words (or −1), and the words."""
-    if not column.spelled and column.type in ("integer", "float", "time"):
+    if not column.from_text and column.type in ("integer", "float", "time"):
         return read_floats(chunk, column), np.full(len(chunk), -1), []
     coded = read_coded(chunk, column)
     numbers = np.full(len(coded.keys), np.nan)
-    if column.spelled and column.type != "boolean":
+    if column.from_text and column.type != "boolean":
         parsed = parse(coded.keys, column)
         numbers = np.where(parsed.spelling == Spelling.CODE, np.nan, parsed.floats())
     used = np.bincount(coded.codes, minlength=len(numbers)) > 0

@@ -42,7 +42,7 @@ class Feature:
     def kinds(self) -> list[str]:
         if self.column.shape not in ("single", "list"):
             return ["sparse"]
-        spellings = self.as_number and self.column.spelled
+        spellings = self.as_number and self.column.from_text
         wanted = {"numbers": self.as_number, "levels": self.as_category, "spellings": spellings}
         return [kind for kind, kept in wanted.items() if kept]
 
@@ -63,9 +63,9 @@ class Decoded:
             self._list = read_list(chunk, column)
         elif column.shape != "single":
             self._dimensions = read_dimensions(chunk, column)
-        elif feature.as_category or column.spelled or column.type == "integer":
+        elif feature.as_category or column.from_text or column.type == "integer":
             self._coded = read_coded(chunk, column)
-            if feature.as_number and column.spelled:
+            if feature.as_number and column.from_text:
                 self._parsed = parse(self._coded.keys, column)
         else:
             self._floats = read_floats(chunk, column)

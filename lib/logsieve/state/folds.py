@@ -48,7 +48,9 @@ def _read_periods(sieve: Sieve, column: Column) -> Ints:
     """A time's UTC day, or a number rounded down."""
     values, words = read_quantity(sieve.chunk, column)
     if column.type == "text":
-        seconds, not_times = read_quantity(sieve.chunk, replace(column, type="time", spelled=True))
+        seconds, not_times = read_quantity(
+            sieve.chunk, replace(column, type="time", from_text=True)
+        )
         values, words = np.where(words, seconds / 86_400, values), words & not_times
     elif column.type == "time":
         values = values / 86_400

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from logsieve import limits
-from logsieve.columns.spelling import spelled_number
+from logsieve.columns.spelling import number_text
 from logsieve.errors import InputError, listing
 from logsieve.kernels.arrays import Floats
 from logsieve.state.cells import Cells, Relabel
@@ -37,7 +37,7 @@ class Labels(Storable, tag="Labels"):
 
     @property
     def names(self) -> list[str]:
-        return [*map(spelled_number, self.numbers.lower), *self.words]
+        return [*map(number_text, self.numbers.lower), *self.words]
 
     @property
     def least_values(self) -> Floats:

@@ -24,7 +24,7 @@ class Lists(Storable, Statistic, tag="Lists"):
 
     # How many of a huge group's highest scores must stay exact.
     depth: int
-    # group (its 64-bit hash), score (NaN if not returned), label, fold; and, where they are not
+    # group (its 64-bit hash), score (NaN if not returned), label, block; and, where they are not
     # all 1, 1 and 0: events, weight, unreturned.
     items: dict[str, Values]
 
@@ -89,7 +89,7 @@ class Lists(Storable, Statistic, tag="Lists"):
         key = np.cumsum(self.tie_starts()) << 16 | self["label"]
         order = np.argsort(key)
         first = np.flatnonzero(run_starts(key.take(order)))
-        how = {"events": np.add, "weight": np.add, "fold": np.minimum, "unreturned": np.maximum}
+        how = {"events": np.add, "weight": np.add, "block": np.minimum, "unreturned": np.maximum}
         pooled = {name: how[name].reduceat(self[name].take(order), first) for name in how}
         return replace(self, items=self.select(order.take(first)).items | pooled)
 

@@ -1,7 +1,7 @@
 """Everything that the scan keeps of one model's scores.
 
 Which class is positive is known only at the end, so a sum that depends on it is kept both ways.
-Tables called folded have their labels split by fold, for the jackknife (see `scoring.folded`).
+Some tables split each label by block of rows, for the jackknife (see `scored_rows.in_blocks`).
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from logsieve.state.ranges import Ranges
 
 SCORE_BINS = 65_536
 # Enough for the spread of a rank metric, and for every class that a column may predict.
-FOLDED_BINS = 1_024
+BLOCK_BINS = 1_024
 # A probability of 0 for what happened costs −ln of this, as in scikit-learn.
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
@@ -36,11 +36,11 @@ class Scores(Storable, tag="Scores"):
     # Scores below 0.5, and the others minus 1: bins are finest near 0, and must be so near 1 too.
     low: Histogram
     high: Histogram
-    # Folded, and so with fewer bins.
+    # By block, and so with fewer bins.
     coarse: Histogram
-    # Folded. Row t holds the scores that reach exactly t of the thresholds.
+    # By block. Row t holds the scores that reach exactly t of the thresholds.
     calls: Cells
-    # Folded, with one row: the weighted sums of `_probability_sums` and `_error_sums`.
+    # By block, with one row: the weighted sums of `_probability_sums` and `_error_sums`.
     sums: Cells
 
     @property
@@ -48,24 +48,30 @@ class Scores(Storable, tag="Scores"):
         return self.low.nbytes + self.high.nbytes + self.coarse.nbytes
 
     @staticmethod
-    def of(score: Floats, entries: Entries, folded: Entries, thresholds: Sequence[float]) -> Scores:
+    def of(
+        score: Floats, entries: Entries, by_block: Entries, thresholds: Sequence[float]
+    ) -> Scores:
         """`score` holds one value for each entry."""
         weight = entries.sums.get("weight")
         terms = _probability_sums(score) | _error_sums(score, entries)
         weighted = terms if weight is None else {name: t * weight for name, t in terms.items()}
-        sums = Cells.of(np.zeros(len(score), np.int8), folded.label, folded.sums | weighted)
+        sums = Cells.of(np.zeros(len(score), np.int8), by_block.label, by_block.sums | weighted)
         reached = np.searchsorted(np.array(thresholds), score, side="right")
-        calls = Cells.of(reached, folded.label, folded.sums)
+        calls = Cells.of(reached, by_block.label, by_block.sums)
 
         if entries.offset is not None:  # The label is continuous, so ranks will not be asked for.
             nothing = np.zeros(len(score), bool)
-            score, entries, folded = score[nothing], entries.select(nothing), folded.select(nothing)
-        entries, is_low = replace(entries, sums=folded.sums), score < 0.5
-        ranges, bins = Ranges.of(score, FOLDED_BINS)
+            score, entries, by_block = (
+                score[nothing],
+                entries.select(nothing),
+                by_block.select(nothing),
+            )
+        entries, is_low = replace(entries, sums=by_block.sums), score < 0.5
+        ranges, bins = Ranges.of(score, BLOCK_BINS)
         return Scores(
             Histogram.of_entries(score[is_low], entries.select(is_low), SCORE_BINS),
             Histogram.of_entries(score[~is_low] - 1, entries.select(~is_low), SCORE_BINS),
-            Histogram(ranges, Cells.of(bins, folded.label, folded.sums)),
+            Histogram(ranges, Cells.of(bins, by_block.label, by_block.sums)),
             calls,
             sums,
         )
@@ -80,14 +86,14 @@ class Scores(Storable, tag="Scores"):
             Cells.merge([part.sums for part in parts]),
         )
 
-    def relabelled(self, move: Relabel, folds: int) -> Scores:
-        plain, by_fold = move.of_folds(1), move.of_folds(folds)
+    def relabelled(self, move: Relabel, blocks: int) -> Scores:
+        plain, by_block = move.of_blocks(1), move.of_blocks(blocks)
         return Scores(
             self.low.relabelled(plain),
             self.high.relabelled(plain),
-            self.coarse.relabelled(by_fold),
-            self.calls.relabelled(by_fold),
-            self.sums.relabelled(by_fold),
+            self.coarse.relabelled(by_block),
+            self.calls.relabelled(by_block),
+            self.sums.relabelled(by_block),
         )
 
     def histogram(self) -> Histogram:
@@ -97,10 +103,10 @@ class Scores(Storable, tag="Scores"):
 
 
 @dataclass(frozen=True)
-class ModelState(Storable, Statistic, tag="ModelState"):
-    folds: int
+class ModelState(Storable, Statistic, tag="ModelState", stored_names={"blocks": "folds"}):
+    blocks: int
     columns: list[Scores]
-    # Folded: by the predicted class's name, or by which column is the most probable.
+    # By block: by the predicted class's name, or by which column is the most probable.
     predicted: Levels | None
 
     @property
@@ -111,37 +117,37 @@ class ModelState(Storable, Statistic, tag="ModelState"):
     def of_scores(
         columns: Sequence[Floats],
         entries: Entries,
-        folded: Entries,
-        folds: int,
+        by_block: Entries,
+        blocks: int,
         thresholds: Sequence[float],
     ) -> ModelState:
         """Each column holds one value for each row of the chunk."""
         scores = [column.take(entries.row) for column in columns]
         predicted = None
         if len(scores) > 1:
-            cells = Cells.of(np.argmax(scores, axis=0), folded.label, folded.sums)
+            cells = Cells.of(np.argmax(scores, axis=0), by_block.label, by_block.sums)
             predicted = Levels.of(pa.array(np.arange(len(scores))), cells)
-        states = [Scores.of(score, entries, folded, thresholds) for score in scores]
-        return ModelState(folds, states, predicted)
+        states = [Scores.of(score, entries, by_block, thresholds) for score in scores]
+        return ModelState(blocks, states, predicted)
 
     @staticmethod
-    def of_classes(column: Coded, folded: Entries, folds: int) -> ModelState:
-        return ModelState(folds, [], Levels.of(column.keys, folded.count(column.codes)))
+    def of_classes(column: Coded, by_block: Entries, blocks: int) -> ModelState:
+        return ModelState(blocks, [], Levels.of(column.keys, by_block.count(column.codes)))
 
     @staticmethod
     def merge(parts: Sequence[ModelState]) -> ModelState:
         predicted = [part.predicted for part in parts if part.predicted]
         return ModelState(
-            parts[0].folds,
+            parts[0].blocks,
             [Scores.merge(held) for held in zip(*(part.columns for part in parts), strict=True)],
             Levels.merge(predicted) if predicted else None,
         )
 
     def relabelled(self, move: Relabel) -> ModelState:
         return ModelState(
-            self.folds,
-            [scores.relabelled(move, self.folds) for scores in self.columns],
-            self.predicted and self.predicted.relabelled(move.of_folds(self.folds)),
+            self.blocks,
+            [scores.relabelled(move, self.blocks) for scores in self.columns],
+            self.predicted and self.predicted.relabelled(move.of_blocks(self.blocks)),
         )
 
 

@@ -13,12 +13,14 @@ from logsieve.jobs.diversity import agreement as votes_of
 from logsieve.jobs.diversity.agreement import PAIR_MEASURES, Ballots
 from logsieve.jobs.diversity.blending import SCORE_MEASURES, Blends
 from logsieve.jobs.diversity.options import DiversitySettings
+from logsieve.jobs.diversity.tables import TABLES
 from logsieve.jobs.diversity.task import ENSEMBLE, EnsembleJob
 from logsieve.jobs.evaluate.score_columns import choose_scoring
 from logsieve.jobs.evaluate.scored_rows import Scoring
 from logsieve.jobs.prescan import PrescanJob
 from logsieve.jobs.result import Result
-from logsieve.jobs.run import Outcome, Progress, Rows, Run
+from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
+from logsieve.jobs.tables import RUNS, Rows
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import usable_target
 from logsieve.measures.value import Measure, Undefined
@@ -29,7 +31,6 @@ from logsieve.state.segments import WHOLE, segment_name
 from logsieve.state.subjects import SubjectStates
 from logsieve.state.votes import Votes
 
-TABLES = ("diversity_pairs", "diversity")
 _BASES = ("prediction", "correctness")
 _NEARLY_CONSTANT = 0.99
 
@@ -43,10 +44,8 @@ def diversity(data: Any, label: str | None = None, **options: Any) -> Result:
     return run_diversity(data, load_settings(DiversitySettings, {"label": label, **options}))
 
 
-def run_diversity(
-    data: Any, settings: DiversitySettings, progress: Progress | None = None, startup: float = 0
-) -> Result:
-    run = Run("diversity", data, settings, TABLES, progress, startup)
+def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_PYTHON) -> Result:
+    run = Run("diversity", data, settings, TABLES, launch)
     roles, label = choose_roles(run.log, settings)
     label = replace(label, one_class_ok=True)
     scoring = choose_scoring(run.log, settings, roles)
@@ -73,7 +72,7 @@ def diversity_outcome(job: EnsembleJob, state: SubjectStates) -> Outcome:
             "The scores are classes, but the label is continuous. Add --task classification."
         )
     as_classes = target.task != "continuous" and votes_of.names_classes(segments[WHOLE], target)
-    tables: dict[str, Rows] = {name: [] for name in TABLES}
+    tables: dict[str, Rows] = {table.name: [] for table in TABLES if table is not RUNS}
     for key, votes in segments.items():
         ballots = None
         if target.task != "continuous":

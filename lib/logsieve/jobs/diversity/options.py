@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from logsieve.jobs.evaluate.options import Models
+from logsieve.jobs.commands import Command
+from logsieve.jobs.evaluate.options import ModelSettings
 from logsieve.options.declaring import Options, option
-from logsieve.options.log import LogSettings
 
 
 def _as_threshold(value: Any) -> Any:
@@ -26,5 +26,16 @@ class Voting(Options):
     )
 
 
-class DiversitySettings(LogSettings, Models, Voting):
+class DiversitySettings(ModelSettings, Voting):
     pass
+
+
+COMMANDS = [
+    Command(
+        "diversity",
+        DiversitySettings,
+        "measure how differently models vote, and what blending them would gain",
+        "INPUT... --label COL --score COL --score COL ... --out OUT",
+        run="logsieve.jobs.diversity.main:run_diversity",
+    ),
+]

@@ -9,7 +9,7 @@ from logsieve.errors import percent
 from logsieve.report.text import Tables, more, number, of_all_rows, open_table, plain
 
 
-def diversity_view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
+def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     pairs = of_all_rows(tables["diversity_pairs"])
     basis = pairs[-1]["basis"]
     pairs = [row for row in pairs if row["basis"] == basis]

@@ -13,10 +13,12 @@ from logsieve.jobs.evaluate.measures.comparison import compare
 from logsieve.jobs.evaluate.measures.ranking import RankingRules, group_metrics
 from logsieve.jobs.evaluate.options import EvaluateSettings
 from logsieve.jobs.evaluate.score_columns import choose_scoring, named_model
+from logsieve.jobs.evaluate.tables import TABLES
 from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary, added_sums
 from logsieve.jobs.result import Result
-from logsieve.jobs.run import Outcome, Progress, Rows, Run
-from logsieve.measures.jackknife import FOLDS, Metric
+from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
+from logsieve.jobs.tables import RUNS, Rows
+from logsieve.measures.jackknife import BLOCKS, Metric
 from logsieve.measures.model_metrics import DIRECTIONS
 from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
@@ -27,7 +29,6 @@ from logsieve.sources.roles import choose_roles, key_column, quantity
 from logsieve.state.segments import WHOLE, segment_name
 from logsieve.state.tally import Tally
 
-TABLES = ("metrics", "comparisons", "confusion", "curves", "calibration")
 # Lists and sorted scores take several times the bytes that their columns take in a file.
 _SHUFFLED_ROWS_GROWTH = 4
 _WIDE_BRACKET = 0.001
@@ -42,13 +43,11 @@ def evaluate(data: Any, label: str | None = None, **options: Any) -> Result:
     `data` is as for `screen`. The options are those of `logsieve evaluate --help`:
     `evaluate(df, label="click", score=["old", "new"], baseline="old", unit="user")`.
     """
-    return run_evaluation(data, load_settings(EvaluateSettings, {"label": label, **options}))
+    return run_evaluate(data, load_settings(EvaluateSettings, {"label": label, **options}))
 
 
-def run_evaluation(
-    data: Any, settings: EvaluateSettings, progress: Progress | None = None, startup: float = 0
-) -> Result:
-    run = Run("evaluate", data, settings, TABLES, progress, startup)
+def run_evaluate(data: Any, settings: EvaluateSettings, launch: Launch = FROM_PYTHON) -> Result:
+    run = Run("evaluate", data, settings, TABLES, launch)
     job = plan_evaluation(run.log, settings)
     shards = run.scan(job, growth=_SHUFFLED_ROWS_GROWTH if job.group else 1).results
     tally = shards[0].tally
@@ -99,7 +98,7 @@ def plan_evaluation(log: Log, settings: EvaluateSettings) -> EvaluationJob:
         quantity(log, settings.unreturned, "--unreturned"),
         # The rows of one group are no more independent than those of one unit.
         key_column(log, settings.unit, "--unit") or group,
-        FOLDS if settings.baseline else 1,
+        BLOCKS if settings.baseline else 1,
         settings.seed,
     )
 
@@ -166,7 +165,7 @@ def _warnings(assessment: Assessment) -> list[str]:
 
 
 def _tables(found: Assessments) -> dict[str, Rows]:
-    tables: dict[str, Rows] = {name: [] for name in TABLES}
+    tables: dict[str, Rows] = {table.name: [] for table in TABLES if table is not RUNS}
     for name, segments in found.items():
         for key, assessment in segments.items():
             keys = {"model": name, "segment": segment_name(key)}

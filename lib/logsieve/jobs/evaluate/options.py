@@ -1,4 +1,4 @@
-"""The options of `evaluate` and `diversity`."""
+"""The options of `evaluate`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 
 from logsieve import limits
+from logsieve.jobs.commands import Command
 from logsieve.options.declaring import Options, Text, Texts, comma_separated, option
 from logsieve.options.log import LogSettings
 
@@ -26,6 +27,10 @@ class Models(Options):
         return super().conflicts() + [self.NO_SCORE] * (not self.score)
 
 
+class ModelSettings(LogSettings, Models):
+    """The settings of every job that reads the scores of models."""
+
+
 class Judging(Options):
     """metrics and comparison"""
 
@@ -42,7 +47,7 @@ class Judging(Options):
     )
     baseline: Text | None = option(None, "COL", "compare every other model with this one")
     unit: Text | None = option(None, "COL", "rows that share this, such as a user, go together")
-    seed: int = option(0, "N", "seeds how rows or units are dealt to folds", ge=0, lt=2**63)
+    seed: int = option(0, "N", "seeds how rows or units are dealt to blocks", ge=0, lt=2**63)
 
 
 class Grouping(Options):
@@ -68,7 +73,7 @@ class Grouping(Options):
     )
 
 
-class EvaluateSettings(LogSettings, Models, Judging, Grouping):
+class EvaluateSettings(ModelSettings, Judging, Grouping):
     def conflicts(self) -> list[str]:
         is_ranking = self.task == "ranking"
         rules = {
@@ -78,3 +83,14 @@ class EvaluateSettings(LogSettings, Models, Judging, Grouping):
             and not is_ranking,
         }
         return super().conflicts() + [message for message, broken in rules.items() if broken]
+
+
+COMMANDS = [
+    Command(
+        "evaluate",
+        EvaluateSettings,
+        "judge models by their scores, and compare them with a baseline",
+        "INPUT... --label COL --score COL [--score COL ...] --out OUT",
+        run="logsieve.jobs.evaluate.main:run_evaluate",
+    ),
+]

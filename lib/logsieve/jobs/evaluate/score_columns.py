@@ -8,8 +8,7 @@ from dataclasses import replace
 from logsieve import limits
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, listing
-from logsieve.jobs.diversity.options import DiversitySettings
-from logsieve.jobs.evaluate.options import EvaluateSettings
+from logsieve.jobs.evaluate.options import ModelSettings
 from logsieve.jobs.evaluate.scored_rows import Model, Scoring
 from logsieve.sources.log import Log
 from logsieve.sources.roles import expand, key_column, quantity, refuse_ambiguous
@@ -18,7 +17,7 @@ from logsieve.state.entries import Roles
 
 def choose_scoring(
     log: Log,
-    options: EvaluateSettings | DiversitySettings,
+    options: ModelSettings,
     roles: Roles,
     baseline: str | None = None,
 ) -> Scoring:

@@ -81,26 +81,26 @@ def read_scored(sieve: Sieve, scoring: Scoring) -> Scored:
     )
 
 
-def deal_folds(chunk: Chunk, scored: Scored, unit: Column | None, folds: int, seed: int) -> Ints:
-    """A fold for each row: by its unit's hash, or at random if it has no unit.
+def deal_blocks(chunk: Chunk, scored: Scored, unit: Column | None, blocks: int, seed: int) -> Ints:
+    """A block for each row: by its unit's hash, or at random if it has no unit.
 
-    A hash of the row's content would not do, since it sends all equal rows to one fold.
+    A hash of the row's content would not do, since it sends all equal rows to one block.
     """
-    if folds == 1:
+    if blocks == 1:
         return np.zeros(len(chunk), np.intp)
     columns = [*scored.scores.values(), *(coded.codes for coded in scored.classes.values())]
-    fold = seeded_by(columns[0], seed).integers(0, folds, len(chunk))
+    block = seeded_by(columns[0], seed).integers(0, blocks, len(chunk))
     if unit:
         hashes, present = read_hashes(chunk, unit)
-        by_unit = mixed(hashes + np.uint64(seed)) % np.uint64(folds)
-        fold = np.where(present, by_unit.astype(np.intp), fold)
-    return fold
+        by_unit = mixed(hashes + np.uint64(seed)) % np.uint64(blocks)
+        block = np.where(present, by_unit.astype(np.intp), block)
+    return block
 
 
-def folded(entries: Entries, fold: Ints, folds: int) -> Entries:
-    """Number the labels label × folds + fold, and keep only the sums that count rows."""
+def in_blocks(entries: Entries, block: Ints, blocks: int) -> Entries:
+    """Number the labels label × blocks + block, and keep only the sums that count rows."""
     sums = entries.row_sums()
-    label = entries.label.astype(np.intp) * folds + fold.take(entries.row)
+    label = entries.label.astype(np.intp) * blocks + block.take(entries.row)
     return replace(entries, label=label, sums=sums)
 
 

@@ -1,41 +1,59 @@
-"""The tables of `evaluate` and `diversity`."""
+"""The tables of `evaluate`."""
 
-from logsieve.jobs.tables import FLOAT, INT, REASONS, TEXT, schema
+from logsieve.jobs.tables import FLOAT, INT, RUNS, TEXT, Field, Table
 
-_METRIC_KEYS = ((INT, "at"), (FLOAT, "threshold"), (TEXT, "class"))
-_COUNTS_AT_THRESHOLD = (
-    (TEXT, "model"),
-    (FLOAT, "threshold"),
-    (TEXT, "class"),
-    (FLOAT, "tp fp fn tn"),
+METRICS = Table(
+    "metrics",
+    "",
+    (
+        Field("model metric", TEXT, ""),
+        Field("at", INT, ""),
+        Field("threshold", FLOAT, ""),
+        Field("class", TEXT, ""),
+        Field("value", FLOAT, ""),
+        Field("reason", TEXT, ""),
+    ),
 )
-
-
-SCHEMAS = {
-    "metrics": schema(
-        (TEXT, "model metric"),
-        *_METRIC_KEYS,
-        (FLOAT, "value"),
-        (TEXT, "reason"),
+COMPARISONS = Table(
+    "comparisons",
+    "",
+    (
+        Field("model baseline metric", TEXT, ""),
+        Field("at", INT, ""),
+        Field("threshold", FLOAT, ""),
+        Field("class", TEXT, ""),
+        Field("value baseline_value difference ci_low ci_high", FLOAT, ""),
+        Field("verdict basis reason", TEXT, ""),
     ),
-    "comparisons": schema(
-        (TEXT, "model baseline metric"),
-        *_METRIC_KEYS,
-        (FLOAT, "value baseline_value difference ci_low ci_high"),
-        (TEXT, "verdict basis reason"),
+)
+CONFUSION = Table(
+    "confusion",
+    "",
+    (
+        Field("model", TEXT, ""),
+        Field("threshold", FLOAT, ""),
+        Field("class", TEXT, ""),
+        Field("tp fp fn tn", FLOAT, ""),
     ),
-    "confusion": schema(*_COUNTS_AT_THRESHOLD),
-    "curves": schema(*_COUNTS_AT_THRESHOLD, (FLOAT, "tpr fpr precision")),
-    "calibration": schema(
-        (TEXT, "model class"),
-        (INT, "bucket_index"),
-        (FLOAT, "lower upper count mean_score rate calibration"),
+)
+CURVES = Table(
+    "curves",
+    "",
+    (
+        Field("model", TEXT, ""),
+        Field("threshold", FLOAT, ""),
+        Field("class", TEXT, ""),
+        Field("tp fp fn tn", FLOAT, ""),
+        Field("tpr fpr precision", FLOAT, ""),
     ),
-    "diversity_pairs": schema(
-        (TEXT, "model_a model_b basis"),
-        (FLOAT, "threshold n11 n10 n01 n00 disagreement correlation q kappa double_fault"),
-        (FLOAT, "score_correlation residual_correlation blend_gain blend_weight"),
-        (REASONS, "undefined"),
+)
+CALIBRATION = Table(
+    "calibration",
+    "",
+    (
+        Field("model class", TEXT, ""),
+        Field("bucket_index", INT, ""),
+        Field("lower upper count mean_score rate calibration", FLOAT, ""),
     ),
-    "diversity": schema((TEXT, "measure basis"), (FLOAT, "threshold value"), (TEXT, "reason")),
-}
+)
+TABLES = (METRICS, COMPARISONS, CONFUSION, CURVES, CALIBRATION, RUNS)

@@ -25,12 +25,12 @@ from logsieve.jobs.evaluate.scored_rows import (
     Model,
     Scored,
     Scoring,
-    deal_folds,
-    folded,
+    deal_blocks,
+    in_blocks,
     read_scored,
 )
 from logsieve.kernels.arrays import Floats, Ints, Values
-from logsieve.measures.jackknife import Folded
+from logsieve.measures.jackknife import Jackknife
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import usable_target
 from logsieve.state.codec import Storable
@@ -70,7 +70,7 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
     group: Column | None = None
     unreturned: Column | None = None
     unit: Column | None = None
-    folds: int = 1
+    blocks: int = 1
     seed: int = 0
 
     @property
@@ -83,19 +83,19 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         if self.unreturned:
             of_rows["unreturned"] = np.nan_to_num(sieve.amount(self.unreturned, absent=None))
         scored = read_scored(sieve, self.scoring)
-        fold = deal_folds(chunk, scored, self.unit, self.folds, self.seed)
+        block = deal_blocks(chunk, scored, self.unit, self.blocks, self.seed)
         segments = scored.segments
         states: dict[str, dict[str, Statistic]] = {}
         if self.label.task != "ranking":
-            by_fold = [(key, rows, folded(rows, fold, self.folds)) for key, rows in segments]
+            by_block = [(key, rows, in_blocks(rows, block, self.blocks)) for key, rows in segments]
             for model in self.scoring.models:
                 states[f"model {model.name}"] = {
-                    key: self._model_state(model, scored, *entries) for key, *entries in by_fold
+                    key: self._model_state(model, scored, *entries) for key, *entries in by_block
                 }
         if self.group:
             hashes, in_group = read_hashes(chunk, self.group)
             sieve.note("no_group", ~in_group)
-            of_rows |= {"group": hashes.view(np.int64), "fold": fold.astype(np.uint8)}
+            of_rows |= {"group": hashes.view(np.int64), "block": block.astype(np.uint8)}
             grouped = [(key, rows.select(in_group.take(rows.row))) for key, rows in segments]
             for model in self.scoring.models:
                 of_rows["score"] = scored.scores[model.columns[0].slot]
@@ -103,12 +103,14 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         return SubjectStates(sieve.tally, scored.entries.labels, states)
 
     def _model_state(
-        self, model: Model, scored: Scored, entries: Entries, by_fold: Entries
+        self, model: Model, scored: Scored, entries: Entries, by_block: Entries
     ) -> ModelState:
         if model.names_classes:
-            return ModelState.of_classes(scored.classes[model.columns[0].slot], by_fold, self.folds)
+            return ModelState.of_classes(
+                scored.classes[model.columns[0].slot], by_block, self.blocks
+            )
         scores = [scored.scores[column.slot] for column in model.columns]
-        return ModelState.of_scores(scores, entries, by_fold, self.folds, self.classes.thresholds)
+        return ModelState.of_scores(scores, entries, by_block, self.blocks, self.classes.thresholds)
 
     def _lists(self, of_rows: dict[str, Values], entries: Entries) -> Lists:
         items: dict[str, Values] = {name: v.take(entries.row) for name, v in of_rows.items()}
@@ -128,7 +130,7 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
                 summary.range_cuts.update(_range_cuts(model, segments[WHOLE], target))
             if self.group:
                 summary.group_sums[model.name] = {
-                    key: group_sums(lists, target, self.ranking, self.folds)
+                    key: group_sums(lists, target, self.ranking, self.blocks)
                     for key, lists in state.with_whole(f"lists {model.name}", Lists).items()
                 }
         return summary
@@ -149,7 +151,7 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
             )
         sums = {key: state.columns[0].sums for key, state in segments.items()}
         return {
-            key: Assessment(regression_metrics(cells, Folded.of(cells, self.folds, target)))
+            key: Assessment(regression_metrics(cells, Jackknife.of(cells, self.blocks, target)))
             for key, cells in sums.items()
         }
 

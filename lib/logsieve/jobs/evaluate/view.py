@@ -21,7 +21,7 @@ _VERDICTS = {"better": "green", "worse": "red", "cannot tell": "yellow"}
 _NAME_WIDTH = 20
 
 
-def evaluation_view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
+def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     rows = headlines(tables["metrics"])
     values = {(row["model"], metric_title(row)): row["value"] for row in rows}
     titles = list(dict.fromkeys(metric_title(row) for row in rows if row["value"] is not None))

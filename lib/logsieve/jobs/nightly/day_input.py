@@ -38,8 +38,8 @@ def open_day(spark: SparkSession, data: Any, settings: NightlySettings, day: dat
     # Opened by itself, a day has its own columns, and no file of another day is touched.
     sql = " ".join([*settings.derive, settings.where or ""])
     if re.search(rf"\b{re.escape(name)}\b", sql, re.IGNORECASE):
-        spelled = unquote(directories[0].rpartition("=")[2])
-        constant = f"{name}=decode(X'{spelled.encode().hex()}', 'UTF-8')"
+        written = unquote(directories[0].rpartition("=")[2])
+        constant = f"{name}=decode(X'{written.encode().hex()}', 'UTF-8')"
         settings = settings.model_copy(update={"derive": [constant, *settings.derive]})
     return open_log(spark, directories, settings)
 

@@ -16,7 +16,7 @@ from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.scans import plan_screen
 from logsieve.measures.inferred_type import read_as
-from logsieve.measures.jackknife import FOLDS
+from logsieve.measures.jackknife import BLOCKS
 from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
 from logsieve.sources.features import reading_warnings
@@ -38,7 +38,7 @@ def plan_day(run: Run, settings: NightlySettings, date: str, known: Sequence[str
     choose_roles(log, settings)
     evaluation = ensemble = None
     if of_models:
-        evaluation = replace(plan_evaluation(log, of_models), folds=FOLDS)
+        evaluation = replace(plan_evaluation(log, of_models), blocks=BLOCKS)
         if settings.task != "ranking" and not why_no_ensemble(evaluation.scoring):
             threshold = (settings.threshold or [0.5])[0]
             ensemble = EnsembleJob(evaluation.scoring, evaluation.label, threshold)
@@ -116,11 +116,13 @@ def described(job: DayJob, shards: Sequence[DaySummary], **fields: Any) -> tuple
 
 def _column(feature: Feature, shards: Sequence[DaySummary], target: Target) -> DayColumn:
     column = feature.column
-    numbers, spelled, levels = (
+    numbers, spellings_key, levels = (
         subject(k, feature.name) for k in ("numbers", "spellings", "levels")
     )
-    held: str = "text" if column.spelled else column.type
-    for spellings in (shard.spellings[spelled] for shard in shards if spelled in shard.spellings):
+    held: str = "text" if column.from_text else column.type
+    for spellings in (
+        shard.spellings[spellings_key] for shard in shards if spellings_key in shard.spellings
+    ):
         bins = sum(shard.bins.get(numbers, 0) for shard in shards)
         held = read_as(column, spellings, bins, feature.as_category).type
         # In a text file, one fraction more or less does not change what a column is.
@@ -131,10 +133,10 @@ def _column(feature: Feature, shards: Sequence[DaySummary], target: Target) -> D
         absent = sum(float(target.by_class(cells)["weight"].sum()) for cells in missing)
         coverage = max(round(1 - absent / target.weight, 12), 0.0)
     # Typed columns key their levels otherwise than text does.
-    held += " in a text file" * (column.spelled and held != "text")
+    held += " in a text file" * (column.from_text and held != "text")
     return DayColumn(
         column.type,
-        column.spelled,
+        column.from_text,
         column.shape,
         feature.as_number,
         feature.as_category,

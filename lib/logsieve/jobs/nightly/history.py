@@ -72,11 +72,11 @@ def _difference(day: Day, shaping: dict[str, Any]) -> str | None:
         if (then := day.settings.get(key, now)) != now:
             option, _, column = key.partition(" ")
             name = flag(option) + f" of {column!r}" * bool(column)
-            return f"with {name} {_spelled(then)}, where it is now {_spelled(now)}"
+            return f"with {name} {_as_text(then)}, where it is now {_as_text(now)}"
     return None
 
 
-def _spelled(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if isinstance(value, bool) or value in (None, []):
         return "set" if value else "not set"
     return f"as {value!r}"

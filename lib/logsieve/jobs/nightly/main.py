@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 from logsieve.errors import InputError
-from logsieve.jobs.diversity import main as diversity
-from logsieve.jobs.evaluate import main as evaluate
 from logsieve.jobs.nightly.day_input import open_day
 from logsieve.jobs.nightly.one_date import Night
 from logsieve.jobs.nightly.options import NightlySettings
+from logsieve.jobs.nightly.tables import TABLES
 from logsieve.jobs.result import Result, output_folder
-from logsieve.jobs.run import Progress, Run
-from logsieve.jobs.screen import tables as screen
+from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.locations import is_table
 from logsieve.options.loading import load_settings
 from logsieve.report.saving import save_report
@@ -24,9 +24,19 @@ from logsieve.store.dated import DatedFolder
 from logsieve.store.days import DayStore
 from logsieve.store.folders import open_folder, writing
 
-TABLES = (*screen.TABLES, *evaluate.TABLES, *diversity.TABLES, "alerts", "daily", "runs")
 # How many of the newest dates are looked over for what a killed run left.
 _SETTLED_DATES = 60
+
+
+@dataclass(frozen=True)
+class Nights:
+    """What a run over one date or several found."""
+
+    last: Result
+    # By date, how many alerts of each name were raised.
+    alerts: dict[str, Counter[str]]
+    # The raised alerts that --fail-on names.
+    failed_on: list[str]
 
 
 def nightly(data: Any, label: str | None = None, **options: Any) -> Result:
@@ -37,25 +47,28 @@ def nightly(data: Any, label: str | None = None, **options: Any) -> Result:
 
     Returns the last date's tables. `runs.failed_on` lists its alerts that `fail_on` names.
     """
-    settings = load_settings(NightlySettings, {"label": label, **options})
-    for result in run_nights(data, settings):
-        last = result
-    return last
+    return run_nightly(data, load_settings(NightlySettings, {"label": label, **options})).last
 
 
-def run_nights(
-    data: Any, settings: NightlySettings, progress: Progress | None = None
-) -> Iterator[Result]:
-    """Yields each asked date that has rows, once it is published."""
-    if progress:
-        progress("start", None, "")
+def run_nightly(data: Any, settings: NightlySettings, launch: Launch = FROM_PYTHON) -> Nights:
+    alerts, failed_on = {}, set()
+    for result in _run_nights(data, settings, Launch(launch.progress)):
+        [run] = result.tables["runs"].to_pylist()
+        alerts[run["dates"][-1]] = Counter(result.tables["alerts"]["alert"].to_pylist())
+        failed_on.update(run["failed_on"])
+    return Nights(result, alerts, sorted(failed_on))
+
+
+def _run_nights(data: Any, settings: NightlySettings, launch: Launch) -> Iterator[Result]:
+    """Yield the result of each asked date that has rows, once it is published."""
     spark, out, asked = start_spark(data, settings), settings.out or "", settings.dates
+    names = [table.name for table in TABLES]
     shelf: DatedCatalog | DatedFolder
     with writing(out):
         if is_table(out):
-            shelf = DatedCatalog(spark, out, TABLES)
+            shelf = DatedCatalog(spark, out, names)
         else:
-            shelf = DatedFolder(output_folder(spark, out), out, TABLES)
+            shelf = DatedFolder(output_folder(spark, out), out, names)
         store = DayStore(open_folder(spark, settings.states or shelf.states))
         store.settle(store.dates()[-_SETTLED_DATES:], shelf.replace)
 
@@ -63,7 +76,7 @@ def run_nights(
     empty: list[str] = []
     for day in restated + asked:
         with writing(out):
-            result = _night(data, settings, store, day, progress, empty)
+            result = _night(data, settings, store, day, launch, empty)
             store.settle([str(day)], shelf.replace)
             if result and settings.report and day == asked[-1]:
                 save_report(output_folder(spark, out), out)
@@ -82,11 +95,11 @@ def _night(
     settings: NightlySettings,
     store: DayStore,
     day: date,
-    progress: Progress | None,
+    launch: Launch,
     empty: list[str],
 ) -> Result | None:
     """Adds the date to `empty` if it has no rows."""
-    run = Run("nightly", data, settings, None, progress)
+    run = Run("nightly", data, settings, None, launch)
     with run.step("open"):
         log = open_day(run.spark, data, settings, day)
     result = None

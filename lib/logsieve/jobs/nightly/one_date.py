@@ -15,10 +15,10 @@ from logsieve.jobs.nightly.history import History
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.schema_drift import column_alerts
 from logsieve.jobs.nightly.state_files import ToStateFiles
+from logsieve.jobs.nightly.tables import TABLES
 from logsieve.jobs.nightly.window import Window
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import Outcome, Run
-from logsieve.jobs.schemas import NIGHTLY_SCHEMAS
 from logsieve.jobs.screen.scans import with_baseline
 from logsieve.measures.value import Undefined
 from logsieve.state.day import Day
@@ -67,7 +67,7 @@ class Night:
         gauges = history.as_first_seen(shaping) or day_gauges(day, target, metrics) + gauges
         day, outcome = self._judged(replace(day, gauges=gauges), earlier, outcome)
         outcome = self._with_record(outcome, window, history)
-        result = Result(run.tables([outcome], NIGHTLY_SCHEMAS), run.spark)
+        result = Result(run.tables([outcome], TABLES), run.spark)
         with run.step("write"):
             self.store.commit(directory, day, result.tables)
         return result
@@ -90,7 +90,11 @@ class Night:
             row["psi"] = known if row["segment"] is None else Undefined("segment")
         wanted = set(self.settings.fail_on)
         failed_on = {a.alert for a in alerts if "any" in wanted or a.alert in wanted}
-        tables = {"alerts": [vars(a) for a in alerts], "daily": [vars(g) for g in shown]}
+        daily = [
+            {"feature": g.feature, "model": g.model, "measure": g.measure, "value": g.value}
+            for g in shown
+        ]
+        tables = {"alerts": [vars(a) for a in alerts], "daily": daily}
         record = {**outcome.record, "failed_on": sorted(failed_on)}
         outcome = replace(outcome, tables={**outcome.tables, **tables}, record=record)
         return replace(day, gauges=gauges), outcome

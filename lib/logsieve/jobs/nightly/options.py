@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 from pydantic import BeforeValidator
 
 from logsieve import limits
+from logsieve.jobs.commands import Command
 from logsieve.jobs.evaluate.options import EvaluateSettings, Grouping, Judging, Models
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.options.declaring import Options, Text, comma_separated, option
@@ -113,3 +114,15 @@ class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
         shared = [m for m in super().conflicts() if m != Models.NO_SCORE]
         broken = [message for message, broken in rules.items() if broken]
         return shared + broken + (models.conflicts() if models else [])
+
+
+COMMANDS = [
+    Command(
+        "nightly",
+        NightlySettings,
+        "read one day, store its states, and write the tables and alerts of a window",
+        "INPUT --date YYYY-MM-DD --date-column COL --window DAYS --label COL --out OUT",
+        run="logsieve.jobs.nightly.main:run_nightly",
+        show="logsieve.jobs.nightly.view:show_nights",
+    ),
+]

@@ -104,10 +104,10 @@ def _feature(name: str, columns: Sequence[DayColumn]) -> Feature:
     as_number, as_category = (
         all(getattr(c, a) for c in columns) for a in ("as_number", "as_category")
     )
-    if last.spelled and len({column.type for column in columns}) > 1:
+    if last.from_text and len({column.type for column in columns}) > 1:
         kind = "float" if as_number else "text"
     return Feature(
-        Column(name, "", kind, last.spelled, shape=last.shape),
+        Column(name, "", kind, last.from_text, shape=last.shape),
         as_number,
         as_category,
         last.cap,

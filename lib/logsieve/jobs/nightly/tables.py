@@ -1,22 +1,43 @@
-"""The tables that only `nightly` writes."""
+"""The tables of `nightly`."""
 
-import pyarrow as pa
+from logsieve.jobs.diversity import tables as diversity
+from logsieve.jobs.evaluate import tables as evaluate
+from logsieve.jobs.screen import tables as screen
+from logsieve.jobs.tables import BOOL, FLOAT, INT, RUNS, TEXT, TEXTS, Field, Table
 
-from logsieve.jobs.tables import FLOAT, INT, TEXT, TEXTS, schema
-
-SCHEMAS = {
-    "alerts": schema(
-        (TEXT, "feature model alert measure"), (FLOAT, "value expected"), (TEXT, "why")
+ALERTS = Table(
+    "alerts",
+    "",
+    (
+        Field("feature model alert measure", TEXT, ""),
+        Field("value expected", FLOAT, ""),
+        Field("why", TEXT, ""),
     ),
-    "daily": schema((TEXT, "feature model measure"), (FLOAT, "value")),
-}
-# The columns that it adds to the other jobs' tables.
-ADDED = {
-    "features": [("psi", FLOAT), ("days", INT), ("last_date", TEXT), ("levels_cut", pa.bool_())],
-    "runs": [
-        ("dates", TEXTS),
-        ("missing_dates", TEXTS),
-        ("history_days", INT),
-        ("failed_on", TEXTS),
-    ],
-}
+)
+DAILY = Table(
+    "daily",
+    "",
+    (
+        Field("feature model measure", TEXT, ""),
+        Field("value", FLOAT, ""),
+    ),
+)
+NIGHT_FEATURES = screen.FEATURES.extended(
+    Field("psi", FLOAT, ""),
+    Field("days", INT, ""),
+    Field("last_date", TEXT, ""),
+    Field("levels_cut", BOOL, ""),
+)
+NIGHT_RUNS = RUNS.extended(
+    Field("dates", TEXTS, ""),
+    Field("missing_dates", TEXTS, ""),
+    Field("history_days", INT, ""),
+    Field("failed_on", TEXTS, ""),
+)
+_UNCHANGED = [
+    table
+    for job in (screen, evaluate, diversity)
+    for table in job.TABLES
+    if table not in (screen.FEATURES, RUNS)
+]
+TABLES = (NIGHT_FEATURES, *_UNCHANGED, ALERTS, DAILY, NIGHT_RUNS)

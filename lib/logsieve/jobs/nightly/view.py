@@ -3,21 +3,22 @@
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.text import Text
 
-from logsieve.errors import counted
-from logsieve.jobs.evaluate.view import evaluation_view
-from logsieve.jobs.screen.view import screen_view
+from logsieve.errors import AlertsRaised, counted
+from logsieve.jobs.evaluate.view import view as evaluation_view
+from logsieve.jobs.nightly.main import Nights
+from logsieve.jobs.nightly.options import NightlySettings
+from logsieve.jobs.screen.view import view as screen_view
+from logsieve.jobs.terminal import show_result
 from logsieve.report.text import more, plain
 from logsieve.state.day import LEAST_DAYS
 
 _MOST_ALERTS = 8
 
 
-def nightly_view(
-    tables: Mapping[str, pa.Table], width: int, lines: int
-) -> Iterator[RenderableType]:
+def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[RenderableType]:
     [run], alerts = tables["runs"].to_pylist(), tables["alerts"].to_pylist()
     first, last = run["dates"][0], run["dates"][-1]
     yield Text(f"The window of {last}: {counted(len(run['dates']), 'day')} from {first}.\n")
@@ -37,3 +38,13 @@ def nightly_view(
         )
     elif not alerts:
         yield Text(f"No alerts on {last}.", "green")
+
+
+def show_nights(nights: Nights, settings: NightlySettings, console: Console) -> None:
+    """Print the last date in full, after a line of alerts for each earlier date of a backfill."""
+    for date, alerts in list(nights.alerts.items())[:-1]:
+        raised = ", ".join(f"{name} ({count:,})" for name, count in alerts.items())
+        console.print(plain(f"{date}: {f'alerts on {raised}' if raised else 'no alerts'}"))
+    show_result(nights.last, settings, console)
+    if nights.failed_on:
+        raise AlertsRaised(f"--fail-on names the alerts raised on {', '.join(nights.failed_on)}.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from logsieve.jobs.result import Result
-from logsieve.jobs.run import Progress, Run
+from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.scans import scan_features
 from logsieve.jobs.screen.suggested_transforms import Suggestions
@@ -27,10 +27,8 @@ def screen(data: Any, label: str | Sequence[str] | None = None, **options: Any) 
     return run_screen(data, load_settings(ScreenSettings, {"label": label, **options}))
 
 
-def run_screen(
-    data: Any, settings: ScreenSettings, progress: Progress | None = None, startup: float = 0
-) -> Result:
-    run = Run("screen", data, settings, TABLES, progress, startup)
+def run_screen(data: Any, settings: ScreenSettings, launch: Launch = FROM_PYTHON) -> Result:
+    run = Run("screen", data, settings, TABLES, launch)
     suggestions = Suggestions(run.log, settings) if settings.write_transforms else None
     if settings.fitted:
         run.log, leaks = with_fitted(run.log, settings.fitted)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from logsieve import limits
+from logsieve.jobs.commands import Command
 from logsieve.options.declaring import Options, Text, option
 from logsieve.options.features import Features
 from logsieve.options.log import LogSettings
@@ -72,3 +73,14 @@ class Transforms(Options):
 
 class ScreenSettings(LogSettings, Features, Lift, Sampling, Verdicts, Transforms):
     pass
+
+
+COMMANDS = [
+    Command(
+        "screen",
+        ScreenSettings,
+        "rank the features of a log by the signal that they carry",
+        "INPUT... --label COL --out OUT",
+        run="logsieve.jobs.screen.main:run_screen",
+    ),
+]

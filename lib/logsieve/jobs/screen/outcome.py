@@ -9,7 +9,7 @@ from functools import cached_property
 from logsieve import limits
 from logsieve.columns.spec import Column
 from logsieve.errors import listing
-from logsieve.jobs.run import Outcome, Rows
+from logsieve.jobs.run import Outcome
 from logsieve.jobs.screen.measures.findings import Findings, findings_of
 from logsieve.jobs.screen.measures.interactions import interactions
 from logsieve.jobs.screen.measures.pairs import Pairs
@@ -23,8 +23,10 @@ from logsieve.jobs.screen.measures.summary import (
 from logsieve.jobs.screen.measures.verdict import Judge, Thresholds
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.rates_table import rate_rows
-from logsieve.jobs.screen.tables import TABLES, pair_rows, screen_tables
+from logsieve.jobs.screen.rows import pair_rows, screen_tables
+from logsieve.jobs.screen.tables import TABLES
 from logsieve.jobs.screen.task import ScreenJob
+from logsieve.jobs.tables import RUNS, Rows
 from logsieve.measures.gain_scale import GainScale
 from logsieve.measures.target import LabelRules
 from logsieve.state.features import Feature
@@ -88,8 +90,8 @@ class LabelFindings:
 
     @property
     def warnings(self) -> list[str]:
-        noted = [found for found in self.findings[WHOLE] if found.reading.note]
-        warnings = [f"Column {found.name!r} {found.reading.note}" for found in noted]
+        noted = [found for found in self.findings[WHOLE] if found.inferred.note]
+        warnings = [f"Column {found.name!r} {found.inferred.note}" for found in noted]
         for name, count in self.summaries[WHOLE].dimensions.items():
             if count > self.job.top_dimensions:
                 warnings.append(
@@ -109,7 +111,8 @@ def screen_outcome(parts: Sequence[LabelFindings], settings: ScreenSettings) -> 
 
     The first part rests on all of them, and holds the sample.
     """
-    first, tables = parts[0], dict[str, Rows]((name, []) for name in TABLES)
+    first = parts[0]
+    tables: dict[str, Rows] = {table.name: [] for table in TABLES if table is not RUNS}
     whole = first.scales[WHOLE]
     thresholds = Thresholds(*(getattr(settings, field.name) for field in fields(Thresholds)))
     pairs = None

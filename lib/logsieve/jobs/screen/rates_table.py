@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from logsieve.columns.decode import key_texts
-from logsieve.jobs.run import Rows
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.label_means import baseline_means, label_means
-from logsieve.jobs.screen.tables import number_buckets
+from logsieve.jobs.screen.rows import number_buckets
+from logsieve.jobs.tables import Rows
 from logsieve.measures.gain_scale import GainScale
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells

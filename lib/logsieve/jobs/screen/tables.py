@@ -1,158 +1,83 @@
-"""Lays a screen's findings out as the rows of its tables."""
+"""The tables of `screen`."""
 
-from __future__ import annotations
+import pyarrow as pa
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
-from itertools import combinations
-from typing import Any
+from logsieve.jobs.tables import BOOL, FLOAT, INT, RUNS, TEXT, UNDEFINED, Field, Table
 
-import numpy as np
-
-from logsieve.columns.decode import key_texts
-from logsieve.columns.spelling import spelled_number
-from logsieve.jobs.run import Rows
-from logsieve.jobs.screen.measures.findings import Findings
-from logsieve.jobs.screen.measures.level_summary import LevelSummary
-from logsieve.jobs.screen.measures.number_summary import NumberSummary
-from logsieve.jobs.screen.measures.pairs import Pairs
-from logsieve.jobs.screen.measures.shortlist import Judged
-from logsieve.measures.association import smoothed_shares
-from logsieve.measures.target import Target
-from logsieve.measures.value import Undefined
-from logsieve.state.cells import Cells
-
-TABLES = (
+FEATURES = Table(
     "features",
-    "moments",
-    "contingency",
-    "feature_rates",
-    "feature_confusion",
-    "feature_pairs",
+    "",
+    (
+        Field("feature kind type", TEXT, ""),
+        Field("rank", INT, ""),
+        Field("verdict why redundant_with", TEXT, ""),
+        Field("gain", FLOAT, ""),
+        Field("gain_basis", TEXT, ""),
+        Field("gain_rows gain_over_baseline gain_over_parent gain_evidence coverage", FLOAT, ""),
+        Field("levels infinite", INT, ""),
+        Field("mean std min max", FLOAT, ""),
+        Field("quantiles", pa.map_(TEXT, FLOAT), ""),
+        Field("pearson pearson_buckets spearman", FLOAT, ""),
+        Field("best_transform", TEXT, ""),
+        Field("pearson_transformed fisher anova_f eta_squared chi2", FLOAT, ""),
+        Field("dof", INT, ""),
+        Field("log10_p cramers_v mi mi_adjusted su iv auc", FLOAT, ""),
+        Field("coarse", BOOL, ""),
+        UNDEFINED,
+    ),
 )
-_MOST_FOUND = 100
-# With more classes than this, `contingency` leaves out its empty cells.
-_MOST_DENSE_CLASSES = 32
-
-
-def screen_tables(judged: Sequence[Judged], target: Target) -> dict[str, Rows]:
-    """Of one segment, whose features come in order of rank."""
-    findings = [one.found for one in judged]
-    confusions = [_confusion(found, target) for found in findings if target.task == "binary"]
-    return {
-        "features": [_feature(one, rank) for rank, one in enumerate(judged, 1)],
-        "moments": [{"feature": f.name, **f.number.sums} for f in findings if f.number],
-        "contingency": [row for found in findings for row in _contingency(found, target)],
-        "feature_confusion": [row for row in confusions if row],
-    }
-
-
-def pair_rows(pairs: Pairs, top: int, interactions: Mapping[tuple[int, int], float]) -> Rows:
-    """Every pair of the top features, and the pairs that the search found."""
-    listed = dict.fromkeys(sorted(interactions, key=lambda pair: -interactions[pair])[:_MOST_FOUND])
-    listed |= dict.fromkeys(combinations(range(min(top, len(pairs.names))), 2))
-    return [
-        {
-            "feature_a": pairs.names[a],
-            "feature_b": pairs.names[b],
-            "pearson": pairs.pearson(a, b),
-            **dict(zip(("mi", "su"), pairs.information(a, b), strict=True)),
-            "interaction_gain": interactions.get((a, b), Undefined("none_found")),
-            "basis": "sample",
-            "exact": pairs.sample.is_whole,
-        }
-        for a, b in listed
-    ]
-
-
-def _feature(judged: Judged, rank: int) -> dict[str, Any]:
-    found, lift = judged.found, judged.gain_over_parent
-    return found.measures | {
-        "feature": found.name,
-        "kind": found.kind,
-        "type": "list" if found.feature.column.shape == "list" else found.reading.type,
-        "rank": rank,
-        "verdict": judged.verdict,
-        "why": judged.why,
-        "redundant_with": judged.redundant_with or Undefined("not_redundant"),
-        "gain_over_parent": Undefined("not_a_cross") if lift is None else lift,
-        "coarse": found.is_coarse,
-    }
-
-
-def _contingency(found: Findings, target: Target) -> Rows:
-    if found.category and found.kind == "category":
-        buckets, cells = _level_buckets(found, found.category, target)
-    else:
-        assert found.number
-        buckets, cells = number_buckets(found.number)
-    size = (len(buckets), len(target.classes))
-    count, events = cells.dense("weight", *size), cells.dense("events", *size)
-    if target.task == "binary":
-        negative, positive, smoothed = smoothed_shares(cells, len(buckets), target)
-        for bucket, woe, flag in zip(buckets, np.log(positive / negative), smoothed, strict=True):
-            bucket |= {"woe": float(woe), "smoothed": bool(flag)}
-    return [
-        {
-            "feature": found.name,
-            "bucket_index": index,
-            "class": target.classes[label],
-            "count": float(count[index, label]),
-            "events": float(events[index, label]),
-            **buckets[index],
-        }
-        for index, label in np.argwhere((events > 0) | (size[1] <= _MOST_DENSE_CLASSES)).tolist()
-    ]
-
-
-def number_buckets(number: NumberSummary) -> tuple[Rows, Cells]:
-    buckets: Rows = [
-        {
-            "bucket_kind": "value",
-            "lower": float(lower),
-            "upper": float(upper),
-            "level": spelled_number(lower) if lower == upper else None,
-        }
-        for lower, upper in zip(number.lower.tolist(), number.upper.tolist(), strict=True)
-    ]
-    has_missing = number.table.levels > len(buckets)
-    return buckets + [{"bucket_kind": "missing"}] * has_missing, number.buckets
-
-
-def _level_buckets(found: Findings, category: LevelSummary, target: Target) -> tuple[Rows, Cells]:
-    texts = key_texts(category.top.keys, found.feature.column)
-    buckets: Rows = [
-        {"bucket_kind": "missing" if t is None else "value", "level": t} for t in texts
-    ]
-    parts = [target.by_class(category.top.cells), category.other]
-    cells = Cells.merge(parts, [np.arange(len(texts)), np.array([len(texts)])])
-    return buckets + [{"bucket_kind": "other"}] * bool(category.other), cells
-
-
-def _confusion(found: Findings, target: Target) -> dict[str, Any] | None:
-    if found.category and found.kind == "category":
-        rule, (fp, tp) = "level rate > overall rate", found.category.above_rate.tolist()
-    elif found.number and (cut := found.number.cut):
-        rule, fp, tp = f"x {cut.operator} {_spelled(cut.value, found)}", cut.fp, cut.tp
-    else:
-        return None
-    negatives, positives = target.weights.tolist()
-    return {
-        "feature": found.name,
-        "rule": rule,
-        "tp": tp,
-        "fp": fp,
-        "fn": max(positives - tp, 0.0),
-        "tn": max(negatives - fp, 0.0),
-        "precision": tp / (tp + fp) if tp + fp else Undefined("nothing_called_positive"),
-        "recall": min(tp / positives, 1.0),
-    }
-
-
-def _spelled(value: float, found: Findings) -> str:
-    if found.reading.type != "time":
-        return spelled_number(value)
-    try:
-        return str(datetime(1970, 1, 1) + timedelta(seconds=value))
-    except OverflowError:
-        return spelled_number(value)
+MOMENTS = Table(
+    "moments",
+    "",
+    (
+        Field("feature", TEXT, ""),
+        Field("n sum_x sum_y sum_xx sum_yy sum_xy", FLOAT, ""),
+        UNDEFINED,
+    ),
+)
+CONTINGENCY = Table(
+    "contingency",
+    "",
+    (
+        Field("feature", TEXT, ""),
+        Field("bucket_index", INT, ""),
+        Field("bucket_kind", TEXT, ""),
+        Field("lower upper", FLOAT, ""),
+        Field("level class", TEXT, ""),
+        Field("count events woe", FLOAT, ""),
+        Field("smoothed", BOOL, ""),
+    ),
+)
+FEATURE_RATES = Table(
+    "feature_rates",
+    "",
+    (
+        Field("feature", TEXT, ""),
+        Field("bucket_index", INT, ""),
+        Field("bucket_kind", TEXT, ""),
+        Field("lower upper", FLOAT, ""),
+        Field("level class", TEXT, ""),
+        Field("count label_mean ci_low ci_high baseline_mean", FLOAT, ""),
+    ),
+)
+FEATURE_CONFUSION = Table(
+    "feature_confusion",
+    "",
+    (
+        Field("feature rule", TEXT, ""),
+        Field("tp fp fn tn precision recall", FLOAT, ""),
+        UNDEFINED,
+    ),
+)
+FEATURE_PAIRS = Table(
+    "feature_pairs",
+    "",
+    (
+        Field("feature_a feature_b", TEXT, ""),
+        Field("pearson mi su interaction_gain", FLOAT, ""),
+        Field("basis", TEXT, ""),
+        Field("exact", BOOL, ""),
+        UNDEFINED,
+    ),
+)
+TABLES = (FEATURES, MOMENTS, CONTINGENCY, FEATURE_RATES, FEATURE_CONFUSION, FEATURE_PAIRS, RUNS)

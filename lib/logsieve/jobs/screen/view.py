@@ -22,7 +22,7 @@ _MEASURES = {
 _WHY_FROM = 130
 
 
-def screen_view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[RenderableType]:
+def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[RenderableType]:
     features = of_all_rows(tables["features"])
     if not features:
         return

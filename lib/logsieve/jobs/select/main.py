@@ -9,7 +9,7 @@ from typing import Any
 
 from logsieve.errors import InputError, listing, suggestion
 from logsieve.jobs.result import Result
-from logsieve.jobs.run import Outcome, Progress, Rows, Run
+from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.pairs import Pairs
 from logsieve.jobs.screen.outcome import LabelFindings
@@ -20,11 +20,11 @@ from logsieve.jobs.select.methods.wrappers import checked_model
 from logsieve.jobs.select.options import WRAPPERS, SelectSettings
 from logsieve.jobs.select.sampled import MOST_CLASSES, examples_of, shuffled
 from logsieve.jobs.select.scans import scan_candidates
+from logsieve.jobs.select.tables import TABLES
+from logsieve.jobs.tables import Rows
 from logsieve.jobs.transform.main import with_fitted
 from logsieve.options.loading import load_settings
 from logsieve.state.segments import WHOLE
-
-TABLES = ("selection", "features", "feature_rates")
 
 
 def select(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
@@ -36,15 +36,13 @@ def select(data: Any, label: str | Sequence[str] | None = None, **options: Any) 
 
     Raises `InputError` for a mistake in the input or the options.
     """
-    return run_selection(data, load_settings(SelectSettings, {"label": label, **options}))
+    return run_select(data, load_settings(SelectSettings, {"label": label, **options}))
 
 
-def run_selection(
-    data: Any, settings: SelectSettings, progress: Progress | None = None, startup: float = 0
-) -> Result:
+def run_select(data: Any, settings: SelectSettings, launch: Launch = FROM_PYTHON) -> Result:
     if set(settings.methods) & set(WRAPPERS):
         own_estimator(settings.model)  # A misspelt model should not wait for the scan.
-    run = Run("select", data, settings, TABLES, progress, startup)
+    run = Run("select", data, settings, TABLES, launch)
     if settings.fitted:
         run.log, leaks = with_fitted(run.log, settings.fitted)
         run.warnings += leaks
@@ -82,7 +80,9 @@ def _outcome(
         warnings.append(
             f"Models saw the {MOST_CLASSES - 1} commonest classes, and the rest as one."
         )
-    tables = {"selection": rows} | {name: screened.tables[name] for name in TABLES[1:]}
+    tables = {"selection": rows} | {
+        name: screened.tables[name] for name in ("features", "feature_rates")
+    }
     return replace(screened, tables=tables, warnings=list(dict.fromkeys(warnings)))
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from logsieve.errors import suggestion
+from logsieve.jobs.commands import Command
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.options.declaring import Options, Text, Texts, as_list, flag, option
 from logsieve.options.features import Features
@@ -132,3 +133,14 @@ class SelectSettings(Choosing, Validating, Wrapping, LogSettings, Features):
         """The screen that gives each feature's exact relevance, and the sample."""
         shared = {name: value for name, value in self if name in ScreenSettings.model_fields}
         return ScreenSettings.model_validate(shared | {"sample_rows": sample_rows, "pairs": 0})
+
+
+COMMANDS = [
+    Command(
+        "select",
+        SelectSettings,
+        "choose the features that work best together",
+        "INPUT... --label COL --method NAME --top N --out OUT",
+        run="logsieve.jobs.select.main:run_select",
+    ),
+]

@@ -1,21 +1,23 @@
-"""The tables of `select`. docs/select.md says what the columns mean."""
+"""The tables of `select`."""
 
-import pyarrow as pa
+from logsieve.jobs.screen.tables import FEATURE_RATES, FEATURES
+from logsieve.jobs.tables import BOOL, FLOAT, INT, RUNS, TEXT, Field, Table
 
-from logsieve.jobs.tables import FLOAT, INT, TEXT, schema
-
-SCHEMAS = {
-    "selection": schema(
-        (TEXT, "method"),
-        (INT, "step"),
-        (TEXT, "feature"),
-        (FLOAT, "score"),
-        (TEXT, "score_name"),
-        (FLOAT, "gain"),
-        (TEXT, "gain_model gain_basis"),
-        (pa.bool_(), "helps"),
-        (INT, "rows subsets"),
-        (TEXT, "basis"),
-        (pa.bool_(), "exact"),
-    )
-}
+SELECTION = Table(
+    "selection",
+    "",
+    (
+        Field("method", TEXT, ""),
+        Field("step", INT, ""),
+        Field("feature", TEXT, ""),
+        Field("score", FLOAT, ""),
+        Field("score_name", TEXT, ""),
+        Field("gain", FLOAT, ""),
+        Field("gain_model gain_basis", TEXT, ""),
+        Field("helps", BOOL, ""),
+        Field("rows subsets", INT, ""),
+        Field("basis", TEXT, ""),
+        Field("exact", BOOL, ""),
+    ),
+)
+TABLES = (SELECTION, FEATURES, FEATURE_RATES, RUNS)

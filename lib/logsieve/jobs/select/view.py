@@ -24,9 +24,7 @@ _LEAST_NAME = 12
 _GAIN_WIDTH = 9
 
 
-def selection_view(
-    tables: Mapping[str, pa.Table], width: int, lines: int
-) -> Iterator[RenderableType]:
+def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[RenderableType]:
     by_method: dict[str, Steps] = {}
     for row in tables["selection"].to_pylist():
         by_method.setdefault(row["method"], []).append(row)

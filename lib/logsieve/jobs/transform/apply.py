@@ -58,18 +58,18 @@ def transformed(log: Log, learnt: Learnt, out_of_fold: bool) -> tuple[DataFrame,
         for one in recipe.transforms
         for name in one.columns
         if one.reads == "number" and name in recipe.inputs
-        if (source := sheet.source(name)).column.spelled or source.column.type == "text"
+        if (source := sheet.source(name)).column.from_text or source.column.type == "text"
     }
     typed = {
         name
         for name, source in sources.items()
-        if source.column.spelled and (source.kind != "text" or name in numeric)
+        if source.column.from_text and (source.kind != "text" or name in numeric)
         if name not in log.worded and name not in log.ambiguous
     }
-    checked = [replace(column, spelled=True) for column in numeric.values()] + [
-        replace(source.column, spelled=True)
+    checked = [replace(column, from_text=True) for column in numeric.values()] + [
+        replace(source.column, from_text=True)
         if name in typed
-        else replace(source.column, type="text", spelled=False)
+        else replace(source.column, type="text", from_text=False)
         for name, source in sources.items()
         if name not in numeric
     ]
@@ -157,13 +157,13 @@ def _own_columns(log: Log) -> dict[str, Expression]:
     view = log.view()
     names = log.frame.select(*view).columns
     if len({name.casefold() for name in names}) < len(names):
-        folded = [name.casefold() for name in names]
-        repeated = dict.fromkeys(name for name in names if folded.count(name.casefold()) > 1)
+        lowered = [name.casefold() for name in names]
+        repeated = dict.fromkeys(name for name in names if lowered.count(name.casefold()) > 1)
         raise InputError(f"Several columns are named {listing(repeated)}. Rename one.")
     columns = dict(zip(names, view, strict=True))
     # A directory such as hour=07 keeps its spelling.
-    spelled = (column for column in log.columns if column.spelled and column.name in columns)
-    return columns | {c.name: F.col(c.slot).alias(c.name) for c in spelled} | _derived(log)
+    from_text = (column for column in log.columns if column.from_text and column.name in columns)
+    return columns | {c.name: F.col(c.slot).alias(c.name) for c in from_text} | _derived(log)
 
 
 def _check(log: Log, columns: Sequence[Column]) -> tuple[dict[str, Spellings], list[str]]:

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from logsieve.engine.scan import Scanned, known_causes
 from logsieve.errors import InputError
-from logsieve.jobs.run import Progress, Run
+from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.jobs.transform import storage, view
 from logsieve.jobs.transform.apply import leak_warnings, notes_on, transformed, with_transforms
 from logsieve.jobs.transform.fit.fitting import Fit, Learnt
@@ -67,10 +67,10 @@ class Applied:
     warnings: list[str]
 
 
-def run_fit(data: Any, settings: FitSettings, progress: Progress | None = None) -> Fitted:
+def run_fit(data: Any, settings: FitSettings, launch: Launch = FROM_PYTHON) -> Fitted:
     first = [name for step in settings.transforms[:1] for name in read_step(step)[0].columns]
     try:
-        run = Run("transform fit", data, for_opening(settings, *first[:1]), [], progress)
+        run = Run("transform fit", data, for_opening(settings, *first[:1]), [], launch)
     except InputError as mistake:
         lines = [str(mistake), *settings.later_mistakes({"transforms": settings.transforms})]
         raise InputError("\n".join(lines)) from None
@@ -117,10 +117,10 @@ def _idle_options(recipe: Recipe, settings: FitSettings) -> list[str]:
 def run_apply(
     data: Any,
     settings: ApplySettings,
-    progress: Progress | None = None,
+    launch: Launch = FROM_PYTHON,
     fitted: Fitted | None = None,
 ) -> Applied:
-    run = Run("transform apply", data, for_opening(settings), None, progress)
+    run = Run("transform apply", data, for_opening(settings), None, launch)
     spark = run.spark
     with run.step("open"):
         learnt = fitted._learnt if fitted else storage.load(spark, settings.fitted or "")

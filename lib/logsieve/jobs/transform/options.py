@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from logsieve.jobs.commands import Command
 from logsieve.jobs.transform.steps import in_step, read_step
 from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.input import Reading
@@ -86,3 +87,23 @@ def for_opening(settings: FitSettings | ApplySettings, column: str = "") -> LogS
     options = settings.model_dump(include=shared)
     options["label"] = options.get("label") or options.get("clicks") or column
     return LogSettings(**options)
+
+
+COMMANDS = [
+    Command(
+        "transform fit",
+        FitSettings,
+        "learn a list of feature transforms from a log",
+        "INPUT... --config FILE --out FITTED",
+        run="logsieve.jobs.transform.main:run_fit",
+        show="logsieve.jobs.transform.view:show_fit",
+    ),
+    Command(
+        "transform apply",
+        ApplySettings,
+        "add the fitted transforms' columns to a log",
+        "INPUT... --fitted FITTED --out OUT",
+        run="logsieve.jobs.transform.main:run_apply",
+        show="logsieve.jobs.transform.view:show_applied",
+    ),
+]

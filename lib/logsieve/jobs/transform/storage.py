@@ -93,13 +93,13 @@ def _parts(names: list[str]) -> list[str]:
 def _laid_out(document: dict[str, object]) -> str:
     """A line for each transform. Indenting would give a line to each of a vocabulary's numbers."""
 
-    def spelled(value: object) -> str:
+    def as_json(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
     lines = [
-        f'  "{key}": [\n    ' + ",\n    ".join(map(spelled, value)) + "\n  ]"
+        f'  "{key}": [\n    ' + ",\n    ".join(map(as_json, value)) + "\n  ]"
         if key == "transforms" and isinstance(value, list)
-        else f'  "{key}": {spelled(value)}'
+        else f'  "{key}": {as_json(value)}'
         for key, value in document.items()
     ]
     return "{\n" + ",\n".join(lines) + "\n}\n"

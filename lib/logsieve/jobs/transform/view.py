@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
 
 from logsieve.errors import counted, listing, printable, shortened
+from logsieve.jobs.transform.options import ApplySettings, FitSettings
+
+if TYPE_CHECKING:
+    from logsieve.jobs.transform.main import Applied, Fitted
 
 _MOST_LINES = 40
 _SHOWN = ("lower", "upper", "threshold", "center", "spread", "value", "median", "buckets", "depth")
@@ -44,3 +50,17 @@ def _learnt(transform: Any) -> str:
     if "size" in params or "levels" in params:
         return counted(params.get("size") or len(params["levels"]), "level")
     return ", ".join(f"{key} {params[key]:,.7g}" for key in _SHOWN if params.get(key) is not None)
+
+
+def show_fit(fitted: Fitted, settings: FitSettings, console: Console) -> None:
+    _print([*repr(fitted).split("\n"), "", f"Wrote the transforms to {settings.out}"], console)
+
+
+def show_applied(applied: Applied, settings: ApplySettings, console: Console) -> None:
+    rows, added = counted(applied.frame.count(), "row"), counted(len(applied.columns), "new column")
+    warnings = [f"warning: {warning}" for warning in applied.warnings]
+    _print([*warnings, f"Wrote {rows} with {added} to {settings.out}"], console)
+
+
+def _print(lines: list[str], console: Console) -> None:
+    console.out("\n".join(map(printable, lines)))

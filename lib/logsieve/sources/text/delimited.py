@@ -16,7 +16,7 @@ from logsieve.sources.text.delimited_rows import read_rows
 from logsieve.sources.text.dialect import Dialect, find_dialect
 from logsieve.sources.text.guessing import MISSING_MARKERS, guess_columns
 from logsieve.sources.text.layouts import Layout, absences, find_layouts, shared_names
-from logsieve.sources.text.lines import spelled_log
+from logsieve.sources.text.lines import text_log
 from logsieve.sources.text.units import shared_unit
 
 
@@ -50,7 +50,7 @@ def open_delimited(
     guesses += guess_columns(*files.partition_columns(len(slots)), settings)
     hint = "" if settings.no_header else " If the first line is data, add --no-header."
     return replace(
-        spelled_log(frame, guesses),
+        text_log(frame, guesses),
         naming_hint=hint if _looks_like_data(dialect, label) else "",
         notes=[*absences(layouts, names).items(), *((n, unit.note) for n, unit in units.items())],
     )

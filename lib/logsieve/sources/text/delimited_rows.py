@@ -48,9 +48,9 @@ def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str)
         frame = frame.withColumnRenamed(name, slot)
     # Naming every field also keeps Spark from pruning them, which would hide a wrong count.
     frame = frame.withColumn(_JOINED, F.expr(f"concat_ws('{_JOIN}', {', '.join(slots)})"))
-    folded = [name.casefold() for name in dialect.names]
+    lowered = [name.casefold() for name in dialect.names]
     anchor = slots[
-        folded.index(label.casefold()) if label.casefold() in folded else len(folded) - 1
+        lowered.index(label.casefold()) if label.casefold() in lowered else len(lowered) - 1
     ]
     return (
         frame.where(~_is_no_data(anchor, dialect).eqNullSafe(True))

@@ -49,7 +49,7 @@ def guess_columns(
     for column in columns:
         seen = set(samples[column.slot])
         present = seen - {*markers, *reading.missing}
-        column = replace(column, type="integer", spelled=True, missing=markers)
+        column = replace(column, type="integer", from_text=True, missing=markers)
         # Most columns of a very wide file are such, and each call to Arrow compiles its pattern.
         if present and all(map(_PLAIN_INTEGER.fullmatch, present)):
             plain[column.slot] = Guess(column, numeric=True)

@@ -21,15 +21,15 @@ def other_forms(texts: Sequence[str], day_first: bool | None) -> tuple[str, ...]
 
 def iso_text(text: Expression, forms: Sequence[str]) -> Expression:
     """A text in none of the `forms` stays as it is."""
-    lowered, spelled = F.lower(text), text
+    lowered, written = F.lower(text), text
     for pattern in forms:
         # Java allows no underscore in a group's name.
         unnamed = re.sub(r"\?P<\w+>", "", pattern)
         groups = re.compile(pattern).groupindex
         parts = {name: F.regexp_extract(lowered, unnamed, at) for name, at in groups.items()}
         rewritten = F.concat(_date(parts), _clock(parts))
-        spelled = F.when(lowered.rlike(unnamed), rewritten).otherwise(spelled)
-    return spelled
+        written = F.when(lowered.rlike(unnamed), rewritten).otherwise(written)
+    return written
 
 
 def _number(digits: Expression) -> Expression:

@@ -20,7 +20,7 @@ from logsieve.options.log import LogSettings
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
 from logsieve.sources.text.guessing import Guess, guess_columns
-from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, spelled_log
+from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, text_log
 
 _UNPARSED = "_logsieve_unparsed"
 _WAY_OUT = "JSON Lines has one whole object on each line, and a field keeps its shape."
@@ -75,13 +75,13 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
     )
 
     columns = [Column(f.name, slot, "text") for f, slot in zip(fields, slots, strict=True)]
-    samples = {slot: list(map(_spelled, f.items)) for f, slot in zip(fields, slots, strict=True)}
+    samples = {slot: list(map(_as_text, f.items)) for f, slot in zip(fields, slots, strict=True)}
     guesses = guess_columns(columns, samples, settings.model_copy(update={"decimal": "."}))
     guesses = [_as_typed(guess, field) for guess, field in zip(guesses, fields, strict=True)]
     guesses += guess_columns(*files.partition_columns(len(fields)), settings)
     unusable = [field.name for field in seen if field not in fields]
     return replace(
-        spelled_log(frame, guesses),
+        text_log(frame, guesses),
         unusable=dict.fromkeys(unusable, "mixes shapes or nests its lists, which is not supported"),
         naming_hint=" If the field first appears far down the file, name it with --json-field.",
     )
@@ -137,7 +137,7 @@ def _prefixed(prefix: str, names: Expression) -> Expression:
     return F.transform(names, lambda name: F.concat(F.lit(prefix), name))
 
 
-def _spelled(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 

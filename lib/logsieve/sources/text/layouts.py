@@ -67,9 +67,9 @@ def find_layouts(
 def shared_names(layouts: Sequence[Layout]) -> list[list[str]]:
     """Each layout's names. Those that differ only in letter case get their first spelling."""
     clashing = {
-        folded
+        lowered
         for layout in layouts
-        for folded, times in Counter(map(str.casefold, layout.dialect.names)).items()
+        for lowered, times in Counter(map(str.casefold, layout.dialect.names)).items()
         if times > 1
     }
     spellings: dict[str, str] = {}
@@ -99,13 +99,13 @@ def _down_to_header(top: Sequence[str], sep: str, main: Dialect, label: str) -> 
     """A file's titles and then its header, or nothing if no row resembles the main header."""
     if split(top[:1], sep, main.quoting) == [main.header]:
         return [main.header or []]
-    folded = [name.casefold() for name in main.header or []]
-    known, rows = set(folded) - {""}, split(top, sep, main.quoting)
+    lowered = [name.casefold() for name in main.header or []]
+    known, rows = set(lowered) - {""}, split(top, sep, main.quoting)
     for index, row in enumerate(rows):
         cells = [cell.casefold() for cell in row]
         shared = known.intersection(cells)
         # A row of data may hold the label's name as a value, but not in the label's own place.
-        in_place = (label.casefold(),) * 2 in zip(cells, folded, strict=False)
+        in_place = (label.casefold(),) * 2 in zip(cells, lowered, strict=False)
         has_label = bool(label) and len(row) > 1 and in_place
         if len(shared) >= max(min(len(known), len(row)) / 2, 2) or (has_label and not index):
             return rows[: index + 1]

@@ -14,7 +14,7 @@ from logsieve.options.log import LogSettings
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
 from logsieve.sources.text.guessing import Guess, guess_columns
-from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, spelled_log
+from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, text_log
 
 _LINE = r"^\s*([^\s:]+)(?:\s+qid:(\S+))?(?:\s+(.*)|\s*)$"
 _WAY_OUT = "A line is a label, then any qid:ID, then index:value items."
@@ -38,7 +38,7 @@ def open_libsvm(spark: SparkSession, files: Files, head: list[str], settings: Lo
         *partition_slots,
         F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
     )
-    numeric = Column("label", slot_at(0), "integer", spelled=True, missing=("",))
+    numeric = Column("label", slot_at(0), "integer", from_text=True, missing=("",))
     guesses = [
         Guess(numeric, numeric=True, fractional=True),
         Guess(Column("features", slot_at(2), "float", shape="libsvm")),
@@ -46,4 +46,4 @@ def open_libsvm(spark: SparkSession, files: Files, head: list[str], settings: Lo
     if any("qid:" in line for line in head):
         guesses.insert(1, Guess(replace(numeric, name="qid", slot=slot_at(1)), numeric=True))
     guesses += guess_columns(*files.partition_columns(3), settings)
-    return replace(spelled_log(frame, guesses), label="label")
+    return replace(text_log(frame, guesses), label="label")

@@ -47,7 +47,7 @@ def long_line_flaw(line: Expression, shown: Expression) -> Expression:
     return F.when(is_long, flaw(LONG_LINE, shown, LONG_LINE_WAY_OUT))
 
 
-def spelled_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
+def text_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
     return Log(
         frame,
         [replace(guess.column, decoded=True) for guess in guesses],

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from logsieve.columns.decode import key_texts
-from logsieve.columns.spelling import spelled_number
+from logsieve.columns.spelling import number_text
 from logsieve.errors import InputError, listing
 from logsieve.jobs.evaluate.measures.confusion import Confusion
 from logsieve.jobs.evaluate.measures.curves import Curve
 from logsieve.jobs.evaluate.scored_rows import Model
 from logsieve.kernels.arrays import Floats, Ints, ratio
-from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.jackknife import Jackknife, Metric, over
 from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells
@@ -63,7 +63,7 @@ def class_names(model: Model, state: ModelState, target: Target) -> list[str] | 
         return [text or "" for text in key_texts(state.predicted.keys, model.columns[0])]
     ranges = state.columns[0].coarse.ranges
     whole = np.array_equal(ranges.lower, np.round(ranges.upper)) and ranges.is_exact
-    names = [spelled_number(value) for value in ranges.lower] if whole else []
+    names = [number_text(value) for value in ranges.lower] if whole else []
     if len(state.columns) > 1 or target.task == "binary":
         return names if len(state.columns) == 1 and target.names_classes(names) else None
     if not whole:
@@ -78,7 +78,7 @@ def assess(
     model: Model, state: ModelState, target: Target, rules: ClassRules, as_classes: bool
 ) -> Assessment:
     cells = state.predicted.cells if state.predicted else state.columns[0].coarse.cells
-    folded, found = Folded.of(cells, state.folds, target), Assessment()
+    jackknife, found = Jackknife.of(cells, state.blocks, target), Assessment()
     if as_classes:
         names = class_names(model, state, target) or []
         predicted = np.array([target.class_named(name) for name in names], np.intp)
@@ -86,7 +86,7 @@ def assess(
             n for n, c in zip(names, predicted, strict=True) if c == len(target.classes)
         ]:
             found.warnings.append(f"predicts {listing(unknown)}, which the label never is.")
-        _add_predictions(found, cells, predicted, folded)
+        _add_predictions(found, cells, predicted, jackknife)
         undefined = Undefined("predicted_classes")
         found.metrics.extend(
             Metric.of(n, undefined) for n in ("auc", "pr_auc", *_NEED_PROBABILITIES)
@@ -95,20 +95,22 @@ def assess(
 
     classes = rules.classes_of(model, target)
     if target.task == "binary":
-        _add_scores(found, state.columns[classes.index(1)], 1, folded, rules, {})
+        _add_scores(found, state.columns[classes.index(1)], 1, jackknife, rules, {})
         return found
     assert state.predicted
-    _add_predictions(found, cells, np.array(classes)[state.predicted.keys.to_numpy()], folded)
+    _add_predictions(found, cells, np.array(classes)[state.predicted.keys.to_numpy()], jackknife)
     columns = [state.columns[classes.index(index)] for index in range(len(target.classes))]
     for index, scores in enumerate(columns):
-        _add_scores(found, scores, index, folded, rules, {"class": target.classes[index]})
-    _add_joint_metrics(found, columns, folded)
+        _add_scores(found, scores, index, jackknife, rules, {"class": target.classes[index]})
+    _add_joint_metrics(found, columns, jackknife)
     return found
 
 
-def _add_predictions(found: Assessment, cells: Cells, class_of_row: Ints, folded: Folded) -> None:
-    target = folded.target
-    confusion = Confusion.of_classes(cells, class_of_row.take(cells.row), folded)
+def _add_predictions(
+    found: Assessment, cells: Cells, class_of_row: Ints, jackknife: Jackknife
+) -> None:
+    target = jackknife.target
+    confusion = Confusion.of_classes(cells, class_of_row.take(cells.row), jackknife)
     if target.task == "binary":
         found.metrics.extend(confusion.of_class(1).metrics())
         found.confusion.append(confusion.of_class(1).row(**{"class": target.classes[1]}))
@@ -126,40 +128,40 @@ def _add_scores(
     found: Assessment,
     scores: Scores,
     index: int,
-    folded: Folded,
+    jackknife: Jackknife,
     rules: ClassRules,
     keys: dict[str, Any],
 ) -> None:
     """Class `index` against the rest."""
-    named = {"class": folded.target.classes[index]}
+    named = {"class": jackknife.target.classes[index]}
     calls = scores.calls
     for reached, threshold in enumerate(rules.thresholds):
-        actual = folded.classes(calls) == index
-        confusion = Confusion.of_calls(calls, calls.row > reached, actual, folded)
+        actual = jackknife.classes(calls) == index
+        confusion = Confusion.of_calls(calls, calls.row > reached, actual, jackknife)
         found.metrics.extend(confusion.metrics(threshold=threshold, **keys))
         found.confusion.append(confusion.row(threshold=threshold, **named))
 
-    curve = Curve.of(scores.histogram(), index, folded.target)
-    found.metrics.extend(curve.rank_metrics(scores.coarse, index, folded, **keys))
+    curve = Curve.of(scores.histogram(), index, jackknife.target)
+    found.metrics.extend(curve.rank_metrics(scores.coarse, index, jackknife, **keys))
     found.curves.extend(curve.points(**named))
     if not curve.is_probability:
         found.metrics.extend(Metric.of(name, _OUTSIDE, **keys) for name in _NEED_PROBABILITIES)
         return
     found.calibration.extend(curve.calibration(rules.buckets, **named))
-    side = (folded.classes(scores.sums) == index).astype(np.intp)
+    side = (jackknife.classes(scores.sums) == index).astype(np.intp)
     weights, if_positive, if_negative = (
-        folded.sum(scores.sums, name, side, 2)
+        jackknife.sum(scores.sums, name, side, 2)
         for name in ("weight", "loss_if_positive", "loss_if_negative")
     )
     found.metrics.extend(_log_loss(if_positive[:, 1] + if_negative[:, 0], weights, **keys))
-    calibration = over(folded.total(scores.sums, "score"), weights[:, 1])
+    calibration = over(jackknife.total(scores.sums, "score"), weights[:, 1])
     found.metrics.append(Metric.of("calibration", calibration, "no_positives", **keys))
     lower, upper = curve.ranges.lower, curve.ranges.upper
     if (upper[0] == 0 and curve.positive[0]) or (lower[-1] == 1 and curve.negative[-1]):
         found.warnings.append("gives 0 to something that happened, so its log loss is clipped.")
 
 
-def _add_joint_metrics(found: Assessment, columns: Sequence[Scores], folded: Folded) -> None:
+def _add_joint_metrics(found: Assessment, columns: Sequence[Scores], jackknife: Jackknife) -> None:
     for name in ("auc", "pr_auc"):
         each = [
             np.append(metric.value, metric.left_out)
@@ -173,10 +175,12 @@ def _add_joint_metrics(found: Assessment, columns: Sequence[Scores], folded: Fol
         return
     sums, classes = columns[0].sums, len(columns)
     loss = sum(
-        folded.sum(scores.sums, "loss_if_positive", folded.classes(scores.sums), classes)[:, index]
+        jackknife.sum(scores.sums, "loss_if_positive", jackknife.classes(scores.sums), classes)[
+            :, index
+        ]
         for index, scores in enumerate(columns)
     )
-    weights = folded.sum(sums, "weight", folded.classes(sums), classes)
+    weights = jackknife.sum(sums, "weight", jackknife.classes(sums), classes)
     found.metrics.extend(_log_loss(np.asarray(loss), weights))
 
 

@@ -10,7 +10,7 @@ from logsieve.measures.value import Undefined
 
 
 def compare(challenger: Metric, baseline: Metric) -> dict[str, Any]:
-    """The paired difference and its 95% interval, by Student's t on the jackknife's folds."""
+    """The paired difference and its 95% interval, by Student's t on the jackknife's blocks."""
     row = {"value": challenger.value, "baseline_value": baseline.value, "verdict": "cannot tell"}
     if isinstance(challenger.value, Undefined):
         return row | {"reason": challenger.value.reason}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from logsieve.kernels.arrays import Floats, Ints, Mask
-from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.jackknife import Jackknife, Metric, over
 from logsieve.state.cells import Cells
 
 
@@ -22,18 +22,18 @@ class Confusion:
     tn: Floats
 
     @staticmethod
-    def of_calls(cells: Cells, called: Mask, actual: Mask, folded: Folded) -> Confusion:
-        tn, fn, fp, tp = folded.sum(cells, "weight", 2 * called + actual, 4).T
+    def of_calls(cells: Cells, called: Mask, actual: Mask, jackknife: Jackknife) -> Confusion:
+        tn, fn, fp, tp = jackknife.sum(cells, "weight", 2 * called + actual, 4).T
         return Confusion(tp, fp, fn, tn)
 
     @staticmethod
-    def of_classes(cells: Cells, predicted: Ints, folded: Folded) -> Confusion:
+    def of_classes(cells: Cells, predicted: Ints, jackknife: Jackknife) -> Confusion:
         """`predicted` is each cell's class, or the number of classes for one the label lacks."""
-        actual, classes = folded.classes(cells), len(folded.target.classes)
+        actual, classes = jackknife.classes(cells), len(jackknife.target.classes)
         right = predicted == actual
 
         def by_class(place: Ints, counted: Mask) -> Floats:
-            return folded.sum(cells, "weight", np.where(counted, place, classes), classes + 1)[
+            return jackknife.sum(cells, "weight", np.where(counted, place, classes), classes + 1)[
                 :, :-1
             ]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from logsieve.kernels.arrays import Floats, sum_by
 from logsieve.measures.buckets import quantile_buckets, spans_of
-from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.jackknife import Jackknife, Metric, over
 from logsieve.measures.roc import concordance
 from logsieve.measures.target import Target
 from logsieve.state.histogram import Histogram
@@ -40,12 +40,12 @@ class Curve:
         return bool(self.ranges.lower[0] >= 0 and self.ranges.upper[-1] <= 1)
 
     def rank_metrics(
-        self, coarse: Histogram, positive_class: int, folded: Folded, **keys: Any
+        self, coarse: Histogram, positive_class: int, jackknife: Jackknife, **keys: Any
     ) -> list[Metric]:
-        """The values come from the fine bins, and their spread from the coarse, folded ones."""
+        """The values come from the fine bins, and their spread from the coarse bins by block."""
         cells, bins = coarse.cells, len(coarse.ranges)
-        place = (folded.classes(cells) == positive_class) * bins + cells.row
-        sides = np.split(folded.sum(cells, "weight", place, 2 * bins), 2, axis=1)
+        place = (jackknife.classes(cells) == positive_class) * bins + cells.row
+        sides = np.split(jackknife.sum(cells, "weight", place, 2 * bins), 2, axis=1)
         found = [
             replace(
                 Metric.of(name, measure(self.negative, self.positive), "one_class", **keys),

@@ -59,8 +59,8 @@ def grades_of(target: Target) -> Floats:
     return np.maximum(target.labels.numbers.lower, 0)
 
 
-def group_sums(lists: Lists, target: Target, rules: RankingRules, folds: int) -> Sums:
-    """Sums by fold over the groups, which add up across shards."""
+def group_sums(lists: Lists, target: Target, rules: RankingRules, blocks: int) -> Sums:
+    """Sums by block over the groups, which add up across shards."""
     if not len(lists):
         return {}
     lists = lists.ordered()
@@ -79,12 +79,12 @@ def group_sums(lists: Lists, target: Target, rules: RankingRules, folds: int) ->
         gain = grade if rules.gain == "linear" else np.exp2(np.minimum(grade, 1_000)) - 1
         found |= _precision(ties, weight, returned, grade > 0, unreturned, rules)
         found |= _dcg(ties, group, weight, returned, gain, unreturned, rules.at)
-    fold = np.minimum.reduceat(lists["fold"], first)
-    return {name: sum_by(fold, values, folds) for name, values in found.items()}
+    block = np.minimum.reduceat(lists["block"], first)
+    return {name: sum_by(block, values, blocks) for name, values in found.items()}
 
 
-def group_metrics(by_fold: Sums, rules: RankingRules) -> list[Metric]:
-    sums = {name: replicated(values[by_fold["groups"] > 0]) for name, values in by_fold.items()}
+def group_metrics(by_block: Sums, rules: RankingRules) -> list[Metric]:
+    sums = {name: replicated(values[by_block["groups"] > 0]) for name, values in by_block.items()}
     groups = sums["groups"]
     found = [Metric.of("groups", groups[0])]
     if "auc" in sums:

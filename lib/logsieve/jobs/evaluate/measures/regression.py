@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from logsieve.measures.jackknife import Folded, Metric, over
+from logsieve.measures.jackknife import Jackknife, Metric, over
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells
 
 
-def regression_metrics(sums: Cells, folded: Folded) -> list[Metric]:
-    weight, absolute, nonzero = (folded.total(sums, n) for n in ("weight", "absolute", "nonzero"))
-    rmsle = np.sqrt(over(np.maximum(folded.total(sums, "log_squared"), 0), weight))
-    mape = 100 * over(folded.total(sums, "relative"), nonzero)
+def regression_metrics(sums: Cells, jackknife: Jackknife) -> list[Metric]:
+    weight, absolute, nonzero = (
+        jackknife.total(sums, n) for n in ("weight", "absolute", "nonzero")
+    )
+    rmsle = np.sqrt(over(np.maximum(jackknife.total(sums, "log_squared"), 0), weight))
+    mape = 100 * over(jackknife.total(sums, "relative"), nonzero)
     return [
         Metric.of("mae", over(absolute, weight)),
-        Metric.of("wmae", over(absolute, folded.total(sums, "events"))),
-        Metric.of("rmse", np.sqrt(over(np.maximum(folded.total(sums, "squared"), 0), weight))),
+        Metric.of("wmae", over(absolute, jackknife.total(sums, "events"))),
+        Metric.of("rmse", np.sqrt(over(np.maximum(jackknife.total(sums, "squared"), 0), weight))),
         Metric.of(
             "rmsle", Undefined("value_not_above_minus_one") if sums["without_log"].any() else rmsle
         ),

@@ -15,7 +15,7 @@ from logsieve.jobs.screen.measures.significance import log10_p
 from logsieve.jobs.screen.measures.summary import SegmentSummary, scale_for
 from logsieve.measures.association import TableSums, pooled_chi2, table_measures
 from logsieve.measures.gain_scale import Gains, GainScale
-from logsieve.measures.inferred_type import Reading, read_as
+from logsieve.measures.inferred_type import InferredType, read_as
 from logsieve.measures.roc import auc
 from logsieve.measures.target import Target
 from logsieve.measures.value import CATEGORICAL, Undefined
@@ -30,7 +30,7 @@ _OF_NUMBERS = ["mean", "std", "min", "max", "quantiles", "best_transform", "pear
 @dataclass(frozen=True)
 class Findings:
     feature: Feature
-    reading: Reading
+    inferred: InferredType
     # Either may be absent. An integer has both.
     number: NumberSummary | None
     category: LevelSummary | None
@@ -52,11 +52,11 @@ class Findings:
 def findings_of(feature: Feature, summary: SegmentSummary, scale: GainScale) -> Findings:
     name, target, scale = feature.name, scale.target, scale_for(feature, scale)
     number, category = summary.numbers.get(name), summary.levels.get(name)
-    reading = Reading("text" if feature.column.spelled else feature.column.type)
+    inferred = InferredType("text" if feature.column.from_text else feature.column.type)
     if number and name in summary.spellings:
-        reading = read_as(feature.column, summary.spellings[name], number.bins, bool(category))
-        number = None if reading.type == "text" else number
-        category = category if reading.type in ("text", "integer") else None
+        inferred = read_as(feature.column, summary.spellings[name], number.bins, bool(category))
+        number = None if inferred.type == "text" else number
+        category = category if inferred.type in ("text", "integer") else None
 
     by_level = category and scale.gains(category.losses_removed, category.table.mi)
     measures: dict[str, Any] = dict.fromkeys(_OF_NUMBERS + _OF_TWO_LEVELS, CATEGORICAL)
@@ -88,7 +88,7 @@ def findings_of(feature: Feature, summary: SegmentSummary, scale: GainScale) -> 
         nothing = {s: [replace(g, share=0.0) for g in each] for s, each in gains.views.items()}
         gains = Gains(nothing)
     measures |= _gain_measures(gains, scale)
-    return Findings(feature, reading, number, category, kind, table, gains, pure, measures)
+    return Findings(feature, inferred, number, category, kind, table, gains, pure, measures)
 
 
 def _beats(as_category: Gains, as_number: Gains, feature: Feature) -> bool:

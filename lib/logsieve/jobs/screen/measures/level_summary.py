@@ -41,8 +41,11 @@ class LevelSummary(Storable, tag="LevelSummary"):
     @staticmethod
     def of(levels: Levels, scale: GainScale) -> LevelSummary:
         target, count = scale.target, len(levels.keys)
-        folded = target.folded_by_class(levels.cells)
-        cells, levels = folded.unfolded(), replace(levels, cells=levels.cells.unfolded())
+        per_fold = target.by_class_and_fold(levels.cells)
+        cells, levels = (
+            per_fold.over_all_folds(),
+            replace(levels, cells=levels.cells.over_all_folds()),
+        )
         rates, above_rate = None, np.zeros(2)
         if target.task == "binary":
             weights = cells.dense("weight", count, 2)
@@ -52,7 +55,7 @@ class LevelSummary(Storable, tag="LevelSummary"):
             above_rate = (rate > target.mean * (1 + 1e-9)) @ weights
         return LevelSummary(
             TableSums.of(cells, count, target),
-            scale.losses_removed(folded, count),
+            scale.losses_removed(per_fold, count),
             pure_share(cells, count, target),
             *_heaviest(levels, cells),
             rates,

@@ -67,8 +67,8 @@ def summarise_numbers(
     """For a segment, `whole` is the summary of all rows."""
     target, histogram = scale.target, Histogram.chained(numbers.zones)
     ranges, bins = histogram.ranges, len(histogram.ranges)
-    by_fold = [target.folded_by_class(cells) for cells in (histogram.cells, numbers.missing)]
-    cells, missing = (folded.unfolded() for folded in by_fold)
+    by_fold = [target.by_class_and_fold(cells) for cells in (histogram.cells, numbers.missing)]
+    cells, missing = (per_fold.over_all_folds() for per_fold in by_fold)
     response = correlations.Response.of(cells, bins, target)
     moments = target.moments_by_class(numbers.moments)
 
@@ -78,16 +78,18 @@ def summarise_numbers(
 
     gains, purity = [], []
     for count in sorted({min(count, bins) for count in BUCKET_COUNTS}):
-        folded, levels = tabulated(quantile_buckets(response.weight, count))
-        table = (folded.unfolded(), levels, target)
-        gains.append(scale.gains(scale.losses_removed(folded, levels), mutual_information(*table)))
+        per_fold, levels = tabulated(quantile_buckets(response.weight, count))
+        table = (per_fold.over_all_folds(), levels, target)
+        gains.append(
+            scale.gains(scale.losses_removed(per_fold, levels), mutual_information(*table))
+        )
         purity.append(pure_share(*table))
 
     bucket, bucket_values = quantile_buckets(response.weight, buckets), None
     if cap is not None:
         bucket, bucket_values = capped_buckets(ranges, cap)
     counts, levels = tabulated(bucket)
-    shared = counts = counts.unfolded()
+    shared = counts = counts.over_all_folds()
     if whole:
         # A segment's bins are at least as fine as those of all rows, so each lies in one bucket.
         within = np.searchsorted(whole.lower[1:], ranges.lower, "right")

@@ -115,7 +115,7 @@ class Judge:
 def remarks(found: Findings) -> str:
     """What the user should know, whatever the verdict."""
     coarse = " Many of its values lie too close together to tell apart, so it may gain more."
-    return coarse * found.is_coarse + (f" It {found.reading.note}" if found.reading.note else "")
+    return coarse * found.is_coarse + (f" It {found.inferred.note}" if found.inferred.note else "")
 
 
 def _how(found: Findings) -> str:

@@ -20,7 +20,7 @@ class Kinds:
     def __init__(self, log: Log, categorical: Sequence[str]) -> None:
         self._log, self.categorical = log, categorical
         # What the first lines suggest of a text file's columns.
-        is_text = any(column.spelled for column in log.columns)
+        is_text = any(column.from_text for column in log.columns)
         self._sql_types = dict(log.frame.select(*log.view()).dtypes) if is_text else {}
 
     def reads_numbers(self, step: steps.Step, column: Column) -> bool:
@@ -34,15 +34,15 @@ class Kinds:
         """Whether its values are too fine to be levels."""
         if self.kind(column) == "text":
             return False
-        is_fraction = column.spelled and self._sql_types.get(column.name) == "double"
+        is_fraction = column.from_text and self._sql_types.get(column.name) == "double"
         return is_fraction or column.type in ("float", "time")
 
     def kind(self, column: Column) -> Kind:
-        if column.type == "text" or (column.spelled and column.name in self.categorical):
+        if column.type == "text" or (column.from_text and column.name in self.categorical):
             return "text"
         if column.type == "time" or column.type == "boolean":
             return column.type
-        is_text = column.spelled and self._sql_types.get(column.name) == "string"
+        is_text = column.from_text and self._sql_types.get(column.name) == "string"
         return "text" if is_text else "number"
 
     def misfits(self, step: steps.Step, columns: Sequence[Column], label: str | None) -> list[str]:

@@ -32,7 +32,9 @@ class Encoder:
                 f"{len(target.classes):,} classes. Name the one to encode with --positive."
             )
         totals = states.segments("totals", Totals)[WHOLE].cells
-        rests = [totals.select(np.flatnonzero(totals.fold != f)).unfolded() for f in range(folds)]
+        rests = [
+            totals.select(np.flatnonzero(totals.fold != f)).over_all_folds() for f in range(folds)
+        ]
         if not all(rests):
             raise InputError("All rows fall into one fold. Name a column of ids with --unit.")
         labels = [replace(target.labels, totals=rest) for rest in rests]

@@ -100,7 +100,7 @@ class FitJob(Job[LabelStates, FitSummary]):
                 bins = fine_bins if ask.subject in fine else _FEW_BINS
                 held.states[ask.subject] = {WHOLE: self._state(ask, reader, entries, bins)}
         for column in self.checked:
-            (reader.numbers if column.spelled else reader.coded)(column)
+            (reader.numbers if column.from_text else reader.coded)(column)
         return LabelStates([held for held, _ in sides])
 
     def _state(self, ask: Ask, reader: _Reader, entries: Entries, bins: int) -> Statistic:
@@ -164,7 +164,7 @@ class _Reader:
         return self._last[1]
 
     def numbers(self, column: Column) -> Floats:
-        if not column.spelled:
+        if not column.from_text:
             return read_floats(self._chunk, column)
         coded = self.coded(column)
         parsed = parse(coded.keys, column)

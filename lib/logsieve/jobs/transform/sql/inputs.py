@@ -40,7 +40,7 @@ class Source:
 
     def __init__(self, query: Query, column: Column, sql_type: str, kind: Kind) -> None:
         self._query, self._type, self.kind = query, sql_type.partition("(")[0], kind
-        self._is_text = column.spelled or column.type == "text"
+        self._is_text = column.from_text or column.type == "text"
         self._parsed: str | None = None
         if self._is_text and kind in ("time", "boolean") and column.type in ("integer", "text"):
             column = replace(column, type="time" if kind == "time" else "boolean")

@@ -60,23 +60,23 @@ def _hash(query: Query, params: Params, values: Sequence[str]) -> list[str]:
         # As a signed 32-bit factor it cannot overflow a long, which ANSI mode would refuse.
         return query.let(f"({word} * {factor - 2**32 * (factor >= 2**31)}L) & 4294967295")
 
-    def folded(word: str, *shifts: int) -> str:
+    def xor_shifted(word: str, *shifts: int) -> str:
         return "(" + " ^ ".join([word, *(f"shiftright({word}, {by})" for by in shifts)]) + ")"
 
     data = query.let(f"binary({values[0]})")
     whole = query.let(f"length({data}) & -4")
     word = query.let(f"hash({_HASHES_TO_ZERO}, substring({data}, 1, {whole})) & 4294967295")
-    word = times(folded(word, 16), pow(_MIXERS[1], -1, 2**32))
-    word = times(folded(word, 13, 26), pow(_MIXERS[0], -1, 2**32))
+    word = times(xor_shifted(word, 16), pow(_MIXERS[1], -1, 2**32))
+    word = times(xor_shifted(word, 13, 26), pow(_MIXERS[0], -1, 2**32))
 
     rest = query.let(f"bigint(conv(rpad(hex(substring({data}, {whole} + 1)), 6, '0'), 16, 10))")
     swapped = f"(shiftright({rest}, 16) | ({rest} & 65280) | shiftleft({rest} & 255, 16))"
     rest = times(swapped, 0xCC9E2D51)
     rest = times(f"((shiftleft({rest}, 15) | shiftright({rest}, 17)) & 4294967295)", 0x1B873593)
 
-    word = query.let(f"{folded(word, 16)} ^ {whole} ^ {rest} ^ length({data})")
-    word = times(folded(times(folded(word, 16), _MIXERS[0]), 13), _MIXERS[1])
-    word = query.let(folded(word, 16))
+    word = query.let(f"{xor_shifted(word, 16)} ^ {whole} ^ {rest} ^ length({data})")
+    word = times(xor_shifted(times(xor_shifted(word, 16), _MIXERS[0]), 13), _MIXERS[1])
+    word = query.let(xor_shifted(word, 16))
     return [f"int(least({word}, 4294967296 - {word}) % {int(params['buckets'])})"]
 
 

@@ -1,0 +1,37 @@
+"""Runs a command whose settings are valid. Importing this module loads Spark."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pkgutil import resolve_name
+from typing import Any
+
+from rich.console import Console
+
+from logsieve.cli.progress import showing_progress
+from logsieve.cli.quiet import spark_silenced
+from logsieve.jobs.commands import Command
+from logsieve.sources.opening import start_spark
+
+_WIDTH_IN_A_FILE = 150
+
+
+def run_command(command: Command, inputs: list[str], settings: Any) -> Any:
+    """Run a job with our own progress in place of Spark's log, and print what it returns."""
+    with spark_silenced() as stderr:
+        with showing_progress(Console(file=stderr)) as progress, ThreadPoolExecutor(1) as pool:
+            # pandas and scipy take seconds to load, which pass while the JVM starts.
+            loading = pool.submit(resolve_name, command.run)
+            progress("start", None, "")
+            began = time.perf_counter()
+            start_spark(inputs, settings)
+            run = loading.result()
+            from logsieve.jobs.run import Launch
+
+            output = run(inputs, settings, Launch(progress, time.perf_counter() - began))
+        resolve_name(command.show)(output, settings, output_console())
+    return output
+
+
+def output_console() -> Console:
+    console = Console(highlight=False)
+    return console if console.is_terminal else Console(highlight=False, width=_WIDTH_IN_A_FILE)
