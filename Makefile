@@ -5,19 +5,28 @@ JOBS ?= 2
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
+PYTEST := $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
+# pyproject.toml says what each mark means.
+EVERYDAY := (smoke or not spark) and not (cluster or browser or slow)
+
 OLD := build/spark-3.5
 PORTABLE := tests/jobs/test_portable.py \
 	tests/jobs/transform/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
 	tests/jobs/transform/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
 BENCHMARKS ?= screen scale sizing start models pairs sparse decisions selection transforms nightly report
 
-.PHONY: demo test compat lint bench java
+.PHONY: demo test test-all test-rest test-warehouse compat lint bench java
 
 demo: java
 	$(BIN)/logsieve demo
 
 test: java
-	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
+	$(PYTEST) -m "$(EVERYDAY)"
+
+test-all: test test-rest compat test-warehouse
+
+test-rest: java
+	$(PYTEST) -m "not ($(EVERYDAY))"
 
 compat: java $(OLD)/.installed
 	LOGSIEVE_TEST_CONNECT=1 $(BIN)/pytest $(PORTABLE)

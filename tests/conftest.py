@@ -10,6 +10,34 @@ DATA = Path(os.environ.get("LOGSIEVE_TEST_DATA") or Path(__file__).parents[2] / 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
+# These tests have a virtualenv of their own, and run only when their folder is named.
+collect_ignore = ["warehouse"]
+
+MARK_OF_FIXTURE = {"spark": "spark", "cluster": "cluster", "browser": "browser", "data": "slow"}
+
+
+def pytest_itemcollected(item):
+    for fixture in MARK_OF_FIXTURE.keys() & item.fixturenames:
+        item.add_marker(MARK_OF_FIXTURE[fixture])
+    if item.path.is_relative_to(Path(__file__).with_name("warehouse")):
+        item.add_marker("warehouse")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return failed_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return failed_if_skipped_in_ci((yield))
+
+
+def failed_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may skip in CI: {report.longrepr}"
+    return report
+
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
@@ -46,8 +74,5 @@ def spark(tmp_path_factory):
 def data():
     """The folder of public data sets, which is not part of the repository."""
     if not DATA.is_dir():
-        reason = f"the public data sets are not in {DATA}; set LOGSIEVE_TEST_DATA"
-        if os.environ.get("CI"):
-            pytest.fail(reason)
-        pytest.skip(reason)
+        pytest.skip(f"the public data sets are not in {DATA}; set LOGSIEVE_TEST_DATA")
     return DATA

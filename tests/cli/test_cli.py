@@ -29,6 +29,7 @@ def log(tmp_path):
     return str(path)
 
 
+@pytest.mark.smoke
 def test_the_demo_finds_the_planted_truth(spark, tmp_path):
     assert main(["demo", "--out", str(tmp_path / "out")]) == 0
     found = pd.read_parquet(tmp_path / "out" / "features").set_index("feature")
@@ -96,6 +97,7 @@ def test_a_missing_java_says_what_to_install(log, tmp_path):
     assert "Install Java 17" in done.stderr
 
 
+@pytest.mark.spark
 def test_the_command_starts_spark_quietly_and_records_the_time(log, tmp_path):
     done = run(
         sys.executable, "-m", "logsieve", "screen", log, "--label", "click", "--out", tmp_path / "o"
@@ -107,6 +109,7 @@ def test_the_command_starts_spark_quietly_and_records_the_time(log, tmp_path):
     assert list(dict(record["timings"]))[:3] == ["start", "open", "scan"]
 
 
+@pytest.mark.spark
 def test_spark_submit(log, tmp_path):
     submit = Path(pyspark.__file__).parent / "bin" / "spark-submit"
     job = [ROOT / "jobs" / "screen_features.py", log, "--label", "click", "--out", tmp_path / "out"]

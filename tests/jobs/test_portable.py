@@ -9,6 +9,8 @@ from tests import sparkless
 from tests.jobs.nightly.warehouse import clicks, day, nightly, write_partitions
 from tests.sparkless import assert_same_tables
 
+pytestmark = pytest.mark.smoke
+
 
 @pytest.fixture(scope="module")
 def log():

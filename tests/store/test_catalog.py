@@ -43,6 +43,7 @@ def test_a_name_that_is_none_is_refused_before_the_scan(spark, out):
         logsieve.screen("absent.csv", "y", out=out)
 
 
+@pytest.mark.spark
 def test_hive_tables_in_and_out(tmp_path):
     script = Path(__file__).with_name("on_hive.py")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
