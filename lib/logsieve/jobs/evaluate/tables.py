@@ -1,59 +1,62 @@
-"""The tables of `evaluate`."""
+"""The tables of `evaluate`. Counts are weighted, and a table that does not apply is empty."""
 
 from logsieve.jobs.tables import FLOAT, INT, RUNS, TEXT, Field, Table
 
+_MODEL = Field("model", TEXT, "The model's name, which is usually that of its score column.")
+_CLASS = Field("class", TEXT, "The class that is judged against the rest.")
+_METRIC = (
+    Field("metric", TEXT, "The metric's name, such as `auc`, `log_loss` or `ndcg`."),
+    Field("at", INT, "A ranking metric's depth K. Null means the whole list."),
+    Field("threshold", FLOAT, "The threshold, if the metric depends on one."),
+    Field("class", TEXT, "With more than two classes, the one that is judged against the rest."),
+)
+_COUNTS = (
+    _MODEL,
+    Field("threshold", FLOAT, "Scores from here up are positive. Null for predicted classes."),
+    _CLASS,
+    Field("tp fp fn tn", FLOAT, "The weight of true and false positives and negatives."),
+)
 METRICS = Table(
     "metrics",
-    "",
+    "model and metric",
     (
-        Field("model metric", TEXT, ""),
-        Field("at", INT, ""),
-        Field("threshold", FLOAT, ""),
-        Field("class", TEXT, ""),
-        Field("value", FLOAT, ""),
-        Field("reason", TEXT, ""),
+        _MODEL,
+        *_METRIC,
+        Field("value", FLOAT, "The metric's value."),
+        Field("reason", TEXT, "Why the value is null, if it is."),
     ),
 )
 COMPARISONS = Table(
     "comparisons",
-    "",
+    "challenger and metric",
     (
-        Field("model baseline metric", TEXT, ""),
-        Field("at", INT, ""),
-        Field("threshold", FLOAT, ""),
-        Field("class", TEXT, ""),
-        Field("value baseline_value difference ci_low ci_high", FLOAT, ""),
-        Field("verdict basis reason", TEXT, ""),
+        Field("model baseline", TEXT, "The challenger, and the model that `--baseline` names."),
+        *_METRIC,
+        Field("value baseline_value", FLOAT, "The metric of each, on the same rows."),
+        Field("difference", FLOAT, "The challenger's value minus the baseline's."),
+        Field("ci_low ci_high", FLOAT, "The paired 95% interval of that difference."),
+        Field("verdict", TEXT, "`better` or `worse`; `cannot tell` if the interval holds 0."),
+        Field("basis", TEXT, "What is taken as independent: `units`, or the rows (`sample`)."),
+        Field("reason", TEXT, "Why the difference or its interval is null, if it is."),
     ),
 )
-CONFUSION = Table(
-    "confusion",
-    "",
-    (
-        Field("model", TEXT, ""),
-        Field("threshold", FLOAT, ""),
-        Field("class", TEXT, ""),
-        Field("tp fp fn tn", FLOAT, ""),
-    ),
-)
+CONFUSION = Table("confusion", "model, threshold and class", _COUNTS)
 CURVES = Table(
     "curves",
-    "",
-    (
-        Field("model", TEXT, ""),
-        Field("threshold", FLOAT, ""),
-        Field("class", TEXT, ""),
-        Field("tp fp fn tn", FLOAT, ""),
-        Field("tpr fpr precision", FLOAT, ""),
-    ),
+    "model, class and threshold (1,000 at most, spread evenly along the ROC curve)",
+    (*_COUNTS, Field("tpr fpr precision", FLOAT, "The exact rates at that threshold.")),
 )
 CALIBRATION = Table(
     "calibration",
-    "",
+    "model, class and score bucket",
     (
-        Field("model class", TEXT, ""),
-        Field("bucket_index", INT, ""),
-        Field("lower upper count mean_score rate calibration", FLOAT, ""),
+        _MODEL,
+        _CLASS,
+        Field("bucket_index", INT, "The bucket's number, from 0 for the lowest scores."),
+        Field("lower upper", FLOAT, "The least and greatest score in the bucket."),
+        Field("count", FLOAT, "The weight of its rows."),
+        Field("mean_score rate", FLOAT, "The predicted and the observed share of positives."),
+        Field("calibration", FLOAT, "`mean_score` over `rate`, which is ideally 1."),
     ),
 )
 TABLES = (METRICS, COMPARISONS, CONFUSION, CURVES, CALIBRATION, RUNS)
