@@ -6,8 +6,7 @@ import pytest
 from scipy.stats import chisquare
 
 from logsieve.columns.spec import Column
-from logsieve.columns.spelling import Spelling, parse
-from logsieve.columns.times import parse_times
+from logsieve.columns.spelling import Spelling, parse, parse_times
 from logsieve.kernels import hashing
 from logsieve.kernels.hashing import mixed, stable_hash
 

@@ -10,8 +10,7 @@ from logsieve import limits
 from logsieve.columns.spelling import number_text
 from logsieve.errors import InputError, listing, suggestion
 from logsieve.measures.buckets import quantile_buckets, spans_of
-from logsieve.measures.class_names import TRUTHS, class_key, sort_key
-from logsieve.measures.target import LabelRules, Target
+from logsieve.measures.target import TRUTHS, LabelRules, Target, class_key, sort_key
 from logsieve.state.labels import Labels
 from logsieve.state.tally import Tally
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.crossing import read_cross
-from logsieve.columns.decode import read_coded, read_floats
+from logsieve.columns.decode import read_coded, read_cross, read_floats
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.metrics.cluster._expected_mutual_info_fast import expected_mutual_information
 
-from logsieve.measures.chance import expected_mi
+from logsieve.measures.association import expected_mi
 from tests.sparkless import assert_same_tables, feature, measured, rows, screen
 
 N = 3_200

@@ -10,8 +10,7 @@ import numpy as np
 
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats
-from logsieve.measures.class_names import class_key
-from logsieve.measures.target import Target
+from logsieve.measures.target import Target, class_key
 from logsieve.measures.value import CONSTANT, Measure, Undefined
 from logsieve.state.votes import Votes
 

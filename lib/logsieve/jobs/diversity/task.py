@@ -15,8 +15,7 @@ from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.evaluate.scored_rows import Scored, Scoring, read_scored
 from logsieve.kernels.arrays import Floats, Ints, factorize
-from logsieve.measures.class_names import class_key
-from logsieve.measures.target import LabelRules
+from logsieve.measures.target import LabelRules, class_key
 from logsieve.measures.task import resolve_target
 from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT
-from logsieve.columns.times import MONTHS
+from logsieve.columns.spelling import MONTHS
 from logsieve.errors import InputError, listing
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.locations import is_path

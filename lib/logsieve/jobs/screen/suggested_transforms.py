@@ -11,8 +11,7 @@ from logsieve.errors import InputError, listing
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.transform import naming
 from logsieve.jobs.transform.recipe import SUPERVISED
-from logsieve.options.input import Reading
-from logsieve.options.log import Rows
+from logsieve.options.log import Reading, Rows
 from logsieve.sources.log import Log
 from logsieve.sources.roles import choose_labels
 from logsieve.state.features import Feature

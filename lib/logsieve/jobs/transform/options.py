@@ -10,8 +10,7 @@ from pydantic import BeforeValidator, Field
 from logsieve.jobs.commands import Command
 from logsieve.jobs.transform.steps import in_step, read_step
 from logsieve.options.declaring import Options, Text, Texts, option
-from logsieve.options.input import Reading
-from logsieve.options.log import LogSettings, Rows, Running
+from logsieve.options.log import LogSettings, Reading, Rows, Running
 
 _USUAL_FOLDS = 5
 

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
+from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
-from logsieve.options.log import LogSettings
+from logsieve.options.log import LogSettings, Reading
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
-from logsieve.sources.text.delimited_rows import read_rows
 from logsieve.sources.text.dialect import Dialect, find_dialect
+from logsieve.sources.text.first_lines import MOST_REMOTE_TOPS
 from logsieve.sources.text.guessing import MISSING_MARKERS, guess_columns
 from logsieve.sources.text.layouts import Layout, absences, find_layouts, shared_names
-from logsieve.sources.text.lines import text_log
+from logsieve.sources.text.lines import flaw, is_wide, long_line_flaw, text_log
 from logsieve.sources.text.units import shared_unit
+
+_UNPARSED = "_logsieve_unparsed"
+_JOINED = "_logsieve_joined"
+_JOIN = "\x1f"
+_QUOTE_AND_ESCAPE = {"doubled": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
+# Where Spark's parser and Python's may differ on a header or a title.
+_PADDING = '[\\x00-\\x20"\\\\\ufeff\u00a0\u3000]'
 
 
 def open_delimited(
@@ -70,3 +81,111 @@ def _aligned(
 def _looks_like_data(dialect: Dialect, label: str) -> bool:
     header = dialect.header or []
     return label.startswith("_c") or any(cell.lstrip("-")[:1].isdigit() for cell in header)
+
+
+def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str) -> DataFrame:
+    """A slot for each field and each partition column, and the flaws. No header or blank row."""
+    files, dialect = layout.files, layout.dialect
+    slots = [slot_at(position) for position in range(dialect.width)]
+    quote, escape = _QUOTE_AND_ESCAPE[dialect.quoting]
+    frame = files.reader(spark).csv(
+        files.paths,
+        schema=files.schema([*slots, _UNPARSED]),
+        sep=dialect.sep,
+        encoding=reading.encoding,
+        quote=quote,
+        escape=escape,
+        multiLine=reading.multiline or dialect.multiline or is_wide(reading.encoding),
+        ignoreLeadingWhiteSpace=True,
+        ignoreTrailingWhiteSpace=True,
+        columnNameOfCorruptRecord=_UNPARSED,
+    )
+    # No field may be renamed as it stands, as by `toDF`: the filter below names them all, and
+    # Spark's optimiser doubles its work for each alias of a column that a filter names.
+    for name, slot in zip(files.partitions, files.partition_slots(len(slots)), strict=True):
+        frame = frame.withColumnRenamed(name, slot)
+    # Naming every field also keeps Spark from pruning them, which would hide a wrong count.
+    frame = frame.withColumn(_JOINED, F.expr(f"concat_ws('{_JOIN}', {', '.join(slots)})"))
+    lowered = [name.casefold() for name in dialect.names]
+    anchor = slots[
+        lowered.index(label.casefold()) if label.casefold() in lowered else len(lowered) - 1
+    ]
+    return (
+        frame.where(~_is_no_data(anchor, dialect).eqNullSafe(True))
+        .withColumn(FLAW_SLOT, F.coalesce(*_flaws(anchor, dialect, reading)))
+        .drop(_UNPARSED, _JOINED)
+    )
+
+
+def _is_no_data(anchor: str, dialect: Dialect) -> Expression:
+    """Whether a row is blank, or the header or a title, wherever it recurs.
+
+    Spark's own `header` option would drop each file's first line unseen, whatever it holds.
+    """
+    first = slot_at(0)
+    # The cheap tests come first, so that ordinary rows meet no pattern.
+    has_more = F.col(_UNPARSED).rlike(rf'[^\s"{re.escape(dialect.sep)}]').eqNullSafe(True)
+    suspect = F.col(anchor).isNull() & ~has_more
+    known = {""}
+    for row in filter(None, [*dialect.titles, dialect.header]):
+        known.add(re.sub(_PADDING, "", "".join(row[: dialect.width])))
+    if dialect.header:
+        suspect |= _is_a_name(anchor, dialect) | F.col(first).startswith("\ufeff")
+    if dialect.titles:
+        firsts = _texts(row[0] for row in dialect.titles)
+        suspect |= F.expr(f"coalesce(trim({first}), '') in ({firsts})")
+    return F.when(suspect, F.regexp_replace(_JOINED, _PADDING, "").isin(sorted(known)))
+
+
+def _flaws(anchor: str, dialect: Dialect, reading: Reading) -> Iterator[Expression]:
+    """Each is null for a row without that flaw."""
+    joined, unparsed = F.col(_JOINED), F.col(_UNPARSED)
+    shown = F.translate(joined, _JOIN, dialect.sep)
+    if names := set(dialect.header or []) - {""}:
+        named = F.expr(
+            f"size(array_intersect(split({_JOINED}, '{_JOIN}'), array({_texts(names)})))"
+        )
+        is_header = _is_a_name(anchor, dialect) & (named >= max(math.ceil(len(names) * 2 / 3), 2))
+        way_out = (
+            "Columns are matched by name only where a header tops its own file, and among at most "
+            f"{MOST_REMOTE_TOPS} files that are not local."
+        )
+        yield F.when(is_header, flaw("The header differs", shown, way_out))
+    yield long_line_flaw(joined, shown)
+    fault = f"The number of fields is not {dialect.width:,}"
+    way_out = "Mend the file, or add --multiline if quoted values hold line breaks."
+    yield F.when(unparsed.isNotNull(), flaw(fault, unparsed, way_out))
+    if len(dialect.names) < dialect.width:
+        beyond = flaw("A value stands after the last column", shown, "Name its column in a header.")
+        yield F.when(F.col(slot_at(dialect.width - 1)) != "", beyond)
+    if not reading.multiline and (dialect.multiline or is_wide(reading.encoding)):
+        yield _open_quote_flaw(joined, shown, dialect)
+
+
+def _is_a_name(slot: str, dialect: Dialect) -> Expression:
+    return F.expr(f"trim({slot}) in ({_texts(filter(None, dialect.header or []))})")
+
+
+def _texts(texts: Iterable[str]) -> str:
+    """As SQL, since each `lit` is a call to the JVM. In hex, no text can end its literal."""
+    return ", ".join(f"cast(X'{text.encode().hex()}' as string)" for text in sorted(set(texts)))
+
+
+def _open_quote_flaw(joined: Expression, shown: Expression, dialect: Dialect) -> Expression:
+    """A stray quote swallows the rows after it, and the number of fields can still come out right.
+
+    The value then holds a row's worth of separators for each of its line breaks.
+    """
+
+    def holds_rows(value: Expression) -> Expression:
+        breaks, separators = (
+            F.length(value) - F.length(F.replace(value, F.lit(mark)))
+            for mark in ("\n", dialect.sep)
+        )
+        # An open quote at the end of a file takes the last line end with it.
+        breaks -= F.endswith(value, F.lit("\n")).cast("int")
+        return (separators > 1) & (separators == breaks * (dialect.width - 1))
+
+    swallows = joined.contains("\n") & F.exists(F.split(joined, _JOIN), holds_rows)
+    way_out = "Close the quote, or add --multiline if the value really holds these lines."
+    return F.when(swallows, flaw("A quoted value seems to hold whole rows", shown, way_out))

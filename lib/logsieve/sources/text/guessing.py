@@ -15,14 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.columns.spec import Column
-from logsieve.columns.spelling import Spelling, parse
-from logsieve.options.input import Reading
-from logsieve.sources.text.iso_dates import other_forms
+from logsieve.columns.spelling import Spelling, parse, time_patterns
+from logsieve.options.log import Reading
 
 MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "\\N", "NULL", "null", "NaN", "nan")
 # With this many distinct fractions and no word, a column is not worth counting as levels too.
 _SURELY_FLOAT = 100
 _PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?$)")
 
 
 @dataclass(frozen=True)
@@ -145,3 +145,9 @@ def _guess_number(
         worded,
         Spelling.VALUE in parsed.spelling,
     )
+
+
+def other_forms(texts: Sequence[str], day_first: bool | None) -> tuple[str, ...]:
+    """The patterns of those dates that are not ISO 8601 as they stand."""
+    others = [text.lower() for text in texts if not _ISO.match(text)]
+    return tuple(p for p in time_patterns(day_first) if any(re.match(p, one) for one in others))
