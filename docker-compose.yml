@@ -1,4 +1,4 @@
-# A small cluster, and a job that screens ./data/$INPUT on it. See docs/deployment.md.
+# A small cluster, and a job that screens ./data/$INPUT on it. See docs/how-to/run-on-a-cluster.md.
 #   INPUT=clicks.parquet LABEL=click docker compose run job
 x-spark: &spark
   build:

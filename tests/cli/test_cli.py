@@ -76,7 +76,7 @@ def test_help_and_the_docs_list_every_option(capsys, command):
     with pytest.raises(SystemExit):
         main([*command.split(), "--help"])
     printed = capsys.readouterr().out
-    docs = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    docs = "".join(page.read_text("utf-8") for page in (ROOT / "docs").rglob("*.md"))
     fields = COMMANDS[command].settings.offered()
     for name in (flag(name) for name, field in fields.items() if field.description):
         assert name in printed

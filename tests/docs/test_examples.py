@@ -11,7 +11,7 @@ import logsieve
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.cli.main import main
 from logsieve.options.loading import load_settings
-from tests.docs import inputs
+from tests.docs import inputs, reference
 from tests.docs.examples import PAGES, ROOT, Example, examples_of
 
 # How an example starts, and why it is not run here.
@@ -19,7 +19,7 @@ NOT_RUN = {
     "make ": "it sets up the environment that these tests run in",
     "spark-submit ": "it needs a cluster; the job's own flags are checked",
     "INPUT=clicks.parquet": "it needs Docker",
-    "log ─read→": "a diagram",
+    "flowchart": "a diagram",
     "D = H": "a formula",
     "_states/date=D": "a tree of files",
     "fitted/": "a tree of files",
@@ -100,7 +100,7 @@ def reader(spark, wide_log, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if not all(map(excuse, examples_of(page)))],
-    ids=lambda page: page.name,
+    ids=lambda page: page.stem,
 )
 def test_the_examples_run(reader, page):
     examples = examples_of(page)
@@ -132,6 +132,15 @@ def test_every_excuse_is_needed():
     assert {excuse(one) for page in PAGES for one in examples_of(page)} - {None} == set(NOT_RUN)
 
 
+def test_the_generated_pages_are_current():
+    for path, text in reference.pages().items():
+        assert path.read_text("utf-8") == text, "Run `python -m tests.docs.reference`."
+
+
+def test_every_column_has_a_meaning():
+    assert not re.search(r"\|  \|$|one row per \.", reference.tables_page(), re.MULTILINE)
+
+
 def settings_of(words):
     options = parse_arguments(words)
     model = COMMANDS[options.pop("command")].settings
@@ -157,7 +166,7 @@ def test_a_configuration_suits_the_commands_in_its_comments(path):
         assert settings_of(shlex.split(command)).out
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page

@@ -18,7 +18,7 @@ LONG = "7" * (limits.LINE_BYTES + 1)
 
 
 def test_the_page_states_every_limit():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text("utf-8")
     stated = set(re.findall(r"^\|[^|]+\| ([\d,]+)", page, re.MULTILINE))
     assert {f"{value:,}" for name, value in vars(limits).items() if name.isupper()} <= stated
 

@@ -77,7 +77,7 @@ def test_derived_columns(spark, tmp_path, kind):
 
 
 def test_the_documented_past_count_does_not_leak(spark):
-    guide = (Path(__file__).parents[2] / "docs" / "shortlist.md").read_text("utf-8")
+    guide = (Path(__file__).parents[2] / "docs/how-to/find-useful-features.md").read_text("utf-8")
     past, leaky = (
         re.search(rf"{name}=[^\"]+", guide)[0] for name in ("earlier_clicks", "all_clicks")
     )
