@@ -10,6 +10,8 @@ PYTEST := $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-re
 EVERYDAY := (smoke or not spark) and not (cluster or browser or slow)
 
 OLD := build/spark-3.5
+AIRFLOW := build/airflow
+JARS := build/jars
 PORTABLE := tests/jobs/test_portable.py \
 	tests/jobs/transform/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
 	tests/jobs/transform/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
@@ -31,6 +33,10 @@ test-rest: java
 compat: java $(OLD)/.installed
 	LOGSIEVE_TEST_CONNECT=1 $(BIN)/pytest $(PORTABLE)
 	$(OLD)/bin/pytest $(PORTABLE)
+
+# Delta and Iceberg support no Spark as new as the one that pip picks, so this shares 3.5.
+test-warehouse: java $(OLD)/.installed $(AIRFLOW)/.installed $(JARS)/.installed
+	$(OLD)/bin/pytest tests/warehouse
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -54,5 +60,17 @@ $(INSTALLED): pyproject.toml
 
 $(OLD)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(OLD)
-	$(OLD)/bin/pip install --quiet --editable . 'pyspark==3.5.*' 'numpy<2' 'pandas<3' 'pyarrow==17.*' setuptools pytest hypothesis
+	$(OLD)/bin/pip install --quiet --editable . 'pyspark==3.5.*' 'numpy<2' 'pandas<3' 'pyarrow==17.*' setuptools \
+		pytest hypothesis 'moto[s3]' flask flask-cors
+	touch $@
+
+$(AIRFLOW)/.installed:
+	$(PYTHON) -m venv $(AIRFLOW)
+	$(AIRFLOW)/bin/pip install --quiet --no-compile 'apache-airflow==3.*'
+	touch $@
+
+$(JARS)/.installed: tests/warehouse/pom.xml
+	@command -v mvn >/dev/null || { echo "The warehouse tests need Maven: apt-get install maven"; exit 1; }
+	rm -rf $(JARS)
+	mvn --batch-mode --quiet --file $< -Djars=$(abspath $(JARS))
 	touch $@

@@ -1,0 +1,69 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- The jars that the warehouse tests add to Spark 3.5. `make test-warehouse` fetches them. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>logsieve</groupId>
+  <artifactId>warehouse-tests</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+
+  <properties>
+    <!-- The version of Hadoop's client that PySpark 3.5 ships. -->
+    <hadoop>3.3.4</hadoop>
+    <delta>3.3.2</delta>
+    <iceberg>1.10.1</iceberg>
+  </properties>
+
+  <build>
+    <defaultGoal>dependency:copy</defaultGoal>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+        <configuration>
+          <outputDirectory>${jars}/spark</outputDirectory>
+          <artifactItems>
+            <artifactItem>
+              <groupId>io.delta</groupId>
+              <artifactId>delta-spark_2.12</artifactId>
+              <version>${delta}</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>io.delta</groupId>
+              <artifactId>delta-storage</artifactId>
+              <version>${delta}</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.iceberg</groupId>
+              <artifactId>iceberg-spark-runtime-3.5_2.12</artifactId>
+              <version>${iceberg}</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.hadoop</groupId>
+              <artifactId>hadoop-aws</artifactId>
+              <version>${hadoop}</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>com.amazonaws</groupId>
+              <artifactId>aws-java-sdk-bundle</artifactId>
+              <version>1.12.262</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.hadoop</groupId>
+              <artifactId>hadoop-client-minicluster</artifactId>
+              <version>${hadoop}</version>
+              <outputDirectory>${jars}/hadoop</outputDirectory>
+            </artifactItem>
+            <!-- The mini cluster is test code, and calls JUnit. -->
+            <artifactItem>
+              <groupId>junit</groupId>
+              <artifactId>junit</artifactId>
+              <version>4.13.2</version>
+              <outputDirectory>${jars}/hadoop</outputDirectory>
+            </artifactItem>
+          </artifactItems>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>
