@@ -1,7 +1,5 @@
 """Feature transforms: fit once, apply anywhere. docs/transforms.md lists the ops."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Mapping, Sequence

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from logsieve.columns.spec import Column
 from logsieve.engine.batches import chunks
 from logsieve.engine.tasks import REDUCED, map_task, reduce_task
-from logsieve.jobs.transform.fit.answers import Ask
+from logsieve.jobs.transform.fit.statistics import Request
 from logsieve.jobs.transform.fit.task import FitJob
 from logsieve.jobs.transform.vocabularies import ToVocabularies
 from logsieve.measures.target import LabelRules
@@ -20,10 +20,10 @@ X, WORD = Column("x", "x", "float"), Column("word", "word", "text")
 SHARES = [0, 0.29, 0.5, 1]
 JOB = FitJob(
     [
-        Ask("0", "clip", "numbers", [X], shares=SHARES),
-        Ask("1", "woe", "numbers", [X], {"buckets": 16}),
-        Ask("2", "count", "levels", [WORD]),
-        Ask("3", "target", "levels", [WORD], {"smoothing": 2}),
+        Request("0", "clip", "numbers", [X], shares=SHARES),
+        Request("1", "woe", "numbers", [X], {"buckets": 16}, is_supervised=True),
+        Request("2", "count", "levels", [WORD]),
+        Request("3", "target", "levels", [WORD], {"smoothing": 2}, is_supervised=True),
     ],
     label=(Roles(Column("y", "y", "integer")), LabelRules("y")),
     fold=Column("fold", "fold", "integer"),
@@ -37,7 +37,7 @@ def answered(table, ends, shards):
     schema = pa.schema([*REDUCED, *ToVocabularies.columns])
     rows = pa.Table.from_batches(reduce_task(JOB, schema, range(shards), iter(blobs))).to_pylist()
     summaries = [decode(row["blob"]) for row in rows if row["blob"]]
-    numbers = {key: one for s in summaries for key, one in s.answers.items() if key in "01"}
+    numbers = {key: one for s in summaries for key, one in s.statistics.items() if key in "01"}
     levels = {
         (row["vocabulary"], row["level"]): [row["value"], *(row["folds"] or [])]
         for row in rows

@@ -56,7 +56,7 @@ def test_all_mistakes_are_reported_at_once_before_any_scan(spark, table):
         {"op": "one_hot", "columns": "ad"},
         {"op": "scale", "columns": "ad_one_hot_1"},
     ]
-    scan = mock.patch("logsieve.jobs.transform.main.scan_with_vocabularies")
+    scan = mock.patch("logsieve.jobs.run.Run.scan")
     with scan as scanned, pytest.raises(InputError) as raised:
         logsieve.transform.fit(table, steps)
     expected = [

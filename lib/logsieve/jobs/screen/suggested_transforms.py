@@ -9,8 +9,8 @@ import yaml
 
 from logsieve.errors import InputError, listing
 from logsieve.jobs.screen.options import ScreenSettings
-from logsieve.jobs.transform import naming
-from logsieve.jobs.transform.recipe import SUPERVISED
+from logsieve.jobs.transform.pipeline import SUPERVISED
+from logsieve.jobs.transform.steps import MOST_NAMED, claim_names
 from logsieve.options.log import Reading, Rows
 from logsieve.sources.log import Log
 from logsieve.sources.roles import choose_labels
@@ -107,8 +107,8 @@ class Suggestions:
 
     def _add(self, op: str, columns: list[str], **options: int) -> str:
         usual = "_".join([*columns, op])
-        [name] = naming.unused([usual], self._taken)
-        is_usual = name == usual and len(columns) <= naming.MOST_NAMED
+        [name] = claim_names([usual], self._taken)
+        is_usual = name == usual and len(columns) <= MOST_NAMED
         named = {} if is_usual else {"name": name}
         self._steps.append({"op": op, "columns": columns, **options, **named})
         return name

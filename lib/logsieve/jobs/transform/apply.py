@@ -1,7 +1,6 @@
-"""Adds a fit's columns to a log."""
+"""Adds a fitted pipeline's columns to a log."""
 
-from __future__ import annotations
-
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -14,11 +13,10 @@ from logsieve.engine.scan import scan
 from logsieve.engine.shipping import ship_package
 from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import InputError, listing
-from logsieve.jobs.transform.fit.fitting import Learnt
+from logsieve.jobs.transform.fit.fitting import check_words
 from logsieve.jobs.transform.fit.task import FitJob
-from logsieve.jobs.transform.recipe import SUPERVISED, Recipe
-from logsieve.jobs.transform.sql.sheet import Sheet
-from logsieve.jobs.transform.text_checks import as_typed, stray_words
+from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
+from logsieve.jobs.transform.sql.columns import ColumnBuilder
 from logsieve.options.features import Features
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.features import reading_warnings
@@ -28,99 +26,77 @@ from logsieve.sources.typed import with_typed_columns
 from logsieve.state.spellings import Spellings
 
 
-def with_transforms(log: Log, learnt: Learnt, out_of_fold: bool) -> Log:
-    """The log with the new columns, for any job to scan. Nothing is read or written."""
-    log, sheet = _opened(log, learnt, out_of_fold)
-    made = [sheet.source(name).column for name in learnt.recipe.outputs]
-    return replace(
-        log,
-        frame=sheet.query.frame(),
-        columns=[*log.columns, *made],
-        parquet_files=[],
-        why_not_files="--fitted adds columns",
-    )
+def with_transforms(log: Log, fitted: FittedPipeline) -> Log:
+    """Return the log with the new columns, out of fold, for any job to scan. Reads no rows."""
+    log, builder = _prepare(log, fitted, out_of_fold=True)
+    columns = [*log.columns, *(builder.column(name).spec for name in fitted.pipeline.outputs)]
+    frame, why = builder.query.frame(), "--fitted adds columns"
+    return replace(log, frame=frame, columns=columns, parquet_files=[], why_not_files=why)
 
 
-def transformed(log: Log, learnt: Learnt, out_of_fold: bool) -> tuple[DataFrame, list[str]]:
-    """The log's own columns and the new ones, under their names. Also return warnings."""
-    recipe = learnt.recipe
-    log, sheet = _opened(log, learnt, out_of_fold)
+def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[DataFrame, list[str]]:
+    """Return a frame of the log's own columns and the new ones, and the warnings."""
+    pipeline = fitted.pipeline
+    log, builder = _prepare(log, fitted, out_of_fold)
+    # The text columns that a transform reads as numbers.
+    read = [name for one in pipeline.transforms if one.reads == "number" for name in one.columns]
+    specs = [builder.column(name).spec for name in read if name in pipeline.inputs]
+    numeric = {s.name: replace(s, from_text=True) for s in specs if s.from_text or s.type == "text"}
+    # A text file's columns are written in the type of their values, unless they must stay text.
     is_text_file = FLAW_SLOT in log.frame.columns
-    sources = {
-        column.name: sheet.source(column.name)
-        if column.name in recipe.inputs
-        else sheet.unfitted(column, "number")
-        for column in log.columns
-        if is_text_file and column.shape == "single" and column.decoded
-    }
-    numeric = {
-        source.column.name: source.column
-        for one in recipe.transforms
-        for name in one.columns
-        if one.reads == "number" and name in recipe.inputs
-        if (source := sheet.source(name)).column.from_text or source.column.type == "text"
-    }
-    typed = {
-        name
-        for name, source in sources.items()
-        if source.column.from_text and (source.kind != "text" or name in numeric)
-        if name not in log.worded and name not in log.ambiguous
-    }
-    checked = [replace(column, from_text=True) for column in numeric.values()] + [
-        replace(source.column, from_text=True)
-        if name in typed
-        else replace(source.column, type="text", from_text=False)
-        for name, source in sources.items()
-        if name not in numeric
-    ]
-    spellings, warnings = _check(log, checked) if checked else ({}, [])
-    warnings += stray_words({name: spellings[name] for name in numeric})
-    warnings += notes_on(log, recipe, []) if is_text_file else []
+    decoded = [c.name for c in log.columns if is_text_file and c.shape == "single" and c.decoded]
+    typed, checked = set(), dict(numeric)
+    for name in decoded:
+        column = builder.column(name)
+        may_be_typed = column.spec.from_text and (column.kind != "text" or name in numeric)
+        if may_be_typed and name not in log.worded and name not in log.ambiguous:
+            typed.add(name)
+            checked[name] = column.spec
+        elif name not in numeric:
+            checked[name] = replace(column.spec, type="text", from_text=False)
+
+    spellings, warnings = _check_text(log, list(checked.values())) if checked else ({}, [])
+    warnings += check_words({name: spellings[name] for name in numeric})
+    if is_text_file:
+        warnings += reading_notes(log, pipeline, [])
 
     columns = _own_columns(log)
-    for name, source in sources.items():
-        sql = as_typed(source, spellings[name] if name in typed else None)
+    for name in decoded:
+        sql = builder.column(name).as_output(spellings[name] if name in typed else None)
         columns[name] = F.expr(sql).alias(name)
-    made = [sheet.source(name).column.slot for name in recipe.outputs]
-    frame = sheet.query.frame().select(*columns.values(), *made)
-    return frame.toDF(*columns, *recipe.outputs), warnings
+    outputs = [builder.column(name).spec.slot for name in pipeline.outputs]
+    frame = builder.query.frame().select(*columns.values(), *outputs)
+    return frame.toDF(*columns, *pipeline.outputs), warnings
 
 
-def notes_on(log: Log, recipe: Recipe, names: Collection[str]) -> list[str]:
-    """What the user should know of how these columns were read. With no names, of all."""
+def reading_notes(log: Log, pipeline: Pipeline, names: Collection[str]) -> list[str]:
+    """Return warnings about how the named columns were read. No names means all columns."""
     marked = {
         name: marker
         for name, marker in log.marked.items()
-        if not (name in recipe.inputs and marker in recipe.not_missing)
+        if not (name in pipeline.inputs and marker in pipeline.not_missing)
     }
     return reading_warnings(replace(log, marked=marked), Features(features=list(names)))
 
 
-def leak_warnings(recipe: Recipe) -> list[str]:
-    """For a job that judges the new columns against the label."""
-    leaky = [name for one in recipe.transforms if one.op in SUPERVISED for name in one.outputs]
-    if recipe.folds or not leaky:
-        return []
-    return [
-        f"The columns {listing(leaky, 3)} were fitted to the label without folds. On the rows of "
-        "that fit they leak it: fit with --unit or --folds."
+def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[Log, ColumnBuilder]:
+    """Add the fit's derived columns, and refuse a log whose columns do not suit the pipeline."""
+    pipeline = fitted.pipeline
+    log = _with_derived(log, pipeline.derive)
+    needed = [
+        name for one in pipeline.transforms for name in one.columns if name in pipeline.inputs
     ]
-
-
-def _opened(log: Log, learnt: Learnt, out_of_fold: bool) -> tuple[Log, Sheet]:
-    recipe = learnt.recipe
-    log = _with_derived(log, recipe.derive)
-    needed = [name for one in recipe.transforms for name in one.columns if name in recipe.inputs]
-    needed += recipe.folds.columns if out_of_fold and recipe.folds else []
+    needed += pipeline.folds.columns if out_of_fold and pipeline.folds else []
     mistakes = []
     for name in dict.fromkeys(needed):
         try:
             column = log.single(name, "--fitted")
-            refuse_ambiguous(log, [column] * (recipe.inputs[name].kind != "text"))
+            if pipeline.inputs[name].kind != "text":
+                refuse_ambiguous(log, [column])
         except InputError as mistake:
             mistakes.append(str(mistake))
     present = {name.casefold() for name in log.names}
-    if taken := [name for name in recipe.outputs if name.casefold() in present]:
+    if taken := [name for name in pipeline.outputs if name.casefold() in present]:
         mistakes.append(
             f"The input has {listing(taken)} already, which the transforms would add. Apply them "
             "to the log as it was, or rename those columns."
@@ -128,7 +104,7 @@ def _opened(log: Log, learnt: Learnt, out_of_fold: bool) -> tuple[Log, Sheet]:
     if mistakes:
         raise InputError("\n".join(mistakes))
     ship_package(log.frame.sparkSession)
-    return log, Sheet(log, recipe, learnt.tables, out_of_fold)
+    return log, ColumnBuilder(log, fitted, out_of_fold)
 
 
 def _with_derived(log: Log, derive: Sequence[str]) -> Log:
@@ -145,7 +121,7 @@ def _with_derived(log: Log, derive: Sequence[str]) -> Log:
 
 
 def _derived(log: Log) -> dict[str, Expression]:
-    """`view` lacks them."""
+    """Return the --derive columns under their names, since `Log.view` leaves them out."""
     return {
         column.name: F.col(column.slot).alias(column.name)
         for column in log.columns
@@ -156,22 +132,20 @@ def _derived(log: Log) -> dict[str, Expression]:
 def _own_columns(log: Log) -> dict[str, Expression]:
     view = log.view()
     names = log.frame.select(*view).columns
-    if len({name.casefold() for name in names}) < len(names):
-        lowered = [name.casefold() for name in names]
-        repeated = dict.fromkeys(name for name in names if lowered.count(name.casefold()) > 1)
+    uses = Counter(name.casefold() for name in names)
+    if repeated := dict.fromkeys(name for name in names if uses[name.casefold()] > 1):
         raise InputError(f"Several columns are named {listing(repeated)}. Rename one.")
     columns = dict(zip(names, view, strict=True))
-    # A directory such as hour=07 keeps its spelling.
+    # A partition directory such as hour=07 keeps its spelling.
     from_text = (column for column in log.columns if column.from_text and column.name in columns)
     return columns | {c.name: F.col(c.slot).alias(c.name) for c in from_text} | _derived(log)
 
 
-def _check(log: Log, columns: Sequence[Column]) -> tuple[dict[str, Spellings], list[str]]:
-    """Only all its rows tell whether a text file is whole, and which columns hold numbers."""
-    [summary] = scan(
-        log, FitJob([], columns), TO_DRIVER, reader="auto", shards=1, size=None
-    ).results
+def _check_text(log: Log, columns: Sequence[Column]) -> tuple[dict[str, Spellings], list[str]]:
+    """Scan the text columns: only all rows show whether a file is intact, and its true types."""
+    job = FitJob([], columns)
+    [summary] = scan(log, job, TO_DRIVER, reader="auto", shards=1, size=None).results
     summary.tally.refuse_if_unusable()
     unseen = summary.tally.unseen
     late = f"The fields {listing(unseen)} first appear far down the file, and were not written."
-    return summary.spellings, [f"{late} Name each with --json-field."] * bool(unseen)
+    return summary.spellings, [f"{late} Name each with --json-field."] if unseen else []

@@ -1,7 +1,5 @@
 """The options of `transform`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -12,7 +10,7 @@ from logsieve.jobs.transform.steps import in_step, read_step
 from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.log import LogSettings, Reading, Rows, Running
 
-_USUAL_FOLDS = 5
+_DEFAULT_FOLDS = 5
 
 
 def _steps(given: Any) -> list[Any]:
@@ -29,7 +27,7 @@ class Destination(Options):
 class Fitting(Options):
     """transforms (list them under `transforms:` in the --config file)"""
 
-    # Read by the job, so that their mistakes are reported with those about the log's columns.
+    # The job validates the steps, so that it can report their mistakes and unknown columns at once.
     transforms: Annotated[list[Any], BeforeValidator(_steps)] = Field(default=[])
     categorical: Texts = option([], "COLS", "take these columns' levels exactly as written")
     folds: int | None = option(
@@ -42,7 +40,7 @@ class Fitting(Options):
 
     @property
     def fold_count(self) -> int:
-        return self.folds or (_USUAL_FOLDS if self.unit else 0)
+        return self.folds or (_DEFAULT_FOLDS if self.unit else 0)
 
 
 class FitSettings(Destination, Fitting, Rows, Reading, Running):
@@ -52,8 +50,10 @@ class FitSettings(Destination, Fitting, Rows, Reading, Running):
         if not (self.label or self.impressions or self.clicks):
             # Only some ops need a label, and each of them says so.
             return self.model_copy(update={"label": ["any"]}).conflicts()
-        no_steps = "List the steps under `transforms:` in the --config file."
-        return super().conflicts() + [no_steps] * (not self.transforms)
+        mistakes = super().conflicts()
+        if not self.transforms:
+            mistakes.append("List the steps under `transforms:` in the --config file.")
+        return mistakes
 
     @staticmethod
     def later_mistakes(options: Mapping[str, Any]) -> list[str]:
@@ -73,14 +73,16 @@ class Applying(Options):
 
 class ApplySettings(Destination, Applying, Reading):
     def conflicts(self) -> list[str]:
-        unnamed = "Name the directory that `transform fit` wrote with --fitted."
-        return super().conflicts() + [unnamed] * (not self.fitted)
+        mistakes = super().conflicts()
+        if not self.fitted:
+            mistakes.append("Name the directory that `transform fit` wrote with --fitted.")
+        return mistakes
 
 
-def for_opening(settings: FitSettings | ApplySettings, column: str = "") -> LogSettings:
-    """The same log, with no result tables to write.
+def log_settings(settings: FitSettings | ApplySettings, column: str = "") -> LogSettings:
+    """Return the settings that open the input.
 
-    A text file's header is the row that names the label. Without a label, `column` serves.
+    A text file's header is found by the label's name. If there is no label, `column` stands in.
     """
     shared = set(LogSettings.model_fields) - set(Destination.model_fields)
     options = settings.model_dump(include=shared)

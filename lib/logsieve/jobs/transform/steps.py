@@ -1,9 +1,7 @@
-"""The steps under `transforms:`, and what each op takes. docs/transforms.md says what they do."""
+"""The steps under `transforms:` in a configuration: each op's options, and its columns' names."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, pairwise
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, ValidationError
@@ -13,6 +11,9 @@ from logsieve.errors import suggestion
 from logsieve.options.declaring import Options, Text, Texts, as_list
 from logsieve.options.loading import describe
 
+PLACEHOLDER = "{column}"
+# A new column is named after at most this many input columns.
+MOST_NAMED = 3
 MOST_ONE_HOT = 1_000
 MOST_DEPTH = 20
 MOST_EMBEDDED_ROWS = 10_000
@@ -22,7 +23,7 @@ _SYNONYMS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 _SYNONYMS |= {"−": "subtract", "×": "multiply", "÷": "divide", "skew": "skewness"}
 _SYNONYMS |= {"minmax": "min_max", "uniform": "width", "equal_width": "width", "t_sne": "tsne"}
 _SYNONYMS |= {"onehot": "one_hot", "column": "columns"}
-_TUKEY = 1.5
+_TUKEY_FENCE = 1.5
 
 
 def _word(given: Any) -> Any:
@@ -38,7 +39,8 @@ def _words(given: Any) -> Any:
 
 
 def _fence(given: Any) -> Any:
-    return {"true": _TUKEY, "yes": _TUKEY, "false": None, "no": None}.get(str(given).lower(), given)
+    switches = {"true": _TUKEY_FENCE, "yes": _TUKEY_FENCE, "false": None, "no": None}
+    return switches.get(str(given).lower(), given)
 
 
 Word, Words, Listed = BeforeValidator(_word), BeforeValidator(_words), BeforeValidator(as_list)
@@ -52,11 +54,18 @@ class Step(Options):
     name: Text | None = None
 
     def rules(self) -> dict[str, bool]:
-        """Each mistake that the options can make together, and whether they make it."""
+        """Map the message of each conflict between options to whether the step has it."""
         return {}
 
     def has(self, option: str) -> bool:
         return option in self.model_fields_set
+
+    def stem(self, columns: Sequence[str]) -> str:
+        """Return the new column's name, or the common start of the names if there are several."""
+        joined = "_".join(columns)
+        if self.name:
+            return self.name.replace(PLACEHOLDER, joined)
+        return f"{joined}_{self.op}" if len(columns) <= MOST_NAMED else self.op
 
 
 class Clip(Step):
@@ -183,7 +192,7 @@ OPS: dict[str, type[Step]] = {
 
 
 def read_step(given: Any) -> tuple[Step, list[str]]:
-    """The step and its mistakes. Of one with mistakes, the columns and the name still hold."""
+    """Return the step and its mistakes. Invalid options are dropped, so checks can go on."""
     if not isinstance(given, Mapping):
         return Step(op=""), [f"Write it as {{op: ..., columns: [...]}}, not {given!r}."]
     options = {
@@ -205,6 +214,34 @@ def read_step(given: Any) -> tuple[Step, list[str]]:
         wrong = {error["loc"][0] for error in invalid.errors()}
         return model(**{k: v for k, v in options.items() if k not in wrong}), mistakes
     return step, mistakes + [mistake for mistake, made in step.rules().items() if made]
+
+
+def output_names(step: Step, stem: str) -> list[str]:
+    """Name the step's new columns. Return no names if they depend on the data."""
+    parts: Iterable[object]
+    if isinstance(step, OneHot):
+        parts = []
+    elif isinstance(step, Hierarchical):
+        parts = range(1, (step.depth or len(step.lengths)) + 1)
+    elif isinstance(step, Embedding):
+        parts = range(1, step.dimensions + 1)
+    elif isinstance(step, Cross) and len(step.operator) > 1:
+        parts = step.operator
+    elif isinstance(step, RowStats) and len(step.stats) > 1:
+        parts = step.stats
+    else:
+        return [stem]
+    return [f"{stem}_{part}" for part in parts]
+
+
+def claim_names(names: Iterable[str], taken: set[str]) -> list[str]:
+    """Add the names to `taken`, with a suffix such as _2 where needed. Like Spark, ignore case."""
+    found = []
+    for name in names:
+        tries = (f"{name}_{number}" if number > 1 else name for number in count(1))
+        found.append(next(one for one in tries if one.casefold() not in taken))
+        taken.add(found[-1].casefold())
+    return found
 
 
 def in_step(number: int, step: Step, mistakes: Sequence[str]) -> list[str]:

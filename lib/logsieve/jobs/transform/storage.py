@@ -14,32 +14,31 @@ from pyspark.sql import functions as F
 from logsieve import __version__
 from logsieve.errors import InputError
 from logsieve.jobs.transform import vocabularies
-from logsieve.jobs.transform.fit.fitting import Learnt
-from logsieve.jobs.transform.recipe import Recipe
+from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.steps import OPS
 from logsieve.store.folders import open_folder, unglobbed
 from logsieve.store.staging import Stage, full_path
 
 FORMAT_VERSION = 1
-RECIPE = "transforms.json"
+JSON = "transforms.json"
 CONTENT = "fitted transforms"
 _SCRATCH = "scratch"
 
 
-def keeping_in(stage: Stage) -> vocabularies.Keep:
-    """In files, which unlike a checkpoint outlast the loss of an executor."""
+def checkpoint_in(stage: Stage) -> vocabularies.Checkpoint:
+    """Checkpoint to files, which unlike a local checkpoint survive the loss of an executor."""
     numbers = count()
 
-    def keep(frame: DataFrame) -> DataFrame:
+    def checkpoint(frame: DataFrame) -> DataFrame:
         path = f"{stage.path}/{_SCRATCH}/{next(numbers)}"
         frame.write.parquet(path)
         return frame.sparkSession.read.schema(frame.schema).parquet(unglobbed(path))
 
-    return keep
+    return checkpoint
 
 
-def save(learnt: Learnt, stage: Stage) -> None:
-    tables = [table.withColumn("table", F.lit(at)) for at, table in learnt.tables.items()]
+def save(fitted: FittedPipeline, stage: Stage) -> None:
+    tables = [table.withColumn("table", F.lit(at)) for at, table in fitted.tables.items()]
     if tables:
         together = reduce(lambda some, more: some.unionByName(more), tables)
         together.write.partitionBy("table").parquet(f"{stage.path}/vocabularies")
@@ -47,30 +46,30 @@ def save(learnt: Learnt, stage: Stage) -> None:
     document = {
         "format_version": FORMAT_VERSION,
         "logsieve_version": __version__,
-        **asdict(learnt.recipe),
-        "files": {at: _parts(stage.names(_folder_of(at))) for at in learnt.tables},
+        **asdict(fitted.pipeline),
+        "files": {at: _parts(stage.names(_folder_of(at))) for at in fitted.tables},
     }
-    stage.write(RECIPE, _laid_out(document).encode())
+    stage.write(JSON, _laid_out(document).encode())
 
 
-def load(spark: SparkSession, location: str) -> Learnt:
-    path = full_path(spark, location.removesuffix(RECIPE) or ".")
+def load(spark: SparkSession, location: str) -> FittedPipeline:
+    path = full_path(spark, location.removesuffix(JSON) or ".")
     folder = open_folder(spark, path)
-    if not folder.exists(RECIPE):
+    if not folder.exists(JSON):
         raise InputError(
-            f"{location} holds no {RECIPE}. Name the directory that `logsieve transform fit` wrote."
+            f"{location} holds no {JSON}. Name the directory that `logsieve transform fit` wrote."
         )
     damaged = f"{location} is damaged: {{}}. Copy it again, or fit it again."
     try:
-        document = json.loads(folder.read(RECIPE))
+        document = json.loads(folder.read(JSON))
         is_newer = document["format_version"] > FORMAT_VERSION
-        recipe = None if is_newer else TypeAdapter(Recipe).validate_python(document)
+        pipeline = None if is_newer else TypeAdapter(Pipeline).validate_python(document)
         files = {} if is_newer else {int(at): parts for at, parts in document["files"].items()}
     except OSError as error:
         raise InputError(f"Cannot read {location}: {error}") from None
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(damaged.format(f"{RECIPE} is not as a fit writes it")) from None
-    if not recipe or any(one.op not in OPS for one in recipe.transforms):
+        raise InputError(damaged.format(f"{JSON} is not as a fit writes it")) from None
+    if not pipeline or any(one.op not in OPS for one in pipeline.transforms):
         raise InputError(f"{location} was written by a newer logsieve. Upgrade to apply it.")
     tables = {}
     for at, parts in files.items():
@@ -79,7 +78,7 @@ def load(spark: SparkSession, location: str) -> Learnt:
             raise InputError(damaged.format(f"the files in {_folder_of(at)} are not the fit's"))
         reader = spark.read.schema(vocabularies.COLUMNS)
         tables[at] = reader.parquet(unglobbed(f"{path}/{_folder_of(at)}"))
-    return Learnt(recipe, tables)
+    return FittedPipeline(pipeline, tables)
 
 
 def _folder_of(table: int) -> str:

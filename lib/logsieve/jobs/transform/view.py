@@ -1,8 +1,8 @@
-"""What a fit learnt, in a few lines."""
+"""What `transform fit` and `transform apply` print."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
@@ -11,29 +11,30 @@ from logsieve.jobs.transform.options import ApplySettings, FitSettings
 
 if TYPE_CHECKING:
     from logsieve.jobs.transform.main import Applied, Fitted
+    from logsieve.jobs.transform.pipeline import Pipeline, Transform
 
 _MOST_LINES = 40
 _SHOWN = ("lower", "upper", "threshold", "center", "spread", "value", "median", "buckets", "depth")
 
 
-def of_fit(recipe: Any) -> str:
-    record, scans = recipe.record, [scan["purpose"] for scan in recipe.record["scans"]]
-    source = "with no scan, since they learn nothing"
+def describe(pipeline: Pipeline) -> str:
+    record, scans = pipeline.record, [scan["purpose"] for scan in pipeline.record["scans"]]
+    basis = "with no scan, since they learn nothing"
     if scans:
-        source = f"from {counted(record['rows'], 'row')} in {counted(len(scans), 'scan')}"
-    lines = [f"{counted(len(recipe.outputs), 'new column')}, {source}", ""]
-    rows = [(_names(one.outputs), one.op, _learnt(one)) for one in recipe.transforms[:_MOST_LINES]]
+        basis = f"from {counted(record['rows'], 'row')} in {counted(len(scans), 'scan')}"
+    lines = [f"{counted(len(pipeline.outputs), 'new column')}, {basis}", ""]
+    rows = [(_names(t.outputs), t.op, _parameters(t)) for t in pipeline.transforms[:_MOST_LINES]]
     widths = [max(len(row[at]) for row in rows) for at in range(2)]
     lines += [f"  {a:<{widths[0]}}  {op:<{widths[1]}}  {b}".rstrip() for a, op, b in rows]
-    if hidden := recipe.transforms[_MOST_LINES:]:
+    if hidden := pipeline.transforms[_MOST_LINES:]:
         lines.append(f"  … and {len(hidden):,} more")
     notes = []
-    if chained := [name for one in recipe.transforms if one.scan > 1 for name in one.outputs]:
+    if chained := [name for one in pipeline.transforms if one.scan > 1 for name in one.outputs]:
         notes.append(f"{listing(chained, 3)} learnt from fitted columns, which took another scan.")
     if "refine" in scans:
         notes.append("Columns with crowded values were scanned again, for their quantiles.")
     notes += [f"warning: {warning}" for warning in record["warnings"]]
-    return "\n".join(map(printable, [*lines, *[""] * bool(notes), *notes]))
+    return "\n".join(map(printable, [*lines, "", *notes] if notes else lines))
 
 
 def _names(outputs: list[str]) -> str:
@@ -41,7 +42,7 @@ def _names(outputs: list[str]) -> str:
     return first + (f" and {len(outputs) - 1:,} more" if len(outputs) > 1 else "")
 
 
-def _learnt(transform: Any) -> str:
+def _parameters(transform: Transform) -> str:
     params = transform.params
     if "points" in params:
         return f"on {counted(len(params['points']), 'sampled row')}"

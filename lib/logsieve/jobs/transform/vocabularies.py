@@ -1,31 +1,29 @@
-"""Tables from a level to its value: inside the recipe while small, and else on the executors."""
-
-from __future__ import annotations
+"""Vocabularies map levels to values. A small one is listed in the JSON, a large one is a table."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
+from logsieve.jobs.transform.pipeline import Params
 from logsieve.jobs.transform.sql.query import Query, number, numbers, text
 
-ENCODED = ("ordinal", "count", "count_rank", "woe", "target")
 COLUMNS = "level string, value double, folds array<double>"
 
-# Makes a frame's rows last without its being computed again.
-Keep = Callable[[DataFrame], DataFrame]
+# Stores a frame's rows and returns a frame that reads them, so they are computed only once.
+Checkpoint = Callable[[DataFrame], DataFrame]
 
-# Spark searches a map from its start, so only a short one is faster than a join.
+# Spark searches a map linearly, so only a short one is faster than a join.
 _MAP_LEVELS = 32
 # A broadcast table passes through the driver.
 _BROADCAST_LEVELS = 250_000
-# One task sorts this many sooner than Spark can share the work out.
+# Up to this many levels, one task sorts faster than a distributed sort.
 ONE_TASK_LEVELS = 1_000_000
 
 
@@ -33,7 +31,7 @@ ONE_TASK_LEVELS = 1_000_000
 class ToVocabularies:
     """The sink of a fit's scan. It leaves the vocabularies with Spark, off the driver."""
 
-    keep: Keep
+    checkpoint: Checkpoint
     columns: ClassVar[Sequence[pa.Field]] = (
         pa.field("vocabulary", pa.int32()),
         pa.field("level", pa.string()),
@@ -42,18 +40,18 @@ class ToVocabularies:
     )
 
     def receive(self, rows: DataFrame, shards: int) -> DataFrame:
-        return self.keep(rows)
+        return self.checkpoint(rows)
 
 
 def encoded(
     query: Query,
     spark: SparkSession,
-    params: Mapping[str, Any],
+    params: Params,
     tables: Mapping[int, DataFrame],
     key: str,
     fold: str | None,
 ) -> str:
-    """The value of a level, or of a number's bucket. With a fold, that from the other folds."""
+    """Return SQL for the value of a level or of a number's bucket: out of fold, given a `fold`."""
     column, literal = ("folds", numbers) if fold else ("value", number)
     suffix = "_folds" if fold else ""
     values = params.get("values" + suffix, [])
@@ -77,7 +75,7 @@ def encoded(
 
 
 def in_order(levels: Sequence[str], as_numbers: bool) -> list[int]:
-    """The places of the levels, sorted as `numbered` sorts them."""
+    """Return the indices that sort the levels, in the same order as `numbered` sorts them."""
 
     def key(place: int) -> tuple[bool, float, str]:
         try:
@@ -89,23 +87,24 @@ def in_order(levels: Sequence[str], as_numbers: bool) -> list[int]:
     return sorted(range(len(levels)), key=key)
 
 
-def ranked(table: DataFrame, counts: Sequence[float], ranks: Sequence[float]) -> DataFrame:
-    """Put in place of each of these rising counts its rank."""
-    # Spark searches the map from its start, which is where most levels' counts are.
+def ranked(table: DataFrame, counts: Iterable[float], ranks: Iterable[float]) -> DataFrame:
+    """Replace each level's count with its rank. `counts` are the distinct counts, ascending."""
+    # Spark searches the map from its start, and most levels have one of the lowest counts.
     rank = f"try_element_at(map_from_arrays({numbers(counts)}, {numbers(ranks)}), value)"
     return table.selectExpr("level", f"{rank} as value", "folds")
 
 
-def numbered(table: DataFrame, size: int, as_numbers: bool, keep: Keep) -> DataFrame:
+def numbered(table: DataFrame, size: int, as_numbers: bool, checkpoint: Checkpoint) -> DataFrame:
     """Number the sorted levels from 0."""
-    order = [F.expr("try_cast(level as double)").asc_nulls_last()] * as_numbers + [F.col("level")]
+    by_value = F.expr("try_cast(level as double)").asc_nulls_last()
+    order = [by_value, F.col("level")] if as_numbers else [F.col("level")]
     if size <= ONE_TASK_LEVELS:
-        # One partition, but by a key, or Spark would warn of it at every use.
+        # The key is constant. Without one, Spark would warn at every use of the table.
         place = F.row_number().over(Window.partitionBy(F.col("level").isNull()).orderBy(*order))
         return table.coalesce(1).withColumn("value", place - 1.0)
     placed = table.orderBy(*order)
-    placed = keep(placed.selectExpr("*", "monotonically_increasing_id() as id"))
-    # The id holds the partition above its 33 lowest bits, and the place within it in them.
+    placed = checkpoint(placed.selectExpr("*", "monotonically_increasing_id() as id"))
+    # The id's lowest 33 bits number the row in its partition, and the others the partition.
     part = "int(shiftright(id, 33))"
     sizes = dict(map(tuple, placed.groupBy(F.expr(part)).count().collect()))
     starts = numbers(accumulate((sizes.get(at, 0) for at in range(max(sizes))), initial=0))

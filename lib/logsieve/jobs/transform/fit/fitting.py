@@ -1,182 +1,204 @@
-"""Fits a plan: one scan for all steps that read the log, and one more for each link of a chain."""
-
-from __future__ import annotations
+"""Fits a pipeline: one scan for the steps on the log's columns, and one per link of a chain."""
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from logsieve import limits
 from logsieve.columns.spec import Column
-from logsieve.engine.scan import Scanned
-from logsieve.errors import INPUT_CHANGED, InputError, listing
-from logsieve.jobs.transform import naming, vocabularies
+from logsieve.columns.spelling import Spelling
+from logsieve.errors import INPUT_CHANGED, InputError, counted, listing
+from logsieve.jobs.run import Run
+from logsieve.jobs.transform import vocabularies
 from logsieve.jobs.transform.fit import parameters
-from logsieve.jobs.transform.fit.answers import Answer, Ask
-from logsieve.jobs.transform.fit.embeddings import fit_embedding
-from logsieve.jobs.transform.fit.planning import Plan
-from logsieve.jobs.transform.fit.task import FitJob, FitSummary
-from logsieve.jobs.transform.recipe import EMBEDDINGS, SUPERVISED, Recipe, Transform
-from logsieve.jobs.transform.sql.sheet import Sheet
-from logsieve.jobs.transform.steps import MOST_ONE_HOT
-from logsieve.jobs.transform.text_checks import stray_words
+from logsieve.jobs.transform.fit.binding import Label
+from logsieve.jobs.transform.fit.statistics import Request, Statistics
+from logsieve.jobs.transform.fit.task import FitJob
+from logsieve.jobs.transform.pipeline import (
+    EMBEDDINGS,
+    SUPERVISED,
+    FittedPipeline,
+    Params,
+    Pipeline,
+    Transform,
+)
+from logsieve.jobs.transform.sql.columns import ColumnBuilder
+from logsieve.jobs.transform.steps import MOST_ONE_HOT, claim_names
+from logsieve.measures.inferred_type import STRAY_SHARE
 from logsieve.sources.log import Log
+from logsieve.state.spellings import Spellings
 
-# Runs a job over a log, and is told why.
-Scan = Callable[[Log, FitJob, str], Scanned[FitSummary]]
-
-
-@dataclass(frozen=True)
-class Learnt:
-    recipe: Recipe
-    # The vocabularies that are too large for the recipe, by the number that it gives them.
-    tables: dict[int, DataFrame]
+_SCANS = {
+    "scan": "Scanning",
+    "chain": "Scanning again, for steps that use fitted columns",
+    "refine": "Scanning again, for columns with crowded values",
+}
 
 
-class Fit:
-    def __init__(
-        self, log: Log, plan: Plan, scan: Scan, keep: vocabularies.Keep, seed: int
-    ) -> None:
-        self._log, self._plan, self._scan, self._keep, self._seed = log, plan, scan, keep, seed
-        self._transforms = list(plan.recipe.transforms)
+class Fitter:
+    """Replaces each of a pipeline's transforms with its fitted form, scan by scan."""
+
+    _sink: vocabularies.ToVocabularies
+
+    def __init__(self, run: Run, pipeline: Pipeline, label: Label | None, seed: int) -> None:
+        self._run, self._label, self._seed = run, label, seed
+        self._pipeline = replace(pipeline, transforms=list(pipeline.transforms))
         self._tables: dict[int, DataFrame] = {}
-        self._taken = {name.casefold() for name in (*log.names, *plan.recipe.outputs)}
-        self._warnings: list[str] = []
-        self._record: dict[str, Any] = {"rows": None}
+        self._taken = {name.casefold() for name in (*run.log.names, *pipeline.outputs)}
+        self._rows: int | None = None
 
-    def run(self) -> Learnt:
-        for scan in range(1, max(one.scan for one in self._transforms) + 1):
-            self._fit([at for at, one in enumerate(self._transforms) if one.scan == scan], scan)
-        recipe = self._recipe()
-        if len(recipe.outputs) > limits.FEATURES:
+    def fit(self, checkpoint: vocabularies.Checkpoint) -> FittedPipeline:
+        run, pipeline = self._run, self._pipeline
+        self._sink = vocabularies.ToVocabularies(checkpoint)
+        for scan in range(1, max(one.scan for one in pipeline.transforms) + 1):
+            self._fit_scan(scan)
+        if len(pipeline.outputs) > limits.FEATURES:
             raise InputError(
-                f"The steps make {len(recipe.outputs):,} new columns; the limit is "
+                f"The steps make {len(pipeline.outputs):,} new columns; the limit is "
                 f"{limits.FEATURES:,}. Give one_hot a lower `top`."
             )
-        record = self._record | {"warnings": list(dict.fromkeys(self._warnings))}
-        return Learnt(replace(recipe, record=record), self._tables)
+        source, warnings = run.log.description, list(dict.fromkeys(run.warnings))
+        record = {"input": source, "rows": self._rows, "warnings": warnings, "scans": run.scans}
+        return FittedPipeline(replace(pipeline, record=record), self._tables)
 
-    def _recipe(self) -> Recipe:
-        return replace(self._plan.recipe, transforms=self._transforms)
-
-    def _fit(self, places: Sequence[int], scan: int) -> None:
-        # A later step learns from woe and target as a model would: out of fold, if there are folds.
-        sheet = Sheet(self._log, self._recipe(), self._tables, out_of_fold=True)
-        asks = [self._ask(sheet, at) for at in places]
-        job = FitJob(asks, seed=self._seed)
-        if any(ask.is_supervised for ask in asks):
-            job = replace(job, label=self._plan.label)
-            if (fold := sheet.fold()) and (folds := self._plan.recipe.folds):
+    def _fit_scan(self, scan: int) -> None:
+        log, transforms = self._run.log, self._pipeline.transforms
+        # A later step sees woe and target as a model would: out of fold, if there are folds.
+        builder = ColumnBuilder(log, FittedPipeline(self._pipeline, self._tables), out_of_fold=True)
+        due = [at for at, one in enumerate(transforms) if one.scan == scan]
+        job = FitJob([self._request(builder, at) for at in due], seed=self._seed)
+        if any(request.is_supervised for request in job.requests):
+            job = replace(job, label=self._label)
+            if (fold := builder.fold()) and (folds := self._pipeline.folds):
                 job = replace(job, fold=Column("fold", fold, "integer"), folds=folds.count)
-        log = self._log
         if {column.slot for column in job.columns} - {column.slot for column in log.columns}:
             why = "Spark computes folds, levels or a chain's columns"
-            log = replace(log, frame=sheet.query.frame(), parquet_files=[], why_not_files=why)
+            log = replace(log, frame=builder.query.frame(), parquet_files=[], why_not_files=why)
 
-        scanned = self._scan(log, job, "scan" if scan == 1 else "chain")
-        summaries, rows = scanned.results, scanned.emitted
-        self._note(job, summaries)
-        answers = _by_key(asks, summaries)
-        cuts = {ask.subject: c for ask in asks if (c := answers[ask.key][0].get("cuts"))}
+        found, levels = self._scan(log, job, "scan" if scan == 1 else "chain")
+        cuts = {r.subject: cut for r in job.requests if (cut := found[r.key][0].get("cuts"))}
         if cuts:
-            finer = replace(job, asks=[ask for ask in asks if ask.subject in cuts], cuts=cuts)
-            summaries = self._scan(log, finer, "refine").results
-            self._note(finer, summaries)
-            answers |= _by_key(finer.asks, summaries)
-        for at, ask in zip(places, asks, strict=True):
-            self._learn(at, ask, answers[ask.key], sheet, rows)
+            crowded = [request for request in job.requests if request.subject in cuts]
+            found |= self._scan(log, replace(job, requests=crowded, cuts=cuts), "refine")[0]
+        for at in due:
+            as_numbers = builder.column(transforms[at].columns[0]).kind == "number"
+            transforms[at] = one = self._fitted(at, found[str(at)], as_numbers, levels)
+            for doubt in _doubts(one, found[str(at)], self._rows or 0):
+                self._run.warnings.append(f"{one.op} of {listing(one.columns, 3)}: {doubt}.")
 
-    def _ask(self, sheet: Sheet, at: int) -> Ask:
-        one, key = self._transforms[at], str(at)
-        sources = [sheet.source(name) for name in one.columns]
-        if one.reads == "level":
-            [source] = sources
-            column = source.column
-            if not source.is_own_level or column.name not in self._plan.recipe.inputs:
-                column = Column(column.name, source.level(), "text", decoded=column.decoded)
-            most = {"most": one.params.get("top") or MOST_ONE_HOT}
-            return Ask(key, one.op, "levels", [column], one.params | most)
-        columns = [source.column for source in sources]
+    def _request(self, builder: ColumnBuilder, at: int) -> Request:
+        one = self._pipeline.transforms[at]
+        inputs = [builder.column(name) for name in one.columns]
+        specs = [column.spec for column in inputs]
+        request = Request(str(at), one.op, "numbers", specs, one.params, (), one.op in SUPERVISED)
         if one.op in EMBEDDINGS:
-            return Ask(key, one.op, "sample", columns, one.params)
-        return Ask(key, one.op, "numbers", columns, one.params, parameters.wanted_shares(one))
+            return replace(request, state="sample")
+        if one.reads == "number":
+            return replace(request, shares=parameters.wanted_shares(one))
+        [column], [spec] = inputs, specs
+        if not column.needs_no_sql or spec.name not in self._pipeline.inputs:
+            spec = Column(spec.name, column.as_level(), "text", decoded=spec.decoded)
+        most = one.params.get("top") or MOST_ONE_HOT
+        return replace(request, state="levels", columns=[spec], params={"most": most, **one.params})
 
-    def _note(self, job: FitJob, summaries: Sequence[FitSummary]) -> None:
-        tally, labelled = summaries[0].tally, summaries[0].labelled
-        if self._record["rows"] not in (None, tally.rows_read):
+    def _scan(
+        self, log: Log, job: FitJob, purpose: str
+    ) -> tuple[dict[str, list[Statistics]], DataFrame]:
+        """Return each request's statistics from every shard, and the rows of the vocabularies."""
+        run = self._run
+        # Level counts grow with the log. Histograms do not.
+        growth = 1 if any(request.state == "levels" for request in job.requests) else 0.1
+        scanned = run.scan(job, purpose, self._sink, log=log, growth=growth, doing=_SCANS[purpose])
+        shards = scanned.results
+        if mistakes := [shard.mistake for shard in shards if shard.mistake]:
+            raise InputError(min(mistakes))
+        if self._rows not in (None, shards[0].tally.rows_read):
             raise InputError(INPUT_CHANGED)
-        self._record["rows"] = tally.rows_read
-        if labelled and labelled.excluded:
-            self._warnings.append(f"woe and target left out {labelled.exclusions()}.")
-        spellings = {name: one for summary in summaries for name, one in summary.spellings.items()}
-        self._warnings += stray_words(spellings)
+        self._rows = shards[0].tally.rows_read
+        if (labelled := shards[0].labelled) and labelled.excluded:
+            run.warnings.append(f"woe and target left out {labelled.exclusions()}.")
+        run.warnings += check_words({k: v for shard in shards for k, v in shard.spellings.items()})
+        keys = [request.key for request in job.requests]
+        found = {key: [s.statistics[key] for s in shards if key in s.statistics] for key in keys}
+        return found, scanned.emitted
 
-    def _learn(
-        self, at: int, ask: Ask, shards: Sequence[Answer], sheet: Sheet, rows: DataFrame
-    ) -> None:
-        one = self._transforms[at]
-        as_numbers, parts = sheet.source(one.columns[0]).kind == "number", list[Any]()
+    def _fitted(
+        self, at: int, shards: Sequence[Statistics], as_numbers: bool, levels: DataFrame
+    ) -> Transform:
+        one = self._pipeline.transforms[at]
+        # The suffixes of the new columns, for the ops whose columns depend on the data.
+        parts: list[object] = []
         if one.op in EMBEDDINGS:
-            learnt, notes = fit_embedding(one, shards[0]["rows"], self._seed)
-            self._warnings += notes
+            fitted, warnings = parameters.of_embedding(one, shards[0]["rows"], self._seed)
+            self._run.warnings += warnings
         elif one.op == "one_hot":
-            learnt = parameters.of_one_hot(one, shards, as_numbers)
-            parts = learnt["levels"] + ["other"] * (one.params["top"] is not None)
+            fitted = parameters.of_one_hot(one, shards, as_numbers)
+            parts = fitted["levels"] if one.params["top"] is None else [*fitted["levels"], "other"]
         elif one.op == "hierarchical":
-            learnt = parameters.of_paths(one, shards)
-            parts = list(range(1, learnt["depth"] + 1))
-        elif ask.state == "levels":
-            learnt = parameters.of_levels(one, shards, as_numbers)
-            if "levels" not in learnt:
-                table = rows.where(F.col("vocabulary") == at).select("level", "value", "folds")
+            fitted = parameters.of_paths(one, shards)
+            parts = list(range(1, fitted["depth"] + 1))
+        elif one.reads == "level":
+            fitted = parameters.of_levels(one, shards, as_numbers)
+            if "levels" not in fitted:
+                table = levels.where(F.col("vocabulary") == at).select("level", "value", "folds")
                 if one.op == "ordinal":
-                    table = vocabularies.numbered(table, learnt["size"], as_numbers, self._keep)
+                    checkpoint = self._sink.checkpoint
+                    table = vocabularies.numbered(table, fitted["size"], as_numbers, checkpoint)
                 elif one.op == "count_rank":
-                    counts, ranks = parameters.count_ranks(shards)
-                    table = vocabularies.ranked(table, counts.tolist(), ranks.tolist())
-                self._tables[at], learnt["table"] = table, at
+                    table = vocabularies.ranked(table, *parameters.count_ranks(shards))
+                self._tables[at], fitted["table"] = table, at
         elif one.op in SUPERVISED:
-            learnt = parameters.of_buckets(shards[0])
+            fitted = parameters.of_buckets(shards[0])
         else:
-            learnt = parameters.of_numbers(one, shards[0])
-            _refuse_overflow(one, learnt)
-        late = naming.unused((f"{one.params['name']}_{part}" for part in parts), self._taken)
-        self._transforms[at] = replace(one, outputs=one.outputs or late, params=one.params | learnt)
-        self._warnings += self._doubts(self._transforms[at], shards)
+            fitted = parameters.of_numbers(one, shards[0])
+            _refuse_overflow(one, fitted)
+        names = claim_names((f"{one.params['name']}_{part}" for part in parts), self._taken)
+        return replace(one, outputs=one.outputs or names, params=one.params | fitted)
 
-    def _doubts(self, one: Transform, shards: Sequence[Answer]) -> list[str]:
-        found, params = shards[0], one.params
-        is_empty = not found or ("size" in found and not any(s["size"] for s in shards))
-        together = sum(shard.get("rows_in_one_fold", 0) for shard in shards)
-        doubts = {
-            "it has no value to learn from": is_empty,
-            "its values are crowded even after a second scan, so its quantiles are rough": bool(
-                found.get("cuts")
-            ),
-            "nearly all its values are equal, so there is one bin. Give edges, or use binarize": (
-                one.op == "bin" and not is_empty and not params["edges"]
-            ),
-            "its middle half is one value, so no outlier is replaced": not is_empty
-            and params.get("outliers") is not None
-            and "fences" not in params,
+
+def _doubts(one: Transform, shards: Sequence[Statistics], rows: int) -> Iterator[str]:
+    """Yield the reasons why a fitted transform may not do what the user meant."""
+    found, params = shards[0], one.params
+    if not found or ("size" in found and not any(shard["size"] for shard in shards)):
+        yield "it has no value to learn from"
+    if found.get("cuts"):
+        yield "its values are crowded even after a second scan, so its quantiles are rough"
+    if found and one.op == "bin" and not params["edges"]:
+        yield "nearly all its values are equal, so there is one bin. Give edges, or use binarize"
+    if found and params.get("outliers") is not None and "fences" not in params:
+        yield "its middle half is one value, so no outlier is replaced"
+    if sum(shard.get("rows_in_one_fold", 0) for shard in shards) > rows / 2:
+        yield (
             "most of its levels lie in one fold each, so out of fold they are unseen. Deal the "
-            "rows by a finer --unit": together > self._record["rows"] / 2,
-        }
-        subject = f"{one.op} of {listing(one.columns, 3)}"
-        return [f"{subject}: {doubt}." for doubt, holds in doubts.items() if holds]
+            "rows by a finer --unit"
+        )
 
 
-def _by_key(asks: Sequence[Ask], summaries: Sequence[FitSummary]) -> dict[str, list[Answer]]:
-    return {a.key: [s.answers[a.key] for s in summaries if a.key in s.answers] for a in asks}
+def check_words(read_as_numbers: Mapping[str, Spellings]) -> list[str]:
+    """Return a warning for each numeric column with a few words in it. Refuse one with many."""
+    warnings, mistakes = [], []
+    for name, spellings in sorted(read_as_numbers.items()):
+        words = spellings.rows[Spelling.WORD]
+        values = spellings.rows.sum() - spellings.rows[Spelling.MISSING]
+        found = f"Column {name!r} has {counted(words, 'word')} ({listing(spellings.words, 3)})"
+        if words > max(1, STRAY_SHARE * values):
+            mistakes.append(
+                f"{found} in {counted(values, 'value')}, where a transform needs numbers. If they "
+                "mean missing, name them with --missing."
+            )
+        elif words:
+            warnings.append(f"{found} among its numbers, read as missing. --missing confirms that.")
+    if mistakes:
+        raise InputError("\n".join(mistakes))
+    return warnings
 
 
-def _refuse_overflow(transform: Transform, learnt: dict[str, Any]) -> None:
+def _refuse_overflow(transform: Transform, fitted: Params) -> None:
     try:
-        json.dumps(learnt, allow_nan=False)
+        json.dumps(fitted, allow_nan=False)
     except ValueError:
         raise InputError(
             f"{transform.op}: the values of {transform.columns[0]!r} are too large to sum. Clip "

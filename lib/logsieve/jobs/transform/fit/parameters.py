@@ -1,26 +1,24 @@
-"""From the answers of a scan to a transform's parameters. Runs on the driver."""
+"""Turns a scan's statistics into each op's fitted parameters. Runs on the driver."""
 
-from __future__ import annotations
-
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from logsieve.errors import InputError
-from logsieve.jobs.transform.fit.answers import LISTED_LEVELS, Answer, most_frequent
-from logsieve.jobs.transform.recipe import SUPERVISED, Transform
+from logsieve.errors import InputError, listing
+from logsieve.jobs.transform.fit.statistics import LISTED_LEVELS, Statistics, most_frequent
+from logsieve.jobs.transform.pipeline import SUPERVISED, Params, Transform
 from logsieve.jobs.transform.steps import MOST_DEPTH, MOST_ONE_HOT
 from logsieve.jobs.transform.vocabularies import in_order
 from logsieve.kernels.arrays import Floats, sum_by
-
-Params = dict[str, Any]
 
 _QUARTILES = [0.25, 0.5, 0.75]
 
 
 def wanted_shares(transform: Transform) -> list[float]:
+    """Return the probabilities of the quantiles that the transform needs."""
     op, params = transform.op, transform.params
     if op == "clip":
         return list(params["quantiles"])
@@ -30,7 +28,7 @@ def wanted_shares(transform: Transform) -> list[float]:
     return _QUARTILES if by_quartiles or params.get("outliers") is not None else []
 
 
-def of_numbers(transform: Transform, found: Answer) -> Params:
+def of_numbers(transform: Transform, found: Statistics) -> Params:
     """`found` is empty for a column without a finite value."""
     op, params = transform.op, transform.params
     if op == "rank":
@@ -50,23 +48,23 @@ def of_numbers(transform: Transform, found: Answer) -> Params:
         elif params["method"] == "robust":
             center, spread = quantiles[1], quantiles[2] - quantiles[0]
         return {"center": center, "spread": spread or 1.0}
-    learnt: Params = {}
+    fitted: Params = {}
     if params["value"] is None:
-        learnt["value"] = quantiles[1] if params["method"] == "median" else found["mean"]
-    # Where the middle half is one value, every other would count as an outlier.
+        fitted["value"] = quantiles[1] if params["method"] == "median" else found["mean"]
+    # With an interquartile range of 0, every value but the median would be an outlier.
     if params["outliers"] is not None and quantiles[0] < quantiles[2]:
         reach = params["outliers"] * (quantiles[2] - quantiles[0])
-        learnt |= {"median": quantiles[1], "fences": [quantiles[0] - reach, quantiles[2] + reach]}
-    return learnt
+        fitted |= {"median": quantiles[1], "fences": [quantiles[0] - reach, quantiles[2] + reach]}
+    return fitted
 
 
-def of_buckets(found: Answer) -> Params:
+def of_buckets(found: Statistics) -> Params:
     values = {name: found[name] for name in ("values", "missing", "unseen")}
     return {"edges": found["edges"], **_with_folds(values)}
 
 
-def of_levels(transform: Transform, shards: Sequence[Answer], as_numbers: bool) -> Params:
-    """Without `levels` if they are too many to list."""
+def of_levels(transform: Transform, shards: Sequence[Statistics], as_numbers: bool) -> Params:
+    """Fit a vocabulary. Leave out `levels` and `values` if there are too many levels to list."""
     op, size = transform.op, sum(shard["size"] for shard in shards)
     unseen = shards[0]["unseen"]
     missing = next((shard["missing"] for shard in shards if "missing" in shard), unseen)
@@ -75,31 +73,31 @@ def of_levels(transform: Transform, shards: Sequence[Answer], as_numbers: bool) 
         "count": {"missing": int(missing[0]), "unseen": 0},
         "count_rank": {"missing": None, "unseen": size + 1},
     }
-    learnt = of_counts.get(op) or _with_folds({"missing": missing, "unseen": unseen})
-    learnt["size"] = size
+    fitted = of_counts.get(op) or _with_folds({"missing": missing, "unseen": unseen})
+    fitted["size"] = size
     if size > LISTED_LEVELS:
-        return learnt
+        return fitted
     levels = [level for shard in shards for level in shard["levels"].to_pylist()]
     order = in_order(levels, as_numbers)
     values = np.concatenate([shard["values"] for shard in shards])[order]
-    learnt["levels"] = [levels[place] for place in order]
+    fitted["levels"] = [levels[place] for place in order]
     if op in SUPERVISED:
-        return learnt | _with_folds({"values": values})
+        return fitted | _with_folds({"values": values})
     whole = np.arange(size) if op == "ordinal" else values[:, 0]
     if op == "count_rank":
         counts, ranks = count_ranks(shards)
         whole = ranks[np.searchsorted(counts, whole)]
-    return learnt | {"values": whole.astype(np.int64).tolist()}
+    return fitted | {"values": whole.astype(np.int64).tolist()}
 
 
-def count_ranks(shards: Sequence[Answer]) -> tuple[Floats, Floats]:
-    """The counts that levels have, rising, and for each 1 + the number of commoner levels."""
+def count_ranks(shards: Sequence[Statistics]) -> tuple[Floats, Floats]:
+    """Return the distinct counts, ascending, and their ranks: 1 + the more frequent levels."""
     counts, place = np.unique(np.concatenate([s["counts"] for s in shards]), return_inverse=True)
     levels = sum_by(place, np.concatenate([s["levels_by_count"] for s in shards]), len(counts))
     return counts, 1 + levels.sum() - np.cumsum(levels)
 
 
-def of_one_hot(transform: Transform, shards: Sequence[Answer], as_numbers: bool) -> Params:
+def of_one_hot(transform: Transform, shards: Sequence[Statistics], as_numbers: bool) -> Params:
     size, top = sum(shard["size"] for shard in shards), transform.params["top"]
     if top is None and size > MOST_ONE_HOT:
         raise InputError(
@@ -112,7 +110,7 @@ def of_one_hot(transform: Transform, shards: Sequence[Answer], as_numbers: bool)
     return {"levels": [levels[place] for place in in_order(levels, as_numbers)]}
 
 
-def of_paths(transform: Transform, shards: Sequence[Answer]) -> Params:
+def of_paths(transform: Transform, shards: Sequence[Statistics]) -> Params:
     depth = max(1, *(shard["depth"] for shard in shards))
     if depth > MOST_DEPTH:
         raise InputError(
@@ -122,9 +120,50 @@ def of_paths(transform: Transform, shards: Sequence[Answer]) -> Params:
     return {"depth": depth}
 
 
+def of_embedding(transform: Transform, rows: Floats, seed: int) -> tuple[Params, list[str]]:
+    """Fit an embedding to sampled rows. Return the parameters and scikit-learn's warnings."""
+    params, subject = transform.params, f"{transform.op} of {listing(transform.columns, 3)}"
+    # Sorting makes the sums independent of the order in which the rows arrived.
+    known = np.ma.masked_invalid(rows[np.lexsort(rows.T)])
+    known = known[known.count(axis=1) > 0]
+    needed = int(max(params["neighbors"], params["dimensions"] + 1, params.get("perplexity", 0)))
+    points = center = spread = np.zeros(0)
+    if len(known):
+        center, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+        spread = np.where((spread > 0) & params["standardize"], spread, 1)
+        # Duplicates must get the same place, and would be each other's only neighbours.
+        points = np.unique((np.ma.filled(known - center, 0)) / spread, axis=0)
+    if len(points) <= needed:
+        lower = "neighbors and perplexity" if "perplexity" in params else "neighbors"
+        raise InputError(
+            f"The {subject} needs more than {needed:,} different rows, and the sample has "
+            f"{len(points):,}. Lower {lower}."
+        )
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        try:
+            places = _model(transform.op, params, seed).fit_transform(points)
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"The {subject} failed: {error} Try more neighbors.") from None
+    fitted = {"center": center, "spread": spread, "points": points, "places": places}
+    notes = [f"The {subject}: {warning.message}" for warning in raised]
+    return {name: values.astype(float).tolist() for name, values in fitted.items()}, notes
+
+
+def _model(op: str, params: Params, seed: int) -> Any:
+    from sklearn import manifold
+
+    shared = {"n_components": params["dimensions"], "random_state": seed}
+    if op == "tsne":
+        return manifold.TSNE(perplexity=params["perplexity"], **shared)
+    kind = manifold.LocallyLinearEmbedding if op == "lle" else manifold.SpectralEmbedding
+    return kind(n_neighbors=params["neighbors"], **shared)
+
+
 def _with_folds(arrays: dict[str, Floats]) -> Params:
-    """Along each array's last axis stands the value from all folds, then that without each."""
-    learnt = {name: values[..., 0].tolist() for name, values in arrays.items()}
+    """Split `TargetEncoder.values` into `name` (from all folds) and `name_folds` (out of fold)."""
+    fitted = {name: values[..., 0].tolist() for name, values in arrays.items()}
     if arrays[next(iter(arrays))].shape[-1] > 1:
-        learnt |= {f"{name}_folds": values[..., 1:].tolist() for name, values in arrays.items()}
-    return learnt
+        fitted |= {f"{name}_folds": values[..., 1:].tolist() for name, values in arrays.items()}
+    return fitted

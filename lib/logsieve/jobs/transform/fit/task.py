@@ -1,10 +1,9 @@
-"""What executors do for a fit: chunks to the screen's states, and a shard's states to answers."""
+"""The scan of a fit. Executors accumulate states, and reduce them to statistics."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +14,7 @@ from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
 from logsieve.engine.job import Job, Shard, SinkRows
 from logsieve.errors import InputError
-from logsieve.jobs.transform.fit import answers
-from logsieve.jobs.transform.fit.answers import Ask
-from logsieve.jobs.transform.fit.target_encoding import Encoder
+from logsieve.jobs.transform.fit.statistics import Request, Statistics, TargetEncoder, compute
 from logsieve.kernels.arrays import Floats
 from logsieve.kernels.hashing import seeded_by
 from logsieve.measures.target import LabelRules
@@ -37,45 +34,47 @@ from logsieve.state.spellings import Spellings
 from logsieve.state.subjects import LabelStates, SubjectStates
 from logsieve.state.tally import Tally
 
-# Quantiles are exact up to this many distinct values, while the columns are few enough for a
-# task to hold such histograms.
+# Quantiles are exact up to _FINE_BINS distinct values. A task can hold _FINE_COLUMNS histograms
+# of that size, so with more columns all get the screen's smaller ones.
 _FINE_BINS, _FINE_COLUMNS = 65_536, 100
-# Enough for the least and the greatest value.
+# Without quantiles, a histogram only has to give the minimum and the maximum.
 _FEW_BINS = 16
 _BATCH_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
 class FitSummary(Storable, tag="FitSummary"):
-    """One shard's part. Every shard has the whole tallies."""
+    """One shard's results. The tallies count the whole log, and `labelled` the label's rows."""
 
     tally: Tally
     labelled: Tally | None = None
     mistake: str | None = None
-    # By the ask's key.
-    answers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # By the request's key.
+    statistics: dict[str, Statistics] = field(default_factory=dict)
     # By the column's name.
     spellings: dict[str, Spellings] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class FitJob(Job[LabelStates, FitSummary]):
-    """Steps that need no label learn from every row, and count each row once."""
+    """Keeps two sets of states: one of all rows, unweighted, and one of the rows with a label."""
 
-    asks: Sequence[Ask]
-    # Text columns whose spellings to count, besides those that an ask reads as numbers.
+    requests: Sequence[Request]
+    # Text columns whose spellings to count, besides those that the requests read as numbers.
     checked: Sequence[Column] = ()
     label: tuple[Roles, LabelRules] | None = None
     fold: Column | None = None
     folds: int = 0
     seed: int = 0
-    # By subject: where to part a crowded histogram.
+    # By subject, the values at which a crowded histogram is divided.
     cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[Column]:
-        roles = [*self.label[0].columns, *filter(None, [self.fold])] if self.label else []
-        return [*roles, *(column for ask in self.asks for column in ask.columns), *self.checked]
+        roles = self.label[0].columns if self.label else []
+        fold = [self.fold] if self.fold else []
+        requested = [column for request in self.requests for column in request.columns]
+        return [*roles, *fold, *requested, *self.checked]
 
     def accumulate(self, chunk: Chunk) -> LabelStates:
         sieve, entries = Sieve(chunk), _every_row(len(chunk))
@@ -91,38 +90,44 @@ class FitJob(Job[LabelStates, FitSummary]):
             sides.append((held, entries))
 
         reader = _Reader(chunk, *sides[0])
-        fine = {ask.subject for ask in self.asks if ask.needs_order and not ask.is_supervised}
+        fine = {
+            request.subject
+            for request in self.requests
+            if request.needs_quantiles and not request.is_supervised
+        }
         fine_bins = _FINE_BINS if len(fine) <= _FINE_COLUMNS else FEATURE_BINS
-        # By column, so that the reader's last column serves all who ask for it.
-        for ask in sorted(self.asks, key=lambda ask: ask.columns[0].slot):
-            held, entries = sides[ask.is_supervised]
-            if ask.subject not in held.states:
-                bins = fine_bins if ask.subject in fine else _FEW_BINS
-                held.states[ask.subject] = {WHOLE: self._state(ask, reader, entries, bins)}
+        # The reader caches one column, so sorting by column decodes each only once.
+        for request in sorted(self.requests, key=lambda request: request.columns[0].slot):
+            held, entries = sides[-1] if request.is_supervised else sides[0]
+            if request.subject not in held.states:
+                bins = fine_bins if request.subject in fine else _FEW_BINS
+                held.states[request.subject] = {WHOLE: self._state(request, reader, entries, bins)}
         for column in self.checked:
-            (reader.numbers if column.from_text else reader.coded)(column)
+            reader.coded(column)
+            if column.from_text:
+                reader.numbers(column)
         return LabelStates([held for held, _ in sides])
 
-    def _state(self, ask: Ask, reader: _Reader, entries: Entries, bins: int) -> Statistic:
-        if ask.state == "levels":
-            coded = reader.coded(ask.columns[0])
+    def _state(self, request: Request, reader: _Reader, entries: Entries, bins: int) -> Statistic:
+        if request.state == "levels":
+            coded = reader.coded(request.columns[0])
             return Levels.of(coded.keys, entries.count(coded.codes))
-        if ask.state == "numbers":
-            values, cuts = reader.numbers(ask.columns[0]), self.cuts.get(ask.subject, ())
-            if ask.is_supervised:
+        if request.state == "numbers":
+            values, cuts = reader.numbers(request.columns[0]), self.cuts.get(request.subject, ())
+            if request.is_supervised:
                 return Numbers.of_rows(values, entries, cuts)
             finite = np.where(np.isfinite(values), values, np.nan)
             return Numbers.of_rows(finite, entries, cuts, bins)
-        columns = [reader.numbers(column) for column in ask.columns]
+        columns = [reader.numbers(column) for column in request.columns]
         thinned = np.concatenate([values[:: len(values) // 4_096 + 1] for values in columns])
-        size = ask.params["sample_rows"]
+        size = request.params["sample_rows"]
         sample = Sample.draw(entries, seeded_by(thinned, self.seed), size, size)
         rows = sample.columns["row"]
         sample.columns.update({f"x{at}": values.take(rows) for at, values in enumerate(columns)})
         return sample
 
     def summarise(self, state: LabelStates, shard: Shard) -> FitSummary:
-        """Also emit the shard's part of each vocabulary, with the ask's key as `vocabulary`."""
+        """Compute the statistics, and emit this shard's part of each vocabulary to the sink."""
         plain, labelled = state.by_label[0], state.by_label[-1]
         summary = FitSummary(plain.tally, labelled.tally if self.label else None)
         tables: dict[str, pa.Table] = {}
@@ -131,13 +136,14 @@ class FitJob(Job[LabelStates, FitSummary]):
                 summary.spellings[subject.removeprefix("spellings ")] = spellings
         try:
             plain.tally.refuse_if_unusable()
-            encoder = self.label and Encoder.of(labelled, self.label[1], self.folds)
-            for ask in self.asks:
-                if held := state.by_label[ask.is_supervised].states[ask.subject]:
-                    summary.answers[ask.key], table = answers.answer(ask, held[WHOLE], encoder)
-                    tables |= {} if table is None else {ask.key: table}
+            encoder = TargetEncoder.of(labelled, self.label[1], self.folds) if self.label else None
+            for request in self.requests:
+                if held := (labelled if request.is_supervised else plain).states[request.subject]:
+                    summary.statistics[request.key], table = compute(request, held[WHOLE], encoder)
+                    if table is not None:
+                        tables[request.key] = table
         except InputError as mistake:
-            # The driver raises it again, without a failed task in between.
+            # The driver raises it. Raising it here would fail the task, which Spark would retry.
             return FitSummary(plain.tally, mistake=str(mistake))
         shard.emit(_vocabulary_rows(tables))
         return summary
@@ -152,7 +158,7 @@ def _vocabulary_rows(tables: dict[str, pa.Table]) -> Iterator[SinkRows]:
 
 
 class _Reader:
-    """Reads a chunk's columns, and books the spellings of the texts that it reads as numbers."""
+    """Reads a chunk's columns, and counts the spellings of text that it reads as numbers."""
 
     def __init__(self, chunk: Chunk, held: SubjectStates, entries: Entries) -> None:
         self._chunk, self._states, self._entries = chunk, held.states, entries
@@ -174,7 +180,7 @@ class _Reader:
 
 
 def _every_row(rows: int) -> Entries:
-    """All rows, as if they had one label."""
+    """Return an entry for every row, as if all rows had the same label."""
     totals = Cells(np.zeros(1, np.int32), np.zeros(1, np.int32), {"events": np.array([rows * 1.0])})
     labels = Labels(Ranges.of(np.zeros(1), CONTINUOUS_BINS)[0], [], totals)
     return Entries(np.arange(rows), np.zeros(rows, np.int16), {}, None, labels)

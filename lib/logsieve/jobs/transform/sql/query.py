@@ -5,8 +5,6 @@ each operator. Only slots and the literals made here go into that text, never a 
 Arrays are read with `get`, since in ANSI mode `array[index]` can take a null index for −1.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict
@@ -15,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
 
 _SLOT = re.compile(r"_logsieve_made_\d+")
 NULL = "cast(null as double)"
@@ -27,18 +26,18 @@ def number(value: float | None) -> str:
 
 
 def numbers(values: Iterable[float]) -> str:
-    """Of one value or more. As one text, which Spark parses far sooner than so many literals."""
+    """Write a non-empty array as one string, which Spark parses far faster than many literals."""
     listed = ",".join(repr(float(value)) for value in values)
     return f"cast(split('{listed}', ',') as array<double>)"
 
 
 def text(value: str) -> str:
-    """In hexadecimal, which no quote, backslash, ${variable} or parser setting can affect."""
+    """Write a string in hexadecimal, safe from quotes, ${variables} and parser settings."""
     return f"string(X'{value.encode().hex()}')"
 
 
 class Query:
-    """Each named expression is computed once in a row, however often it is used."""
+    """Adds named expressions to a frame. Each is computed once per row, however often used."""
 
     def __init__(self, frame: DataFrame) -> None:
         self._frame = frame
@@ -55,21 +54,23 @@ class Query:
             self._sql[depth].append(f"{sql} as {self._slots[sql]}")
         return self._slots[sql]
 
-    def call(self, function: Callable[..., Expression], *arguments: str) -> str:
-        """Name the result of a function that SQL text cannot call."""
+    def call(self, function: Callable[..., object], returns: str, *arguments: str) -> str:
+        """Name the result of a Python function of column batches. `returns` is its SQL type."""
+        # The lambda hides the function's type hints, from which Spark would infer another UDF type.
+        udf = pandas_udf(lambda *columns: function(*columns), returns)  # type: ignore[call-overload]
         slot, depth = self._new_slot(" ".join(arguments))
-        self._expressions[depth].append(function(*map(F.expr, arguments)).alias(slot))
+        self._expressions[depth].append(udf(*map(F.expr, arguments)).alias(slot))
         return slot
 
     def look_up(self, key: str, table: DataFrame, hint: str) -> str:
-        """`table` has two columns: distinct keys and their values. An absent key gives null."""
+        """Name the key's value in a table of distinct keys and values. An absent key gives null."""
         slot, depth = self._new_slot(key)
         right = table.toDF(f"{slot}_key", slot).hint(hint)
         self._joins[depth].append((right, F.expr(f"{key} = {slot}_key"), f"{slot}_key"))
         return slot
 
     def search(self, edges: Sequence[float], value: str) -> str:
-        """How many of the rising edges are at or below the value, by bisection. Null for null."""
+        """Count the ascending edges at or below the value, by binary search. Null gives null."""
         steps = len(edges).bit_length()
         # Spark orders NaN above every number, infinity too.
         padded = self.let(numbers([*edges, *[math.nan] * (2**steps - len(edges))]))
@@ -80,7 +81,7 @@ class Query:
         return place
 
     def frame(self) -> DataFrame:
-        """The first frame's columns, and every slot."""
+        """Return the original frame with a column added for every slot."""
         frame = self._frame
         for depth in sorted(set(self._depths.values())):
             if self._sql[depth]:

@@ -1,9 +1,7 @@
-"""The two things that SQL cannot do, done on executors a batch at a time.
+"""Parses text and places rows in an embedding, which SQL cannot do. Runs on executors.
 
-Spark hands these pandas objects, so pandas is there, but they compute with numpy and pyarrow.
+Spark passes batches as pandas objects, but the functions compute with numpy and pyarrow.
 """
-
-from __future__ import annotations
 
 from typing import Any
 
@@ -22,16 +20,13 @@ def parsed(column: Column, texts: Any) -> Any:
     """Read texts with the scan's own parser. `whole` holds only where `spelling` is INTEGER."""
     codes, distinct = texts.factorize()
     # The code of a missing text is −1, which finds the null at the end.
-    keys = pa.concat_arrays([pa.array(np.asarray(distinct, object), pa.string()), _NO_TEXT])
+    keys = pa.array(np.append(np.asarray(distinct, object), [None]), pa.string())
     found = parse(keys, column)
     is_whole = found.spelling == Spelling.INTEGER
     whole = np.zeros(len(keys), np.int64)
     whole[is_whole] = parse(keys.filter(is_whole), column).values
     fields = {"number": found.floats(), "whole": whole, "spelling": found.spelling.astype(np.int32)}
     return pa.table({name: values[codes] for name, values in fields.items()}).to_pandas()
-
-
-_NO_TEXT = pa.nulls(1, pa.string())
 
 
 def embedded(points: Floats, places: Floats, neighbors: int, *columns: Any) -> Any:
@@ -41,17 +36,14 @@ def embedded(points: Floats, places: Floats, neighbors: int, *columns: Any) -> A
 
 
 def placed(points: Floats, places: Floats, neighbors: int, rows: Floats) -> Floats:
-    """The mean place of each row's nearest points, weighted by 1 / distance.
-
-    A row that is one of the points gets that point's place.
-    """
+    """Average the places of each row's nearest points by 1 / distance. An exact match wins."""
     result = np.empty((len(rows), places.shape[1]))
     halves = (points**2).sum(axis=1) / 2
     block = max(_BLOCK_DISTANCES // max(len(points), neighbors * points.shape[1]), 1)
     for start in range(0, len(rows), block):
         some = rows[start : start + block]
         nearest = np.argpartition(halves - some @ points.T, neighbors - 1)[:, :neighbors]
-        # Measured anew, since the shortcut above cancels for points that are close.
+        # The dot products above lose precision for close points, so measure the distances anew.
         distance = np.linalg.norm(points[nearest] - some[:, None], axis=2)
         with np.errstate(divide="ignore"):
             weight = np.where((distance == 0).any(axis=1)[:, None], distance == 0, 1 / distance)

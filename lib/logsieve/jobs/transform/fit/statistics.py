@@ -1,0 +1,264 @@
+"""Reduces a column's merged state to the statistics that a transform needs. Runs on executors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from logsieve.columns.decode import key_bytes
+from logsieve.columns.spec import Column
+from logsieve.errors import InputError
+from logsieve.kernels.arrays import Floats, Ints, ratio, sum_by
+from logsieve.measures.association import smoothed_shares
+from logsieve.measures.buckets import quantile_buckets, spans_of
+from logsieve.measures.target import LabelRules, Target
+from logsieve.measures.task import usable_target
+from logsieve.state.cells import Cells
+from logsieve.state.contract import Statistic
+from logsieve.state.histogram import COARSE_SHARE, Histogram
+from logsieve.state.labels import Totals
+from logsieve.state.levels import Levels
+from logsieve.state.numbers import Numbers
+from logsieve.state.ranges import Ranges
+from logsieve.state.sample import Sample
+from logsieve.state.segments import WHOLE
+from logsieve.state.subjects import SubjectStates
+
+# A vocabulary of up to this many levels goes to the driver, and is listed in the JSON.
+LISTED_LEVELS = 10_000
+_RANK_BUCKETS = 256
+# A level with this many rows lies in a single fold only if the folds depend on the level.
+_SIZEABLE = 20
+
+Statistics = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one transform needs from a scan. `key` is the transform's position in the pipeline."""
+
+    key: str
+    op: str
+    state: Literal["numbers", "levels", "sample"]
+    columns: Sequence[Column]
+    params: dict[str, Any] = field(default_factory=dict)
+    # The probabilities of the quantiles that the transform needs.
+    shares: Sequence[float] = ()
+    is_supervised: bool = False
+
+    @property
+    def needs_quantiles(self) -> bool:
+        return bool(self.shares) or self.op == "rank"
+
+    @property
+    def subject(self) -> str:
+        """Name the state that serves the request. Requests with the same subject share one."""
+        if self.state == "sample":
+            return f"sample {self.key}"
+        return f"{self.state} {'labelled' if self.is_supervised else 'all'} {self.columns[0].name}"
+
+
+def compute(
+    request: Request, state: Statistic, encoder: TargetEncoder | None
+) -> tuple[Statistics, pa.Table | None]:
+    """Return the statistics, and this shard's part of the vocabulary if the op has one."""
+    if isinstance(state, Sample):
+        rows = [state.columns[f"x{at}"] for at in range(len(request.columns))]
+        return {"rows": np.column_stack(rows)}, None
+    if isinstance(state, Levels):
+        return _of_levels(request, state, encoder)
+    assert isinstance(state, Numbers)
+    if encoder and request.is_supervised:
+        return _of_buckets(request, state, encoder), None
+    return _of_numbers(request, state), None
+
+
+def _of_numbers(request: Request, numbers: Numbers) -> Statistics:
+    histogram, moments = Histogram.chained(numbers.zones), numbers.moments
+    if not len(moments):
+        return {}
+    ranges = histogram.ranges
+    counts = histogram.cells.by_row("events", len(ranges))
+    found = {
+        "mean": moments.origin_x[0] + moments.mean_x[0],
+        "std": np.sqrt(moments.m2_x[0] / moments.weight[0]),
+        "min": ranges.lower[0],
+        "max": ranges.upper[-1],
+        "quantiles": quantiles(ranges, counts, request.shares).tolist(),
+        "cuts": _finer_cuts(ranges, counts) if request.needs_quantiles else [],
+    }
+    return found | _knots(ranges, counts) if request.op == "rank" else found
+
+
+def quantiles(ranges: Ranges, counts: Floats, shares: Sequence[float]) -> Floats:
+    """Interpolate between the two nearest rows, like numpy. Assume even spacing within a bin."""
+    ends = np.cumsum(counts)
+
+    def value_of(row: Floats) -> Floats:
+        at = np.searchsorted(ends, row, side="right")
+        within = ratio(row - (ends[at] - counts[at]), counts[at] - 1)
+        return ranges.lower[at] + within * (ranges.upper[at] - ranges.lower[at])
+
+    rows = np.array(shares) * (ends[-1] - 1)
+    # 0.29 * 100 is just below 29, and that rounding error would put row 29 in the wrong bin.
+    rows = np.where(np.isclose(rows, np.round(rows), rtol=1e-14, atol=0), np.round(rows), rows)
+    below, above = value_of(np.floor(rows)), value_of(np.ceil(rows))
+    return below + (rows - np.floor(rows)) * (above - below)
+
+
+def _knots(ranges: Ranges, counts: Floats) -> Statistics:
+    """Return the ends of the quantile buckets, and the mid-rank of each as a share of the rows."""
+    first, last = spans_of(quantile_buckets(counts, _RANK_BUCKETS))
+    ends, half = np.cumsum(counts), np.where(ranges.lower == ranges.upper, counts, 1) / 2
+    knots, at = np.unique(np.append(ranges.lower[first], ranges.upper[last]), return_index=True)
+    ranks = np.append((ends - counts + half)[first], (ends - half)[last]) / ends[-1]
+    return {"knots": knots.tolist(), "ranks": ranks[at].tolist()}
+
+
+def _finer_cuts(ranges: Ranges, weights: Floats) -> list[float]:
+    """Return cuts around each crowded bin, which a second scan then divides more finely."""
+    is_heavy = weights > COARSE_SHARE * weights.sum()
+    coarse = np.flatnonzero(is_heavy & (ranges.lower != ranges.upper))
+    starts = np.union1d(coarse, coarse + 1)
+    return ranges.lower[starts[(starts > 0) & (starts < len(ranges))]].tolist()
+
+
+def _of_buckets(request: Request, numbers: Numbers, encoder: TargetEncoder) -> Statistics:
+    """Encode a number by the screen's quantile buckets. Missing values form one more bucket."""
+    histogram = Histogram.chained(numbers.zones)
+    ranges = histogram.ranges
+    weights = encoder.target.by_class(histogram.cells).by_row("weight", len(ranges))
+    bucket = quantile_buckets(weights, request.params["buckets"])
+    count = int(bucket.max(initial=-1)) + 1
+    cells = Cells.merge([histogram.cells, numbers.missing], [bucket, np.array([count])])
+    values = encoder.values(request.op, cells, count + 1, request.params.get("smoothing", 0))
+    return {
+        # JSON has no infinity, so the largest finite number stands in for an infinite edge.
+        "edges": np.nan_to_num(ranges.lower[spans_of(bucket)[0][1:]]).tolist() if count else [],
+        "values": values[:count],
+        "missing": values[count],
+        "unseen": values[-1],
+        "cuts": _finer_cuts(ranges, weights),
+    }
+
+
+def _of_levels(
+    request: Request, levels: Levels, encoder: TargetEncoder | None
+) -> tuple[Statistics, pa.Table | None]:
+    cells, count = levels.cells, len(levels.keys)
+    try:
+        texts = key_bytes(levels.keys, request.columns[0]).cast(pa.large_string())
+    except pa.ArrowInvalid:
+        name = request.columns[0].name
+        raise InputError(f"Column {name!r} holds bytes that are not UTF-8 text.") from None
+    if request.op == "hierarchical":
+        parts = pc.split_pattern(texts, request.params["separator"])
+        filled = pc.list_parent_indices(parts).filter(pc.not_equal(parts.flatten(), ""))
+        return {"depth": np.bincount(filled.to_numpy()).max(initial=0)}, None
+
+    rows = cells.by_row("rows", count + 1)
+    found: Statistics = {"size": count - texts.null_count}
+    values = rows[:, None]
+    if encoder and request.is_supervised:
+        values = encoder.values(request.op, cells, count, request.params.get("smoothing", 0))
+        most = np.zeros(count + 1)
+        if cells.fold is not None:
+            by_fold = Cells.of(cells.row, cells.fold, {"events": cells["rows"]})
+            np.maximum.at(most, by_fold.row, by_fold["events"])
+        found["rows_in_one_fold"] = rows[(rows >= _SIZEABLE) & (most == rows)].sum()
+    found["unseen"] = values[-1]
+    if texts.null_count:
+        found["missing"] = values[texts.is_null().to_numpy(zero_copy_only=False).argmax()]
+
+    present = np.flatnonzero(texts.is_valid().to_numpy(zero_copy_only=False))
+    if request.op == "one_hot":
+        present = present[most_frequent(texts.take(present), rows[present], request.params["most"])]
+    texts, values = texts.take(present), values[present]
+    if request.op == "count_rank":
+        # A log of n rows has fewer than √(2n) different counts.
+        found["counts"], found["levels_by_count"] = np.unique(values[:, 0], return_counts=True)
+    if len(present) <= LISTED_LEVELS:
+        found |= {"levels": texts, "values": values}
+    if request.op == "one_hot":
+        return found, None
+    width = values.shape[1] - 1
+    folds = pa.nulls(len(values), pa.list_(pa.float64()))
+    if width:
+        folds = pa.ListArray.from_arrays(np.arange(len(values) + 1) * width, values[:, 1:].ravel())
+    return found, pa.table({"level": texts, "value": values[:, 0], "folds": folds})
+
+
+def most_frequent(levels: pa.Array, counts: Floats, most: int) -> Ints:
+    """Return the indices of the most frequent levels. Ties go to the level that sorts first."""
+    if len(levels) <= most:
+        return np.arange(len(levels))
+    ranking = pa.table({"count": counts, "level": levels})
+    order = [("count", "descending"), ("level", "ascending")]
+    return pc.select_k_unstable(ranking, most, order).to_numpy().astype(np.intp)
+
+
+@dataclass(frozen=True)
+class TargetEncoder:
+    """Computes weights of evidence and target means from label sums by level."""
+
+    target: Target
+    # For each fold, the label's totals in all the other folds.
+    without: list[Target]
+
+    @staticmethod
+    def of(states: SubjectStates, rules: LabelRules, folds: int) -> TargetEncoder:
+        target = usable_target(states.tally, states.labels, rules)
+        if target.task == "multiclass":
+            raise InputError(
+                f"woe and target need two classes or a number, but {rules.name!r} has "
+                f"{len(target.classes):,} classes. Name the one to encode with --positive."
+            )
+        totals = states.segments("totals", Totals)[WHOLE].cells
+        rests = [
+            totals.select(np.flatnonzero(totals.fold != f)).over_all_folds() for f in range(folds)
+        ]
+        if not all(rests):
+            raise InputError("All rows fall into one fold. Name a column of ids with --unit.")
+        labels = [replace(target.labels, totals=rest) for rest in rests]
+        return TargetEncoder(target, [replace(target, labels=rest) for rest in labels])
+
+    def values(self, op: str, cells: Cells, rows: int, smoothing: float) -> Floats:
+        """Return a matrix with a row for each level, and a last row for unseen levels.
+
+        Column 0 is fitted on all folds, and column 1 + f on all folds but f.
+        """
+        if op == "woe" and self.target.task != "binary":
+            raise InputError(
+                "woe needs a label with two classes, and this one is a number. Use the op target, "
+                "or name a class with --positive."
+            )
+        parts = [(self.target, cells)] + [
+            (target, cells.select(np.flatnonzero(cells.fold != fold)))
+            for fold, target in enumerate(self.without)
+        ]
+        by_class = [(target, target.by_class(part)) for target, part in parts]
+        if op == "woe":
+            return np.column_stack([_woe(*part, rows + 1) for part in by_class])
+        return np.column_stack([_mean(*part, rows + 1, smoothing) for part in by_class])
+
+
+def _woe(target: Target, cells: Cells, rows: int) -> Floats:
+    """ln(share of positives ÷ share of negatives), and 0 where there is no evidence."""
+    if not target.weights.all():
+        return np.zeros(rows)
+    negative, positive, _ = smoothed_shares(cells, rows, target)
+    return np.where(cells.by_row("weight", rows) > 0, np.log(positive / negative), 0)
+
+
+def _mean(target: Target, cells: Cells, rows: int, smoothing: float) -> Floats:
+    """(Σwy + m·mean) ÷ (Σw + m). A continuous label's sums are already centred on its mean."""
+    if target.task == "continuous":
+        excess = cells.by_row("y", rows)
+    else:
+        excess = sum_by(cells.row, cells["weight"] * (cells.label - target.mean), rows)
+    return target.mean + ratio(excess, cells.by_row("weight", rows) + smoothing)

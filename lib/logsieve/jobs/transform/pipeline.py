@@ -1,0 +1,80 @@
+"""A fitted list of transforms. The fields of these classes are the keys of `transforms.json`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from logsieve.columns.spec import ColumnType
+
+SUPERVISED = ("woe", "target")
+EMBEDDINGS = ("tsne", "lle", "spectral")
+# The ops that look each value up in a vocabulary.
+ENCODINGS = ("ordinal", "count", "count_rank", *SUPERVISED)
+_INTEGER_VALUED = ("binarize", "bin", "ordinal", "one_hot", "hash", "count", "count_rank")
+
+Kind = Literal["number", "time", "boolean", "text"]
+Params = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Input:
+    """How the fit read a column. A later log is read the same way, whatever its format."""
+
+    kind: Kind
+    missing: list[str]
+
+
+@dataclass(frozen=True)
+class Transform:
+    """One op on one column, or on the several columns that the op combines."""
+
+    op: str
+    columns: list[str]
+    outputs: list[str]
+    reads: Literal["number", "level"]
+    # The step's options and, after the fit, the fitted parameters.
+    params: Params
+    # The number of the scan that fits it, from 1. It is 0 if there is nothing to fit.
+    scan: int = 0
+
+    @property
+    def output_type(self) -> ColumnType:
+        if self.op == "hierarchical" or (self.op, self.reads) == ("cross", "level"):
+            return "text"
+        return "integer" if self.op in _INTEGER_VALUED else "float"
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A row's fold is a hash of the seed and of the row's levels in these columns."""
+
+    count: int
+    columns: list[str]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    inputs: dict[str, Input]
+    transforms: list[Transform]
+    folds: Folds | None = None
+    derive: list[str] = field(default_factory=list)
+    not_missing: list[str] = field(default_factory=list)
+    # Describes the run of the fit: its input, rows, scans and warnings.
+    record: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for transform in self.transforms for name in transform.outputs]
+
+    @property
+    def supervised_outputs(self) -> list[str]:
+        return [name for one in self.transforms if one.op in SUPERVISED for name in one.outputs]
+
+
+@dataclass(frozen=True)
+class FittedPipeline:
+    pipeline: Pipeline
+    # The vocabularies that are too large for the JSON, by their transform's `params["table"]`.
+    tables: dict[int, DataFrame]

@@ -1,0 +1,189 @@
+"""Reads a log's columns in SQL, with the values that the scan sees, and adds the fitted columns.
+
+A level is text that does not depend on the format: the integer 7, the double 7.0 and a text
+file's 7.0 are all "7".
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from logsieve.columns.spec import Column
+from logsieve.columns.spelling import Spelling, parse
+from logsieve.jobs.transform import vocabularies
+from logsieve.jobs.transform.pipeline import ENCODINGS, FittedPipeline, Kind, Transform
+from logsieve.jobs.transform.sql import ops, udfs
+from logsieve.jobs.transform.sql.query import Query, number, text
+from logsieve.sources.log import Log
+from logsieve.state.spellings import Spellings
+
+_CLOCK = "hour({0}) * 3600 + minute({0}) * 60 + double(extract(second from {0}))"
+_SECONDS = {
+    "date": "unix_date({0}) * 86400D",
+    "timestamp": "unix_micros({0}) / 1e6D",
+    "timestamp_ntz": "unix_date(date({0})) * 86400D + " + _CLOCK,
+    "time": _CLOCK,
+}
+
+
+class SqlColumn:
+    """One column. `sql_type` is its type in the frame, and `kind` is how the fit read it."""
+
+    def __init__(self, query: Query, column: Column, sql_type: str, kind: Kind) -> None:
+        self._query, self._type, self.kind = query, sql_type.partition("(")[0], kind
+        self._is_text = column.from_text or column.type == "text"
+        self._parsed_slot: str | None = None
+        if self._is_text and kind in ("time", "boolean") and column.type in ("integer", "text"):
+            column = replace(column, type="time" if kind == "time" else "boolean")
+        self.spec = column
+
+    @property
+    def needs_no_sql(self) -> bool:
+        """Whether a scan of the raw column finds the same levels as `as_level` gives."""
+        if self._is_text:
+            return self.kind == "text" and self._type == "string"
+        return self.spec.type == "integer"
+
+    def as_text(self) -> str:
+        """Return a text column unchanged, except that its missing markers become null."""
+        value = f"{'hex' if self._type == 'binary' else 'string'}({self.spec.slot})"
+        markers = ", ".join(map(text, self.spec.missing))
+        return self._query.let(f"if({value} in ({markers}), null, {value})" if markers else value)
+
+    def as_number(self) -> str:
+        """Return the column as a double that is never NaN. Times are seconds since 1970."""
+        if self._is_text:
+            return self._query.let(f"nanvl({self._parsed()}.number, null)")
+        value = _SECONDS.get(self._type, "double({0})").format(self._typed())
+        return self._query.let(f"nanvl({self._unless_marked(value)}, null)")
+
+    def as_level(self) -> str:
+        if self._is_text and (self.kind == "text" or self._type == "decimal"):
+            return self.as_text()
+        if self.spec.type == "time":
+            level = self._time_level()
+        elif self.spec.type == "boolean":
+            level = f"string({self.as_number()} = 1)"
+        elif self._is_text:
+            found = self._parsed()
+            level = (
+                f"case {found}.spelling when {Spelling.INTEGER:d} then string({found}.whole) "
+                f"when {Spelling.VALUE:d} then {_number_level(self.as_number())} end"
+            )
+        elif self.spec.type == "integer":
+            level = f"string({self._typed()})"
+        else:
+            level = f"if({self.as_number()} is null, null, {self._float_level()})"
+        return self._query.let(f"coalesce({level}, {self.as_text()})" if self._is_text else level)
+
+    def as_output(self, spellings: Spellings | None) -> str:
+        """Return a text file's column in the type that all its values have, or else as text."""
+        if not spellings or spellings.rows[Spelling.WORD]:
+            return self.as_text()
+        if spellings.rows[Spelling.VALUE]:
+            by_type = {"time": "timestamp_micros(bigint(rint({} * 1e6D)))", "boolean": "{} = 1"}
+            return by_type.get(self.spec.type, "{}").format(self.as_number())
+        if spellings.rows[Spelling.CODE] or not spellings.rows[Spelling.INTEGER]:
+            return self.as_text()
+        return f"if({self.as_text()} is null, null, {self._parsed()}.whole)"
+
+    def _parsed(self) -> str:
+        if not self._parsed_slot:
+            parser = partial(udfs.parsed, self.spec)
+            self._parsed_slot = self._query.call(parser, udfs.PARSED, self.as_text())
+        return self._parsed_slot
+
+    def _typed(self) -> str:
+        """Compare integers with their markers as integers: a double cannot tell long ids apart."""
+        slot = self.spec.slot
+        if self.spec.type != "integer":
+            return slot
+        whole = [f"{int(v)}L" for v in self._markers() if abs(v) < 2**63 and v == int(v)]
+        return f"if({slot} in ({', '.join(whole)}), null, {slot})" if whole else slot
+
+    def _unless_marked(self, value: str) -> str:
+        if self.spec.type == "integer" or not (markers := self._markers()):
+            return value
+        narrowed = "float" if self._type == "float" else "double"
+        listed = ", ".join(f"double({narrowed}({number(marker)}))" for marker in markers)
+        return f"if({value} in ({listed}), null, {value})"
+
+    def _markers(self) -> list[float]:
+        read = [parse(pa.array([marker]), self.spec) for marker in self.spec.missing]
+        return [one.values[0].item() for one in read if one.is_number[0]]
+
+    def _float_level(self) -> str:
+        slot = self.spec.slot
+        if self._type == "decimal":
+            whole = f"string(try_cast({slot} as decimal(38, 0)))"
+            return f"if({slot} % 1 = 0, {whole}, string({self.as_number()}))"
+        return _number_level(slot)
+
+    def _time_level(self) -> str:
+        """Format the time in UTC by arithmetic, since Spark would use the session's time zone."""
+        micros = self._query.let(f"try_cast(rint({self.as_number()} * 1e6D) as bigint)")
+        within = self._query.let(f"pmod({micros}, 86400000000)")
+        day = f"string(date_from_unix_date(int(({micros} - {within}) div 86400000000)))"
+        parts = [f"{within} div 3600000000", f"{within} div 60000000 % 60"]
+        parts += [f"{within} div 1000000 % 60", f"{within} % 1000000"]
+        clock = f"format_string(' %02d:%02d:%02d.%06d', {', '.join(parts)})"
+        return f"concat({day}, if({within} = 0, '', replace({clock}, '.000000', '')))"
+
+
+class ColumnBuilder:
+    """Builds the SQL of a pipeline's input and output columns, each when it is first needed."""
+
+    def __init__(self, log: Log, fitted: FittedPipeline, out_of_fold: bool) -> None:
+        self.query = Query(log.frame)
+        self._log, self._pipeline, self._tables = log, fitted.pipeline, fitted.tables
+        self._folds = self._pipeline.folds if out_of_fold else None
+        self._types = dict(log.frame.dtypes)
+        self._makers = {name: one for one in self._pipeline.transforms for name in one.outputs}
+        self._built: dict[str, SqlColumn] = {}
+
+    def column(self, name: str) -> SqlColumn:
+        if name not in self._built and name in self._makers:
+            self._build_outputs(self._makers[name])
+        elif name not in self._built:
+            spec = self._log.single(name, "--fitted")
+            if fitted := self._pipeline.inputs.get(name):
+                own = [one for one in spec.missing if one not in self._pipeline.not_missing]
+                spec = replace(spec, missing=tuple(dict.fromkeys([*own, *fitted.missing])))
+            kind = fitted.kind if fitted else "number"
+            self._built[name] = SqlColumn(self.query, spec, self._types[spec.slot], kind)
+        return self._built[name]
+
+    def fold(self) -> str | None:
+        """Return the slot of each row's fold, or None if values are not taken out of fold."""
+        if not self._folds:
+            return None
+        levels = ", ".join(self.column(name).as_level() for name in self._folds.columns)
+        seed, count = int(self._folds.seed), int(self._folds.count)
+        return self.query.let(f"int(pmod(xxhash64({seed}, {levels}), {count}))")
+
+    def _build_outputs(self, transform: Transform) -> None:
+        params, output_type = transform.params, transform.output_type
+        read = SqlColumn.as_number if transform.reads == "number" else SqlColumn.as_level
+        values = [read(self.column(name)) for name in transform.columns]
+        if transform.op in ENCODINGS:
+            fold = self.fold() if "missing_folds" in params else None
+            spark = self._log.frame.sparkSession
+            made = [vocabularies.encoded(self.query, spark, params, self._tables, values[0], fold)]
+        else:
+            made = ops.expressions(self.query, transform, values)
+        for name, sql in zip(transform.outputs, made, strict=True):
+            if output_type == "float":
+                sql = f"nanvl(double({sql}), null)"
+            elif transform.op in ENCODINGS:
+                sql = f"bigint({sql})"
+            spec = Column(name, self.query.let(sql), output_type)
+            if output_type == "text":
+                self._built[name] = SqlColumn(self.query, spec, "string", "text")
+            else:
+                self._built[name] = SqlColumn(self.query, spec, "", "number")
+
+
+def _number_level(value: str) -> str:
+    is_whole = f"{value} = rint({value}) and abs({value}) < 9e18D"
+    return f"if({is_whole}, string(bigint({value})), string({value}))"
