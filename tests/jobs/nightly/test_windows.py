@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from logsieve import InputError
-from logsieve.jobs.nightly.frequent_levels import most_frequent
+from logsieve.jobs.nightly.day_task import most_frequent
 from logsieve.state.cells import Cells
 from logsieve.state.levels import Levels
 from tests import sparkless

@@ -78,8 +78,8 @@ def reduce_files(_spark, files, job):
     stored = pd.concat(pq.ParquetFile(f.removeprefix("file://")).read().to_pandas() for f in files)
     with closing(sqlite3.connect(":memory:")) as database:
         stored.to_sql("stored", database)
-        pd.DataFrame(routes(job, [0] * len(job.works))).to_sql("routes", database)
-        query = ROUTING.format(stored="stored", routes="routes") + "ORDER BY work, s.rowid"
+        pd.DataFrame(routes(job, [0] * len(job.merges))).to_sql("routes", database)
+        query = ROUTING.format(stored="stored", routes="routes") + "ORDER BY merge_id, s.rowid"
         routed = pa.Table.from_pandas(pd.read_sql(query, database))
     blobs = window_task(job, iter(routed.to_batches()))
     return [decode(blob["blob"][0].as_py()) for blob in blobs]

@@ -1,25 +1,32 @@
-"""Holds each figure of a day against its own history.
+"""Measures a day, and raises an alert where it differs from the days before it.
 
-No fixed threshold would do: a healthy column of ad ids has a PSI above 1 every night.
+A *gauge* is one number that is tracked from day to day, such as a feature's coverage or a model's
+AUC. Each is compared with its own history, because no fixed threshold would do: a healthy column
+of ad ids has a PSI above 1 every night.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from math import log, sqrt
 from statistics import fmean, median
 from typing import Any
 
 from logsieve.errors import percent
+from logsieve.jobs.nightly.history import days_of_column
+from logsieve.measures.jackknife import Metric, standard_error
+from logsieve.measures.model_metrics import HIGHER, LOWER, METRICS
+from logsieve.measures.target import Target
+from logsieve.measures.value import Undefined
 from logsieve.state.day import LEAST_DAYS, Day, Gauge
 
-HISTORY_DAYS = 28
-# After so many alerts in a row, a change has come to stay.
+# After this many alerts in a row, the new value counts as usual.
 PATIENCE = 3
-# A figure must lie this many deviations from its median.
+# To alert, a gauge must lie this many standard deviations from its median.
 _DEVIATIONS = 4.5
-# A few days say little of the spread, so what is known beforehand counts as this many.
+# A few days say little about a gauge's variance, so the prior variance weighs as this many days.
 _PRIOR_DAYS = 3
 
 
@@ -36,34 +43,33 @@ class Alert:
 
 @dataclass(frozen=True)
 class Rule:
+    """When a gauge alerts. Its values are compared after `scale`, and printed by `spell`."""
+
     alert: str
     noun: str
-    # The least fall and rise that matter, on the scale, given the usual value. None if none does.
+    # Given the usual value, the least fall and rise that matter. None means that none does.
     fall: Callable[[float], float] | None
     rise: Callable[[float], float] | None
     scale: Callable[[float], float] = float
     spell: Callable[[float], str] = "{:.4g}".format
-    # A figure that compares with an earlier day is usual again by itself once a change stays.
+    # A gauge of the change since an earlier day returns to normal by itself if the change lasts.
     heals: bool = False
 
 
-def _by_share(alert: str, noun: str, fall: float, rise: float, **more: Any) -> Rule:
-    """A change matters from these shares of the usual value on; from 0, never."""
+def _relative(alert: str, noun: str, share: float, better: int = 0, **more: Any) -> Rule:
+    """Alert on a change by this share of the usual value, unless it is for the better."""
 
-    def share_of(part: float) -> Callable[[float], float] | None:
-        return (lambda usual: part * abs(usual)) if part else None
+    def least(usual: float) -> float:
+        return share * abs(usual)
 
-    return Rule(alert, noun, share_of(fall), share_of(rise), **more)
-
-
-def _score(noun: str, fall: float = 0, rise: float = 0) -> Rule:
-    return _by_share("model_metric", noun, fall, rise)
+    fall, rise = (None if better == way else least for way in (LOWER, HIGHER))
+    return Rule(alert, noun, fall, rise, **more)
 
 
 RULES = {
     "rows": Rule("volume", "volume", lambda _: 0.4, lambda _: 0.4, log, "{:,.0f} rows".format),
-    "label_mean": _by_share("label_rate", "label's mean", 0.15, 0.15),
-    "coverage": _by_share("coverage", "coverage", 0.1, 0.1, spell=percent),
+    "label_mean": _relative("label_rate", "label's mean", 0.15),
+    "coverage": _relative("coverage", "coverage", 0.1, spell=percent),
     "gain": Rule(
         "gain",
         "gain from the earlier day's rates",
@@ -75,36 +81,95 @@ RULES = {
     "unseen_share": Rule(
         "unseen_levels", "share of unseen levels", None, lambda _: 0.1, spell=percent, heals=True
     ),
-    "auc": _score("AUC", fall=0.02),
-    "auc_macro": _score("macro AUC", fall=0.02),
-    "group_auc": _score("group AUC", fall=0.02),
-    "ndcg": _score("NDCG", fall=0.03),
-    "map": _score("MAP", fall=0.05),
-    "accuracy": _score("accuracy", fall=0.05),
-    "calibration": _score("calibration", 0.15, 0.15),
-    "normalised_entropy": _score("normalised entropy", rise=0.02),
-    "log_loss": _score("log loss", rise=0.15),
-    "rmse": _score("RMSE", rise=0.15),
-    "mae": _score("MAE", rise=0.15),
+} | {
+    name: _relative("model_metric", info.title, info.alert, info.better)
+    for name, info in METRICS.items()
+    if info.alert
 }
 
 
-def alerts_of(gauges: Sequence[Gauge], earlier: Sequence[Day]) -> dict[Gauge, Alert]:
-    """`earlier` holds the stored days before theirs, oldest first."""
+def day_gauges(day: Day, target: Target) -> list[Gauge]:
+    """Return the day's volume, its label's mean and each feature's coverage."""
+    rows = day.head.tally.rows_used
+    gauges = [Gauge("rows", float(rows), 1 / sqrt(rows))]
+    if target.task == "continuous":
+        variance = target.totals["yy"].sum() / target.weight
+        gauges.append(Gauge("label_mean", target.mean, sqrt(variance / rows)))
+    elif target.task == "binary":
+        # The error comes from each class's events, so it holds under negative sampling too.
+        spread = sqrt(sum(1 / events for events in target.events if events))
+        gauges.append(Gauge("label_mean", target.mean, target.mean * (1 - target.mean) * spread))
+    for name, column in day.columns.items():
+        if (share := column.coverage) is not None:
+            gauges.append(Gauge("coverage", share, sqrt(share * (1 - share) / rows), name))
+    return gauges
+
+
+def model_gauges(day: Day, model: str, metrics: Sequence[Metric]) -> list[Gauge]:
+    """Return a model's coverage, and its metrics at their first depth or threshold."""
+    assert day.scored
+    tally = day.head.tally
+    share = 1 - day.scored.tally.noted.get(f"no_score:{model}", 0) / tally.rows_read
+    found = {"coverage": (share, sqrt(share * (1 - share) / tally.rows_used))}
+    for metric in metrics:
+        if metric.name in RULES and "class" not in metric.keys and isinstance(metric.value, float):
+            error = standard_error(metric.left_out)
+            known = 0.0 if isinstance(error, Undefined) else error
+            found.setdefault(metric.name, (metric.value, known))
+    # At a threshold of 0.5, a click model's accuracy only mirrors the label's rate.
+    if "auc" in found:
+        found.pop("accuracy", None)
+    return [Gauge(name, value, error, model=model) for name, (value, error) in found.items()]
+
+
+def change_alerts(day: Day, earlier: Sequence[Day]) -> list[Alert]:
+    """Alert on a gap since the last stored day, and on columns and models that changed since."""
+    if not earlier:
+        return []
+    before, alerts = earlier[-1], []
+    first = date.fromisoformat(before.date) + timedelta(1)
+    last = date.fromisoformat(day.date) - timedelta(1)
+    if first <= last:
+        gap = str(first) if first == last else f"{first}..{last}"
+        why = f"Nothing is stored of {gap}. Once its log is there, run --date {gap}."
+        alerts.append(Alert("missing_day", why, value=(last - first).days + 1, expected=0))
+    for name in day.columns | before.columns:
+        then, now = before.columns.get(name), day.columns.get(name)
+        if not now:
+            why = f"The column {name} is gone; {before.date} had it."
+            alerts.append(Alert("column_dropped", why, name))
+        elif before.date not in [one.date for one in days_of_column(name, [*earlier, day])]:
+            if then and then.coverage != 0 and now.coverage != 0:
+                why = f"The column {name} went from {then.held} to {now.held}."
+                alerts.append(Alert("column_retyped", why, name))
+            elif now.coverage != 0 or not then:
+                why = f"The column {name} is new; {before.date} lacked it."
+                alerts.append(Alert("column_added", why, name))
+    changes = [("model_added", "is new", day, before), ("model_dropped", "is gone", before, day)]
+    for alert, what, one, other in changes:
+        alerts += [
+            Alert(alert, f"The model {name} {what}, so the models' window starts anew.", model=name)
+            for name in one.models
+            if one.models[name] != other.models.get(name)
+        ]
+    return alerts
+
+
+def alerts_of(gauges: Sequence[Gauge], earlier: Sequence[Day]) -> list[Alert]:
+    """Compare each gauge with its values on the `earlier` days, which are oldest first."""
     if len(earlier) < LEAST_DAYS:
-        return {}
+        return []
     series: dict[tuple[str | None, ...], list[Gauge]] = {}
     for gauge in (gauge for day in earlier for gauge in day.gauges):
         series.setdefault(gauge.series, []).append(gauge)
-    found = {gauge: _alert(gauge, series.get(gauge.series, [])) for gauge in gauges}
-    return {gauge: alert for gauge, alert in found.items() if alert}
-
-
-def _alert(gauge: Gauge, history: Sequence[Gauge]) -> Alert | None:
-    """A return to how things were before a lasting change is no news."""
-    rule = RULES[gauge.measure]
-    alerts = [_against(gauge, era, rule) for era in _eras(history, rule)]
-    return alerts[-1] if alerts and all(alerts) else None
+    alerts = []
+    for gauge in gauges:
+        rule = RULES[gauge.measure]
+        found = [_against(gauge, era, rule) for era in _eras(series.get(gauge.series, []), rule)]
+        # A return to the value of an earlier era is no news.
+        if found and found[-1] and all(found):
+            alerts.append(found[-1])
+    return alerts
 
 
 def _against(gauge: Gauge, history: Sequence[Gauge], rule: Rule) -> Alert | None:
@@ -133,7 +198,7 @@ def _against(gauge: Gauge, history: Sequence[Gauge], rule: Rule) -> Alert | None
 
 
 def _eras(history: Sequence[Gauge], rule: Rule) -> list[list[Gauge]]:
-    """The usual figures from one lasting change to the next. A lone alert's is not among them."""
+    """Split a gauge's history at each lasting change, and leave out the values of lone alerts."""
     eras, streak = [list[Gauge]()], list[Gauge]()
     for past in history:
         streak = [*streak, past] if past.alerted else []
@@ -142,6 +207,6 @@ def _eras(history: Sequence[Gauge], rule: Rule) -> list[list[Gauge]]:
         elif len(streak) == PATIENCE and not rule.heals:
             eras.append(streak)
             streak = []
-    # What compares two days has one figure fewer than there are days.
-    least = LEAST_DAYS - (rule.alert in ("gain", "psi", "unseen_levels"))
+    # A gauge that compares two days has no value on the first day.
+    least = LEAST_DAYS - 1 if rule.alert in ("gain", "psi", "unseen_levels") else LEAST_DAYS
     return [era for era in eras if len(era) >= least]

@@ -1,9 +1,10 @@
-"""What executors do for a day: one scan for features and models, and the states to store."""
+"""A day's one scan for features and models: the states that it stores, and what describes them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,19 @@ from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard, SinkRows
 from logsieve.jobs.diversity.task import EnsembleJob
-from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary
-from logsieve.jobs.nightly.frequent_levels import most_frequent, shard_quota
+from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary, added_sums
 from logsieve.jobs.screen.task import ScreenJob
+from logsieve.kernels.arrays import sum_by
+from logsieve.kernels.hashing import stable_hash
+from logsieve.measures.inferred_type import read_as
+from logsieve.measures.target import Target
+from logsieve.measures.task import usable_target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable, encode
 from logsieve.state.contract import merged
-from logsieve.state.day import BySegment
-from logsieve.state.levels import Levels
+from logsieve.state.day import BySegment, Day, DayColumn
+from logsieve.state.features import Feature, subject
+from logsieve.state.levels import Levels, other_key
 from logsieve.state.numbers import Numbers
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
@@ -30,7 +36,7 @@ from logsieve.state.subjects import LabelStates, SubjectStates
 
 # The `part` of the rows that hold states.
 STATES = "states"
-# These hold users' rows, or stand in the day's head.
+# The first two hold rows of the log, which are never stored. The totals go in the day file.
 _NOT_STORED = ("sample", "lists", "totals")
 
 
@@ -45,7 +51,22 @@ class DaySummary(Storable, tag="DaySummary"):
     missing: dict[str, Cells] = field(default_factory=dict)
     bins: dict[str, int] = field(default_factory=dict)
     spellings: dict[str, Spellings] = field(default_factory=dict)
+    # The subjects whose rarest levels were pooled.
     cut: list[str] = field(default_factory=list)
+
+    def note(self, subject: str, states: list[Any]) -> None:
+        if isinstance(states[0], Spellings):
+            self.spellings[subject] = Spellings.merge(states)
+        elif isinstance(states[0], Numbers):
+            whole = merged(states)
+            self.missing[subject] = whole.missing
+            self.bins[subject] = sum(len(zone.ranges) for zone in whole.zones)
+        elif isinstance(states[0], Levels):
+            absent = [
+                levels.cells.select(levels.keys.is_null().to_numpy(False).take(levels.cells.row))
+                for levels in states
+            ]
+            self.missing[subject] = Cells.merge([cells.collapsed() for cells in absent])
 
 
 @dataclass(frozen=True)
@@ -61,7 +82,7 @@ class DayJob(Job[LabelStates, DaySummary]):
         return self.screen.columns + (self.evaluation.columns if self.evaluation else [])
 
     def accumulate(self, chunk: Chunk) -> LabelStates:
-        """As with a second label, the models have their own usable rows and so their own states."""
+        """Models skip unscored rows and features do not, so each side has its own label totals."""
         states = self.screen.accumulate(chunk).by_label
         if self.evaluation:
             states.append(self.evaluation.accumulate(chunk))
@@ -70,7 +91,7 @@ class DayJob(Job[LabelStates, DaySummary]):
         return LabelStates(states)
 
     def summarise(self, state: LabelStates, shard: Shard) -> DaySummary:
-        """Also emit the rows of the day's state files."""
+        """Emit the rows of the day's state files, and return what the driver needs to know."""
         features = state.by_label[0]
         summary = DaySummary(
             replace(features, states={"totals": features.states["totals"]}),
@@ -78,15 +99,39 @@ class DayJob(Job[LabelStates, DaySummary]):
             self.evaluation.summarise(state.by_label[1], shard) if self.evaluation else None,
         )
         for states in state.by_label:
-            for subject, segments in states.states.items():
-                if not segments or subject.partition(" ")[0] in _NOT_STORED:
+            for name, segments in states.states.items():
+                if not segments or name.partition(" ")[0] in _NOT_STORED:
                     continue
-                _describe(subject, list(segments.values()), summary)
-                for number, count, held in self._stored(subject, segments, shard, summary):
-                    shard.emit(self._row(subject, number, count, BySegment(held)))
-                    size = sum(one.nbytes for one in held.values())
-                    summary.sizes[subject] = summary.sizes.get(subject, 0) + size
+                summary.note(name, list(segments.values()))
+                for number, count, stored in self._stored(name, segments, shard, summary):
+                    shard.emit(self._row(name, number, count, BySegment(stored)))
+                    size = sum(one.nbytes for one in stored.values())
+                    summary.sizes[name] = summary.sizes.get(name, 0) + size
         return summary
+
+    def describe(
+        self,
+        shards: Sequence[DaySummary],
+        settings: dict[str, Any],
+        files: list[str],
+        names: list[str],
+    ) -> tuple[Day, Target]:
+        """Refuse wrong rows. Return the day file's content, and the label of this day alone."""
+        head, scored = shards[0].head, shards[0].evaluation
+        rules = replace(self.screen.labels[0][1], one_class_ok=True)
+        target = usable_target(head.tally, head.labels, rules)
+        if scored and scored.tally.wrong:
+            scored.tally.refuse_if_unusable()
+        sizes: dict[str, int] = {}
+        for name, size in (item for shard in shards for item in shard.sizes.items()):
+            sizes[name] = sizes.get(name, 0) + size
+        columns = {f.name: _day_column(f, shards, target) for f in self.screen.features}
+        models = self.evaluation.scoring.models if self.evaluation else ()
+        scores = {model.name: [column.name for column in model.columns] for model in models}
+        totals = SubjectStates(scored.tally, scored.labels, {}) if scored else None
+        sums = added_sums([shard.evaluation.group_sums for shard in shards if shard.evaluation])
+        day = Day(self.date, settings, files, sizes, names, columns, head, scores, totals, sums)
+        return day, target
 
     def _row(self, subject: str, shard: int, shards: int, states: BySegment) -> Iterator[SinkRows]:
         row = {"date": self.date, "subject": subject, "shard": shard, "shards": shards}
@@ -96,16 +141,19 @@ class DayJob(Job[LabelStates, DaySummary]):
     def _stored(
         self, subject: str, segments: dict[str, Any], shard: Shard, summary: DaySummary
     ) -> Iterator[tuple[int, int, dict[str, Any]]]:
-        """Shard 0 of 1 is what may belong to any shard, or to all."""
+        """Yield (shard, shards, states) for each row. Shard 0 of 1 belongs to no one shard."""
         first = next(iter(segments.values()))
         if isinstance(first, Levels):
-            frequent, other = most_frequent(segments, shard_quota(self.kept_levels, shard.count))
+            # Hashing spreads the top levels unevenly, so a shard keeps six deviations more.
+            share = self.kept_levels / shard.count
+            quota = min(self.kept_levels, int(share + 6 * sqrt(share)) + 6)
+            frequent, other = most_frequent(segments, quota)
             yield shard.number, shard.count, frequent
             if other:
                 summary.cut.append(subject)
                 yield 0, 1, other
         elif isinstance(first, Sparse):
-            # Every shard holds all the void rows, and they must count once.
+            # Every shard counts all the rows that have no vector, so only one may store them.
             nothing = np.zeros(0, np.intp)
             listed = {k: replace(s, void=s.void.select(nothing)) for k, s in segments.items()}
             yield shard.number, shard.count, listed
@@ -115,16 +163,66 @@ class DayJob(Job[LabelStates, DaySummary]):
             yield 0, 1, segments
 
 
-def _describe(subject: str, states: list[Any], summary: DaySummary) -> None:
-    if isinstance(states[0], Spellings):
-        summary.spellings[subject] = Spellings.merge(states)
-    elif isinstance(states[0], Numbers):
-        whole = merged(states)
-        summary.missing[subject] = whole.missing
-        summary.bins[subject] = sum(len(zone.ranges) for zone in whole.zones)
-    elif isinstance(states[0], Levels):
-        absent = [
-            levels.cells.select(levels.keys.is_null().to_numpy(False).take(levels.cells.row))
-            for levels in states
-        ]
-        summary.missing[subject] = Cells.merge([cells.collapsed() for cells in absent])
+def most_frequent(
+    segments: dict[str, Levels], most: int
+) -> tuple[dict[str, Levels], dict[str, Levels]]:
+    """Split each segment's levels into those to keep, and all the others pooled as one level.
+
+    The `most` levels with most events are kept, and so is the missing level. The hash breaks ties,
+    so that every day keeps the same levels.
+    """
+    parts = list(segments.values())
+    if sum(len(part.keys) for part in parts) <= most:
+        return segments, {}
+    keys = pa.concat_arrays([part.keys for part in parts]).dictionary_encode(null_encoding="encode")
+    levels, level = keys.dictionary, keys.indices.to_numpy()
+    surplus = len(levels) - levels.null_count - most
+    if surplus <= 0:
+        return segments, {}
+    events = np.concatenate([part.cells.by_row("events", len(part.keys)) for part in parts])
+    priority = sum_by(level, events, len(levels)) + stable_hash(levels).astype(np.uint32) / 2**32
+    priority[levels.is_null().to_numpy(zero_copy_only=False)] = np.inf
+    is_rare = np.zeros(len(levels), bool)
+    is_rare[np.argpartition(priority, surplus - 1)[:surplus]] = True
+
+    kept, pooled = {}, {}
+    rare_rows = np.split(is_rare.take(level), np.cumsum([len(part.keys) for part in parts])[:-1])
+    for (key, part), rare in zip(segments.items(), rare_rows, strict=True):
+        cut = rare.take(part.cells.row)
+        kept[key] = Levels.of(part.keys, part.cells.select(~cut))
+        if cut.any():
+            other = pa.repeat(other_key(levels.type), 1)
+            pooled[key] = Levels(other, part.cells.select(cut).collapsed())
+    return kept, pooled
+
+
+def _day_column(feature: Feature, shards: Sequence[DaySummary], target: Target) -> DayColumn:
+    column = feature.column
+    numbers, spellings, levels = (
+        subject(k, feature.name) for k in ("numbers", "spellings", "levels")
+    )
+    found: str = "text" if column.from_text else column.type
+    if seen := [shard.spellings[spellings] for shard in shards if spellings in shard.spellings]:
+        bins = sum(shard.bins.get(numbers, 0) for shard in shards)
+        found = read_as(column, seen[-1], bins, feature.as_category).type
+        # In a text file, one value with a fraction must not count as a change of type.
+        found = "number" if found in ("integer", "float") else found
+    counted = numbers if feature.as_number and found != "text" else levels
+    coverage = None
+    if missing := [shard.missing[counted] for shard in shards if counted in shard.missing]:
+        absent = sum(float(target.by_class(cells)["weight"].sum()) for cells in missing)
+        coverage = max(round(1 - absent / target.weight, 12), 0.0)
+    if column.from_text and found != "text":
+        found += " in a text file"  # Its levels have other keys than those of a typed column.
+    return DayColumn(
+        column.type,
+        column.from_text,
+        column.shape,
+        feature.as_number,
+        feature.as_category,
+        feature.cap,
+        [parent.name for parent in feature.parents],
+        found if column.shape == "single" else f"a {column.shape} of {found}",
+        coverage,
+        any(levels in shard.cut for shard in shards),
+    )

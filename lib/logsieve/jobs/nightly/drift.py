@@ -1,4 +1,4 @@
-"""How a feature's day differs from an earlier one: sums that add up over shards of its levels."""
+"""Measures how a feature's newest day differs from an earlier one: PSI, unseen levels and gain."""
 
 from __future__ import annotations
 
@@ -29,15 +29,16 @@ _LONGEST_STEP = 2.0
 
 @dataclass(frozen=True)
 class Drift(Storable, tag="Drift"):
-    """PSI of the levels that stand alone and their number, and the two days' shares of the rest."""
+    """Sums over some of a feature's levels. Those of all the shards add up."""
 
+    # The PSI terms and the number of the common levels, and each day's share in the rare ones.
     psi: float
-    standing: float
+    common_levels: float
     pooled: Floats
-    # The day's share of weight in levels that the earlier day lacks. Missing is none.
+    # The newest day's share of weight in levels, other than missing, that the earlier day lacks.
     unseen: float
-    # For each shrinkage: the loss removed on the earlier day by rows, and on this one from the
-    # earlier day's rates; and the variance of the latter.
+    # For each shrinkage, the loss that the earlier day's rates remove: on that day itself (held
+    # out by row), and on the newest day, with the variance of the latter.
     fitted: Floats
     carried: Floats
     variance: Floats
@@ -58,11 +59,11 @@ class Drift(Storable, tag="Drift"):
             np.array([c.by_row(n, rows) for c in cells]) for n in ("events", "weight")
         )
         shares = weight / [[target.weight] for target in targets]
-        stands = (events.sum(axis=0) >= _LEAST_EVENTS) & (shares.mean(axis=0) >= _LEAST_SHARE)
+        is_common = (events.sum(axis=0) >= _LEAST_EVENTS) & (shares.mean(axis=0) >= _LEAST_SHARE)
         return Drift(
-            _psi(shares[:, stands], targets),
-            float(stands.sum()),
-            shares @ ~stands,
+            _psi(shares[:, is_common], targets),
+            float(is_common.sum()),
+            shares @ ~is_common,
             float(shares[1] @ (is_value & (events[0] == 0))),
             *_gains(cells, rows, scales),
         )
@@ -75,8 +76,8 @@ class Drift(Storable, tag="Drift"):
         targets = [scale.target for scale in scales]
         rarity = sum(1 / target.totals["rows"].sum() for target in targets)
         psi = self.psi + _psi(self.pooled[:, None], targets)
-        # PSI's error is that of its root, and allows for the PSI that chance alone gives.
-        found = {"psi": (psi, np.sqrt(rarity * (0.5 + self.standing / 16)))}
+        # Alerts compare the root of PSI, so this is the root's error. It includes PSI by chance.
+        found = {"psi": (psi, np.sqrt(rarity * (0.5 + self.common_levels / 16)))}
         if kind == "category":
             found["unseen_share"] = (self.unseen, np.sqrt(rarity) / 2)
         if len(self.fitted):
@@ -97,7 +98,7 @@ def _psi(shares: Floats, targets: Sequence[Target]) -> float:
 
 
 def _gains(cells: Sequence[Cells], rows: int, scales: Sequence[GainScale]) -> Floats:
-    """Each day's residuals are from its own overall rate, so a drift of that costs no gain."""
+    """Return `fitted`, `carried` and `variance`. A change in the overall rate affects none."""
     before, after = (scale.target for scale in scales)
     is_continuous = after.task == "continuous"
     alike = before.task == after.task and (is_continuous or before.classes == after.classes)
@@ -126,12 +127,10 @@ def _same_levels(before: Levels, after: Levels) -> tuple[pa.Array, list[Cells]]:
 
 
 def _same_buckets(before: Numbers, after: Numbers) -> tuple[int, list[Cells]]:
-    """The earlier day's quantile buckets, one below and one above all its values, and missing."""
+    """Count both days in the earlier one's quantile buckets, one past each end, and missing."""
     histograms = [Histogram.chained(numbers.zones) for numbers in (before, after)]
-    ranges, weight = (
-        histograms[0].ranges,
-        histograms[0].cells.by_row("weight", len(histograms[0].ranges)),
-    )
+    ranges = histograms[0].ranges
+    weight = histograms[0].cells.by_row("weight", len(ranges))
     cuts = ranges.lower[spans_of(quantile_buckets(weight, _BUCKETS))[0]]
 
     def bucket(histogram: Histogram) -> Ints:

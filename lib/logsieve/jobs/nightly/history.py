@@ -1,52 +1,67 @@
-"""The stored days that a night builds on, and whether it may."""
+"""Which stored days a night builds on: those with its settings, and for each column its type."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 from typing import Any
 
 from logsieve.errors import InputError, listing
-from logsieve.jobs.nightly.alerts import HISTORY_DAYS
+from logsieve.jobs.nightly.day_task import DayJob
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.options.declaring import flag
+from logsieve.sources.log import Log
+from logsieve.sources.roles import expand
 from logsieve.state.day import Day, Gauge
 from logsieve.store.days import DayStore
 
-
-def dates_up_to(last: date, count: int) -> list[str]:
-    return [str(last - timedelta(back)) for back in reversed(range(count))]
+# Alerts compare a day with up to this many earlier ones.
+_HISTORY_DAYS = 28
+# A column that would fill this many of a day's rows does not leave them all empty by chance.
+_SURELY_FILLED = 20
+# The options that change what a day's states mean. The second set counts only if there are models.
+_SHAPE_ROWS = (
+    "label positive task weight impressions clicks negative_rate segment_by unit seed "
+    "date_column where not_missing baseline"
+)
+_SHAPE_MODELS = (
+    "threshold classes trained_rate group at group_weight ap_divisor ndcg_gain "
+    "empty_queries unreturned null_scores"
+)
 
 
 @dataclass(frozen=True)
 class History:
+    """The stored days before `date`. `shaping` is always what `shaping_settings` returns."""
+
     store: DayStore
     settings: NightlySettings
     date: date
 
     @cached_property
     def window(self) -> list[str]:
-        return dates_up_to(self.date, self.settings.window)
+        return _dates_up_to(self.date, self.settings.window)
 
     @cached_property
     def _earlier(self) -> list[Day]:
         before = [begun for begun in self.store.dates() if begun < str(self.date)]
-        wanted = sorted({*before[-HISTORY_DAYS:], *(set(before) & set(self.window))})
-        return list(filter(None, map(self.store.read, wanted)))
+        wanted = sorted({*before[-_HISTORY_DAYS:], *(set(before) & set(self.window))})
+        return [day for day in map(self.store.read, wanted) if day]
 
     @property
     def names(self) -> list[str]:
-        """Of every column that the log has had."""
+        """The name of every column that the log has had."""
         return self._earlier[-1].names if self._earlier else []
 
-    def made_with(self, shaping: dict[str, Any], warnings: list[str]) -> list[Day]:
-        """The earlier days that were stored under these settings.
+    def mergeable_days(self, shaping: dict[str, Any], warnings: list[str]) -> list[Day]:
+        """Return the earlier days that were stored under these settings.
 
-        Any other is refused, unless this run's last window will be free of it.
+        Any other day is an error if it lies in this run's last window and is not read again.
         """
         dates = self.settings.dates
-        final = dates_up_to(dates[-1], self.settings.window)
+        final = _dates_up_to(dates[-1], self.settings.window)
         first_read = str(dates[0] - timedelta(self.settings.restate))
         others = {day.date: why for day in self._earlier if (why := _difference(day, shaping))}
         if staying := [stored for stored in others if stored in final and stored < first_read]:
@@ -61,17 +76,70 @@ class History:
             )
         return [day for day in self._earlier if day.date not in others]
 
-    def as_first_seen(self, shaping: dict[str, Any]) -> list[Gauge]:
-        """A restated day keeps its figures, or every new day would seem to lack its late clicks."""
+    def original_gauges(self, shaping: dict[str, Any]) -> list[Gauge]:
+        """Return the stored gauges of a day that --restate reads again, and else none.
+
+        Every new day lacks its late clicks, so it must be compared with days that lacked theirs.
+        """
         day = self.store.read(str(self.date)) if self.date < self.settings.dates[0] else None
         return day.gauges if day and not _difference(day, shaping) else []
 
 
+def shaping_settings(log: Log, settings: NightlySettings, job: DayJob) -> dict[str, Any]:
+    """Return the settings that change what the day's states mean, by "option" or "option column".
+
+    Two days merge if they agree on the keys that both have, so a column or a model may be added.
+    """
+    names = f"{_SHAPE_ROWS} {_SHAPE_MODELS}" if job.evaluation else _SHAPE_ROWS
+    shaping = {name: getattr(settings, name) for name in names.split()}
+    shaping["label"] = job.screen.labels[0][1].name
+    for given in settings.derive:
+        name, _, sql = given.partition("=")
+        shaping[f"derive {name.strip()}"] = sql.strip()
+    markers = [marker.partition("=") for marker in settings.missing]
+    shaping["missing"] = sorted("".join(m) for m in markers if not (m[0] and m[1]))
+    for name in {column.name for column in job.columns}:
+        own = (
+            value for of, equals, value in markers if equals and of.casefold() == name.casefold()
+        )
+        shaping[f"missing {name}"] = sorted(own)
+    categorical = expand(log, settings.categorical, "--categorical")
+    for feature in job.screen.features:
+        shaping[f"categorical {feature.name}"] = feature.name in categorical
+        shaping[f"cap {feature.name}"] = feature.cap
+        shaping[f"lists {feature.name}"] = feature.column.separator
+    return shaping
+
+
+def days_of_column(name: str, days: Sequence[Day]) -> list[Day]:
+    """Return the days on which the column has the type of its newest values.
+
+    A column that is added to a table on 3 May shows as all null on earlier days. Those days are
+    left out too, unless the column is so rare that an empty day is to be expected.
+    """
+    present = [day for day in days if name in day.columns]
+    filled = [day for day in present if day.columns[name].coverage != 0]
+    newest = (filled or present)[-1].columns[name]
+    alike = [day for day in present if day.columns[name].held == newest.held]
+    if not filled or not (coverage := filled[0].columns[name].coverage):
+        return alike
+    return [
+        day
+        for day in alike
+        if day.date >= filled[0].date or coverage * day.head.tally.rows_used < _SURELY_FILLED
+    ]
+
+
+def _dates_up_to(last: date, count: int) -> list[str]:
+    return [str(last - timedelta(back)) for back in reversed(range(count))]
+
+
 def _difference(day: Day, shaping: dict[str, Any]) -> str | None:
+    """Describe the first setting in which the stored day differs, if there is one."""
     for key, now in shaping.items():
         if (then := day.settings.get(key, now)) != now:
             option, _, column = key.partition(" ")
-            name = flag(option) + f" of {column!r}" * bool(column)
+            name = f"{flag(option)} of {column!r}" if column else flag(option)
             return f"with {name} {_as_text(then)}, where it is now {_as_text(now)}"
     return None
 

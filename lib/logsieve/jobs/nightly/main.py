@@ -1,4 +1,4 @@
-"""The nightly job: which days it reads, and where they go."""
+"""The nightly job: which dates it reads, and where their states and tables go."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from logsieve.store.dated import DatedFolder
 from logsieve.store.days import DayStore
 from logsieve.store.folders import open_folder, writing
 
-# How many of the newest dates are looked over for what a killed run left.
+# A run checks this many of the newest dates for tables that a killed run left unpublished.
 _SETTLED_DATES = 60
 
 
@@ -63,21 +63,21 @@ def _run_nights(data: Any, settings: NightlySettings, launch: Launch) -> Iterato
     """Yield the result of each asked date that has rows, once it is published."""
     spark, out, asked = start_spark(data, settings), settings.out or "", settings.dates
     names = [table.name for table in TABLES]
-    shelf: DatedCatalog | DatedFolder
+    output: DatedCatalog | DatedFolder
     with writing(out):
         if is_table(out):
-            shelf = DatedCatalog(spark, out, names)
+            output = DatedCatalog(spark, out, names)
         else:
-            shelf = DatedFolder(output_folder(spark, out), out, names)
-        store = DayStore(open_folder(spark, settings.states or shelf.states))
-        store.settle(store.dates()[-_SETTLED_DATES:], shelf.replace)
+            output = DatedFolder(output_folder(spark, out), out, names)
+        store = DayStore(open_folder(spark, settings.states or output.states))
+        store.settle(store.dates()[-_SETTLED_DATES:], output.replace)
 
     restated = [asked[0] - timedelta(back) for back in range(settings.restate, 0, -1)]
     empty: list[str] = []
     for day in restated + asked:
         with writing(out):
             result = _night(data, settings, store, day, launch, empty)
-            store.settle([str(day)], shelf.replace)
+            store.settle([str(day)], output.replace)
             if result and settings.report and day == asked[-1]:
                 save_report(output_folder(spark, out), out)
         if result and day in asked:
@@ -98,7 +98,7 @@ def _night(
     launch: Launch,
     empty: list[str],
 ) -> Result | None:
-    """Adds the date to `empty` if it has no rows."""
+    """Run one date. If it has no rows, add it to `empty` and return None."""
     run = Run("nightly", data, settings, None, launch)
     with run.step("open"):
         log = open_day(run.spark, data, settings, day)
@@ -116,5 +116,6 @@ def _night(
         if result and store.standing(str(day)) != directory:
             store.abandon(directory)
             raise InputError(f"A later run for {day} has ended first, and its results stand.")
-    empty += [str(day)] * (not result)
+    if not result:
+        empty.append(str(day))
     return result

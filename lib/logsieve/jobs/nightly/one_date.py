@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 
-from logsieve.errors import EmptyInput, counted, listing
-from logsieve.jobs.evaluate.main import gather
-from logsieve.jobs.nightly.alerts import Alert, alerts_of
-from logsieve.jobs.nightly.day_plan import described, plan_day, shaping_settings
-from logsieve.jobs.nightly.gauges import day_gauges
-from logsieve.jobs.nightly.history import History
+from logsieve.errors import EmptyInput, InputError, counted, listing
+from logsieve.jobs.diversity.main import why_no_ensemble
+from logsieve.jobs.diversity.task import EnsembleJob
+from logsieve.jobs.evaluate.main import gather, plan_evaluation
+from logsieve.jobs.nightly.alerts import alerts_of, change_alerts, day_gauges, model_gauges
+from logsieve.jobs.nightly.day_task import DayJob
+from logsieve.jobs.nightly.history import History, shaping_settings
 from logsieve.jobs.nightly.options import NightlySettings
-from logsieve.jobs.nightly.schema_drift import column_alerts
 from logsieve.jobs.nightly.state_files import ToStateFiles
 from logsieve.jobs.nightly.tables import TABLES
 from logsieve.jobs.nightly.window import Window
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import Outcome, Run
-from logsieve.jobs.screen.scans import with_baseline
+from logsieve.jobs.screen.scans import plan_screen, with_baseline
+from logsieve.measures.jackknife import BLOCKS
 from logsieve.measures.value import Undefined
+from logsieve.sources.features import reading_warnings
+from logsieve.sources.roles import choose_roles, expand
 from logsieve.state.day import Day
 from logsieve.state.segments import WHOLE
 from logsieve.store.days import DayStore
@@ -34,12 +37,12 @@ class Night:
     date: date
 
     def stored(self, directory: str) -> Result | None:
-        """Nothing if the day has no rows."""
+        """Store the day and its window's tables in `directory`. Return None if it has no rows."""
         run, settings = self.run, self.settings
         history = History(self.store, settings, self.date)
-        job = plan_day(run, settings, str(self.date), history.names)
-        shaping = shaping_settings(run, settings, job)
-        earlier = history.made_with(shaping, run.warnings)
+        job = self._plan(history.names)
+        shaping = shaping_settings(run.log, settings, job)
+        earlier = history.mergeable_days(shaping, run.warnings)
         if settings.baseline:
             job = replace(job, screen=with_baseline(run, job.screen, settings.baseline))
 
@@ -48,44 +51,71 @@ class Night:
             shards = run.scan(job, "scan", sink, doing=f"Scanning {self.date}").results
         except EmptyInput:
             return None
-        day, target = described(
-            job,
-            shards,
-            date=str(self.date),
-            settings=shaping,
-            files=self.store.scanned_files(directory),
-            names=list(dict.fromkeys([*run.log.names, *history.names])),
-        )
+        names = list(dict.fromkeys([*run.log.names, *history.names]))
+        day, target = job.describe(shards, shaping, self.store.scanned_files(directory), names)
         days = [one for one in earlier if one.date in history.window]
         window = Window(job, settings, [*days, self.store.located(directory, day)], earlier)
-        outcome, gauges = window.measured(run, next((s.sample for s in shards if s.sample), None))
+        outcome, drift = window.measure(run, next((s.sample for s in shards if s.sample), None))
 
-        found = {}
+        gauges = day_gauges(day, target)
         if job.evaluation:
-            found = gather(job.evaluation, [s.evaluation for s in shards if s.evaluation])
-        metrics = {name: segments[WHOLE].metrics for name, segments in found.items()}
-        gauges = history.as_first_seen(shaping) or day_gauges(day, target, metrics) + gauges
-        day, outcome = self._judged(replace(day, gauges=gauges), earlier, outcome)
-        outcome = self._with_record(outcome, window, history)
+            assessed = gather(job.evaluation, [s.evaluation for s in shards if s.evaluation])
+            for model, segments in assessed.items():
+                gauges += model_gauges(day, model, segments[WHOLE].metrics)
+        day = replace(day, gauges=history.original_gauges(shaping) or gauges + drift)
+        day, outcome = self._with_alerts(day, earlier, outcome)
+        outcome = _with_dates(outcome, window, history)
         result = Result(run.tables([outcome], TABLES), run.spark)
         with run.step("write"):
             self.store.commit(directory, day, result.tables)
         return result
 
-    def _judged(self, day: Day, earlier: Sequence[Day], outcome: Outcome) -> tuple[Day, Outcome]:
-        """An integer is measured both ways, and judged the way that the window reads it."""
-        whole = [row for row in outcome.tables["features"] if row["segment"] is None]
-        kinds = {row["feature"]: row["kind"] for row in whole}
+    def _plan(self, known: Sequence[str]) -> DayJob:
+        """Plan the day's scan. Options may name `known` columns, which only earlier days had."""
+        run, settings, log = self.run, self.settings, self.run.log
+        choose_roles(log, settings)
+        evaluation = ensemble = None
+        not_features = []
+        if of_models := settings.of_models:
+            evaluation = replace(plan_evaluation(log, of_models), blocks=BLOCKS)
+            scores = [column for model in evaluation.scoring.models for column in model.columns]
+            not_features = [c.name for c in (*scores, evaluation.unreturned, evaluation.group) if c]
+            if settings.task != "ranking" and not why_no_ensemble(evaluation.scoring):
+                threshold = (settings.threshold or [0.5])[0]
+                ensemble = EnsembleJob(evaluation.scoring, evaluation.label, threshold)
+
+        date_column = settings.date_column or ""
+        absent = [name for name in (date_column, *known) if not log.matching(name)]
+        unusable = log.unusable | dict.fromkeys(absent, "is not in this day")
+        run.log = log = replace(log, unusable=unusable)
+        features = [n for n in expand(log, settings.features, "--features") if n not in absent]
+        if settings.features and not features:
+            raise InputError("--features names only columns that this day lacks.")
+        crosses = [c for c in settings.cross if set(expand(log, c, "--cross")).isdisjoint(absent)]
+        exclude = [*settings.exclude, date_column, *absent, *not_features]
+        narrowed = settings.model_copy(
+            update={"group": None, "features": features, "exclude": exclude, "cross": crosses}
+        )
+        run.warnings += reading_warnings(log, narrowed)
+        screen = plan_screen(run, narrowed)
+        return DayJob(str(self.date), screen, evaluation, ensemble, settings.kept_levels)
+
+    def _with_alerts(
+        self, day: Day, earlier: Sequence[Day], outcome: Outcome
+    ) -> tuple[Day, Outcome]:
+        """Mark the day's gauges that alert, and add `alerts`, `daily` and `features.psi`."""
+        features = outcome.tables["features"]
+        # An integer is measured as a number and as a category. Only the window's kind is shown.
+        kinds = {row["feature"]: row["kind"] for row in features if row["segment"] is None}
         shown = [g for g in day.gauges if g.kind in (None, kinds.get(g.feature))]
-        raised = alerts_of(shown, earlier)
-        alerts = _gaps(day, earlier) + column_alerts(day, earlier) + list(raised.values())
-        alerted = {(gauge.measure, gauge.feature, gauge.model) for gauge in raised}
+        alerts = change_alerts(day, earlier) + alerts_of(shown, earlier)
+        alerted = {(alert.measure, alert.feature, alert.model) for alert in alerts}
         gauges = [
             replace(g, alerted=(g.measure, g.feature, g.model) in alerted) for g in day.gauges
         ]
 
         psi = {gauge.feature: gauge.value for gauge in shown if gauge.measure == "psi"}
-        for row in outcome.tables["features"]:
+        for row in features:
             known = psi.get(row["feature"], Undefined("no_earlier_day"))
             row["psi"] = known if row["segment"] is None else Undefined("segment")
         wanted = set(self.settings.fail_on)
@@ -94,31 +124,20 @@ class Night:
             {"feature": g.feature, "model": g.model, "measure": g.measure, "value": g.value}
             for g in shown
         ]
-        tables = {"alerts": [vars(a) for a in alerts], "daily": daily}
+        tables = {**outcome.tables, "alerts": [vars(a) for a in alerts], "daily": daily}
         record = {**outcome.record, "failed_on": sorted(failed_on)}
-        outcome = replace(outcome, tables={**outcome.tables, **tables}, record=record)
-        return replace(day, gauges=gauges), outcome
-
-    def _with_record(self, outcome: Outcome, window: Window, history: History) -> Outcome:
-        dates = [day.date for day in window.days]
-        missing = [date for date in history.window if date not in dates]
-        warnings = list(outcome.warnings)
-        if missing:
-            gaps = [date for date in missing if date > dates[0]]
-            which = listing(gaps) if gaps else f"the days before {dates[0]}"
-            held = f"{counted(len(dates), 'day')} of {len(history.window)}"
-            warnings.insert(0, f"The window rests on {held}: nothing is stored of {which}.")
-        record = {**outcome.record, "dates": dates, "missing_dates": missing}
-        record["history_days"] = len(window.earlier)
-        return replace(outcome, record=record, warnings=warnings)
+        return replace(day, gauges=gauges), replace(outcome, tables=tables, record=record)
 
 
-def _gaps(day: Day, earlier: Sequence[Day]) -> list[Alert]:
-    """Raised once, on the first night after them."""
-    if not earlier:
-        return []
-    first = date.fromisoformat(earlier[-1].date) + timedelta(1)
-    last = date.fromisoformat(day.date) - timedelta(1)
-    span = str(first) if first == last else f"{first}..{last}"
-    why = f"Nothing is stored of {span}. Once its log is there, run --date {span}."
-    return [Alert("missing_day", why, value=(last - first).days + 1, expected=0)] * (first <= last)
+def _with_dates(outcome: Outcome, window: Window, history: History) -> Outcome:
+    """Record which of the window's dates are stored, and warn of the others."""
+    dates = [day.date for day in window.days]
+    missing = [date for date in history.window if date not in dates]
+    warnings = list(outcome.warnings)
+    if missing:
+        gaps = [date for date in missing if date > dates[0]]
+        which = listing(gaps) if gaps else f"the days before {dates[0]}"
+        stored = f"{counted(len(dates), 'day')} of {len(history.window)}"
+        warnings.insert(0, f"The window rests on {stored}: nothing is stored of {which}.")
+    record = {"dates": dates, "missing_dates": missing, "history_days": len(window.earlier)}
+    return replace(outcome, record={**outcome.record, **record}, warnings=warnings)

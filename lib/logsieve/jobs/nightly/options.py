@@ -32,10 +32,10 @@ AlertName = Literal[
 
 
 def _as_dates(value: Any) -> Any:
-    """A date, a pair of them, or their text."""
+    """Turn a date, a pair of dates, or their text into "YYYY-MM-DD" or "FIRST..LAST"."""
     ends = value if isinstance(value, list | tuple) else str(value).split("..")
     try:
-        first, last = (_as_date(end) for end in (list(ends) * 2 if len(ends) == 1 else ends))
+        first, last = map(_as_date, (ends[0], ends[0]) if len(ends) == 1 else ends)
     except ValueError:
         raise ValueError("must be YYYY-MM-DD, FIRST..LAST or yesterday") from None
     if not 0 <= (last - first).days < limits.PERIODS:
@@ -47,9 +47,8 @@ def _as_date(value: Any) -> datetime.date:
     text = str(value).strip().removesuffix(" 00:00:00")
     if text.lower() == "yesterday":
         return datetime.datetime.now(datetime.timezone.utc).date() - datetime.timedelta(1)
-    return datetime.datetime.strptime(
-        text, "%Y%m%d" if len(text) == 8 and text.isdecimal() else "%Y-%m-%d"
-    ).date()
+    pattern = "%Y%m%d" if len(text) == 8 and text.isdecimal() else "%Y-%m-%d"
+    return datetime.datetime.strptime(text, pattern).date()
 
 
 class Nights(Options):
@@ -94,7 +93,7 @@ class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
 
     @property
     def of_models(self) -> EvaluateSettings | None:
-        """A baseline alone is judged as a model too. --buckets is the features'."""
+        """The settings of the models, of which a baseline alone is one. --buckets is left out."""
         if not (self.score or self.baseline):
             return None
         shared = {n: getattr(self, n) for n in EvaluateSettings.model_fields if n != "buckets"}

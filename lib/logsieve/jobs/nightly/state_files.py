@@ -19,15 +19,15 @@ from logsieve.jobs.nightly.window_task import WindowJob, window_task
 from logsieve.store.folders import unglobbed
 
 _COLUMNS = "date string, subject string, shard int, shards int, blob binary"
-_ROUTES = "array<struct<subject:string, work:int, piece:int, pieces:int, task:int>>"
-# Pairs each stored row with the works that need it. Shards and pieces are both equal ranges of one
+_ROUTES = "array<struct<subject:string, merge_id:int, piece:int, pieces:int, task:int>>"
+# Pairs each stored row with the merges that need it. Shards and pieces are both equal ranges of one
 # hash, so a shard belongs to every piece that it overlaps, whatever their two counts are.
 ROUTING = """
-    SELECT /*+ BROADCAST(r) */ task, work, date, shards, blob
+    SELECT /*+ BROADCAST(r) */ task, merge_id, date, shards, blob
     FROM {stored} AS s JOIN {routes} AS r USING (subject)
     WHERE piece * shards < (shard + 1) * pieces AND shard * pieces < (piece + 1) * shards
 """
-# The fixed cost of a work, counted as bytes.
+# The fixed cost of a merge, counted as bytes.
 _OVERHEAD = 200_000
 
 
@@ -51,23 +51,23 @@ class ToStateFiles:
 
 
 def reduce_files(spark: SparkSession, files: Sequence[str], job: WindowJob) -> list[Any]:
-    """Return what `job.reduce` gives for each of its works."""
+    """Return what `job.reduce` gives for each of its merges."""
     ship_package(spark)
-    costs = [work.size + _OVERHEAD for work in job.works]
+    costs = [merge.size + _OVERHEAD for merge in job.merges]
     keys = shard_keys(min(shard_count(spark, sum(costs)), len(costs)))
     listed = json.dumps(routes(job, [keys[task] for task in dealt(costs, len(keys))]))
     table = spark.range(1).select(F.inline(F.from_json(F.lit(listed), _ROUTES)))
     with known_causes("the stored states"):
         rows = spark.sql(ROUTING, stored=_read(spark, files, _COLUMNS), routes=table)
-        rows = rows.repartition(len(keys), "task").sortWithinPartitions("work")
+        rows = rows.repartition(len(keys), "task").sortWithinPartitions("merge_id")
         return collected(rows.mapInArrow(partial(window_task, job), BLOBS))
 
 
 def routes(job: WindowJob, tasks: Sequence[int]) -> list[dict[str, str | int]]:
-    """Return the rows of the table `routes`, given the task of each work."""
+    """Return the rows of the table `routes`, given the task of each merge."""
     return [
-        {"subject": w.subject, "work": number, "piece": w.piece, "pieces": w.pieces, "task": task}
-        for number, (w, task) in enumerate(zip(job.works, tasks, strict=True))
+        {"subject": m.subject, "merge_id": n, "piece": m.piece, "pieces": m.pieces, "task": task}
+        for n, (m, task) in enumerate(zip(job.merges, tasks, strict=True))
     ]
 
 

@@ -1,4 +1,4 @@
-"""What executors do for a window: one subject's stored days to its summary, a piece at a time."""
+"""What executors do for a window: merge a subject's stored days, and summarise the result."""
 
 from __future__ import annotations
 
@@ -29,8 +29,12 @@ from logsieve.state.subjects import SubjectStates
 
 
 @dataclass(frozen=True)
-class Work:
-    """One piece of a subject, over its own days. Only level counts have several pieces."""
+class Merge:
+    """A request to merge one subject's states over some dates.
+
+    Level counts may be too large for one task. They are then cut by hash into `pieces`, each with a
+    request of its own.
+    """
 
     subject: str
     dates: Sequence[str]
@@ -39,24 +43,24 @@ class Work:
     pieces: int = 1
     # None for a model or the ensemble.
     feature: Feature | None = None
-    # An earlier date to hold the last one against, which need not lie in the window.
+    # The earlier date that the last one is compared with. It need not lie in the window.
     reference: str | None = None
 
     @property
     def needed(self) -> set[str]:
-        return {*self.dates, *filter(None, [self.reference])}
+        return {*self.dates, self.reference} if self.reference else set(self.dates)
 
 
 @dataclass(frozen=True)
-class FeatureShare(Storable, tag="FeatureShare"):
+class MergedFeature(Storable, tag="FeatureShare"):
     segments: dict[str, SegmentSummary]
     drift: Drift | None
 
 
 @dataclass(frozen=True)
 class WindowJob:
-    works: Sequence[Work]
-    # By date: the rows under the features, and those under the models.
+    merges: Sequence[Merge]
+    # By date, the label totals of the rows that the features use, and of those the models use.
     heads: Mapping[str, SubjectStates]
     scored: Mapping[str, SubjectStates]
     rules: LabelRules
@@ -65,31 +69,31 @@ class WindowJob:
     evaluation: EvaluationJob | None
 
     def reduce(
-        self, work: Work, stored: Mapping[str, list[BySegment]]
-    ) -> FeatureShare | EvaluationSummary | SubjectStates:
-        """`stored` is by date."""
-        if not work.feature:
+        self, merge: Merge, stored: Mapping[str, list[BySegment]]
+    ) -> MergedFeature | EvaluationSummary | SubjectStates:
+        """Do one merge. `stored` holds the subject's stored shards by date."""
+        if not merge.feature:
             states = SubjectStates.merge(
-                [_day(self.scored[date], work.subject, stored[date]) for date in work.dates]
+                [_day(self.scored[date], merge.subject, stored[date]) for date in merge.dates]
             )
-            if work.subject == ENSEMBLE or not self.evaluation:
+            if merge.subject == ENSEMBLE or not self.evaluation:
                 return states
             return replace(self.evaluation, group=None).summarise(states, Shard())
 
-        days = {date: _day(self.heads[date], work.subject, stored[date]) for date in work.needed}
+        days = {date: _day(self.heads[date], merge.subject, stored[date]) for date in merge.needed}
         drift = None
-        if work.reference:
-            compared = (work.reference, work.dates[-1])
-            before, after = (_whole(days[date], work.subject) for date in compared)
+        if merge.reference:
+            compared = (merge.reference, merge.dates[-1])
+            before, after = (_whole(days[date], merge.subject) for date in compared)
             drift = Drift.of(before, after, [self.scale_of(date) for date in compared])
-        if not self.can_judge(work.dates):
-            return FeatureShare({}, drift)
-        states, rules = self.merged([days.pop(date) for date in work.dates])
-        summary = summarise(states, rules, [work.feature], self.buckets, self.top_dimensions)
-        return FeatureShare(summary.segments, drift)
+        if not self.can_judge(merge.dates):
+            return MergedFeature({}, drift)
+        states, rules = self.merged([days.pop(date) for date in merge.dates])
+        summary = summarise(states, rules, [merge.feature], self.buckets, self.top_dimensions)
+        return MergedFeature(summary.segments, drift)
 
     def merged(self, days: Sequence[SubjectStates]) -> tuple[SubjectStates, LabelRules]:
-        """As a scan of them all with --time would count them, and the rules of that scan."""
+        """Return the states and the rules that one scan of these days with --time would have."""
         if len(days) == 1:
             return days[0], self.rules
         dated = [replace(day, states=in_period(day.states, n)) for n, day in enumerate(days)]
@@ -105,24 +109,24 @@ class WindowJob:
         return True
 
     def scale_of(self, date: str) -> GainScale:
-        """Of that day alone, which may have lost a class."""
+        """Return the scale of gain for that day alone, on which the label may have one class."""
         rules = replace(self.rules, one_class_ok=True)
         return GainScale(resolve_target(self.heads[date].labels, rules), rules)
 
 
 def window_task(job: WindowJob, batches: Batches) -> Batches:
-    """The stored rows come with the number of their `work`, and sorted by it."""
+    """Do the merges of one task. The stored rows arrive sorted by `merge_id`."""
     with mistakes_marked():
-        for number, rows in groupby(_rows(batches), lambda row: row["work"]):
-            work = job.works[number]
-            stored, needed = defaultdict[str, list[BySegment]](list), work.needed
+        for number, rows in groupby(_rows(batches), lambda row: row["merge_id"]):
+            merge = job.merges[number]
+            stored, needed = defaultdict[str, list[BySegment]](list), merge.needed
             for row in (row for row in rows if row["date"] in needed):
                 states = decode(row["blob"])
-                if row["shards"] % work.pieces:  # The stored shard reaches beyond this piece.
-                    split = {key: one.split(work.pieces) for key, one in states.states.items()}
-                    states = BySegment({key: each[work.piece] for key, each in split.items()})
+                if row["shards"] % merge.pieces:  # The stored shard reaches beyond this piece.
+                    split = {key: one.split(merge.pieces) for key, one in states.states.items()}
+                    states = BySegment({key: each[merge.piece] for key, each in split.items()})
                 stored[row["date"]].append(states)
-            yield blob_row(number, job.reduce(work, stored))
+            yield blob_row(number, job.reduce(merge, stored))
 
 
 def _rows(batches: Batches) -> Iterator[dict[str, Any]]:
@@ -133,15 +137,14 @@ def _rows(batches: Batches) -> Iterator[dict[str, Any]]:
 
 
 def _day(head: SubjectStates, subject: str, shards: Sequence[BySegment]) -> SubjectStates:
+    """Join a subject's stored shards of one day to that day's label totals."""
     segments: dict[str, list[Any]] = {}
     for shard in shards:
         for key, state in shard.states.items():
             segments.setdefault(key, []).append(state)
     joined = {
-        key: Levels.of_shards(held)
-        if len(held) > 1 and isinstance(held[0], Levels)
-        else merged(held)
-        for key, held in segments.items()
+        key: Levels.of_shards(own) if len(own) > 1 and isinstance(own[0], Levels) else merged(own)
+        for key, own in segments.items()
     }
     return replace(head, states=head.states | {subject: joined})
 
