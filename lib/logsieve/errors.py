@@ -1,7 +1,5 @@
 """The one error that users are meant to see, and the phrases its messages share."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -54,7 +52,7 @@ def counted(number: float, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """Three digits, but never an exponent or a rounded 0% or 100%."""
+    """Format a share as a percentage, never with an exponent or rounded to 0% or 100%."""
     if share < 0:
         return f"-{percent(-share)}" if share <= -0.00001 else "0%"
     if 0 < share < 0.00001:

@@ -1,4 +1,4 @@
-"""Sizes past which a run is refused. docs/limits.md gives the reasons."""
+"""Sizes past which a run is refused. docs/reference/limits.md gives the reasons."""
 
 FEATURES = 10_000
 CLASSES = 1_000

@@ -1,4 +1,4 @@
-"""Tells an input or an output that lies in the catalog from a path."""
+"""Tells a path from a catalog table (`table:`) or a query (`sql:`)."""
 
 TABLE, QUERY = "table:", "sql:"
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 
 class Chunk(Protocol):
-    """An Arrow table is one. The direct reader's decodes a column only when it is asked for."""
+    """An Arrow table, or an object like it that decodes a column only when it is asked for."""
 
     @property
     def column_names(self) -> Sequence[str]: ...

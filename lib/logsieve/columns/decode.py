@@ -1,6 +1,4 @@
-"""One reading of an Arrow column for both readers, so that they cannot disagree."""
-
-from __future__ import annotations
+"""Decodes an Arrow column into numbers or levels. Both readers use it, so they cannot disagree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +27,10 @@ class Coded:
 
     keys: pa.Array
     codes: Ints
+
+    @property
+    def is_present(self) -> Mask:
+        return self.codes < len(self.keys) - 1
 
 
 def read_coded(chunk: Chunk, column: Column) -> Coded:
@@ -79,13 +81,11 @@ def read_quantity(chunk: Chunk, column: Column) -> tuple[Floats, Mask]:
 def read_hashes(chunk: Chunk, column: Column) -> tuple[Hashes, Mask]:
     """Each row's hash, and whether it has a value. An id hashes alike as text and as a number."""
     coded = read_coded(chunk, column)
-    return stable_hash(key_bytes(coded.keys, column)).take(coded.codes), coded.codes < len(
-        coded.keys
-    ) - 1
+    return stable_hash(key_bytes(coded.keys, column)).take(coded.codes), coded.is_present
 
 
 def key_texts(keys: pa.Array, column: Column) -> list[str | None]:
-    """Spell a few keys for people."""
+    """Return keys as text for people to read. This is too slow for many keys."""
     written = key_bytes(keys, column).tolist()
     return [None if key is None else key.decode(errors="backslashreplace") for key in written]
 
@@ -104,7 +104,7 @@ def key_bytes(keys: pa.Array, column: Column) -> pa.Array:
 
 
 def contiguous(array: pa.ChunkedArray) -> pa.Array:
-    """`combine_chunks` copies even a single chunk."""
+    """Return one array. `combine_chunks` alone would copy even a single chunk."""
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 
@@ -126,8 +126,8 @@ def _encode_integers(array: pa.Array) -> tuple[pa.Array, Ints]:
         return pa.array(keys), codes
     if array.null_count == len(array):
         return array[:0], np.zeros(len(array), np.intp)
-    # By arithmetic, since choosing row by row costs several times as much. A null's bytes may
-    # hold anything, so they are first replaced by one of the values.
+    # A null's bytes may hold anything, so they are first replaced by one of the values. Arithmetic
+    # does that several times faster than `np.where`.
     valid = array.is_valid().to_numpy(zero_copy_only=False)
     stored = np.frombuffer(array.buffers()[1], np.int64, len(array), array.offset * 8)
     some = valid.argmax()
@@ -178,6 +178,7 @@ def _refuse_undecoded(keys: pa.Array, column: Column) -> None:
 
 
 def read_cross(chunk: Chunk, parents: Sequence[Column]) -> Coded:
+    """Read the category whose levels are the combinations of the parents' values."""
     crossed = _as_text(chunk, parents[0])
     for parent in parents[1:]:
         other = _as_text(chunk, parent)
@@ -190,7 +191,7 @@ def read_cross(chunk: Chunk, parents: Sequence[Column]) -> Coded:
 
 
 def _as_text(chunk: Chunk, column: Column) -> Coded:
-    """Distinct texts that stay apart when joined. Fractions are named by their band."""
+    """Read a cross's parent as texts that stay distinct when joined. Fractions are put in bands."""
     coded = read_coded(chunk, column)
     numbers = np.full(len(coded.keys), np.nan)
     if column.from_text and column.type in ("integer", "float"):

@@ -1,7 +1,5 @@
 """Columns that hold many items in a row: lists, maps, vectors and LibSVM lines."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,7 +32,7 @@ class Dimensions(Items):
 
 
 def read_list(chunk: Chunk, column: Column) -> tuple[Items, Floats]:
-    """Also return each item's share of its row. A row with no item holds the missing level."""
+    """Return a list's items and each one's share of its row. An empty row counts as missing."""
     array = contiguous(chunk.column(column.slot))
     if column.separator:
         array = pc.split_pattern(array.cast(pa.large_string()), column.separator)
@@ -43,8 +41,7 @@ def read_list(chunk: Chunk, column: Column) -> tuple[Items, Floats]:
     else:
         flat = array.flatten()
     coded, row = read_coded(pa.table({column.slot: flat}), column), _parents(array)
-    keys = len(coded.keys)
-    present = coded.codes < keys - 1
+    keys, present = len(coded.keys), coded.is_present
     row, code = row[present], coded.codes[present]
     empty = np.flatnonzero(np.bincount(row, minlength=len(chunk)) == 0)
     row, code = np.append(row, empty), np.append(code, np.full(len(empty), keys - 1))
@@ -57,16 +54,20 @@ def read_list(chunk: Chunk, column: Column) -> tuple[Items, Floats]:
 
 
 def read_dimensions(chunk: Chunk, column: Column) -> Dimensions:
-    """Items that say no more than their absence would (a 0, a map's null) are left out."""
+    """Read a vector or a map, without the items that mean absence: 0 in one, null in the other."""
     array = contiguous(chunk.column(column.slot))
     read = {"libsvm": _libsvm_items, "map": _map_items, "vector": _vector_items}[column.shape]
     row, keys, values = read(array)
     if column.type == "float" and pa.types.is_string(values.type):
-        values = _parsed_floats(values, column)
+        try:
+            values = values.cast(pa.float64())
+        except pa.ArrowInvalid as error:
+            message = f"The vector {column.name!r} holds more than numbers: {error}"
+            raise InputError(message) from None
     items = pa.table({column.slot: values})
     if column.type == "text":
         coded = read_coded(items, column)
-        kept, values = coded.codes < len(coded.keys) - 1, coded.keys.take(coded.codes)
+        kept, values = coded.is_present, coded.keys.take(coded.codes)
     else:
         numbers = read_floats(items, column) + 0.0
         kept = ~np.isnan(numbers) if column.shape == "map" else numbers != 0
@@ -79,13 +80,6 @@ def read_dimensions(chunk: Chunk, column: Column) -> Dimensions:
         values.filter(kept),
         array.is_null().to_numpy(zero_copy_only=False),
     )
-
-
-def _parsed_floats(texts: pa.Array, column: Column) -> pa.Array:
-    try:
-        return texts.cast(pa.float64())
-    except pa.ArrowInvalid as error:
-        raise InputError(f"The vector {column.name!r} holds more than numbers: {error}") from None
 
 
 def _parents(lists: pa.Array) -> Ints:
@@ -101,11 +95,8 @@ def _map_items(array: pa.Array) -> tuple[Ints, pa.Array, pa.Array]:
     entry = pa.struct([array.type.key_field, array.type.item_field])
     lists = array.view(pa.list_(pa.field("entries", entry, nullable=False)))
     keys, values = lists.flatten().flatten()
-    return (
-        _parents(lists),
-        keys if pa.types.is_integer(keys.type) else keys.cast(pa.string()),
-        values,
-    )
+    keys = keys if pa.types.is_integer(keys.type) else keys.cast(pa.string())
+    return _parents(lists), keys, values
 
 
 def _vector_items(array: pa.Array) -> tuple[Ints, pa.Array, pa.Array]:

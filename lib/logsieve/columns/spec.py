@@ -24,15 +24,15 @@ class Column:
     name: str
     slot: str
     type: ColumnType
-    # The values arrive as text, and `type` is only what the first lines suggest. There,
-    # "integer" is the open case: the whole scan decides between integer, float and text.
+    # The values arrive as text, and `type` is only what the first lines suggest. "integer" then
+    # means undecided: the whole scan chooses between integer, float and text.
     from_text: bool = False
     missing: tuple[str, ...] = ()
     decimal: str = "."
     day_first: bool | None = None
     # The bytes were decoded by a text reader, which marks those that it could not decode.
     decoded: bool = False
-    # Of all but a single value, `type` is that of the items.
+    # Unless the shape is "single", `type` is the type of the items.
     shape: Shape = "single"
-    # For a list that is written as one text.
+    # What separates the items of a list that is written as one text.
     separator: str | None = None

@@ -1,4 +1,4 @@
-"""Reads texts as numbers, and says for each how sure that reading is."""
+"""Parses texts as numbers, booleans or times, and says how each was spelled."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from logsieve.columns.spec import Column
 from logsieve.kernels.arrays import Floats, Ints, Mask, Values
 
-# What may set off thousands, by the decimal mark.
+# The thousands separators that go with each decimal mark.
 THOUSANDS = {".": ",'’\u00a0\u202f", ",": ".'’ \u00a0\u202f"}
 # Parts of patterns.
 SIGN = "[-+−]?"
@@ -73,7 +73,7 @@ class Parsed:
 def parse(texts: pa.Array, column: Column) -> Parsed:
     """Read `texts` as the column's type: times, booleans, or else numbers."""
     texts = texts.cast(pa.large_string())
-    spelling = np.where(_mask(texts.is_valid()), Spelling.WORD, Spelling.MISSING)
+    spelling = np.where(texts.is_valid().to_numpy(False), Spelling.WORD, Spelling.MISSING)
     if column.type == "time":
         values = parse_times(texts, column.day_first)
     elif column.type == "boolean":
@@ -91,7 +91,7 @@ def number_text(value: float) -> str:
 
 
 def number_patterns(decimal: str) -> list[tuple[Spelling, str]]:
-    """Each to follow a `SIGN`, in any letter case. The first that matches decides."""
+    """Return the patterns that may follow a `SIGN`, in any case. The first to match decides."""
     mark = re.escape(decimal)
     grouped = rf"[1-9]\d{{0,2}}([{THOUSANDS[decimal]}]\d{{3}})+"
     return [
@@ -103,7 +103,7 @@ def number_patterns(decimal: str) -> list[tuple[Spelling, str]]:
 
 
 def is_dressed_number(text: str) -> bool:
-    """Such as 5 kg, $5, (5), 5- or >5: a number to people, and a word to `parse`."""
+    """Return whether a word is a number with a unit or a sign, such as 5 kg, $5, (5), 5- or >5."""
     dressed = rf"{SIGN}({CURRENCY}{GAP}{SIGN}{DIGITS}|{DIGITS}{GAP}({UNIT}|-))|\({DIGITS}\)"
     return bool(re.fullmatch(rf"{dressed}|[<>~≈]=? ?{DIGITS}", text))
 
@@ -112,7 +112,7 @@ def _parse_numbers(texts: pa.Array, spelling: Ints, decimal: str) -> Parsed:
     open_rows = np.flatnonzero(spelling == Spelling.WORD)
     for found, pattern in number_patterns(decimal):
         matches = pc.match_substring_regex(texts.take(open_rows), rf"(?i)^{SIGN}({pattern})$")
-        matched = _mask(matches)
+        matched = matches.to_numpy(False)
         spelling[open_rows[matched]] = found
         open_rows = open_rows[~matched]
         if not len(open_rows):
@@ -135,17 +135,13 @@ def _parse_numbers(texts: pa.Array, spelling: Ints, decimal: str) -> Parsed:
     return Parsed(spelling, values)
 
 
-def _mask(flags: pa.Array) -> Mask:
-    return flags.to_numpy(zero_copy_only=False)
-
-
 def time_patterns(day_first: bool | None) -> list[str]:
-    """For text in lower case. Every group that captures has a name."""
+    """Return the patterns of times, for lower-case text. Every capturing group has a name."""
     return [date + _CLOCK for date in _DATES + _BY_DAY_FIRST[day_first]]
 
 
 def parse_times(texts: pa.Array, day_first: bool | None) -> Floats:
-    """Return seconds, or NaN for a text that is no date. 01/02/2024 needs `day_first`."""
+    """Return seconds since 1970 (in UTC, unless a zone is written), or NaN for other texts."""
     seconds = np.full(len(texts), np.nan)
     texts = pc.utf8_lower(texts)
     open_rows = np.arange(len(texts))

@@ -1,7 +1,5 @@
 """A short scan of the label and, if there is one, the baseline's score, before a job's own scan."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from logsieve.columns.chunk import Chunk
@@ -18,14 +16,12 @@ from logsieve.state.subjects import SubjectStates
 
 @dataclass(frozen=True)
 class PrescanJob(Job[SubjectStates, SubjectStates]):
-    """Reads the label, and the baseline if there is one."""
-
     roles: Roles
     baseline: Column | None = None
 
     @property
     def columns(self) -> list[Column]:
-        return [*self.roles.columns, *filter(None, [self.baseline])]
+        return self.roles.columns + ([self.baseline] if self.baseline else [])
 
     def accumulate(self, chunk: Chunk) -> SubjectStates:
         sieve, scales = Sieve(chunk), {}

@@ -32,7 +32,7 @@ from logsieve.state.tally import Tally
 from logsieve.store.catalog import RunCatalog
 from logsieve.store.results import FORMAT_VERSION, check_writable
 
-# Told of each step as it starts: its name, and what it does if the name does not say.
+# Called as each step starts, with its name, the session, and an optional description.
 Progress = Callable[[str, SparkSession | None, str], None]
 
 _LEAST_ROWS_FOR_STRAYS = 20
@@ -64,6 +64,8 @@ class Outcome:
 
 
 class Run:
+    """One run of a job. It holds the session and the log, and times each step."""
+
     log: Log
 
     def __init__(
@@ -74,7 +76,7 @@ class Run:
         tables: Sequence[Table] | None,
         launch: Launch = FROM_PYTHON,
     ) -> None:
-        """Without `tables`, the job itself opens the log and sees to OUT."""
+        """Start Spark, check OUT and open the log. Without `tables`, the job does the last two."""
         startup, self._tables = launch.startup, tables or ()
         self._command, self._settings, self._progress = command, settings, launch.progress
         self._started = datetime.now(timezone.utc) - timedelta(seconds=startup)
@@ -186,7 +188,7 @@ class Run:
             "seconds": sum(self._timings.values()),
             "timings": self._timings,
             "logsieve_version": __version__,
-            "spark_version": self.spark and self.spark.version,
+            "spark_version": self.spark.version if self.spark else None,
         }
 
 

@@ -1,5 +1,6 @@
 """Array types, and the grouping of integer keys that every kernel rests on."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def factorize(keys: Ints) -> tuple[Ints, Ints]:
 
 
 def ascending(keys: Ints, bound: int) -> Ints:
-    """The order of keys from 0 to below `bound`. numpy sorts 16 bits by radix, which is faster."""
+    """Return the order that sorts keys in [0, bound). It uses numpy's radix sort of 16 bits."""
     if bound > 1 << 32:
         return np.argsort(keys)
     order = np.argsort(keys.astype(np.uint16), kind="stable")
@@ -43,6 +44,16 @@ def ascending(keys: Ints, bound: int) -> Ints:
 
 def sum_by(group: Ints, values: Values, groups: int) -> Floats:
     return np.bincount(group, values, groups).astype(np.float64, copy=False)
+
+
+def pieces(values: Values, sizes: Iterable[int]) -> list[Values]:
+    """Cut an array into consecutive pieces of these sizes."""
+    return np.split(values, np.cumsum(list(sizes), dtype=np.intp)[:-1])
+
+
+def places_by(group: Ints, groups: int = 0) -> list[Ints]:
+    """Return the positions of each group's members, in ascending order."""
+    return pieces(np.argsort(group, kind="stable"), np.bincount(group, minlength=groups))
 
 
 def run_starts(values: Values) -> Mask:

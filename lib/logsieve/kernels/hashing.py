@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from logsieve.kernels.arrays import Ints, Values, run_starts
+from logsieve.kernels.arrays import Ints, Values, places_by, run_starts
 
 Hashes = NDArray[np.uint64]
 
@@ -23,9 +23,8 @@ def stable_hash(keys: pa.Array) -> Hashes:
     hashes = np.empty(len(keys), np.uint64)
     for start in range(0, len(keys), _BLOCK):
         block = keys.slice(start, _BLOCK)
-        hashes[start : start + _BLOCK] = _hash_bytes(
-            block.fill_null(b"") if block.null_count else block
-        )
+        block = block.fill_null(b"") if block.null_count else block
+        hashes[start : start + _BLOCK] = _hash_bytes(block)
     return hashes
 
 
@@ -37,8 +36,7 @@ def sampled_levels(keys: pa.Array) -> Ints:
 def shard_places(hashes: Hashes, shards: int) -> list[Ints]:
     """For each shard, the ascending positions of the hashes that belong to it."""
     shard = ((hashes >> np.uint64(32)) * np.uint64(shards) >> np.uint64(32)).astype(np.uint16)
-    ends = np.cumsum(np.bincount(shard, minlength=shards))
-    return np.split(np.argsort(shard, kind="stable"), ends[:-1])
+    return places_by(shard, shards)
 
 
 def distinct(keys: pa.Array) -> tuple[pa.Array, Ints]:
@@ -52,9 +50,8 @@ def distinct(keys: pa.Array) -> tuple[pa.Array, Ints]:
         codes = keys.take(places).dictionary_encode(null_encoding="encode").indices.to_numpy()
         first[places] = places[run_starts(np.maximum.accumulate(codes))].take(codes)
     is_first = first == np.arange(len(keys), dtype=np.int32)
-    return keys.take(np.flatnonzero(is_first)), (np.cumsum(is_first, dtype=np.int32) - 1).take(
-        first
-    )
+    place = np.cumsum(is_first, dtype=np.int32) - 1
+    return keys.take(np.flatnonzero(is_first)), place.take(first)
 
 
 def seeded_by(content: Values, seed: int) -> np.random.Generator:

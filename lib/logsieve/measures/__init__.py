@@ -1,1 +1,1 @@
-"""Pure functions from states to numbers. No Spark. docs/measures.md has the definitions."""
+"""Pure functions from states to numbers, shared by the jobs."""

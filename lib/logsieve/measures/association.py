@@ -22,13 +22,16 @@ PURE_ROWS = 20
 # Above this variance the hypergeometric law is smooth enough for quadrature, to about 1e-7.
 _SMOOTH_VARIANCE = 400
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
-# Each block is as wide as its widest law needs.
+# Distributions are evaluated this many at a time, each batch as wide as its widest needs.
 _BLOCK = 256
 
 
 @dataclass(frozen=True)
 class TableSums(Storable, tag="TableSums"):
-    """Missing counts as a level. Tests count events; the rest count weight."""
+    """The sums of a level × class table that add up over shards of its levels.
+
+    Missing counts as a level. The χ² sums count events, and the others count weight.
+    """
 
     levels: int
     entropy: float
@@ -38,15 +41,15 @@ class TableSums(Storable, tag="TableSums"):
     # Σ over levels of (Σ w(y − ȳ))² / Σw.
     explained: float
     chi2: float
-    # Of the levels that are full enough for the test: how many, and by class their events and
-    # Σ (observed − expected)² / the level's events.
+    # A level is full if it expects 5 events of every class. These are the number of such levels
+    # and, by class, their events and Σ (observed − expected)² / the level's events.
     full_levels: int
     full_events: Floats
     full_deviation: Floats
 
     @staticmethod
     def of(cells: Cells, levels: int, target: Target) -> TableSums:
-        """`cells` are labelled by class, and fill every row below `levels`."""
+        """Sum a table. `cells` are labelled by class, and fill every row below `levels`."""
         weight, events = cells.by_row("weight", levels), cells.by_row("events", levels)
         shares = weight / target.weight
         full = events * target.events.min() >= LEAST_EXPECTED * target.events.sum()
@@ -86,9 +89,9 @@ def mutual_information(cells: Cells, levels: int, target: Target) -> float:
 
 
 def smoothed_shares(cells: Cells, levels: int, target: Target) -> tuple[Floats, Floats, Mask]:
-    """Each level's share of negatives and of positives, and whether it had an empty cell.
+    """Return each level's share of the negatives and of the positives, and if a cell was empty.
 
-    Such a level gets 0.5 added to both its cells; the totals stay as they were.
+    Such a level gets 0.5 added to both its cells, and the totals stay as they were.
     """
     negative, positive = cells.dense("weight", levels, 2).T
     empty = (negative == 0) | (positive == 0)
@@ -98,7 +101,7 @@ def smoothed_shares(cells: Cells, levels: int, target: Target) -> tuple[Floats, 
 
 
 def pure_share(cells: Cells, levels: int, target: Target) -> float:
-    """The share of the rarer of two classes that lies in sizeable levels of almost nothing else."""
+    """Return the share of the rarer class that lies in levels of ≥ 20 events and ≥ 98% of it."""
     if target.task != "binary":
         return 0.0
     rarer = int(target.shares[1] <= target.shares[0])
@@ -109,6 +112,7 @@ def pure_share(cells: Cells, levels: int, target: Target) -> float:
 
 
 def table_measures(table: TableSums, target: Target) -> dict[str, Measure]:
+    """Return MI, MI − E[MI], SU = 2·MI/(H(x) + H(y)), IV, χ² and V = √(χ²/(n·(min(r, c) − 1)))."""
     varies, classes = table.levels > 1, len(target.classes)
     mi = max(table.mi, 0.0) if varies else 0.0
     measures: dict[str, Measure] = {
@@ -159,11 +163,11 @@ def _deviation(cells: Cells, level_events: Floats, events: float, target: Target
 
 
 def expected_mi(level_events: Floats, class_events: Floats, class_weights: Floats) -> float:
-    """These levels' share of E[MI] with both margins fixed (Vinh, Epps and Bailey, 2010).
+    """Return these levels' part of the MI that shuffled labels would show.
 
-    A level of a events holds a hypergeometric number n of a class's events. Each event weighs its
-    class's mean weight, so the result is exact under negative sampling, and a row id scores its
-    whole MI under any weights.
+    A level holds a hypergeometric number of a class's events (Vinh, Epps and Bailey, 2010). Each
+    event weighs its class's mean weight, so the result is exact under negative sampling, and all
+    of a row id's MI is put down to chance under any weights.
     """
     sizes, levels = np.unique(np.maximum(np.round(level_events), 1), return_counts=True)
     in_class = np.maximum(np.round(class_events), 1)

@@ -32,13 +32,13 @@ def quantile_buckets(weights: Floats, buckets: int) -> Ints:
 
 
 def capped_buckets(ranges: Ranges, cap: int) -> tuple[Ints, Floats]:
-    """Buckets 0, 1, ..., cap, of which the empty ones are left out. Also return their values."""
+    """Return each bin's bucket among 0, 1, ..., cap, and the values of the buckets in use."""
     values, bucket = np.unique(np.clip(np.floor(ranges.lower), 0, cap), return_inverse=True)
     return bucket, values.astype(np.float64)
 
 
 def spans_of(bucket: Ints) -> tuple[Ints, Ints]:
-    """The first and the last bin of each bucket."""
+    """Return the first and the last bin of each bucket."""
     first = np.flatnonzero(run_starts(bucket))
     return first, np.append(first, len(bucket))[1:] - 1
 

@@ -1,18 +1,24 @@
-"""The loss that a feature removes on rows that were not used to estimate it.
+"""Gain: the loss that a feature removes on rows that were not used to estimate it.
 
-Each row is predicted from other rows of its level, shrunk toward where it started: from all the
-others, from the other folds of units, or from the days before. Each has a closed form in the
-level's sums and adds up over levels, so shards can each do their own. Every function returns Δ, in
-the loss's own units, for each shrinkage.
+Each row is predicted from other rows of its level, shrunk toward the starting prediction. The basis
+says which rows: all the others (`rows`), the other folds of units (`units`), or the earlier days
+(`time`). Each form has a closed formula that adds up over levels, so every shard sums its own. The
+result is the loss removed, in the loss's own units, for each strength of shrinkage.
 """
-
-from __future__ import annotations
 
 from dataclasses import replace
 
 import numpy as np
 
-from logsieve.kernels.arrays import Floats, Ints, earlier_in_run, ratio, run_starts, sum_by
+from logsieve.kernels.arrays import (
+    Floats,
+    Ints,
+    earlier_in_run,
+    places_by,
+    ratio,
+    run_starts,
+    sum_by,
+)
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
 from logsieve.state.folds import part_of
@@ -23,7 +29,10 @@ LONGER_SHRINKAGES = 4.0 ** np.arange(8)
 
 
 def exact(cells: Cells, levels: int, target: Target) -> Floats:
-    """Leave-one-out under a Dirichlet prior, for unweighted rows."""
+    """Σ w ln(q/p) for unweighted rows, by leave-one-out under a Dirichlet prior of strength m.
+
+    p is the class's prior, and q = (others in the cell + m·p) / (others in the level + m).
+    """
     unit = (target.weights / target.events).take(cells.label)
     weight = cells["weight"]
     others_in_cell = ratio(weight - unit, _prior_without_one(target).take(cells.label))
@@ -38,7 +47,11 @@ def exact_starting_loss(target: Target) -> float:
 
 
 def second_order(residuals: Cells, levels: int, shrinkages: Floats) -> Floats:
-    """Σ over levels with n > 1 of (G²−S)/D − (H/n)((n−2)G²+S)/(2D²), where D = H − H/n + λ."""
+    """Leave-one-out gain from a second-order expansion of the loss, for any weights or start.
+
+    It is Σ (G²−S)/D − (H/n)((n−2)G²+S)/(2D²) over the levels of n > 1 rows, where G = Σr, H = Σh,
+    S = Σr² and D = H − H/n + λ.
+    """
     g, h, s, n = (residuals.by_row(name, levels) for name in ("r", "h", "rr", "rows"))
     g, h, s, n = (values[n > 1] for values in (g, h, s, n))
     reward, cost, others = g * g - s, h / n * ((n - 2) * g * g + s) / 2, h - h / n
@@ -53,9 +66,9 @@ def by_basis(cells: Cells, basis: str, keep_labels: bool) -> Cells:
 
 
 def exact_held_out(cells: Cells, totals: Cells, basis: str, target: Target) -> Floats:
-    """Each fold's classes, predicted from its training folds. Weights enter as they are.
+    """As `exact`, but with each fold predicted from its training folds, and for any weights.
 
-    The training sums run along a fold at a time, which a long window's cells need no sort for.
+    The training sums advance one fold at a time, so the cells of a long window need no sort.
     """
     assert cells.fold is not None
     totals = by_basis(totals, basis, True)
@@ -64,7 +77,7 @@ def exact_held_out(cells: Cells, totals: Cells, basis: str, target: Target) -> F
     priors = np.zeros((len(folds), len(target.classes)))
     priors[place, totals.label] = _training_shares(totals, basis)
     fold = np.searchsorted(folds, part_of(cells.fold, basis)).astype(np.uint16)
-    by_fold = np.split(np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold))[:-1])
+    by_fold = places_by(fold)
 
     cell = np.cumsum(run_starts(cells.row) | run_starts(cells.label)) - 1
     held = [np.zeros(int(index.max(initial=0)) + 1) for index in (cell, cells.row)]
@@ -80,9 +93,8 @@ def exact_held_out(cells: Cells, totals: Cells, basis: str, target: Target) -> F
             else:
                 training.append(sums.take(index))
                 np.add.at(sums, index, weight)
-        removed += _log_ratios(
-            weight, ratio(training[0], prior), training[1] * (prior > 0), strengths
-        )
+        in_cell, in_level = training
+        removed += _log_ratios(weight, ratio(in_cell, prior), in_level * (prior > 0), strengths)
     return removed
 
 
@@ -107,13 +119,13 @@ def centred_by_fold(residuals: Cells, totals: Cells, basis: str) -> Cells:
 
 
 def held_out_loss(totals: Cells, basis: str) -> float:
-    """Of the folds that have something to be predicted from."""
+    """Return the starting loss of the folds that have training folds to be predicted from."""
     totals = by_basis(totals, basis, False)
     return float(totals["loss"][_training(totals, "events", basis) > 0].sum())
 
 
 def scatter(centred: Cells, levels: int) -> Floats:
-    """How far a level's folds disagree, and on how many degrees of freedom.
+    """Return Σ (r − h·mean)²/h over each level's folds, and its degrees of freedom.
 
     Their ratio is Σr²/Σh for independent rows, and larger where a unit's rows err together.
     """
@@ -133,7 +145,7 @@ def _log_ratios(weight: Floats, in_cell: Floats, in_level: Floats, strengths: Fl
 
 
 def _strengths(target: Target) -> Floats:
-    """With two classes, λ / (p(1−p))."""
+    """Return the prior's strength m for each shrinkage λ. With two classes, m = λ / (p(1−p))."""
     return SHRINKAGES * len(target.classes) / (1 - target.shares @ target.shares)
 
 
@@ -143,7 +155,7 @@ def _prior_without_one(target: Target) -> Floats:
 
 
 def _training(cells: Cells, name: str, basis: str) -> Floats:
-    """For each cell, the sum over its row and label's other units' folds, or earlier days."""
+    """For each cell, sum the cells of the same row and label in its training folds."""
     values, starts = cells[name], run_starts(cells.row) | run_starts(cells.label)
     if basis == "time":
         return earlier_in_run(values, starts)
@@ -158,7 +170,7 @@ def _training_shares(totals: Cells, basis: str) -> Floats:
 
 
 def _matching(cells: Cells, among: Cells, by_label: bool) -> Ints:
-    """Where in `among` each cell's fold is found, under its label or else under its row."""
+    """Return the position in `among` of each cell's fold and label (or fold and row)."""
     assert cells.fold is not None
     assert among.fold is not None
     folds = np.unique(among.fold)

@@ -1,7 +1,7 @@
-"""Which forms of gain a run needs, and each as a share of its starting loss.
+"""Chooses the forms of gain that a run needs, and reports each as a share of its starting loss.
 
-A view is a start (`alone`, from the overall rate; or `offset`, from a baseline or the group's mean)
-and a basis (`rows`, `units` or `time`).
+A view of gain has a start and a basis. The start is `alone` (the overall rate) or `offset` (a
+baseline, or the group's mean). The basis is `rows`, `units` or `time`: see the module `gain`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from logsieve.state.codec import Storable
 @dataclass(frozen=True)
 class Gain(Storable, tag="Gain"):
     basis: str
-    # Of the starting loss. Only on later days can it be negative.
+    # The share of the starting loss that is removed. It can be negative only on the basis `time`.
     share: float
     # The loss removed, in nats on the scale of independent, unweighted rows.
     evidence: float
@@ -35,19 +35,15 @@ class Gains(Storable, tag="Gains"):
 
     @staticmethod
     def best(options: Sequence[Gains]) -> Gains:
-        """Each view at its own best, of several bucketings."""
-        return Gains(
-            {
-                start: [
-                    max(alike, key=lambda gain: gain.share)
-                    for alike in zip(*(option.views[start] for option in options), strict=True)
-                ]
-                for start in options[0].views
-            }
-        )
+        """Take each view's best gain among several bucketings of one feature."""
+        views = {}
+        for start in options[0].views:
+            by_basis = zip(*(option.views[start] for option in options), strict=True)
+            views[start] = [max(gains, key=lambda gain: gain.share) for gains in by_basis]
+        return Gains(views)
 
     def held_out(self, start: str) -> Gain:
-        """On the hardest basis that the run has."""
+        """Return the lowest held-out gain, or the gain by rows if nothing is held out."""
         views = self.views[start]
         return min(views[1:] or views, key=lambda gain: gain.share)
 
@@ -62,7 +58,7 @@ class Gains(Storable, tag="Gains"):
 
 @dataclass(frozen=True)
 class GainScale:
-    """All that gain needs to know of the label and the run."""
+    """Computes gain for one label, with the starting losses that all features share."""
 
     target: Target
     rules: LabelRules
@@ -71,22 +67,22 @@ class GainScale:
 
     @property
     def starts(self) -> list[str]:
-        return ["alone", "offset"][: 1 + (self.rules.has_baseline or self.rules.has_groups)]
+        has_offset = self.rules.has_baseline or self.rules.has_groups
+        return ["alone", "offset"] if has_offset else ["alone"]
 
     def losses_removed(self, cells: Cells, levels: int) -> dict[str, Floats]:
-        """Sums that add up over levels, from cells by class and fold."""
+        """Return each view's loss removed, from cells by class and fold. It adds up over shards."""
         found = {}
         for start in self.starts:
             shrinkages = self._shrinkages(start)
             if self._is_exact(start):
                 found[f"{start} rows"] = gain.exact(cells.over_all_folds(), levels, self.target)
             else:
-                each = [
-                    gain.second_order(r, levels, shrinkages) for r in self.residuals(cells, start)
-                ]
+                residuals = self.residuals(cells, start)
+                each = [gain.second_order(own, levels, shrinkages) for own in residuals]
                 found[f"{start} rows"] = np.sum(each, axis=0)
             for basis in self.rules.held_out:
-                is_exact, centred = start == "alone" and self.target.task != "continuous", []
+                is_exact, centred = self._predicts_classes(start), []
                 if basis == "units" or not is_exact:
                     pairs = zip(self.residuals(cells, start), self._totals[start], strict=True)
                     centred = [gain.centred_by_fold(own, totals, basis) for own, totals in pairs]
@@ -96,9 +92,8 @@ class GainScale:
                     removed = gain.second_order_held_out(centred[0], basis, shrinkages)
                 found[f"{start} {basis}"] = removed
                 if basis == "units":
-                    found[f"{start} scatter"] = np.sum(
-                        [gain.scatter(c, levels) for c in centred], 0
-                    )
+                    scatters = [gain.scatter(own, levels) for own in centred]
+                    found[f"{start} scatter"] = np.sum(scatters, axis=0)
         if self._is_over_logistic_baseline:
             found["ceiling"] = self._ceiling(cells, levels)
         return found
@@ -106,9 +101,7 @@ class GainScale:
     def gains(self, removed: dict[str, Floats], mi: float) -> Gains:
         """Take each view's best shrinkage. `mi` is that of the same table."""
         bases = ["rows", *self.rules.held_out]
-        return Gains(
-            {s: [self._gain(removed, mi, s, basis) for basis in bases] for s in self.starts}
-        )
+        return Gains({s: [self._gain(removed, mi, s, b) for b in bases] for s in self.starts})
 
     def _gain(self, removed: dict[str, Floats], mi: float, start: str, basis: str) -> Gain:
         best = float(removed[f"{start} {basis}"].max())
@@ -122,13 +115,13 @@ class GainScale:
         most = 1.0
         if start == "offset" and self._is_over_logistic_baseline:
             best = min(best, float(removed["ceiling"][0]))
-        elif basis == "rows" and self.target.task != "continuous" and start == "alone":
-            most = 1.0 if self._is_exact(start) else max(mi, 0.0) / self.target.entropy
+        elif basis == "rows" and self._predicts_classes(start) and not self._is_exact(start):
+            most = max(mi, 0.0) / self.target.entropy
         loss = self._losses[start, basis]
         return Gain(basis, min(best / loss, most) if loss > 0 else 0.0, evidence)
 
     def residuals(self, cells: Cells, start: str) -> list[Cells]:
-        """The cells with the sums r, h, rr and rows: once, or for each class against the rest."""
+        """Return the cells with the sums r, h and rr: once, or for each class against the rest."""
         if start == "offset":
             intercept, slope = self._recalibration
             sums = {name: cells[name] for name in ("h", "rr", "loss")}
@@ -137,20 +130,21 @@ class GainScale:
             squares = {"rr": cells["yy_w"], "loss": cells["yy"] / 2}
             found = [{"r": cells["y"], "h": cells["weight"], **squares}]
         else:
-            classes = range(self.target.task == "binary", len(self.target.classes))
+            classes = [1] if self.target.task == "binary" else range(len(self.target.classes))
             found = [_against_the_rest(cells, c, self.target.shares[c]) for c in classes]
         counts = {name: cells[name] for name in ("events", "rows")}
         return [replace(cells, sums=sums | counts) for sums in found]
 
+    def _predicts_classes(self, start: str) -> bool:
+        return start == "alone" and self.target.task != "continuous"
+
     def _is_exact(self, start: str) -> bool:
-        plain = not (self.target.is_weighted or self.fractional)
-        return start == "alone" and self.target.task != "continuous" and plain
+        return self._predicts_classes(start) and not (self.target.is_weighted or self.fractional)
 
     @property
     def _is_over_logistic_baseline(self) -> bool:
-        return (
-            self.rules.has_baseline and not self.rules.has_groups and self.target.task == "binary"
-        )
+        rules = self.rules
+        return rules.has_baseline and not rules.has_groups and self.target.task == "binary"
 
     def _shrinkages(self, start: str) -> Floats:
         longer = start == "offset" or self.target.task == "continuous"
@@ -181,7 +175,7 @@ class GainScale:
                 losses[start, "rows"] = gain.exact_starting_loss(self.target)
             for basis in self.rules.held_out:
                 losses[start, basis] = gain.held_out_loss(each[0], basis)
-                if start == "alone" and self.target.task != "continuous":
+                if self._predicts_classes(start):
                     losses[start, basis] = gain.exact_held_out_loss(self._fold_totals, basis)
         return losses
 
@@ -193,7 +187,7 @@ class GainScale:
         return np.linalg.lstsq(curvature, [total["r"], total["rz"]], rcond=1e-10)[0]
 
     def _ceiling(self, cells: Cells, levels: int) -> Floats:
-        """About what each level's own rate would remove, by the deviance and not its expansion."""
+        """Estimate the most that the levels' own rates could remove, from the exact deviance."""
         [residuals] = self.residuals(cells, "offset")
         weight = cells.by_row("weight", levels)
         rate = ratio(sum_by(cells.row, cells["weight"] * cells.label, levels), weight)

@@ -8,14 +8,14 @@ from logsieve.columns.spelling import Spelling, is_dressed_number
 from logsieve.errors import counted, listing
 from logsieve.state.spellings import MOST_WORDS, Spellings
 
-# Up to this share of the values, or one value, words among numbers are taken for strays.
+# Words among numbers count as missing if they are at most this share of the values, or just one.
 STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
 class InferredType:
     type: str
-    # What the user should know of it.
+    # A warning about how the column was read, to follow its name.
     note: str | None = None
 
 
@@ -33,7 +33,7 @@ def read_as(
 
     noun = {"time": "date", "boolean": "boolean"}.get(column.type, "number")
     strays = f"{counted(words, 'value')} that no {noun} matches ({listing(spellings.words, 3)})"
-    # Hashes of which one happens to be all digits are no numbers, however common that one is.
+    # A column of hashes is not numeric just because one common hash happens to be all digits.
     varied = distinct_numbers > len(spellings.words)
     if not has_levels or (varied and _are_few(words, numbers + words)):
         way_out = "--missing confirms that; --categorical keeps them"

@@ -26,7 +26,7 @@ class Metric(Storable, tag="Metric"):
     name: str
     value: Measure
     left_out: Floats
-    # The columns of `metrics` that tell it from others of its name: at, threshold, class.
+    # What tells it from other metrics of its name: the columns `at`, `threshold` and `class`.
     keys: dict[str, Any]
 
     @staticmethod
@@ -50,6 +50,7 @@ class Jackknife:
 
     target: Target
     blocks: int
+    # The blocks that hold any rows.
     filled: Mask
 
     @staticmethod
@@ -60,7 +61,7 @@ class Jackknife:
         return self.target.class_of.take(cells.label // self.blocks)
 
     def sum(self, cells: Cells, name: str, place: Ints, places: int) -> Floats:
-        """[replicates, places]: the named sum, with each cell added to its place."""
+        """Add the named sum of each cell to its place, and return [replicates, places]."""
         values = cells[name]
         if name != "events":
             values = values * np.where(self.classes(cells) == 0, self.target.negative_weight, 1)

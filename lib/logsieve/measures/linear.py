@@ -15,7 +15,7 @@ def overall(by_class: Moments) -> Moments:
 
 
 def correlation(m2_x: float, m2_y: float, cross: float) -> Measure:
-    """Pearson's r from centred sums."""
+    """Pearson's r = Σw·dx·dy / √(Σw·dx² · Σw·dy²)."""
     if m2_x == 0:
         return CONSTANT
     if m2_y == 0:
@@ -25,20 +25,21 @@ def correlation(m2_x: float, m2_y: float, cross: float) -> Measure:
 
 
 def linear_measures(by_class: Moments, target: Target) -> dict[str, Measure]:
+    """Return the mean, the standard deviation, r, Fisher's score and F = score·(n − k)/(k − 1)."""
     if not len(by_class):
         return dict.fromkeys(["mean", "std", "pearson", "fisher", "anova_f"], NO_ROWS)
     whole = overall(by_class)
     pearson = correlation(whole.m2_x[0], whole.m2_y[0], whole.cross[0])
     score = target.not_binary if target.task == "continuous" else fisher(by_class)
-    classes = len(by_class)
+    anova_f, classes = score, len(by_class)
+    if not isinstance(score, Undefined):
+        anova_f = score * float(whole.events[0] - classes) / (classes - 1)
     return {
         "mean": finite(whole.origin_x[0] + whole.mean_x[0]),
         "std": finite(math.sqrt(whole.m2_x[0] / whole.weight[0])),
         "pearson": target.not_binary if target.task == "multiclass" else pearson,
         "fisher": score,
-        "anova_f": score
-        if isinstance(score, Undefined)
-        else score * float(whole.events[0] - classes) / (classes - 1),
+        "anova_f": anova_f,
     }
 
 

@@ -1,10 +1,8 @@
-"""The pre-scan of a baseline: its scale against the label, and how well it was calibrated.
+"""Recalibrates a baseline's score against the label, from the pre-scan.
 
 Odds that are off by a constant factor would make every feature look useful, since any feature can
-mend them.
+correct them.
 """
-
-from __future__ import annotations
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from logsieve.state.subjects import SubjectStates
 
 
 def recalibrated(column: Column, state: SubjectStates, target: Target) -> tuple[Baseline, float]:
-    """Also return the mean of the scores as they were logged."""
+    """Return the recalibrated baseline, and the mean of its scores as they were logged."""
     score, z = (state.segments(name, Numbers)[WHOLE] for name in ("score", "logit"))
     moments = overall(target.moments_by_class(score.moments))
     mean = float(moments.origin_x[0] + moments.mean_x[0])
@@ -36,10 +34,8 @@ def recalibrated(column: Column, state: SubjectStates, target: Target) -> tuple[
             "probability. For a logit, use --derive 'p=1 / (1 + exp(-logit))' --baseline p."
         )
     [histogram] = z.zones
-    negative, positive = (
-        target.by_class(histogram.cells).dense("weight", len(histogram.ranges), 2).T
-    )
     x = (histogram.ranges.lower + histogram.ranges.upper) / 2
+    negative, positive = target.by_class(histogram.cells).dense("weight", len(x), 2).T
     centre = float(np.average(x, weights=negative + positive))
     return Baseline(column, True, centre, *platt(x - centre, negative, positive)), mean
 

@@ -1,4 +1,4 @@
-"""The label once its task is known, and cells read in its terms."""
+"""The label once its task is known: its classes, their spellings and their totals."""
 
 from __future__ import annotations
 
@@ -24,15 +24,15 @@ _NEGATIONS = ("no ", "no_", "no-", "not ", "not_", "not-", "non-", "non_")
 
 @dataclass(frozen=True)
 class LabelRules:
-    """What the user said of the label."""
+    """What the options say about the label."""
 
     name: str
     task: str | None = None
     positive: str | None = None
     negative_rate: float | None = None
-    # A model can be judged on one class, if that says by itself whether it is the positive one.
+    # Whether a label with one class is accepted, if its name shows that it is positive or negative.
     one_class_ok: bool = False
-    # The rows that gain is also measured on: "units", "time", both or neither.
+    # The held-out bases on which gain is also measured: "units", "time", both or neither.
     held_out: tuple[str, ...] = ()
     has_baseline: bool = False
     has_groups: bool = False
@@ -50,6 +50,7 @@ class Target:
     task: Task
     labels: Labels
     classes: list[str]
+    # The class of each of the `labels`.
     class_of: Ints
     negative_weight: float = 1.0
     # With --positive, every other value is negative.
@@ -112,12 +113,11 @@ class Target:
 
     def class_named(self, name: str) -> int:
         """The class that a prediction names, or the number of classes if there is none such."""
-        return self._class_by_key.get(
-            class_key(name), 0 if self.against_rest else len(self.classes)
-        )
+        unknown = 0 if self.against_rest else len(self.classes)
+        return self._class_by_key.get(class_key(name), unknown)
 
     def names_classes(self, values: Sequence[str]) -> bool:
-        """Whether a column of these whole numbers predicts the two classes, and is no score."""
+        """Return whether these whole numbers name the label's classes, and so are not scores."""
         known = {class_key(name) for name in self.labels.names}
         named, flags = set(map(class_key, values)), {"0", "1"}
         is_flag = named <= flags and (flags <= known or known <= flags)
@@ -131,7 +131,7 @@ class Target:
         return self.by_class_and_fold(cells.over_all_folds())
 
     def of_segment(self, totals: Cells) -> Target | None:
-        """The same classes for the rows of one segment; None if it has but one of them."""
+        """Return the target for one segment's rows, or None if they hold only one class."""
         present, place = np.unique(self.class_of.take(totals.label), return_inverse=True)
         if len(present) < 2:
             return None
@@ -143,9 +143,8 @@ class Target:
 
     def by_class_and_fold(self, cells: Cells) -> Cells:
         """Relabel by class, and undo negative sampling. The sums of y are then about its mean."""
-        cells = cells.relabelled(
-            Relabel(self.class_of, self._from_mean, np.zeros(len(self.classes)))
-        )
+        move = Relabel(self.class_of, self._from_mean, np.zeros(len(self.classes)))
+        cells = cells.relabelled(move)
         if not np.array_equal(self.class_of, np.arange(len(self.class_of))):
             cells = Cells.merge([cells])
         if self.negative_weight == 1:
@@ -169,7 +168,7 @@ class Target:
 
 
 def class_key(name: str) -> str:
-    """The same for all spellings of one class, as a label or as a prediction."""
+    """Return a key that all spellings of one class share, as a label or as a prediction."""
     lowered = name.strip().casefold()
     if lowered in ("yes", "true", "no", "false"):
         return str(TRUTHS[lowered])
@@ -178,7 +177,7 @@ def class_key(name: str) -> str:
 
 
 def sort_key(name: str, as_truth: bool) -> tuple[int, float, str]:
-    """Numbers by value, then words such as no_click, then other words."""
+    """Order classes: numbers by value, then words such as no_click, then other words."""
     lowered = name.casefold()
     if as_truth and lowered in TRUTHS:
         return (0, TRUTHS[lowered], "")

@@ -1,7 +1,5 @@
 """Decides from the label's values what the task is."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +21,7 @@ def usable_target(tally: Tally, labels: Labels, rules: LabelRules) -> Target:
 
 
 def resolve_target(labels: Labels, rules: LabelRules) -> Target:
+    """Read two values as binary, other numbers as continuous, and other text as multiclass."""
     numbers = labels.numbers
     exact = numbers.is_exact
     if len(labels) < 2 and exact and not rules.one_class_ok:
@@ -95,10 +94,8 @@ def _classes(labels: Labels, rules: LabelRules) -> Target:
         )
     positive = classes.pop(ordered.index(wanted))
     negative = classes[0] if len(classes) == 1 else f"not {positive}"
-    is_positive = class_of == ordered.index(wanted)
-    return Target(
-        "binary", labels, [negative, positive], is_positive.astype(np.intp), against_rest=True
-    )
+    class_of = (class_of == ordered.index(wanted)).astype(np.intp)
+    return Target("binary", labels, [negative, positive], class_of, against_rest=True)
 
 
 def _all_truths(labels: Labels) -> bool:

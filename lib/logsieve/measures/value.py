@@ -1,7 +1,5 @@
 """A measure is a number, or the reason why there is none."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

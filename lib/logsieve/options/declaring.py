@@ -1,7 +1,5 @@
 """How an option is declared."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -36,7 +34,7 @@ class Options(BaseModel):
     """A group of options. Its docstring heads them in --help."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-    # Options of the groups that a command is made of, which that command does not take.
+    # The inherited options that this command does not accept.
     not_offered: ClassVar[frozenset[str]] = frozenset()
 
     @classmethod
@@ -47,13 +45,18 @@ class Options(BaseModel):
         given = sorted(self.not_offered & self.model_fields_set)
         return [f"{flag(name)} is not an option of this command." for name in given]
 
+    @staticmethod
+    def later_mistakes(options: Mapping[str, Any]) -> list[str]:
+        """Return the mistakes that the job would report later, so that all are shown at once."""
+        return []
+
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
 def comma_separated(value: Any) -> Any:
-    items = as_list(value)
-    return [
-        part for item in items for part in (item.split(",") if isinstance(item, str) else [item])
-    ]
+    parts: list[Any] = []
+    for item in as_list(value):
+        parts += item.split(",") if isinstance(item, str) else [item]
+    return parts

@@ -1,7 +1,5 @@
 """The options that choose a log's features."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from pydantic import BeforeValidator, field_validator

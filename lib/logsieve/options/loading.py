@@ -1,7 +1,5 @@
 """From keywords, flags and a YAML file to valid settings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +14,7 @@ Settings = TypeVar("Settings", bound=Options)
 
 
 def load_settings(model: type[Settings], given: Mapping[str, Any]) -> Settings:
-    """Lay the options over those of the file `given["config"]`. Report all mistakes at once."""
+    """Validate the given options, which override those in the file `given["config"]`."""
     options = {name: value for name, value in given.items() if value is not None}
     if path := options.pop("config", None):
         options = _read_config(Path(path)) | options
@@ -26,8 +24,7 @@ def load_settings(model: type[Settings], given: Mapping[str, Any]) -> Settings:
     except ValidationError as invalid:
         mistakes = [describe(dict(error), model) for error in invalid.errors()]
     if mistakes:
-        # Those that a job would report later, beside its mistakes about the log's columns.
-        mistakes += getattr(model, "later_mistakes", lambda _: [])(options)
+        mistakes += model.later_mistakes(options)
         raise InputError("\n".join(dict.fromkeys(mistakes)))
     return settings
 

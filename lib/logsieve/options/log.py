@@ -1,7 +1,5 @@
 """The options that every command shares."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from typing import Literal
@@ -57,7 +55,7 @@ class Reading(Options):
             "".encode(encoding)
         except (LookupError, UnicodeError):
             raise ValueError("must name an encoding, such as utf-16 or gbk") from None
-        # As both Python and Java spell it.
+        # Return the name in a form that both Python and Java accept.
         name = codecs.lookup(encoding).name.replace("_", "-").removesuffix("-sig")
         return re.sub(r"-(le|be)$", r"\1", name.replace("iso8859", "iso-8859"))
 
@@ -70,8 +68,10 @@ class Output(Options):
     report: bool = option(False, None, "also write OUT/report.html")
 
     def conflicts(self) -> list[str]:
-        homeless = self.report and not is_path(self.out)
-        return super().conflicts() + ["--report needs a directory as --out."] * homeless
+        found = super().conflicts()
+        if self.report and not is_path(self.out):
+            found.append("--report needs a directory as --out.")
+        return found
 
 
 class Rows(Options):
@@ -90,20 +90,19 @@ class Rows(Options):
     )
 
     def conflicts(self) -> list[str]:
-        merged = bool(self.impressions or self.clicks)
-        rules = {
-            "Name the label with --label, or give --impressions and --clicks.": not merged
-            and not self.label
-            and getattr(self, "format", None) != "libsvm",
-            "--impressions and --clicks go together.": merged
-            and not (self.impressions and self.clicks),
-            "--impressions and --clicks take the place of --label, --positive and --task.": merged
-            and bool(self.label or self.positive or self.task not in (None, "classification")),
-            f"--positive and --negative-rate need classes, not --task {self.task}.": self.task
-            in ("regression", "ranking")
-            and (self.positive is not None or self.negative_rate is not None),
-        }
-        return super().conflicts() + [message for message, broken in rules.items() if broken]
+        found, merged = super().conflicts(), self.impressions or self.clicks
+        wants_numbers = self.task in ("regression", "ranking")
+        if not merged and not self.label and getattr(self, "format", None) != "libsvm":
+            found.append("Name the label with --label, or give --impressions and --clicks.")
+        if merged and not (self.impressions and self.clicks):
+            found.append("--impressions and --clicks go together.")
+        if merged and (self.label or self.positive or wants_numbers):
+            found.append(
+                "--impressions and --clicks take the place of --label, --positive and --task."
+            )
+        if wants_numbers and (self.positive is not None or self.negative_rate is not None):
+            found.append(f"--positive and --negative-rate need classes, not --task {self.task}.")
+        return found
 
 
 class Running(Options):

@@ -1,1 +1,1 @@
-"""Mergeable statistics and their sharding. numpy and Arrow only."""
+"""Mergeable summaries of rows, and their stored form. Start with `contract` and `cells`."""

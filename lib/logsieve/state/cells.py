@@ -10,7 +10,7 @@ weight and d the label's distance from the least value of its bin, a cell can su
     weight_xy a merged row's weight of clicks times its weight of other impressions
     y, yy     w·d and w·d²
     y_w, yy_w w²·d and w²·d²
-    r, h, rr, hz  against a baseline or within groups: see `offsets`
+    r, h, rr, hz  residuals from a baseline or a group's mean: see the module `residuals`
 
 A sum that the others imply is left out, so an unweighted click log keeps `events` alone.
 Under --unit or --time, cells are further split by fold.
@@ -32,7 +32,7 @@ _IMPLIED_BY |= {"y_w": "y", "yy_w": "yy"}
 
 @dataclass(frozen=True)
 class Relabel:
-    """Where each label goes, and how much its d grows there."""
+    """A renumbering of labels: each label's new number, and how much its d grows there."""
 
     label: Ints
     offset: Floats
@@ -40,7 +40,7 @@ class Relabel:
     origins: Floats
 
     def of_blocks(self, blocks: int) -> Relabel:
-        """For labels numbered label × blocks + block, in cells that keep no sums of d."""
+        """Return this renumbering for labels that are numbered label × blocks + block."""
         label = (self.label[:, None] * blocks + np.arange(blocks)).ravel()
         return Relabel(label, np.zeros(len(label)), self.origins)
 
@@ -114,7 +114,7 @@ class Cells(Storable, tag="Cells"):
         return Cells.of(new_row.take(self.row), self.label, self.sums, self.fold)
 
     def collapsed(self) -> Cells:
-        """All rows as one."""
+        """Add all rows up into row 0."""
         return Cells.of(np.zeros_like(self.row), self.label, self.sums, self.fold)
 
     def over_all_folds(self) -> Cells:
@@ -122,20 +122,17 @@ class Cells(Storable, tag="Cells"):
 
     def select(self, cells: Mask | Ints | slice) -> Cells:
         sums = {name: values[cells] for name, values in self.sums.items()}
-        return Cells(
-            self.row[cells],
-            self.label[cells],
-            sums,
-            None if self.fold is None else self.fold[cells],
-        )
+        fold = None if self.fold is None else self.fold[cells]
+        return Cells(self.row[cells], self.label[cells], sums, fold)
 
     def relabelled(self, move: Relabel) -> Cells:
-        """The result may repeat a cell, until it is merged or regrouped."""
+        """Renumber the labels. The result may repeat a cell until it is merged or regrouped."""
         sums = dict(self.sums)
         if move.offset.any():
             offset = move.offset.take(self.label)
             families = [("weight", "y", "yy")]
-            families += [("weight_sq", "y_w", "yy_w")] if "weight" in sums else []
+            if "weight" in sums:
+                families.append(("weight_sq", "y_w", "yy_w"))
             for weight, first, second in families:
                 sums[first] = self[first] + offset * self[weight]
                 sums[second] = self[second] + offset * (self[first] + sums[first])

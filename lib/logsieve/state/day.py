@@ -3,8 +3,6 @@
 Their tags and fields are in users' files. The codec's docstring shows how to change one safely.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -23,14 +21,14 @@ LEAST_DAYS = 3
 
 @dataclass(frozen=True)
 class BySegment(Storable, tag="BySegment"):
-    """One subject's states, or a shard of them."""
+    """The states of one subject by segment, or one shard of them."""
 
     states: dict[str, Statistic]
 
 
 @dataclass(frozen=True)
 class DayColumn(Storable, tag="DayColumn", stored_names={"from_text": "spelled"}):
-    """A feature as one day had it. The first fields are those of `Column` and `Feature`."""
+    """How a feature was read on one day. The first fields are those of `Column` and `Feature`."""
 
     type: str
     from_text: bool
@@ -39,7 +37,7 @@ class DayColumn(Storable, tag="DayColumn", stored_names={"from_text": "spelled"}
     as_category: bool
     cap: int | None
     parents: list[str]
-    # What its values turned out to be. Days merge only where this is the same.
+    # The type that the scan found in its values. Days merge only where this is the same.
     held: str
     # The share of the weight in which it is present, unless it is a vector or a map.
     coverage: float | None
@@ -49,7 +47,7 @@ class DayColumn(Storable, tag="DayColumn", stored_names={"from_text": "spelled"}
 
 @dataclass(frozen=True)
 class Gauge(Storable, tag="Gauge"):
-    """One figure of a day, of a feature, a model or neither, which later days are held against."""
+    """One number of a day, such as a feature's coverage, to which later days are compared."""
 
     measure: str
     value: float
@@ -68,8 +66,10 @@ class Gauge(Storable, tag="Gauge"):
 
 @dataclass(frozen=True)
 class Day(Storable, tag="Day"):
+    """The index of a stored day: its settings, columns, totals and files."""
+
     date: str
-    # Those that shape the states.
+    # The settings that shape the states. Days merge only where these agree.
     settings: dict[str, Any]
     # The Parquet files that hold the states, and each subject's bytes in memory.
     files: list[str]
@@ -77,9 +77,9 @@ class Day(Storable, tag="Day"):
     # Every column that the log has had so far, and this day's features.
     names: list[str]
     columns: dict[str, DayColumn]
-    # The rows that the features rest on, with the one subject "totals".
+    # The row counts and label totals behind the features, as the one subject "totals".
     head: SubjectStates
-    # Each model's columns; the rows that all of them scored; and sums by model and segment.
+    # Each model's columns, the rows that all models scored, and group sums by model and segment.
     models: dict[str, list[str]]
     scored: SubjectStates | None
     group_sums: dict[str, dict[str, dict[str, Floats]]]
@@ -87,7 +87,7 @@ class Day(Storable, tag="Day"):
 
 
 def in_period(state: Held, period: int) -> Held:
-    """The state of one day as --time would have counted it, given the day's place in time."""
+    """Assign one day's state to the time fold `period`, as a scan with --time would have."""
     if isinstance(state, Cells):
         fold = np.full(len(state), period * UNIT_FOLDS)
         return replace(state, fold=fold if state.fold is None else fold + state.fold)

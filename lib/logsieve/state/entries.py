@@ -37,7 +37,10 @@ class Roles:
 
 @dataclass(frozen=True)
 class Entries:
-    """The usable rows of a chunk, ordered by label. A merged row gives an entry to each class."""
+    """The usable rows of a chunk, ordered by label.
+
+    An entry is a row, except that a merged row (clicks out of impressions) gives one to each class.
+    """
 
     row: Ints
     label: Ints
@@ -64,9 +67,9 @@ class Entries:
         return self.sums["weight"] if "weight" in self.sums else np.ones(len(self.row))
 
     def spread(self, bounds: Ints) -> tuple[Entries, Ints]:
-        """An entry for each item, where row r's items lie from `bounds[r]` to `bounds[r + 1]`.
+        """Repeat each entry for every item of its row, and also return each new entry's item.
 
-        Also return each new entry's item.
+        Row r's items lie from `bounds[r]` to `bounds[r + 1]`.
         """
         first = bounds.take(self.row)
         count = bounds.take(self.row + 1) - first
@@ -74,27 +77,27 @@ class Entries:
         return self.take(entry), np.arange(len(entry)) + (first - np.cumsum(count) + count)[entry]
 
     def scaled(self, share: Floats) -> Entries:
-        """Each entry as that share of its row, which still counts as one physical row."""
+        """Give each entry that share of its weight. It still counts as one physical row."""
         sums = {name: self.sums.get(name, np.ones(len(share))) for name in _PLAIN_SUMS}
         for name, squared in (("y", "y_w"), ("yy", "yy_w")):
-            sums |= {squared: self.sums[name]} if name in self.sums else {}
-        sums = {
-            name: values * share ** (2 if name in _SQUARED_SUMS else name != "rows")
-            for name, values in (sums | self.sums).items()
-        }
+            if name in self.sums:
+                sums[squared] = self.sums[name]
+        sums |= self.sums
+        for name in sums.keys() - {"rows"}:
+            sums[name] = sums[name] * (share**2 if name in _SQUARED_SUMS else share)
         return replace(self, sums=sums)
 
     def spans(self) -> list[slice]:
-        """The entries of each label."""
+        """Return the slice of the entries that holds each label."""
         bounds = np.searchsorted(self.label, np.arange(len(self.labels) + 1)).tolist()
         return [slice(*pair) for pair in pairwise(bounds)]
 
     def row_sums(self) -> dict[str, Floats]:
-        """The sums that count rows, without those that only gain needs."""
+        """Return the sums `events` and `weight`, where the entries have them."""
         return {name: sums for name, sums in self.sums.items() if name in ("events", "weight")}
 
     def label_values(self) -> Floats:
-        """Each entry's label as a number. A word counts as 0."""
+        """Return each entry's label as a number. A word counts as 0."""
         least = self.labels.least_values.take(self.label)
         return least if self.offset is None else least + self.offset
 
@@ -113,6 +116,7 @@ class Entries:
 
 
 def read_entries(sieve: Sieve, roles: Roles) -> Entries:
+    """Read the label and the weight, and leave out the rows that lack either."""
     if roles.impressions:
         return _merged_entries(sieve, roles, roles.impressions)
     numbers, word_codes, words = _read_label(sieve.chunk, roles.label)
@@ -148,9 +152,8 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
 def _merged_entries(sieve: Sieve, roles: Roles, impressions_column: Column) -> Entries:
     clicks = sieve.amount(roles.label, "no_label")
     impressions = sieve.amount(impressions_column, "no_impressions")
-    sieve.refuse(
-        "Clicks are above impressions", clicks > impressions, impressions_column, roles.label
-    )
+    too_many = clicks > impressions
+    sieve.refuse("Clicks are above impressions", too_many, impressions_column, roles.label)
     sieve.exclude("no_impressions", impressions == 0)
     weight = _read_weight(sieve, roles)
 

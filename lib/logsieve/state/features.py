@@ -1,7 +1,5 @@
 """The states that a screen keeps of each feature."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -29,8 +27,9 @@ class Feature:
     as_number: bool
     as_category: bool
     cap: int | None = None
+    # Values that no histogram bin may straddle.
     cuts: tuple[float, ...] = ()
-    # Of a cross, whose own column is only a name.
+    # The columns that a cross combines. Its own `column` is then only a name.
     parents: tuple[Column, ...] = ()
 
     @property
@@ -39,6 +38,7 @@ class Feature:
 
     @property
     def kinds(self) -> list[str]:
+        """The kinds of state that the scan keeps of this feature."""
         if self.column.shape not in ("single", "list"):
             return ["sparse"]
         spellings = self.as_number and self.column.from_text
@@ -70,7 +70,7 @@ class Decoded:
             self._floats = read_floats(chunk, column)
 
     def states(self, entries: Entries) -> dict[str, Statistic]:
-        """By kind."""
+        """Return the feature's states for these entries, by kind."""
         feature = self._feature
         if self._floats is not None:
             return {"numbers": Numbers.of_rows(self._floats, entries, feature.cuts)}
@@ -83,9 +83,9 @@ class Decoded:
             return {"levels": Levels.of(items.keys.keys, cells)}
         assert self._coded
         keys, cells = self._coded.keys, entries.count(self._coded.codes)
-        found: dict[str, Statistic] = (
-            {"levels": Levels.of(keys, cells)} if feature.as_category else {}
-        )
+        found: dict[str, Statistic] = {}
+        if feature.as_category:
+            found["levels"] = Levels.of(keys, cells)
         if self._parsed:
             found["spellings"] = Spellings.of(keys, self._parsed.spelling, cells)
             values, present = self._parsed.values, self._parsed.is_number
@@ -97,7 +97,7 @@ class Decoded:
         return found | {"numbers": Numbers.of_cells(values, present, cells, origins, feature.cuts)}
 
     def sampled(self, rows: Ints) -> dict[str, Values]:
-        """By kind: these rows' numbers, and their levels' hashes. Nothing for nested columns."""
+        """Return these rows' numbers and their levels' hashes, by kind. Lists give none."""
         if self._floats is not None:
             return {"numbers": self._floats.take(rows)}
         if not self._coded:

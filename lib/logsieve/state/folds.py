@@ -1,9 +1,7 @@
-"""Deals rows to the folds on which gain is held out: five by unit, and one for each day.
+"""Assigns rows to the folds on which gain is held out: five by unit, and one for each period.
 
 A row's fold is its period × 5 + its unit's fold, so that either can be read from it.
 """
-
-from __future__ import annotations
 
 from dataclasses import replace
 
@@ -45,12 +43,11 @@ def refuse_too_many_periods(periods: Ints) -> None:
 
 
 def _read_periods(sieve: Sieve, column: Column) -> Ints:
-    """A time's UTC day, or a number rounded down."""
+    """Return each row's period: the UTC day of a time, or a number rounded down."""
     values, words = read_quantity(sieve.chunk, column)
     if column.type == "text":
-        seconds, not_times = read_quantity(
-            sieve.chunk, replace(column, type="time", from_text=True)
-        )
+        as_time = replace(column, type="time", from_text=True)
+        seconds, not_times = read_quantity(sieve.chunk, as_time)
         values, words = np.where(words, seconds / 86_400, values), words & not_times
     elif column.type == "time":
         values = values / 86_400

@@ -1,4 +1,4 @@
-"""Label sums by numeric value."""
+"""The histogram of a number, which keeps the label's sums in each bin."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logsieve.kernels.arrays import Values
+from logsieve.kernels.arrays import Values, pieces
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries
 from logsieve.state.ranges import Ranges
 
 FEATURE_BINS = 4_096
-# A bin of several values that holds more than this share of the weight hides too much.
+# A bin of several values is too coarse to measure if it holds more than this share of the weight.
 COARSE_SHARE = 0.02
 
 
@@ -54,7 +54,7 @@ class Histogram(Storable, tag="Histogram"):
             return filled[0]
         lower = np.concatenate([part.ranges.lower for part in filled])
         upper = np.concatenate([part.ranges.upper for part in filled])
-        bins = np.split(np.arange(len(lower)), np.cumsum([len(p.ranges) for p in filled])[:-1])
+        bins = pieces(np.arange(len(lower)), (len(part.ranges) for part in filled))
         return Histogram(
             Ranges(len(lower), max(part.ranges.shift for part in filled), lower, upper),
             Cells.merge([part.cells for part in filled], bins),

@@ -41,12 +41,12 @@ class Labels(Storable, tag="Labels"):
 
     @property
     def least_values(self) -> Floats:
-        """Of each label's bin; 0 for a word."""
+        """The least value in each label's bin, and 0 for a word."""
         return np.append(self.numbers.lower, np.zeros(len(self.words)))
 
     @staticmethod
     def merge(parts: Sequence[Labels]) -> tuple[Labels, list[Relabel]]:
-        """Also return how each part's cells must be relabelled."""
+        """Return the labels of all parts, and the renumbering that each part's cells need."""
         numbers, new_bins = Ranges.union([part.numbers for part in parts])
         words = sorted({word for part in parts for word in part.words})
         refuse_too_many_classes(words)

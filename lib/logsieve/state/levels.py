@@ -1,4 +1,4 @@
-"""Exact label sums by category."""
+"""The levels of a category, with the label's exact sums for each."""
 
 from __future__ import annotations
 
@@ -8,18 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from logsieve.kernels.arrays import Ints, run_starts
+from logsieve.kernels.arrays import Ints, pieces, run_starts
 from logsieve.kernels.hashing import distinct, shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
 
-# The key under which a stored day pools its rarest levels: no text in UTF-8, and no float.
-_OTHER = {True: 0x7FF8_6F74_6865_7221, False: b"\xffother"}
-
 
 def other_key(key_type: pa.DataType) -> pa.Scalar:
-    return pa.scalar(_OTHER[pa.types.is_integer(key_type)], key_type)
+    """Return the key that pools a stored day's rarest levels: a NaN's bits, or invalid UTF-8."""
+    other = 0x7FF8_6F74_6865_7221 if pa.types.is_integer(key_type) else b"\xffother"
+    return pa.scalar(other, key_type)
 
 
 @dataclass(frozen=True)
@@ -43,26 +42,25 @@ class Levels(Storable, Statistic, tag="Levels"):
     @staticmethod
     def merge(parts: Sequence[Levels]) -> Levels:
         keys, codes = distinct(pa.concat_arrays([part.keys for part in parts]))
-        new_rows = np.split(codes, np.cumsum([len(part.keys) for part in parts])[:-1])
+        new_rows = pieces(codes, (len(part.keys) for part in parts))
         return Levels(keys, Cells.merge([part.cells for part in parts], new_rows))
 
     @staticmethod
     def of_shards(shards: Sequence[Levels]) -> Levels:
-        """Shards share no level, unless they hold only the pooled one, so no key is looked up."""
+        """Join shards without looking keys up, since they share no level but the pooled one."""
         other = [other_key(shards[0].keys.type).as_py()]
         pooled = [len(shard.keys) == 1 and shard.keys.to_pylist() == other for shard in shards]
         if sum(pooled) > 1:
             return Levels.merge(shards)
-        ends = np.cumsum([len(shard.keys) for shard in shards])
-        new_rows = np.split(np.arange(ends[-1]), ends[:-1])
         keys = pa.concat_arrays([shard.keys for shard in shards])
+        new_rows = pieces(np.arange(len(keys)), (len(shard.keys) for shard in shards))
         return Levels(keys, Cells.merge([shard.cells for shard in shards], new_rows))
 
     def relabelled(self, move: Relabel) -> Levels:
         return replace(self, cells=self.cells.relabelled(move))
 
     def take(self, rows: Ints) -> Levels:
-        """The given levels, in that order."""
+        """Keep the given levels, in that order."""
         new_row = np.full(len(self.keys), -1)
         new_row[rows] = np.arange(len(rows))
         cells = self.cells.select(new_row.take(self.cells.row) >= 0)

@@ -1,4 +1,4 @@
-"""One model's scored items by group, which meet on one reducer through the scan's own shuffle."""
+"""One model's scored items by group, for ranking metrics. A group's items meet in one shard."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ _DROPPED_BITS = 52 - 16
 
 @dataclass(frozen=True)
 class Lists(Storable, Statistic, tag="Lists"):
-    """Parallel arrays, with a place for each item or for several that are alike."""
+    """Parallel arrays with one place for each item, or for several items that are alike."""
 
     # How many of a huge group's highest scores must stay exact.
     depth: int
-    # group (its 64-bit hash), score (NaN if not returned), label, block; and, where they are not
-    # all 1, 1 and 0: events, weight, unreturned.
+    # Always group (a 64-bit hash), score (NaN if not returned), label and block. Also events,
+    # weight and unreturned, unless they are 1, the events and 0 throughout.
     items: dict[str, Values]
 
     def __len__(self) -> int:
@@ -34,7 +34,9 @@ class Lists(Storable, Statistic, tag="Lists"):
     def __getitem__(self, name: str) -> Values:
         if name in self.items:
             return self.items[name]
-        return self["events"] if name == "weight" else np.full(len(self), float(name == "events"))
+        if name == "weight":
+            return self["events"]
+        return np.ones(len(self)) if name == "events" else np.zeros(len(self))
 
     @property
     def nbytes(self) -> int:
@@ -55,7 +57,7 @@ class Lists(Storable, Statistic, tag="Lists"):
         return [self.select(at) for at in shard_places(self["group"].view(np.uint64), shards)]
 
     def ordered(self) -> Lists:
-        """Each group together, from its highest score down to the items not returned."""
+        """Sort the items by group, and then by falling score. Items not returned come last."""
         by_score = np.argsort(-self["score"])
         rank = np.empty(len(self), np.int64)
         rank[by_score] = np.arange(len(self))
@@ -64,7 +66,7 @@ class Lists(Storable, Statistic, tag="Lists"):
         return self.select(by_score.take(packed & 0xFFFFFFFF))
 
     def tie_starts(self) -> Mask:
-        """Of ordered lists: the first place of each score in each group."""
+        """Mark the first place of each score in each group. The lists must be ordered."""
         score = self["score"]
         bits = np.where(np.isnan(score), np.nan, score + 0.0).view(np.int64)
         return run_starts(self["group"]) | run_starts(bits)
@@ -85,7 +87,7 @@ class Lists(Storable, Statistic, tag="Lists"):
         return _joined([self.select(~is_huge), huge._pooled()])
 
     def _pooled(self) -> Lists:
-        """Of ordered lists: one place for each group, score and label."""
+        """Pool the items that share a group, a score and a label. The lists must be ordered."""
         key = np.cumsum(self.tie_starts()) << 16 | self["label"]
         order = np.argsort(key)
         first = np.flatnonzero(run_starts(key.take(order)))

@@ -1,7 +1,7 @@
-"""Means and centred sums of a feature x and the label y, for each label.
+"""The means and centred sums of a feature x and the label y, for each label.
 
-Centred, because raw sums cancel. Means are kept as distances from an origin that is one of the
-values seen, because a float cannot hold the mean of values near 1e12 to their own precision.
+The sums are centred because raw sums cancel. A mean is kept as a distance from an origin, which is
+one of the values seen, because a float cannot hold the mean of values near 1e12 precisely enough.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from logsieve.state.entries import Entries
 
 @dataclass(frozen=True)
 class Moments(Storable, tag="Moments"):
-    """Parallel arrays, with one place for each label that has a finite x."""
+    """One place for each label that has a finite x. m2_x is Σw·dx², and cross is Σw·dx·dy."""
 
     label: Ints
     events: Floats

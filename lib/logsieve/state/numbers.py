@@ -20,10 +20,10 @@ Cuts = Sequence[float]
 
 @dataclass(frozen=True)
 class Numbers(Storable, Statistic, tag="Numbers"):
-    """Cuts part the number line into zones, each with a histogram of its own.
+    """A number's moments, its histograms, and the label's sums where it is missing.
 
-    No bin then straddles a cut, and a crowded stretch gets bins as fine as it needs. A value equal
-    to a cut lies in the zone above it.
+    Cuts divide the number line into zones, each with its own histogram. So no bin straddles a cut,
+    and a crowded stretch gets finer bins. A value equal to a cut lies in the zone above it.
     """
 
     moments: Moments
@@ -50,10 +50,7 @@ class Numbers(Storable, Statistic, tag="Numbers"):
             x, entries = x[~absent], entries.select(~absent)
         if not cuts:
             return Numbers(moments, [Histogram.of_entries(x, entries, bins)], missing)
-        zones = [
-            Histogram.of_entries(x[inside], entries.select(inside), bins)
-            for inside in _zones(x, cuts)
-        ]
+        zones = [Histogram.of_entries(x[z], entries.select(z), bins) for z in _zones(x, cuts)]
         return Numbers(moments, zones, missing)
 
     @staticmethod

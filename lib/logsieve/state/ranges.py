@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from logsieve.kernels.arrays import Ints, Values, factorize, run_starts
+from logsieve.kernels.arrays import Ints, Values, factorize, pieces, run_starts
 from logsieve.state.codec import Storable
 
 # Every distinct value has its own bin. For int64 this is finer than a shift of 0.
@@ -69,11 +69,11 @@ class Ranges(Storable, tag="Ranges"):
         new_bin[order] = np.cumsum(starts) - 1
         first = np.flatnonzero(starts)
         merged = Ranges(limit, shift, lower[order[first]], np.maximum.reduceat(upper[order], first))
-        return merged, np.split(new_bin, np.cumsum([len(part) for part in parts])[:-1])
+        return merged, pieces(new_bin, map(len, parts))
 
 
 def bin_keys(values: Values, shift: int) -> Ints:
-    """Equal for the values of one bin. The keys of negative values run backwards."""
+    """Return keys that are equal within a bin. Those of negative values run backwards."""
     if shift == EXACT and values.dtype.kind == "i":
         return values
     keys = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
@@ -82,7 +82,7 @@ def bin_keys(values: Values, shift: int) -> Ints:
 
 
 def _least_shift(values: Values, limit: int) -> int:
-    """A cheap lower bound: a sample never needs a larger shift than the whole."""
+    """Return a lower bound of the shift, from a sample, which never needs more than the whole."""
     if len(values) <= limit:
         return EXACT
     sample = values[:: max(len(values) // (3 * limit), 1)]

@@ -1,16 +1,14 @@
 """Residuals from a prediction that each row already has: a baseline's score, or its group's mean.
 
-With p that prediction, a row adds to its cell the loss's gradient and curvature, and their kin:
+With p that prediction, a row adds these sums to its cell (r is the gradient, h the curvature):
 
     r   w(y − p)
     h   wp(1 − p); just w for squared error
-    rr  r², of the physical row
+    rr  r², where the two entries of a merged row are first added up
     hz  h·z, with z the baseline on the scale where it is recalibrated
 
 The label's totals also keep hzz, rz and the starting `loss`.
 """
-
-from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
@@ -58,7 +56,7 @@ def with_residuals(
     scored: tuple[Baseline, Floats] | None,
     group: Ints | None,
 ) -> Entries:
-    """`y` and `weight` are by entry. The baseline's scores and `group` are by row of the chunk."""
+    """Add the residual sums. `y` and `weight` are by entry; the scores and `group` by row."""
     z, r, h, loss = np.zeros(len(y)), weight * y, weight, None
     if scored:
         baseline, score = scored[0], scored[1].take(entries.row)
@@ -73,10 +71,11 @@ def with_residuals(
         group, groups = group.take(entries.row), int(group.max(initial=0)) + 1
         some = np.zeros(groups)
         some[group] = y
-        # A group of one label says nothing of the order within it.
+        # A group whose rows all have one label says nothing about how to order them.
         varies = (sum_by(group, y != some[group], groups) > 0)[group]
         r = varies * (r - h * ratio(sum_by(group, r, groups), sum_by(group, h, groups))[group])
-        h, z, loss = varies * h, np.zeros(len(y)), None if loss is None else varies * loss
+        h, z = varies * h, np.zeros(len(y))
+        loss = None if loss is None else varies * loss
     of_row = r
     if "rows" in entries.sums:
         rows = int(entries.row.max(initial=0)) + 1

@@ -22,10 +22,11 @@ from logsieve.state.entries import Entries
 @dataclass(frozen=True)
 class Sample(Storable, Statistic, tag="Sample"):
     size: int
-    # The most that one task hands on: where there are many, each can have but a small share.
+    # The most rows that one task hands on. With many tasks, each needs only a small share.
     quota: int
+    # The highest priority that was left out, of all rows and by label. A continuous label has no
+    # floors of its own.
     floor: float
-    # By label. None once a label is a bin of several values.
     label_floors: Floats | None
     # priority, label, weight, y and row; r, h and hz where there is an offset; the fold where
     # there are folds; and the features' columns.
@@ -44,7 +45,7 @@ class Sample(Storable, Statistic, tag="Sample"):
 
     @staticmethod
     def draw(entries: Entries, rng: np.random.Generator, size: int, quota: int) -> Sample:
-        """The column `row` says which of the chunk's rows the features must add."""
+        """Draw from a chunk. The caller then adds the features of the rows in the column `row`."""
         weight = entries.weights
         columns: dict[str, Values] = {
             "priority": weight / (1 - rng.random(len(weight))),
@@ -94,7 +95,7 @@ class Sample(Storable, Statistic, tag="Sample"):
         return replace(self, columns={name: v.take(rows) for name, v in self.columns.items()})
 
     def represented(self) -> Floats:
-        """How many rows like it each row stands for."""
+        """Return how many rows of the log each sampled row stands for."""
         return np.maximum(self._floors() / self.columns["weight"], 1)
 
     def _floors(self) -> Floats:

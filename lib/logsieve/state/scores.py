@@ -31,12 +31,12 @@ LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 @dataclass(frozen=True)
 class Scores(Storable, tag="Scores"):
-    """One column of numbers."""
+    """The histograms and sums of one column of scores."""
 
     # Scores below 0.5, and the others minus 1: bins are finest near 0, and must be so near 1 too.
     low: Histogram
     high: Histogram
-    # By block, and so with fewer bins.
+    # All scores, split by block, in fewer bins.
     coarse: Histogram
     # By block. Row t holds the scores that reach exactly t of the thresholds.
     calls: Cells
@@ -61,11 +61,8 @@ class Scores(Storable, tag="Scores"):
 
         if entries.offset is not None:  # The label is continuous, so ranks will not be asked for.
             nothing = np.zeros(len(score), bool)
-            score, entries, by_block = (
-                score[nothing],
-                entries.select(nothing),
-                by_block.select(nothing),
-            )
+            entries, by_block = entries.select(nothing), by_block.select(nothing)
+            score = score[nothing]
         entries, is_low = replace(entries, sums=by_block.sums), score < 0.5
         ranges, bins = Ranges.of(score, BLOCK_BINS)
         return Scores(
@@ -104,9 +101,11 @@ class Scores(Storable, tag="Scores"):
 
 @dataclass(frozen=True)
 class ModelState(Storable, Statistic, tag="ModelState", stored_names={"blocks": "folds"}):
+    """A model's score columns (one, or one for each class) and the classes that it predicts."""
+
     blocks: int
     columns: list[Scores]
-    # By block: by the predicted class's name, or by which column is the most probable.
+    # Split by block. A level is the predicted class's name, or the most probable column's number.
     predicted: Levels | None
 
     @property
@@ -147,7 +146,7 @@ class ModelState(Storable, Statistic, tag="ModelState", stored_names={"blocks": 
         return ModelState(
             self.blocks,
             [scores.relabelled(move, self.blocks) for scores in self.columns],
-            self.predicted and self.predicted.relabelled(move.of_blocks(self.blocks)),
+            self.predicted.relabelled(move.of_blocks(self.blocks)) if self.predicted else None,
         )
 
 

@@ -1,6 +1,4 @@
-"""Parts a chunk's entries by --segment-by."""
-
-from __future__ import annotations
+"""Splits a chunk's entries by the value of --segment-by."""
 
 import numpy as np
 
@@ -8,10 +6,11 @@ from logsieve import limits
 from logsieve.columns.decode import key_texts, read_coded
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
+from logsieve.kernels.arrays import places_by
 from logsieve.state.entries import Entries
 from logsieve.state.sieve import Sieve
 
-# The key of all rows. A segment's key is its name behind a mark, so that none collides with it.
+# The key of all rows. A segment's key is "=" and its name, so that none collides with this.
 WHOLE = ""
 NO_SEGMENT = "(missing)"
 
@@ -31,8 +30,7 @@ def by_segment(sieve: Sieve, entries: Entries, column: Column | None) -> list[tu
     names, position = np.unique(np.array(texts, object), return_inverse=True)
     segment_of_key = np.zeros(len(coded.keys), np.int16)
     segment_of_key[used] = position
-    segment = segment_of_key.take(codes)
-    places = np.split(np.argsort(segment, kind="stable"), np.cumsum(np.bincount(segment))[:-1])
+    places = places_by(segment_of_key.take(codes))
     return [("=" + name, entries.take(at)) for name, at in zip(names, places, strict=False)]
 
 

@@ -1,7 +1,5 @@
 """Sorts a chunk's rows into those that are used, left out, and wrong."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow.compute as pc
 
@@ -14,7 +12,7 @@ from logsieve.state.tally import MOST_UNSEEN, Tally
 
 
 class Sieve:
-    """Narrows a chunk to its usable rows, and books each other row under one cause."""
+    """Narrows a chunk to its usable rows, and counts each other row under its first cause."""
 
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
@@ -39,6 +37,7 @@ class Sieve:
         self.tally.noted[what] = int(np.count_nonzero(rows))
 
     def refuse(self, fault: str, rows: Mask, *shown: Column) -> None:
+        """Count rows that will stop the run, and keep an example of the `shown` columns."""
         rows = rows & self.usable
         if rows.any():
             values = {c.name: self.chunk.column(c.slot)[int(rows.argmax())] for c in shown}
@@ -46,10 +45,7 @@ class Sieve:
             self._book(fault, rows, f"{example}. Mend them, or leave them out with --where.")
 
     def amount(self, column: Column, absent: str | None) -> Floats:
-        """Read a weight or a count: a finite number that is not negative.
-
-        Rows without one are left out for the reason `absent`, if there is one.
-        """
+        """Read a weight or a count. Rows without one are left out, if `absent` gives a reason."""
         values, words = read_quantity(self.chunk, column)
         self.refuse(f"{column.name!r} is not a finite number", words | np.isinf(values), column)
         self.refuse(f"{column.name!r} is negative", values < 0, column)

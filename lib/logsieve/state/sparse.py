@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.columns.nested import Dimensions
-from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, run_starts
+from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, pieces, places_by, run_starts
 from logsieve.kernels.hashing import shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
@@ -32,6 +32,7 @@ class Sparse(Storable, Statistic, tag="Sparse"):
     crowded: dict[str, Numbers]
     # The rows that are null as a whole.
     void: Cells
+    # The least value of each label's bin.
     origins: Floats
 
     @property
@@ -50,12 +51,12 @@ class Sparse(Storable, Statistic, tag="Sparse"):
     @staticmethod
     def merge(parts: Sequence[Sparse]) -> Sparse:
         keys = pa.concat_arrays([part.keys for part in parts]).dictionary_encode()
-        new_keys = _pieces(keys.indices.to_numpy(), [len(part.keys) for part in parts])
+        new_keys = pieces(keys.indices.to_numpy(), [len(part.keys) for part in parts])
         dimension, values, row = _distinct(
             np.concatenate([new.take(p.dimension) for new, p in zip(new_keys, parts, strict=True)]),
             pa.concat_arrays([part.values for part in parts]),
         )
-        new_rows = _pieces(row, [len(part.values) for part in parts])
+        new_rows = pieces(row, [len(part.values) for part in parts])
         crowded = {
             key: Numbers.merge([part.crowded[key] for part in parts if key in part.crowded])
             for key in sorted({key for part in parts for key in part.crowded})
@@ -89,14 +90,13 @@ class Sparse(Storable, Statistic, tag="Sparse"):
         return replace(self._with_cells(np.zeros(0, np.intp)), crowded={})
 
     def tables_of(self, wanted: Ints) -> list[tuple[pa.Array, Cells]]:
-        """The values and their cells, for each of these dimensions."""
+        """Return the values and their cells for each of these dimensions."""
         place = np.full(len(self.keys), len(wanted))
         place[wanted] = np.arange(len(wanted))
         of_cell = place.take(self.dimension).take(self.cells.row)
         kept = np.flatnonzero(of_cell < len(wanted))
-        kept = kept[np.argsort(of_cell[kept], kind="stable")]
-        pieces = _pieces(kept, np.bincount(of_cell[kept], minlength=len(wanted)).tolist())
-        shares = [self._with_cells(piece) for piece in pieces[: len(wanted)]]
+        places = places_by(of_cell[kept], len(wanted))[: len(wanted)]
+        shares = [self._with_cells(kept[at]) for at in places]
         return [(share.values, share.cells) for share in shares]
 
     def numbers_of(self, values: pa.Array, cells: Cells) -> Numbers:
@@ -104,7 +104,7 @@ class Sparse(Storable, Statistic, tag="Sparse"):
         return Numbers.of_cells(numbers, ~np.isnan(numbers), cells, self.origins)
 
     def _with_cells(self, kept: Mask | Ints) -> Sparse:
-        """Without the rows and keys that those cells do not use."""
+        """Keep these cells, and drop the values and keys that they do not use."""
         cells = self.cells.select(kept)
         starts = run_starts(cells.row)
         rows = cells.row[starts]
@@ -114,6 +114,7 @@ class Sparse(Storable, Statistic, tag="Sparse"):
         return replace(self, **table, values=self.values.take(rows))
 
     def _settled(self) -> Sparse:
+        """Move each dimension that has too many distinct numbers to `crowded`."""
         moves = np.zeros(len(self.keys), bool)
         if pa.types.is_floating(self.values.type):
             moves = np.bincount(self.dimension, minlength=len(self.keys)) > FEATURE_BINS
@@ -132,10 +133,6 @@ def _distinct(dimension: Ints, values: pa.Array) -> tuple[Ints, pa.Array, Ints]:
     width = max(len(encoded.dictionary), 1)
     pairs, place = factorize(dimension.astype(np.int64) * width + encoded.indices.to_numpy())
     return pairs // width, encoded.dictionary.take(pairs % width), place
-
-
-def _pieces(values: Ints, sizes: Sequence[int]) -> list[Ints]:
-    return np.split(values, np.cumsum(sizes, dtype=np.intp)[:-1])
 
 
 def _as_keys(names: Sequence[str]) -> pa.Array:

@@ -1,4 +1,4 @@
-"""How a text column's values were spelled, from which the end of the scan tells its type."""
+"""Counts how a text column's values are spelled, so that its type can be decided after the scan."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ MOST_WORDS = 5
 
 @dataclass(frozen=True)
 class Spellings(Storable, Statistic, tag="Spellings"):
-    # Rows by `Spelling`.
+    # The number of rows of each `Spelling`.
     rows: Floats
     # The first few words in sort order.
     words: list[str]
@@ -31,9 +31,8 @@ class Spellings(Storable, Statistic, tag="Spellings"):
         words = keys.filter((spelling == Spelling.WORD) & (rows > 0))
         if len(words) > MOST_WORDS:
             words = words.take(pc.bottom_k_unstable(words, MOST_WORDS))
-        return Spellings(
-            sum_by(spelling, rows, len(Spelling)), sorted(word.decode() for word in words.tolist())
-        )
+        texts = sorted(word.decode() for word in words.tolist())
+        return Spellings(sum_by(spelling, rows, len(Spelling)), texts)
 
     @property
     def nbytes(self) -> int:

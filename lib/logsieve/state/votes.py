@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logsieve.kernels.arrays import Floats, Ints
+from logsieve.kernels.arrays import Floats, Ints, pieces
 from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
@@ -26,7 +26,7 @@ _FACTORS = 16
 
 @dataclass(frozen=True)
 class Votes(Storable, Statistic, tag="Votes"):
-    """`sums` are additive, and any may be absent from a part:
+    """The moments and agreement of T models. The `sums` add up, and a part may lack any:
 
     yes         [T, T]      weight of the rows where both models' scores reach the threshold
     yes_count   [T + 1]     weight by how many do
@@ -41,7 +41,7 @@ class Votes(Storable, Statistic, tag="Votes"):
 
     label: Ints
     weight: Floats
-    # Of the scores and then the label's value: means, and centred sums of products.
+    # The means and the centred sums of products, of the T scores and then the label's value.
     mean: Floats
     products: Floats
     sums: dict[str, Floats]
@@ -66,7 +66,7 @@ class Votes(Storable, Statistic, tag="Votes"):
     @staticmethod
     def merge(parts: Sequence[Votes]) -> Votes:
         label, group = np.unique(np.concatenate([p.label for p in parts]), return_inverse=True)
-        places = np.split(group, np.cumsum([len(part.label) for part in parts])[:-1])
+        places = pieces(group, (len(part.label) for part in parts))
         sums: dict[str, Floats] = {}
         for part, place in zip(parts, places, strict=True):
             for name, values in part.sums.items():
@@ -98,7 +98,7 @@ def pooled_moments(
 
 
 def agreement(name: str, says: Floats, weight: Floats) -> dict[str, Floats]:
-    """From [models, rows] of 0 or 1: the weight where both of a pair say 1, and by how many do."""
+    """Weigh the rows by the pairs that say 1, and by how many do. `says` is [models, rows]."""
     count = np.bincount(says.sum(axis=0).astype(np.intp), weight, len(says) + 1)
     return {name: (says * weight) @ says.T, f"{name}_count": count.astype(np.float64)}
 

@@ -1,6 +1,4 @@
-"""CSV, TSV and their kin. Every field is read as text, so that no id becomes a number."""
-
-from __future__ import annotations
+"""Opens CSV and other delimited files. Every field is read as text, so no id becomes a number."""
 
 import math
 import re
@@ -27,7 +25,7 @@ _UNPARSED = "_logsieve_unparsed"
 _JOINED = "_logsieve_joined"
 _JOIN = "\x1f"
 _QUOTE_AND_ESCAPE = {"doubled": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
-# Where Spark's parser and Python's may differ on a header or a title.
+# Characters that Spark's parser and Python's may treat differently in a header or a title.
 _PADDING = '[\\x00-\\x20"\\\\\ufeff\u00a0\u3000]'
 
 
@@ -48,7 +46,7 @@ def open_delimited(
         frames.append(_aligned(read_rows(spark, layout, settings, label), layout, own, slots))
         for name, values in zip(own, zip(*layout.dialect.rows, strict=True), strict=False):
             samples[slots[name]] += set(values)
-    frame = reduce(lambda one, other: one.union(other), frames)
+    frame = reduce(lambda rows, more: rows.union(more), frames)
 
     markers = {*MISSING_MARKERS, *(marker.rpartition("=")[2] for marker in settings.missing)}
     units = {n: unit for n, s in slots.items() if (unit := shared_unit({*samples[s]} - markers))}
@@ -84,7 +82,7 @@ def _looks_like_data(dialect: Dialect, label: str) -> bool:
 
 
 def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str) -> DataFrame:
-    """A slot for each field and each partition column, and the flaws. No header or blank row."""
+    """Read the data rows of files that share a header, and mark those that do not fit it."""
     files, dialect = layout.files, layout.dialect
     slots = [slot_at(position) for position in range(dialect.width)]
     quote, escape = _QUOTE_AND_ESCAPE[dialect.quoting]
@@ -100,16 +98,16 @@ def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str)
         ignoreTrailingWhiteSpace=True,
         columnNameOfCorruptRecord=_UNPARSED,
     )
-    # No field may be renamed as it stands, as by `toDF`: the filter below names them all, and
-    # Spark's optimiser doubles its work for each alias of a column that a filter names.
+    # Do not use `toDF` here. The filter below names every field, and Spark's optimiser doubles
+    # its work for each alias of a column that a filter names.
     for name, slot in zip(files.partitions, files.partition_slots(len(slots)), strict=True):
         frame = frame.withColumnRenamed(name, slot)
     # Naming every field also keeps Spark from pruning them, which would hide a wrong count.
     frame = frame.withColumn(_JOINED, F.expr(f"concat_ws('{_JOIN}', {', '.join(slots)})"))
     lowered = [name.casefold() for name in dialect.names]
-    anchor = slots[
-        lowered.index(label.casefold()) if label.casefold() in lowered else len(lowered) - 1
-    ]
+    # One field is enough to suspect a row of being a header: the label's, or else the last.
+    place = lowered.index(label.casefold()) if label.casefold() in lowered else len(lowered) - 1
+    anchor = slots[place]
     return (
         frame.where(~_is_no_data(anchor, dialect).eqNullSafe(True))
         .withColumn(FLAW_SLOT, F.coalesce(*_flaws(anchor, dialect, reading)))
@@ -127,7 +125,7 @@ def _is_no_data(anchor: str, dialect: Dialect) -> Expression:
     has_more = F.col(_UNPARSED).rlike(rf'[^\s"{re.escape(dialect.sep)}]').eqNullSafe(True)
     suspect = F.col(anchor).isNull() & ~has_more
     known = {""}
-    for row in filter(None, [*dialect.titles, dialect.header]):
+    for row in [*dialect.titles, dialect.header or []]:
         known.add(re.sub(_PADDING, "", "".join(row[: dialect.width])))
     if dialect.header:
         suspect |= _is_a_name(anchor, dialect) | F.col(first).startswith("\ufeff")
@@ -138,13 +136,12 @@ def _is_no_data(anchor: str, dialect: Dialect) -> Expression:
 
 
 def _flaws(anchor: str, dialect: Dialect, reading: Reading) -> Iterator[Expression]:
-    """Each is null for a row without that flaw."""
+    """Yield an expression for each kind of flaw, which is null in the rows without it."""
     joined, unparsed = F.col(_JOINED), F.col(_UNPARSED)
     shown = F.translate(joined, _JOIN, dialect.sep)
     if names := set(dialect.header or []) - {""}:
-        named = F.expr(
-            f"size(array_intersect(split({_JOINED}, '{_JOIN}'), array({_texts(names)})))"
-        )
+        fields = f"split({_JOINED}, '{_JOIN}')"
+        named = F.expr(f"size(array_intersect({fields}, array({_texts(names)})))")
         is_header = _is_a_name(anchor, dialect) & (named >= max(math.ceil(len(names) * 2 / 3), 2))
         way_out = (
             "Columns are matched by name only where a header tops its own file, and among at most "
@@ -163,11 +160,11 @@ def _flaws(anchor: str, dialect: Dialect, reading: Reading) -> Iterator[Expressi
 
 
 def _is_a_name(slot: str, dialect: Dialect) -> Expression:
-    return F.expr(f"trim({slot}) in ({_texts(filter(None, dialect.header or []))})")
+    return F.expr(f"trim({slot}) in ({_texts(set(dialect.header or []) - {''})})")
 
 
 def _texts(texts: Iterable[str]) -> str:
-    """As SQL, since each `lit` is a call to the JVM. In hex, no text can end its literal."""
+    """Write texts as SQL, since each `lit` is a call to the JVM. Hex needs no escaping."""
     return ", ".join(f"cast(X'{text.encode().hex()}' as string)" for text in sorted(set(texts)))
 
 

@@ -1,7 +1,5 @@
 """Finds a delimited file's separator, quoting and header from its first lines."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter
@@ -16,7 +14,7 @@ from logsieve.errors import InputError, counted, shortened
 # In order of preference, where several fit equally well.
 _SEPARATORS = ("\t", "\x01", ";", "|", ",", " ")
 MOST_TITLE_ROWS = 30
-# The csv module refuses a longer field, and its limit is the whole process's to set.
+# Longer fields are cut, since the csv module's own limit can only be raised for the whole process.
 _LONG_RUN = 20_000
 
 Row = list[str]
@@ -30,7 +28,7 @@ class Dialect:
     sep: str
     quoting: Quoting
     multiline: bool
-    # Without the empty last field of rows that end in a separator.
+    # If every row ends in a separator, `width` counts that empty last field and `names` does not.
     names: list[str]
     width: int
     # As they stand in the file: the rows above the header, the header, and the first rows of data.
@@ -40,7 +38,7 @@ class Dialect:
 
 
 def find_dialect(head: Sequence[str], sep: str | None, has_header: bool, label: str) -> Dialect:
-    """`label` is a name that the header should hold."""
+    """Work out the dialect from the first lines. The header is expected to name `label`."""
     sep = sep or find_separator(head, label)
     _refuse_too_wide(max(map(len, split(head[:1], sep, "doubled")), default=0))
     quoting = _find_quoting(head, sep)
@@ -73,7 +71,7 @@ def find_separator(head: Sequence[str], label: str) -> str:
 
 
 def split(lines: Sequence[str], sep: str, quoting: Quoting) -> list[Row]:
-    """The rows that are not blank."""
+    """Split lines into fields, and drop the blank rows."""
     rows: list[Row] = []
     # A quote that is never closed may outgrow the module's limit. The scan reports it.
     with suppress(csv.Error):
@@ -134,6 +132,7 @@ def _usual_width(rows: Sequence[Row]) -> int:
 
 
 def _fit(rows: Sequence[Row], label: str) -> tuple[bool, bool, float]:
+    """Score a separator: whether it splits rows, whether it reveals the label, and how evenly."""
     width = _usual_width(rows)
     if width < 2:
         return False, False, 0

@@ -1,7 +1,5 @@
 """The first lines of text files, read before the scan."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import os
@@ -22,7 +20,7 @@ from logsieve.sources.files import Files
 from logsieve.sources.text.lines import LONG_LINE, LONG_LINE_WAY_OUT, read_lines
 
 HEAD_LINES = 2_000
-# Of a very wide file, fewer lines are sample enough.
+# A very wide file is sampled up to this size, but for no fewer lines than the least.
 _HEAD_CHARACTERS = 10_000_000
 _LEAST_LINES = 50
 # Through Spark, the top of each file costs a job.
@@ -33,22 +31,23 @@ _HADOOP_CODECS = (".deflate", ".snappy", ".lz4", ".zst")
 
 
 def first_lines(spark: SparkSession, files: Files, encoding: str) -> list[str]:
-    """The top of one file that is not empty, without its blank lines."""
+    """Return the first lines of one file that is not empty, without its blank lines."""
     tops: Iterable[list[str]]
     if _is_at_hand(spark, files):
         by_size = sorted(files.found, key=os.path.getsize, reverse=True)
         tops = (_read_here(path, encoding, HEAD_LINES) for path in by_size)
     else:
         tops = [_read_by_spark(spark, files, encoding, HEAD_LINES)]
-    if not (head := next(filter(None, tops), None)):
-        raise InputError(f"The input {files.description} is empty: it has no rows.")
-    return head
+    for top in tops:
+        if top:
+            return top
+    raise InputError(f"The input {files.description} is empty: it has no rows.")
 
 
 def each_top(
     spark: SparkSession, files: Files, encoding: str, lines: int
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each file with its first lines; nothing where that would take too long."""
+    """Yield each file with its first lines, or nothing if there are too many remote files."""
     if _is_at_hand(spark, files):
         yield from ((path, _read_here(path, encoding, lines)) for path in files.found)
     elif len(files.found) <= MOST_REMOTE_TOPS:
@@ -72,7 +71,7 @@ def _undecoded(subject: str, encoding: str) -> InputError:
 
 
 def _is_at_hand(spark: SparkSession, files: Files) -> bool:
-    """Python can stop inside a line, where Spark holds all of it in memory first."""
+    """Return whether Python can read the files. Unlike Spark, it can stop inside a long line."""
     return session.is_local(spark) and all(
         path.startswith("/") and not path.endswith(_HADOOP_CODECS) for path in files.found
     )

@@ -4,8 +4,6 @@ Only dates, booleans and the decimal mark are settled here. Whether a column hol
 floats or words is left to the whole scan.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,6 +28,7 @@ class Guess:
     column: Column
     # Whether most of its first values are numbers.
     numeric: bool = False
+    # What the user must settle before the column can be read, such as the order of a date.
     question: str | None = None
     # A marker such as NA that stood among words, where it might be one of them.
     marker: str | None = None
@@ -45,37 +44,37 @@ def guess_columns(
 ) -> list[Guess]:
     """`samples` holds each slot's first values."""
     markers = tuple(m for m in MISSING_MARKERS if m not in reading.not_missing)
-    guesses, values, plain = [], {}, {}
+    guesses, values = [], {}
     for column in columns:
         seen = set(samples[column.slot])
         present = seen - {*markers, *reading.missing}
         column = replace(column, type="integer", from_text=True, missing=markers)
-        # Most columns of a very wide file are such, and each call to Arrow compiles its pattern.
+        # Plain integers skip Arrow, whose every call compiles a pattern. Very wide files need that.
         if present and all(map(_PLAIN_INTEGER.fullmatch, present)):
-            plain[column.slot] = Guess(column, numeric=True)
+            guesses.append(Guess(column, numeric=True))
             continue
         values[column.slot] = pa.array(sorted(present), pa.string())
         marker = "NA" if "NA" in seen and "NA" in markers else None
         guesses.append(replace(_guess_kind(column, values[column.slot], reading), marker=marker))
 
-    marks = {g.column.slot: _decimal_mark(g.column, values[g.column.slot]) for g in guesses}
+    read = {guess.column.slot: guess.column for guess in guesses}
+    marks = {slot: _decimal_mark(read[slot], texts) for slot, texts in values.items()}
     shown = set(marks.values()) & {".", ","}
     if "." in shown and sep != ";":
         # Beside 1.5, the value 12,5 is a list of two.
         marks = {slot: None if mark == "," else mark for slot, mark in marks.items()}
         shown = {"."}
     usual = reading.decimal or ("," if shown == {","} else "." if shown else None)
-    found = {
-        s: replace(g, column=replace(g.column, decimal=usual or ".")) for s, g in plain.items()
-    }
+    found = []
     for guess in guesses:
-        slot, is_open = guess.column.slot, guess.column.type == "integer" and not guess.question
-        found[slot] = (
-            _guess_number(guess, values[slot], marks[slot], usual, reading, sep)
-            if is_open
-            else replace(guess, marker=None)
-        )
-    return [found[column.slot] for column in columns]
+        slot = guess.column.slot
+        if guess.numeric:
+            found.append(replace(guess, column=replace(guess.column, decimal=usual or ".")))
+        elif guess.column.type == "integer":
+            found.append(_guess_number(guess, values[slot], marks[slot], usual, reading, sep))
+        else:
+            found.append(replace(guess, marker=None))
+    return found
 
 
 def _share_read(column: Column, texts: pa.Array) -> float:
@@ -136,15 +135,8 @@ def _guess_number(
     numeric = bool(len(texts)) and parsed.is_number.mean() > 0.5
     numeric &= (parsed.spelling == Spelling.VALUE).any() or Spelling.CODE not in parsed.spelling
     worded = bool((parsed.spelling == Spelling.WORD).sum() > len(texts) / 2)
-    among_words = Spelling.WORD in parsed.spelling and not numeric
-    return Guess(
-        column,
-        bool(numeric),
-        question,
-        guess.marker if among_words else None,
-        worded,
-        Spelling.VALUE in parsed.spelling,
-    )
+    marker = guess.marker if Spelling.WORD in parsed.spelling and not numeric else None
+    return Guess(column, bool(numeric), question, marker, worded, Spelling.VALUE in parsed.spelling)
 
 
 def other_forms(texts: Sequence[str], day_first: bool | None) -> tuple[str, ...]:

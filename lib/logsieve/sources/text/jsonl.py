@@ -1,12 +1,11 @@
 """JSON Lines. The fields come from the first lines, since inferring a schema is a second scan."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import getitem
 from typing import Any
 
 from pyspark.sql import Column as Expression
@@ -62,13 +61,9 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
     record = F.from_json("line", schema, {"columnNameOfCorruptRecord": _UNPARSED})
     line, is_broken = F.col("line"), F.col(f"record.{_UNPARSED}").isNotNull()
     broken = F.when(is_broken, flaw("The line is not a JSON object", line, _WAY_OUT))
+    values = (reduce(getitem, field.path, F.col("record")) for field in fields)
     frame = lines.select("*", record.alias("record")).select(
-        *(
-            reduce(lambda value, step: value.getField(step), field.path, F.col("record")).alias(
-                slot
-            )
-            for field, slot in zip(fields, slots, strict=True)
-        ),
+        *(value.alias(slot) for value, slot in zip(values, slots, strict=True)),
         *partition_slots,
         F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
         _unseen(seen).alias(UNSEEN_SLOT),
@@ -95,7 +90,7 @@ def _objects(head: list[str]) -> Iterator[dict[str, Any]]:
             raise InputError(f"Not a JSON object: {shortened(line, 80)!r}. {_WAY_OUT}") from None
 
 
-def _fields(path: Path, objects: Any) -> Iterator[_Field]:
+def _fields(path: Path, objects: Iterable[dict[str, Any]]) -> Iterator[_Field]:
     by_name: dict[str, list[Any]] = defaultdict(list)
     for one in objects:
         for name, value in one.items():
@@ -142,14 +137,12 @@ def _as_text(value: Any) -> str:
 
 
 def _as_typed(guess: Guess, field: _Field) -> Guess:
-    """JSON strings are text, but for dates and fractions. A list of fractions is a vector."""
+    """Keep JSON strings as text, unless they are dates or fractions. Float lists are vectors."""
     text = Column(field.name, guess.column.slot, "text")
     if field.is_list:
-        return Guess(
-            replace(text, type="float", shape="vector")
-            if guess.fractional and guess.numeric
-            else replace(text, shape="list")
-        )
+        if guess.fractional and guess.numeric:
+            return Guess(replace(text, type="float", shape="vector"))
+        return Guess(replace(text, shape="list"))
     is_text = bool(field.values) and all(isinstance(value, str) for value in field.values)
     if is_text and guess.column.type != "time" and not (guess.numeric and guess.fractional):
         return Guess(text)

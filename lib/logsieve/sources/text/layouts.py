@@ -1,7 +1,5 @@
 """Sorts a delimited input's files by their headers, so that columns can be matched by name."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -36,7 +34,7 @@ class Layout:
 def find_layouts(
     spark: SparkSession, files: Files, main: Dialect, encoding: str, label: str
 ) -> list[Layout]:
-    """In the order of their first files. A file without a header is taken to continue `main`."""
+    """Group the files by header. A file without a header is taken to continue `main`."""
     if not main.header or len(files.found) == 1:
         return [Layout(files, main)]
     usual = tuple(main.header)
@@ -65,7 +63,7 @@ def find_layouts(
 
 
 def shared_names(layouts: Sequence[Layout]) -> list[list[str]]:
-    """Each layout's names. Those that differ only in letter case get their first spelling."""
+    """Return each layout's names, with one spelling for those that differ only in letter case."""
     clashing = {
         lowered
         for layout in layouts
@@ -83,7 +81,7 @@ def shared_names(layouts: Sequence[Layout]) -> list[list[str]]:
 
 
 def absences(layouts: Sequence[Layout], names: Sequence[Sequence[str]]) -> dict[str, str]:
-    """A note for each column that some files lack."""
+    """Return a warning for each column that some files lack."""
     total, notes = sum(len(layout.files.found) for layout in layouts), {}
     held = list(zip(layouts, map(set, names), strict=True))
     for name in dict.fromkeys(name for own in names for name in own):

@@ -1,7 +1,5 @@
 """LibSVM files, as the columns `label`, `qid` and `features`. Indices stay as they are written."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

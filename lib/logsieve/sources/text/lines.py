@@ -1,6 +1,4 @@
-"""What all text formats share: their lines, their flaws, and a log of guessed columns."""
-
-from __future__ import annotations
+"""What all text formats share: reading lines, reporting bad ones, and showing columns to SQL."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +21,7 @@ _NO_SEPARATOR = "\uffff"
 
 
 def is_wide(encoding: str) -> bool:
-    """Such a file cannot be split into lines before it is decoded."""
+    """Return whether a file in this encoding must be decoded before it can be split into lines."""
     return encoding.startswith(("utf-16", "utf-32"))
 
 
@@ -35,7 +33,7 @@ def read_lines(spark: SparkSession, files: Files, encoding: str) -> DataFrame:
 
 
 def flaw(fault: str, line: Expression, way_out: str) -> Expression:
-    """What the scan reports of a row that cannot be read."""
+    """Describe a row that cannot be read, for the scan to report."""
     file = F.substring_index(F.input_file_name(), "/", -1)
     start = F.translate(line.substr(1, 120), "\n\r", "⏎")
     example = F.format_string("'%s' in %s. %s", start, file, F.lit(way_out))
@@ -59,7 +57,7 @@ def text_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
 
 
 def typed_value(guess: Guess) -> Expression:
-    """Lets SQL see numbers as numbers, and dates in ISO 8601."""
+    """Return a column as --where and --derive see it: numbers as numbers, dates in ISO 8601."""
     column, text = guess.column, F.col(guess.column.slot)
     if column.shape != "single":
         return text
@@ -73,9 +71,8 @@ def typed_value(guess: Guess) -> Expression:
     # Only what the scan reads as a number: the cast alone would take 1,5 for 15, and 5d for 5.
     patterns = "|".join(pattern for _, pattern in number_patterns(column.decimal))
     is_number = text.rlike(f"(?i)^{SIGN}({patterns})$")
-    marks = "".join(
-        f"\\u{ord(mark):04x}" for mark in column.decimal + "−" + THOUSANDS[column.decimal]
-    )
+    signs = column.decimal + "−" + THOUSANDS[column.decimal]
+    marks = "".join(f"\\u{ord(sign):04x}" for sign in signs)
     # A double would take neighbouring 19-digit ids for one, and a bigint would lose a later 1.5.
     sql_type = "double" if guess.fractional else "decimal(38, 12)"
     number = F.expr(f"try_cast(translate({column.slot}, '{marks}', '.-') as {sql_type})")
@@ -83,7 +80,7 @@ def typed_value(guess: Guess) -> Expression:
 
 
 def iso_text(text: Expression, forms: Sequence[str]) -> Expression:
-    """A text in none of the `forms` stays as it is."""
+    """Rewrite dates of these patterns in ISO 8601, which SQL can cast and order."""
     lowered, written = F.lower(text), text
     for pattern in forms:
         # Java allows no underscore in a group's name.

@@ -1,7 +1,5 @@
 """Numbers as a spreadsheet shows them: $1,200, 12,50 €, 5%, 70 kg."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
