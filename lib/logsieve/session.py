@@ -30,12 +30,12 @@ def active() -> SparkSession | None:
 
 
 def active_or_new(master: str | None, catalog: bool = False) -> SparkSession:
-    """The caller's session as it is, or else a new one. `catalog` adds Hive's tables to it."""
+    """Return the caller's session unchanged, or start one. `catalog` gives a new one Hive."""
     if spark := active():
         return spark
     builder = SparkSession.Builder().appName("logsieve")
-    if (master or "").startswith("sc://"):
-        return builder.remote(master or "").getOrCreate()
+    if master and master.startswith("sc://"):
+        return builder.remote(master).getOrCreate()
     if "SPARK_REMOTE" in os.environ and not master:
         return builder.getOrCreate()
     settings = {
@@ -58,7 +58,7 @@ def active_or_new(master: str | None, catalog: bool = False) -> SparkSession:
 
 
 def _own_settings(master: str | None) -> dict[str, str]:
-    """Local defaults, unless a cluster is named or a Spark installation has its own."""
+    """Return settings for a laptop, or none if the user named a cluster or configured Spark."""
     configured = {"SPARK_CONF_DIR", "SPARK_HOME", "PYSPARK_SUBMIT_ARGS"} & set(os.environ)
     if configured or not (master or "local").startswith("local"):
         return {}
@@ -85,7 +85,10 @@ def require_java() -> None:
 
 
 def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
-    """Spark 3.5 takes no Arrow table, and Connect no empty one, so those go through Python."""
+    """Make a DataFrame of an Arrow table.
+
+    Spark 3.5 takes no Arrow table, and Connect no empty one, so those pass as Python rows.
+    """
     if hasattr(DataFrame, "toArrow") and len(table):
         return spark.createDataFrame(table)
     columns = [
@@ -99,7 +102,7 @@ def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
 
 
 def rows_of(frame: DataFrame) -> list[dict[str, Any]]:
-    """Large blobs arrive several times as fast through Arrow, which Spark 3.5 does not offer."""
+    """Collect the rows, through Arrow from Spark 4 on: that is several times as fast for blobs."""
     if hasattr(DataFrame, "toArrow"):
         return frame.toArrow().to_pylist()
     return [row.asDict() for row in frame.collect()]
@@ -124,7 +127,7 @@ def cores(spark: SparkSession) -> int:
     return 8 if is_connect(spark) else spark.sparkContext.defaultParallelism
 
 
-if __name__ == "__main__":  # The Makefile's check, before anything that needs Spark.
+if __name__ == "__main__":  # The Makefile runs this check before anything that needs Spark.
     try:
         require_java()
     except InputError as absent:

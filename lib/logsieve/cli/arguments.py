@@ -34,7 +34,9 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
     )
     parser.add_argument("--version", action="version", version=f"logsieve {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    parsers = {name: _add_command(commands, name) for name in COMMANDS}
+    # The help lists `screen` first, since that is where a new user starts.
+    names = ["screen", *(name for name in COMMANDS if name != "screen")]
+    parsers = {name: _add_command(commands, name) for name in names}
     purpose = "screen a made-up click log whose truth is known"
     demo = commands.add_parser("demo", help=purpose, description=purpose, allow_abbrev=False)
     demo.add_argument("--out", help="keep the result tables here")
@@ -45,39 +47,45 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
     report = commands.add_parser("report", help=purpose, description=purpose, allow_abbrev=False)
     report.add_argument("out", metavar="OUT", help="the directory that a job wrote")
 
-    words = 2 if arguments[:1] == ["transform"] else 1
-    if (command := " ".join(arguments[:words])) in parsers:
-        # Only a parser without subcommands lets inputs stand between the flags.
-        parsed, unknown = parsers[command].parse_known_intermixed_args(arguments[words:])
-        if unknown:
-            flags = map(flag, COMMANDS[command].settings.offered())
-            name = unknown[0].partition("=")[0]
-            raise InputError(f"Unknown option {name!r}.{suggestion(name, flags)}")
-        return vars(parsed) | {"command": command}
-    if words == 2 and arguments[1:] not in (["-h"], ["--help"]):
-        raise InputError("Say `logsieve transform fit` or `logsieve transform apply`.")
-    if words == 2:
+    for name in COMMANDS:
+        words = name.split()
+        if arguments[: len(words)] == words:
+            return _parse_job(parsers[name], name, arguments[len(words) :])
+    if arguments in (["transform", "-h"], ["transform", "--help"]):
         for name in ("transform fit", "transform apply"):
             print(f"{parsers[name].format_usage()}       {COMMANDS[name].purpose}\n")
         print("Add --help after fit or apply for its options.")
         parser.exit()
+    if arguments[:1] == ["transform"]:
+        raise InputError("Say `logsieve transform fit` or `logsieve transform apply`.")
     return vars(parser.parse_args(arguments or ["--help"]))
 
 
+def _parse_job(parser: argparse.ArgumentParser, name: str, arguments: list[str]) -> dict[str, Any]:
+    """Use the job's own parser, as only one without subcommands allows inputs between flags."""
+    parsed, unknown = parser.parse_known_intermixed_args(arguments)
+    if unknown:
+        flags = map(flag, COMMANDS[name].settings.offered())
+        given = unknown[0].partition("=")[0]
+        raise InputError(f"Unknown option {given!r}.{suggestion(given, flags)}")
+    return vars(parsed) | {"command": name}
+
+
 def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
-    model, purpose, usage = COMMANDS[name].settings, COMMANDS[name].purpose, COMMANDS[name].usage
+    command = COMMANDS[name]
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
-        help=purpose,
-        description=purpose,
-        usage=f"logsieve {name} {usage} [options]",
+        help=command.purpose,
+        description=command.purpose,
+        usage=f"logsieve {name} {command.usage} [options]",
         epilog=_EXIT,
         allow_abbrev=False,
     )
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT)
     parser.add_argument("--config", metavar="FILE", help="YAML file of options; flags win")
-    offered = model.offered()
-    for group in model.__mro__:
+    offered = command.settings.offered()
+    # Each group of options that the settings inherit is one section of the help.
+    for group in command.settings.__mro__:
         if group.__bases__ == (Options,):
             section = parser.add_argument_group(group.__doc__)
             for field in vars(group)["__annotations__"]:
@@ -87,9 +95,9 @@ def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
 
 
 def _add_option(section: Any, name: str, field: FieldInfo) -> None:
-    """A flag that is not given stays None, so that the configuration file can speak."""
+    """A flag that is not given stays None, so that it does not override the configuration file."""
     if (text := field.description) is None:
-        return  # Too nested for a flag: it stands only in the configuration file.
+        return  # A nested option has no flag, and is set only in the configuration file.
     if field.annotation is bool:
         section.add_argument(flag(name), action="store_true", default=None, help=text)
         return

@@ -1,4 +1,4 @@
-"""Runs `demo`."""
+"""`logsieve demo`: screens a made-up log, and checks each verdict against the planted truth."""
 
 import tempfile
 from pathlib import Path
@@ -18,10 +18,11 @@ def run_demo(out: str | None, overwrite: bool) -> int:
         result = run_command(COMMANDS["screen"], [log.as_uri()], settings)
     console = output_console()
     console.print("\nThe log was made up, so the truth is known:", style="bold")
-    wrong = 0
+    status = 0
     for row in result.tables["features"].to_pylist():
         planted, verdict = PLANTED[row["feature"]]
-        wrong += row["verdict"] != verdict
-        mark = "right" if row["verdict"] == verdict else "WRONG"
+        mark = "right"
+        if row["verdict"] != verdict:
+            mark, status = "WRONG", 1
         console.print(plain(f"  {row['feature']:<14} {row['verdict']:<9} {mark}  {planted}"))
-    return int(wrong > 0)
+    return status

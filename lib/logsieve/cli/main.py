@@ -1,4 +1,7 @@
-"""The entry point: arguments in, exit status out."""
+"""The entry point: it takes the arguments, runs a command, and returns the exit status.
+
+Each command imports its own modules, so that help and mistakes in flags do not wait for Spark.
+"""
 
 import sys
 from typing import Any
@@ -29,19 +32,29 @@ def _run(arguments: list[str]) -> int:
     if command == "demo":
         return _demo(**options)
     if command == "report":
-        from logsieve.cli.report_command import run_report
+        _report(**options)
+    else:
+        _job(command, options.pop("inputs"), options)
+    return 0
 
-        return run_report(**options)
-    inputs = options.pop("inputs")
-    settings: Any = load_settings(COMMANDS[command].settings, options)
+
+def _job(name: str, inputs: list[str], options: dict[str, Any]) -> None:
+    settings: Any = load_settings(COMMANDS[name].settings, options)
     if settings.out is None:
         raise InputError("Name a directory for the results with --out.")
     prefer_quick_start(inputs)
-    # Imported late, so that help and mistakes in flags do not wait for Spark to load.
     from logsieve.cli.running import run_command
 
-    run_command(COMMANDS[command], inputs, settings)
-    return 0
+    run_command(COMMANDS[name], inputs, settings)
+
+
+def _report(out: str) -> None:
+    from logsieve.report.saving import save_report
+    from logsieve.store.folders import open_folder
+    from logsieve.store.results import REPORT
+
+    save_report(open_folder(None, out), out)
+    print(printable(f"Wrote {out.rstrip('/')}/{REPORT}"))
 
 
 def _demo(log: str | None, out: str | None, overwrite: bool) -> int:

@@ -1,22 +1,26 @@
-"""Shows what a run is doing, on standard error."""
+"""What a run prints to standard error: its own progress, in place of Spark's log."""
 
 from __future__ import annotations
 
+import os
+import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from pyspark.sql import SparkSession
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from logsieve import session
-from logsieve.errors import printable
+from logsieve.errors import AlertsRaised, InputError, printable
 
 if TYPE_CHECKING:
     from logsieve.jobs import run
 
+_TAIL_BYTES = 4_000
 _STEPS = {
     "start": "Starting Spark",
     "open": "Opening the input",
@@ -32,8 +36,32 @@ _STEPS = {
 
 
 @contextmanager
+def spark_silenced() -> Iterator[TextIO]:
+    """Send standard error to a temporary file, and yield a stream to the real one.
+
+    The JVM and its workers inherit the redirection. A logging setting would not be enough, since
+    Spark's launcher prints before it reads any. If the run crashes, the file's end is shown.
+    """
+    sys.stderr.flush()
+    with os.fdopen(os.dup(2), "w", errors="replace") as real, tempfile.TemporaryFile() as chatter:
+        os.dup2(chatter.fileno(), 2)
+        try:
+            yield real
+        except (InputError, AlertsRaised):
+            raise
+        except Exception:
+            size = chatter.seek(0, os.SEEK_END)
+            chatter.seek(max(size - _TAIL_BYTES, 0))
+            real.write(chatter.read().decode(errors="replace"))
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(real.fileno(), 2)
+
+
+@contextmanager
 def showing_progress(console: Console) -> Iterator[run.Progress]:
-    """A live bar of Spark's tasks on a terminal, and a line for each step anywhere else."""
+    """Show a live bar of Spark's tasks on a terminal, and a line for each step elsewhere."""
     columns = (
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
@@ -57,9 +85,11 @@ def showing_progress(console: Console) -> Iterator[run.Progress]:
         while not done.wait(0.5):
             # The bar must not fail a run, whatever state the session is in.
             with suppress(Exception):
-                if spark and (tasks := _tasks(spark)):
-                    text = f"{step}: task {tasks[0]:,} of {tasks[1]:,}"
-                    bar.update(task, description=text, completed=tasks[0], total=tasks[1] + 0.01)
+                finished, total = _count_tasks(spark)
+                if total:
+                    text = f"{step}: task {finished:,} of {total:,}"
+                    # A bar that reaches its total stops its clock, though more stages may follow.
+                    bar.update(task, description=text, completed=finished, total=total + 0.01)
 
     if not console.is_terminal:
         yield on_step
@@ -72,11 +102,10 @@ def showing_progress(console: Console) -> Iterator[run.Progress]:
         done.set()
 
 
-def _tasks(spark: SparkSession) -> tuple[int, int] | None:
-    """How many tasks of the running stages are done, and how many there are."""
-    if session.is_connect(spark):
-        return None
+def _count_tasks(spark: SparkSession | None) -> tuple[int, int]:
+    """Return how many tasks of the running stages have finished, and how many there are."""
+    if spark is None or session.is_connect(spark):
+        return 0, 0
     tracker = spark.sparkContext.statusTracker()
     stages = [info for info in map(tracker.getStageInfo, tracker.getActiveStageIds()) if info]
-    done, total = sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages)
-    return (done, total) if total else None
+    return sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages)

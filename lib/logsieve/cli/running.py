@@ -7,8 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
-from logsieve.cli.progress import showing_progress
-from logsieve.cli.quiet import spark_silenced
+from logsieve.cli.progress import showing_progress, spark_silenced
 from logsieve.jobs.commands import Command
 from logsieve.sources.opening import start_spark
 
@@ -16,10 +15,10 @@ _WIDTH_IN_A_FILE = 150
 
 
 def run_command(command: Command, inputs: list[str], settings: Any) -> Any:
-    """Run a job with our own progress in place of Spark's log, and print what it returns."""
+    """Start Spark, run the job while showing its progress, and print its result."""
     with spark_silenced() as stderr:
         with showing_progress(Console(file=stderr)) as progress, ThreadPoolExecutor(1) as pool:
-            # pandas and scipy take seconds to load, which pass while the JVM starts.
+            # pandas and scipy take seconds to import, so a thread does that while the JVM starts.
             loading = pool.submit(resolve_name, command.run)
             progress("start", None, "")
             began = time.perf_counter()
