@@ -9,6 +9,7 @@ PYTEST := $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-re
 # pyproject.toml says what each mark means.
 EVERYDAY := (smoke or not spark) and not (cluster or browser or slow)
 
+CLASSES := build/.classes
 OLD := build/spark-3.5
 AIRFLOW := build/airflow
 JARS := build/jars
@@ -17,7 +18,7 @@ PORTABLE := tests/jobs/test_portable.py \
 	tests/jobs/transform/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
 BENCHMARKS ?= screen scale sizing start models pairs sparse decisions selection transforms nightly report
 
-.PHONY: demo test test-all test-rest test-warehouse compat lint bench java
+.PHONY: demo test test-all test-rest test-warehouse compat compat-connect compat-3.5 lint bench java
 
 demo: java
 	$(BIN)/logsieve demo
@@ -27,12 +28,17 @@ test: java
 
 test-all: test test-rest compat test-warehouse
 
-test-rest: java
+test-rest: java $(CLASSES)
 	$(PYTEST) -m "not ($(EVERYDAY))"
 
-compat: java $(OLD)/.installed
-	LOGSIEVE_TEST_CONNECT=1 $(BIN)/pytest $(PORTABLE)
-	$(OLD)/bin/pytest $(PORTABLE)
+compat: java
+	$(MAKE) --jobs=$(JOBS) compat-connect compat-3.5
+
+compat-connect: $(INSTALLED)
+	LOGSIEVE_TEST_CONNECT=1 $(BIN)/pytest --quiet $(PORTABLE)
+
+compat-3.5: $(OLD)/.installed
+	$(OLD)/bin/pytest --quiet $(PORTABLE)
 
 # Delta and Iceberg support no Spark as new as the one that pip picks, so this shares 3.5.
 test-warehouse: java $(OLD)/.installed $(AIRFLOW)/.installed $(JARS)/.installed
@@ -56,6 +62,10 @@ $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "logsieve needs Python 3.10 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(CLASSES): $(INSTALLED) tests/jvm.py
+	$(BIN)/python -m tests.jvm
 	touch $@
 
 $(OLD)/.installed: pyproject.toml

@@ -5,7 +5,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests import jvm
+
 DATA = Path(os.environ.get("LOGSIEVE_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+# Every process that a test starts inherits these. The test processes already fill the cores, so
+# the thread pools of numpy and scikit-learn would only compete with them.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", SPARK_SUBMIT_OPTS=jvm.options())
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -50,13 +56,16 @@ def spark(tmp_path_factory):
     options = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        # These inputs are tiny, so the optimising compiler would only take a core away.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.legacy.javaCharsets": "true",
         "spark.sql.session.timeZone": "Asia/Shanghai",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        # These only lower the fixed cost of a query. Code generation and adaptive execution stay
+        # on, because they decide what runs.
+        "spark.buffer.pageSize": "1m",
+        "spark.sql.shuffle.partitions": "8",
+        "spark.sql.ui.explainMode": "simple",
     }
     builder = SparkSession.builder.config(map=options)
     if os.environ.get("LOGSIEVE_TEST_CONNECT"):
@@ -64,6 +73,8 @@ def spark(tmp_path_factory):
         builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
         session = builder.remote("local[2]").getOrCreate()
     else:
+        # With isolation, generated code asks the driver for each class that it might name.
+        builder = builder.config("spark.sql.artifact.isolation.enabled", "false")
         session = builder.master("local[2]").getOrCreate()
         session.sparkContext.setLogLevel("OFF")
     yield session

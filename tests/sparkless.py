@@ -115,13 +115,15 @@ def metric(result, name, model="p", table="metrics", **keys):
 
 
 def rows(result, table, **matching):
-    found = result.tables[table].to_pylist()
-    for name in (
-        field.name for field in result.tables[table].schema if pa.types.is_map(field.type)
-    ):
-        for row in found:
-            row[name] = None if row[name] is None else dict(row[name])
-    return [row for row in found if all(row[key] == value for key, value in matching.items())]
+    """A table's rows as dicts, or only those that have these values."""
+    found = result.tables[table]
+    for key, value in matching.items():
+        found = found.filter(pa.array([own == value for own in found[key].to_pylist()], pa.bool_()))
+    maps = [field.name for field in found.schema if pa.types.is_map(field.type)]
+    return [
+        row | {name: dict(row[name]) for name in maps if row[name] is not None}
+        for row in found.to_pylist()
+    ]
 
 
 def feature(result, name="x", table="features"):
@@ -143,6 +145,8 @@ def assert_same_tables(result, other, ignoring=()):
         for left, right in zip(rows(result, name), rows(other, name), strict=True):
             for key in left.keys() - {"run_id", *ignoring}:
                 expected = right[key]
+                if left[key] == expected:
+                    continue
                 if isinstance(expected, float) or (key == "quantiles" and expected):
                     expected = pytest.approx(expected, rel=1e-9, abs=1e-11)
                 assert left[key] == expected, f"{name}.{key}: {left} != {right}"

@@ -23,11 +23,12 @@ import logsieve
 from logsieve import Result
 from logsieve.store.folders import LocalFolder
 from logsieve.store.loading import read_result
-from tests import sparkless
+from tests import jvm, sparkless
 from tests.jobs.nightly.warehouse import all_days, clicks, day, nightly, write_partitions
 
 SPARK = Path(pyspark.__file__).parent
 ROOT = Path(__file__).parents[2]
+JOBS = ROOT / "jobs"
 DAYS = {day(n): clicks(n, 4_000) for n in range(2)}
 
 
@@ -57,7 +58,7 @@ def cluster(tmp_path_factory):
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     environment |= {"SPARK_HOME": str(SPARK), "SPARK_LOCAL_IP": "127.0.0.1"}
     environment |= {"PYSPARK_PYTHON": str(bare), "PYSPARK_DRIVER_PYTHON": sys.executable}
-    environment["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"
+    environment["JAVA_TOOL_OPTIONS"] = jvm.options()
     environment["SPARK_LOCAL_DIRS"] = str(tmp_path / "shuffle")
     options = {"env": environment, "cwd": tmp_path, "stderr": subprocess.STDOUT}
     assert subprocess.run(
@@ -87,17 +88,18 @@ def cluster(tmp_path_factory):
         for log in workers:
             wait_for("Successfully registered", log)
 
-        def submit(job, *arguments, settings=()):
+        def submit(script, *arguments, settings=()):
             command = [SPARK / "bin" / "spark-submit", "--master", master]
             command += ["--properties-file", ROOT / "conf" / "spark-defaults.conf"]
             settings = [*settings, "executor.cores=1", "executor.memory=1g", "ui.enabled=false"]
             for setting in [*settings, "driver.host=127.0.0.1"]:
                 command += ["--conf", f"spark.{setting}"]
-            command += [ROOT / "jobs" / f"{job}.py", *arguments]
+            command += [script, *arguments]
             done = subprocess.run(
                 command, stdout=subprocess.PIPE, text=True, timeout=900, **options
             )
             assert done.returncode == 0, done.stdout
+            return done.stdout
 
         yield SimpleNamespace(submit=submit, folder=tmp_path, log=tmp_path / "log")
 
@@ -113,74 +115,95 @@ def test_a_screen_gives_the_tables_of_local_mode_though_an_executor_is_killed(cl
         pq.write_table(pa.table(batch), log / f"{part}.parquet")
     flags = [log, "--label", "click", "--out", out, "--shards", "2"]
     a_task_each = ["sql.files.maxPartitionBytes=1m"]
+    earlier = executor_logs(cluster)
     with ThreadPoolExecutor() as pool:
-        job = pool.submit(cluster.submit, "screen_features", *flags, settings=a_task_each)
+        job = pool.submit(cluster.submit, JOBS / "screen_features.py", *flags, settings=a_task_each)
         # Once a task has ended, its executor holds states that the job needs.
-        while not (ended := executor_that_ended_a_task(cluster.folder)):
+        while not (ended := executor_that_ended_a_task(executor_logs(cluster) - earlier)):
             assert not job.done(), job.result()
             time.sleep(0.02)
         os.kill(ended, signal.SIGKILL)
         job.result()
-    started = "".join(file.read_text() for file in cluster.folder.glob("[ab]/*/*/stderr"))
+    started = "".join(file.read_text() for file in executor_logs(cluster) - earlier)
     assert re.search(r"Running task (\d+\.1 in stage 1\.0|\S+ in stage 1\.1)", started), (
         "no task had to run again"
     )
     sparkless.assert_same_tables(result_in(out), sparkless.screen(pq.read_table(log), "click"))
 
 
-def executor_that_ended_a_task(folder):
-    for log in folder.glob("[ab]/*/*/stderr"):
+def executor_logs(cluster):
+    return set(cluster.folder.glob("[ab]/*/*/stderr"))
+
+
+def executor_that_ended_a_task(logs):
+    for log in logs:
         # Stage 0 only reads the files' footers.
         if re.search(r"Finished task \S+ in stage 1\.", text := log.read_text()):
             return int(re.search(r"process name: (\d+)@", text)[1])
     return None
 
 
-def test_nights(cluster, tmp_path):
-    flags = ["--label", "click", "--score", "old,new", "--unit", "user", "--shards", "2"]
-    flags += ["--date", f"{day(0)}..{day(1)}", "--date-column", "dt", "--reader", "direct"]
-    cluster.submit("nightly", cluster.log, *flags, "--out", tmp_path / "out")
+SELECTION = {"method": "forward,mrmr", "top": "2", "features": "site,slot,price,luck"}
+STEPS = [{"op": "woe", "columns": ["user"]}, {"op": "scale", "columns": ["price"]}]
+
+
+@pytest.fixture(scope="module")
+def out_of(cluster, tmp_path_factory):
+    """Runs the other jobs on the cluster. Returns a function from a job's name to its OUT."""
+    folder, log = tmp_path_factory.mktemp("jobs"), cluster.log
+    config, statuses = folder / "steps.yaml", folder / "statuses.json"
+    config.write_text(json.dumps({"label": "click", "transforms": STEPS}))
+    scored = [log, "--label=click", "--score=old,new"]
+    nights = [f"--date={day(0)}..{day(1)}", "--date-column=dt", "--unit=user"]
+    selection = [f"--{name}={value}" for name, value in SELECTION.items()]
+    jobs = {
+        "nightly": ["nightly.py", *scored, *nights, "--shards=2", "--reader=direct"],
+        "evaluate": ["evaluate_models.py", *scored],
+        "diversity": ["measure_diversity.py", *scored],
+        "select": ["select_features.py", log, "--label=click", *selection],
+        "fit": ["transform_features.py", "fit", log, "--config", config],
+        "apply": ["transform_features.py", "apply", log, "--fitted", folder / "fit"],
+    }
+    commands = {
+        name: [JOBS / script, *arguments, "--out", folder / name]
+        for name, (script, *arguments) in jobs.items()
+    }
+    runner = Path(__file__).with_name("several_jobs.py")
+    printed = cluster.submit(runner, json.dumps(commands, default=str), statuses)
+
+    def out(name):
+        assert json.loads(statuses.read_text())[name] == 0, printed
+        return folder / name
+
+    return out
+
+
+def test_nights(out_of, tmp_path):
     local = nightly(DAYS, tmp_path / "local", score="old,new", unit="user")
-    sparkless.assert_same_tables(result_in(tmp_path / "out"), local)
+    sparkless.assert_same_tables(result_in(out_of("nightly")), local)
 
 
-@pytest.mark.parametrize(
-    ("job", "local"),
-    [("evaluate_models", sparkless.evaluate), ("measure_diversity", sparkless.diversity)],
-)
-def test_the_jobs_of_models(cluster, tmp_path, job, local):
-    cluster.submit(
-        job, cluster.log, "--label", "click", "--score", "old,new", "--out", tmp_path / "out"
-    )
-    expected = local(all_days(DAYS), "click", score="old,new")
-    sparkless.assert_same_tables(result_in(tmp_path / "out"), expected)
+@pytest.mark.parametrize("job", ["evaluate", "diversity"])
+def test_the_jobs_of_models(out_of, job):
+    expected = getattr(sparkless, job)(all_days(DAYS), "click", score="old,new")
+    sparkless.assert_same_tables(result_in(out_of(job)), expected)
 
 
-def test_a_wrapper_trains_its_subsets_on_the_workers(spark, cluster, tmp_path):
-    options = {"method": "forward,mrmr", "top": "2", "features": "site,slot,price,luck"}
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    cluster.submit(
-        "select_features", cluster.log, "--label=click", *flags, "--out", tmp_path / "out"
-    )
-    local = logsieve.select(cluster.log, "click", **options)
-    chosen = [result.selection for result in (result_in(tmp_path / "out"), local)]
+def test_a_wrapper_trains_its_subsets_on_the_workers(spark, cluster, out_of):
+    local = logsieve.select(cluster.log, "click", **SELECTION)
+    chosen = [result.selection for result in (result_in(out_of("select")), local)]
     assert chosen[0]["feature"].tolist() == chosen[1]["feature"].tolist()
     assert chosen[0]["score"].tolist() == pytest.approx(chosen[1]["score"].tolist(), rel=0.05)
 
 
-def test_transforms_are_fitted_and_applied(spark, cluster, tmp_path):
-    steps = [{"op": "woe", "columns": ["user"]}, {"op": "scale", "columns": ["price"]}]
-    config, fitted, out = (tmp_path / name for name in ("steps.yaml", "fitted", "out"))
-    config.write_text(json.dumps({"label": "click", "transforms": steps}))
-    cluster.submit("transform_features", "fit", cluster.log, "--config", config, "--out", fitted)
-    cluster.submit("transform_features", "apply", cluster.log, "--fitted", fitted, "--out", out)
-    local = logsieve.transform.apply(
-        cluster.log, logsieve.transform.fit(cluster.log, config=config)
-    )
+def test_transforms_are_fitted_and_applied(spark, cluster, out_of):
+    assert out_of("fit").is_dir()
+    fitted = logsieve.transform.fit(cluster.log, STEPS, label="click")
+    local = logsieve.transform.apply(cluster.log, fitted)
     for found, expected in zip(
         *(
             frame.orderBy("luck").select("user_woe", "price_scale").toPandas().values.T
-            for frame in (spark.read.parquet(str(out)), local)
+            for frame in (spark.read.parquet(str(out_of("apply"))), local)
         ),
         strict=True,
     ):

@@ -1,4 +1,4 @@
-"""The short suite that `make compat` also runs on Spark 3.5 and through Spark Connect."""
+"""Each job end to end. `make compat` runs these again on Spark 3.5 and through Spark Connect."""
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,21 @@ def test_frames_groups_and_derived_columns(spark, log):
     assert_same_tables(result, sparkless.screen(log.assign(twice=2 * log.p), group="user"))
     options = {"score": "q", "baseline": "p", "group": "user", "at": 3}
     assert_same_tables(logsieve.evaluate(log, "y", **options), sparkless.evaluate(log, **options))
+
+
+def test_diversity(spark, log):
+    result = logsieve.diversity(log, "y", score="p,q")
+    assert_same_tables(result, sparkless.diversity(log, score="p,q"))
+
+
+def test_transforms_are_fitted_stored_and_applied(spark, log, tmp_path):
+    steps = [{"op": "scale", "columns": "p"}, {"op": "count", "columns": "a.b", "name": "n"}]
+    logsieve.transform.fit(log, steps, out=tmp_path / "fitted")
+    made = logsieve.transform.apply(log, tmp_path / "fitted").toPandas()
+    scaled = (made.p - log.p.mean()) / log.p.std(ddof=0)
+    assert made.p_scale.tolist() == pytest.approx(scaled.tolist())
+    assert made.n.tolist() == made["a.b"].map(log["a.b"].value_counts()).tolist()
+    assert len(made) == len(log)
 
 
 def test_nights_in_the_catalog(spark, tmp_path):

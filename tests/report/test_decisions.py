@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pytest
 from markupsafe import Markup
 
 from logsieve.report.page import build_page
@@ -52,6 +53,7 @@ def test_avazus_banner_position_reverses(data):
     assert "the value 1 is ahead of the value 0 (17.8% against 15.5%)" in reversal
 
 
+@pytest.mark.slow
 def test_noise_is_not_called_a_reversal():
     rng = np.random.default_rng(0)
     log = {f"x{i}": rng.integers(0, 2, 2_000) for i in range(80)}

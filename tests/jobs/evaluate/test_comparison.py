@@ -41,10 +41,12 @@ def short_curves(monkeypatch):
     monkeypatch.setattr("logsieve.jobs.evaluate.measures.curves.CURVE_POINTS", 2)
 
 
+@pytest.mark.slow
 def test_intervals_cover_95_percent_on_independent_rows():
     assert coverage(0, METRICS[:4], 200) == approx(dict.fromkeys(METRICS[:4], 0.95), abs=0.035)
 
 
+@pytest.mark.slow
 def test_intervals_cover_95_percent_by_unit_and_far_less_without():
     found = coverage(1.2, METRICS, 200, unit="user", group="user")
     assert found == approx(dict.fromkeys(METRICS, 0.95), abs=0.035)

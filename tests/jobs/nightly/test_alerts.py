@@ -70,6 +70,7 @@ def test_a_planted_break_alerts_on_its_day(three_days, tmp_path, name):
         assert {who for _, who in raised} == {owner}
 
 
+@pytest.mark.slow
 def test_under_one_in_a_hundred_healthy_feature_days_alert(tmp_path):
     alerted, judged = set(), 0
     for seed in range(6):

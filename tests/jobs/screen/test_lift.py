@@ -91,6 +91,7 @@ def test_a_baseline_of_a_continuous_label(log):
 @pytest.mark.parametrize(
     "kind", ["plain", "weights", "merged", "sampled", "segments", "units", "time"]
 )
+@pytest.mark.slow
 def test_noise_stays_noise_over_a_baseline_whose_odds_are_off_by_three(kind):
     rng, n = np.random.default_rng(1), 6_000
     columns = {f"f{i}": rng.normal(size=n) for i in range(20)}

@@ -8,6 +8,7 @@ from tests.sparkless import feature, measured, rows, screen
 
 
 @pytest.mark.parametrize("kind", ["plain", "weights", "merged", "sampled", "continuous", "classes"])
+@pytest.mark.slow
 def test_noise_is_called_noise(kind):
     rng, n = np.random.default_rng(5), 4_000
     columns = {f"f{i}": rng.normal(size=n) for i in range(20)}

@@ -21,6 +21,7 @@ def as_signals(names):
 
 
 @pytest.mark.parametrize("task", ["binary", "continuous", "multiclass"])
+@pytest.mark.slow
 def test_every_method_finds_the_signals_and_drops_the_copy(task):
     result = select(planted(task, 1_500), method=METHODS, top=4, exclude="user")
     found = {method: as_signals(steps(result, method=method)) for method in METHODS}
@@ -29,6 +30,7 @@ def test_every_method_finds_the_signals_and_drops_the_copy(task):
     assert result.runs.scans[0] == 1
 
 
+@pytest.mark.slow
 def test_more_features_stop_helping_after_the_signals():
     methods = [*BY_MODELS, "mrmr", "cfs"]
     result = select(planted(), method=methods, top=50)
@@ -72,6 +74,7 @@ def test_gain_takes_from_the_scan_what_the_sample_cannot_show():
 
 
 @pytest.mark.parametrize("task", ["binary", "continuous"])
+@pytest.mark.slow
 def test_a_baseline_or_a_feature_in_use_leaves_nothing_for_its_copy(task):
     log = planted(task)
     score = expit(log["slope"] / 3 - 2) if task == "binary" else log["slope"]
@@ -147,6 +150,7 @@ def test_trees_find_what_shows_only_together():
     assert all(steps(result, "helps"))
 
 
+@pytest.mark.slow
 def test_importances_do_not_favour_many_levels():
     """By its splits in training, a forest puts a weak flag behind every one of these."""
     rng, n = np.random.default_rng(0), 4_000
@@ -167,6 +171,7 @@ def test_a_weight_is_the_standardised_coefficient():
     assert steps(select(columns, method="lasso,svm"), "score") == approx([3, 2] * 2, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_whole_sample_does_not_depend_on_the_order_of_rows():
     options = {"method": ONE_OF_EACH_KIND, "top": 5}
     first = select(planted(), **options)
