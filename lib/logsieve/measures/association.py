@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from logsieve.kernels.arrays import Floats, Mask, ratio, sum_by
 from logsieve.measures.target import Target
-from logsieve.measures.value import CONSTANT, Measure, Undefined
+from logsieve.measures.value import CONSTANT, Undefined
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 
@@ -37,7 +36,6 @@ class TableSums(Storable, tag="TableSums"):
     entropy: float
     mi: float
     expected_mi: float
-    iv: float
     # Σ over levels of (Σ w(y − ȳ))² / Σw.
     explained: float
     chi2: float
@@ -54,10 +52,7 @@ class TableSums(Storable, tag="TableSums"):
         shares = weight / target.weight
         full = events * target.events.min() >= LEAST_EXPECTED * target.events.sum()
         full_cells = cells.select(full.take(cells.row))
-        iv = explained = 0.0
-        if target.task == "binary":
-            negative, positive, _ = smoothed_shares(cells, levels, target)
-            iv = float((positive - negative) @ np.log(positive / negative))
+        explained = 0.0
         if target.task == "continuous":
             explained = float((cells.by_row("y", levels) ** 2 / weight).sum())
         deviation = _deviation(cells, events, events.sum(), target)
@@ -66,7 +61,6 @@ class TableSums(Storable, tag="TableSums"):
             entropy=float(-shares @ np.log(shares)),
             mi=mutual_information(cells, levels, target),
             expected_mi=expected_mi(events, target.events, target.weights),
-            iv=iv,
             explained=explained,
             chi2=float((deviation / target.events).sum() * target.events.sum()),
             full_levels=int(full.sum()),
@@ -109,26 +103,6 @@ def pure_share(cells: Cells, levels: int, target: Target) -> float:
     pure = held >= PURE_RATE * cells.by_row("weight", levels)
     pure &= cells.by_row("events", levels) >= PURE_ROWS
     return float(held[pure].sum() / target.weights[rarer])
-
-
-def table_measures(table: TableSums, target: Target) -> dict[str, Measure]:
-    """Return MI, MI − E[MI], SU = 2·MI/(H(x) + H(y)), IV, χ² and V = √(χ²/(n·(min(r, c) − 1)))."""
-    varies, classes = table.levels > 1, len(target.classes)
-    mi = max(table.mi, 0.0) if varies else 0.0
-    measures: dict[str, Measure] = {
-        "mi": mi,
-        "mi_adjusted": mi - table.expected_mi if varies else 0.0,
-        "su": min(2 * mi / (table.entropy + target.entropy), 1.0) if mi else 0.0,
-        "iv": table.iv if target.task == "binary" else target.not_binary,
-    }
-    if not varies or classes < 2:
-        return measures | dict.fromkeys(["chi2", "dof", "cramers_v"], CONSTANT)
-    most = target.events.sum() * (min(table.levels, classes) - 1)
-    return measures | {
-        "chi2": table.chi2,
-        "dof": (table.levels - 1) * (classes - 1),
-        "cramers_v": min(math.sqrt(table.chi2 / most), 1.0),
-    }
 
 
 def pooled_chi2(table: TableSums, target: Target) -> tuple[float, int] | Undefined:

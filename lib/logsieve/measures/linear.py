@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from logsieve.measures.target import Target
-from logsieve.measures.value import CONSTANT, NO_ROWS, ONE_CLASS, Measure, Undefined, finite
+from logsieve.measures.value import CONSTANT, ONE_CLASS, Measure, Undefined, finite
 from logsieve.state.moments import Moments
 
 
@@ -22,25 +22,6 @@ def correlation(m2_x: float, m2_y: float, cross: float) -> Measure:
         return ONE_CLASS
     spread = finite(math.sqrt(m2_x) * math.sqrt(m2_y))
     return spread if isinstance(spread, Undefined) else min(max(float(cross) / spread, -1.0), 1.0)
-
-
-def linear_measures(by_class: Moments, target: Target) -> dict[str, Measure]:
-    """Return the mean, the standard deviation, r, Fisher's score and F = score·(n − k)/(k − 1)."""
-    if not len(by_class):
-        return dict.fromkeys(["mean", "std", "pearson", "fisher", "anova_f"], NO_ROWS)
-    whole = overall(by_class)
-    pearson = correlation(whole.m2_x[0], whole.m2_y[0], whole.cross[0])
-    score = target.not_binary if target.task == "continuous" else fisher(by_class)
-    anova_f, classes = score, len(by_class)
-    if not isinstance(score, Undefined):
-        anova_f = score * float(whole.events[0] - classes) / (classes - 1)
-    return {
-        "mean": finite(whole.origin_x[0] + whole.mean_x[0]),
-        "std": finite(math.sqrt(whole.m2_x[0] / whole.weight[0])),
-        "pearson": target.not_binary if target.task == "multiclass" else pearson,
-        "fisher": score,
-        "anova_f": anova_f,
-    }
 
 
 def fisher(by_class: Moments) -> Measure:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from logsieve.jobs.screen.measures.significance import log10_p
+from logsieve.jobs.screen.measures.findings import log10_p
 from tests.sparkless import feature, measured, rows, screen
 
 LN2 = 0.693147

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from logsieve.errors import InputError
-from logsieve.kernels.arrays import Floats
+from logsieve.kernels.arrays import Floats, Ints
 
 FIRST_DAY = date(2024, 5, 1)
 DAYS = 5
@@ -38,7 +38,7 @@ def write_sample_log(folder: str | Path, rows_a_day: int = 20_000) -> str:
 
 
 def _day(
-    rng: np.random.Generator, day: date, rows: int, ages: Any, sites: Floats
+    rng: np.random.Generator, day: date, rows: int, ages: Ints, sites: Floats
 ) -> dict[str, Any]:
     user, site = rng.integers(0, _USERS, rows), rng.integers(0, _SITES, rows)
     position, device = rng.integers(1, 11, rows), rng.integers(0, 3, rows)

@@ -1,4 +1,4 @@
-"""The screen, from top to bottom."""
+"""`screen`: scan the log, measure and judge each feature, and write the tables."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.jobs.screen.options import ScreenSettings
-from logsieve.jobs.screen.scans import scan_features
+from logsieve.jobs.screen.outcome import screen_outcome
+from logsieve.jobs.screen.scans import plan_screen, scan_features
 from logsieve.jobs.screen.suggested_transforms import Suggestions
 from logsieve.jobs.screen.tables import TABLES
 from logsieve.jobs.transform.main import with_fitted
@@ -33,9 +34,9 @@ def run_screen(data: Any, settings: ScreenSettings, launch: Launch = FROM_PYTHON
     if settings.fitted:
         run.log, leaks = with_fitted(run.log, settings.fitted)
         run.warnings += leaks
-    found = scan_features(run, settings)
+    found = scan_features(run, plan_screen(run, settings), settings)
     with run.step("pairs"):
-        outcomes = [label.outcome(settings) for label in found]
+        outcomes = [screen_outcome([label], settings) for label in found]
     result = run.finish(outcomes)
     if suggestions:
         [outcome] = outcomes

@@ -24,10 +24,7 @@ class Sampling(Options):
     """pairs, from a sample of the rows"""
 
     sample_rows: int | None = option(
-        None,
-        "N",
-        "0 for no pairs (default: 5,000 to 50,000, by the features)",
-        ge=0,
+        None, "N", "0 for no pairs (default: 5,000 to 50,000, by the features)", ge=0
     )
     pairs: int = option(
         30, "N", "list the pairs among this many top features", ge=0, le=limits.PAIRED_FEATURES
@@ -36,8 +33,9 @@ class Sampling(Options):
     seed: int = option(0, "N", "seeds the sample and the folds of units", ge=0, lt=2**63)
 
     def conflicts(self) -> list[str]:
-        no_sample = self.search_crosses and self.sample_rows == 0
-        return super().conflicts() + ["--search-crosses needs a sample."] * no_sample
+        if self.search_crosses and self.sample_rows == 0:
+            return [*super().conflicts(), "--search-crosses needs a sample."]
+        return super().conflicts()
 
 
 class Verdicts(Options):

@@ -1,29 +1,28 @@
-"""From the shards' summaries to one label's tables, on the driver."""
+"""Turns the shards' summaries into one label's tables, on the driver."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 from logsieve import limits
 from logsieve.columns.spec import Column
 from logsieve.errors import listing
 from logsieve.jobs.run import Outcome
-from logsieve.jobs.screen.measures.findings import Findings, findings_of
+from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.interactions import interactions
 from logsieve.jobs.screen.measures.pairs import Pairs
-from logsieve.jobs.screen.measures.shortlist import ranked, shortlist
 from logsieve.jobs.screen.measures.summary import (
     LabelSummary,
     ScreenSummary,
     SegmentSummary,
     scales_of,
 )
-from logsieve.jobs.screen.measures.verdict import Judge, Thresholds
+from logsieve.jobs.screen.measures.verdict import ranked, shortlist
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.rates_table import rate_rows
-from logsieve.jobs.screen.rows import pair_rows, screen_tables
+from logsieve.jobs.screen.rows import pair_rows, segment_tables
 from logsieve.jobs.screen.tables import TABLES
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.jobs.tables import RUNS, Rows
@@ -37,7 +36,7 @@ from logsieve.state.tally import Tally
 
 @dataclass(frozen=True)
 class LabelFindings:
-    """The dictionaries are by segment."""
+    """What a scan found for one label. The dictionaries are keyed by segment."""
 
     job: ScreenJob
     tally: Tally
@@ -60,24 +59,17 @@ class LabelFindings:
     @cached_property
     def findings(self) -> dict[str, list[Findings]]:
         return {
-            key: ranked(
-                [findings_of(f, summary, self.scales[key]) for f in self._features(summary)]
-            )
+            key: ranked(Findings.of(f, summary, self.scales[key]) for f in self._features(summary))
             for key, summary in self.summaries.items()
         }
 
     @property
     def coarse(self) -> list[Findings]:
         """The plain columns that a second scan could see more finely."""
-        return [
-            found for found in self.findings[WHOLE] if found.is_coarse and found.feature.column.slot
-        ]
-
-    def outcome(self, settings: ScreenSettings) -> Outcome:
-        return screen_outcome([self], settings)
+        return [f for f in self.findings[WHOLE] if f.is_coarse and f.feature.column.slot]
 
     def _features(self, summary: SegmentSummary) -> list[Feature]:
-        """With each sparse column replaced by its most promising dimensions."""
+        """Return the features, with each vector or map replaced by its best dimensions."""
         features = []
         for feature in self.job.features:
             if (promise := summary.promise.get(feature.name)) is None:
@@ -107,43 +99,26 @@ class LabelFindings:
 
 
 def screen_outcome(parts: Sequence[LabelFindings], settings: ScreenSettings) -> Outcome:
-    """One ranking of features whose parts rest on different rows.
+    """Rank the features of all parts together.
 
-    The first part rests on all of them, and holds the sample.
+    A screen has one part. In a nightly window, features that cover different days are in different
+    parts, and the first part covers all days and holds the sample.
     """
     first = parts[0]
     tables: dict[str, Rows] = {table.name: [] for table in TABLES if table is not RUNS}
-    whole = first.scales[WHOLE]
-    thresholds = Thresholds(*(getattr(settings, field.name) for field in fields(Thresholds)))
-    pairs = None
+    whole, pairs = first.scales[WHOLE], None
     if first.sample:
-        best = ranked([found for part in parts for found in part.findings[WHOLE]])
+        best = ranked(found for part in parts for found in part.findings[WHOLE])
         pairs = Pairs(first.sample, best[: limits.PAIRED_FEATURES], whole.target, settings.buckets)
         crosses = {}
         if settings.search_crosses:
-            crosses = interactions(pairs, whole.target, thresholds.noise_nats)
+            crosses = interactions(pairs, whole.target, settings.noise_nats)
         tables["feature_pairs"] = pair_rows(pairs, settings.pairs, crosses)
     for key in first.scales:
-        for name, rows in _segment_tables(parts, key, thresholds, pairs).items():
+        findings = [found for part in parts for found in part.findings.get(key, [])]
+        for name, rows in segment_tables(shortlist(findings, pairs, settings)).items():
             tables[name] += [row | {"segment": segment_name(key)} for row in rows]
-    tables["feature_rates"] = [row for p in parts for row in rate_rows(p.findings, p.scales)]
+    tables["feature_rates"] = [row for part in parts for row in rate_rows(part.findings)]
     warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
     record = {"sample_rows": len(first.sample or ())}
     return Outcome(whole.rules.name, first.tally, whole.target, tables, warnings, record)
-
-
-def _segment_tables(
-    parts: Sequence[LabelFindings], key: str, thresholds: Thresholds, pairs: Pairs | None
-) -> dict[str, Rows]:
-    parts = [part for part in parts if key in part.scales]
-    judges = {f.name: Judge(p.scales[key], thresholds) for p in parts for f in p.findings[key]}
-    judged = shortlist([found for part in parts for found in part.findings[key]], judges, pairs)
-    tables: dict[str, Rows] = {}
-    for scale in (part.scales[key] for part in parts):
-        own = [one for one in judged if judges[one.found.name].scale is scale]
-        for name, rows in screen_tables(own, scale.target).items():
-            tables.setdefault(name, []).extend(rows)
-    rank = {one.found.name: place for place, one in enumerate(judged, 1)}
-    for row in tables["features"]:
-        row["rank"] = rank[row["feature"]]
-    return {name: sorted(rows, key=lambda r: rank[r["feature"]]) for name, rows in tables.items()}

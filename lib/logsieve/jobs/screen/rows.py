@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import combinations
 from typing import Any
@@ -11,36 +12,34 @@ import numpy as np
 
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spelling import number_text
+from logsieve.jobs.screen.measures.feature_summary import LevelSummary, NumberSummary
 from logsieve.jobs.screen.measures.findings import Findings
-from logsieve.jobs.screen.measures.level_summary import LevelSummary
-from logsieve.jobs.screen.measures.number_summary import NumberSummary
 from logsieve.jobs.screen.measures.pairs import Pairs
-from logsieve.jobs.screen.measures.shortlist import Judged
+from logsieve.jobs.screen.measures.verdict import Verdict
 from logsieve.jobs.tables import Rows
 from logsieve.measures.association import smoothed_shares
-from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells
 
+# `feature_pairs` lists at most this many of the pairs that --search-crosses found.
 _MOST_FOUND = 100
 # With more classes than this, `contingency` leaves out its empty cells.
 _MOST_DENSE_CLASSES = 32
 
 
-def screen_tables(judged: Sequence[Judged], target: Target) -> dict[str, Rows]:
-    """Of one segment, whose features come in order of rank."""
-    findings = [one.found for one in judged]
-    confusions = [_confusion(found, target) for found in findings if target.task == "binary"]
+def segment_tables(judged: Sequence[tuple[Findings, Verdict]]) -> dict[str, Rows]:
+    """Return the rows of one segment, whose features are given in order of rank."""
+    findings = [found for found, _ in judged]
     return {
-        "features": [_feature(one, rank) for rank, one in enumerate(judged, 1)],
+        "features": [_feature(*one, rank) for rank, one in enumerate(judged, 1)],
         "moments": [{"feature": f.name, **f.number.sums} for f in findings if f.number],
-        "contingency": [row for found in findings for row in _contingency(found, target)],
-        "feature_confusion": [row for row in confusions if row],
+        "contingency": [row for found in findings for row in _contingency(found)],
+        "feature_confusion": [row for found in findings if (row := _confusion(found))],
     }
 
 
 def pair_rows(pairs: Pairs, top: int, interactions: Mapping[tuple[int, int], float]) -> Rows:
-    """Every pair of the top features, and the pairs that the search found."""
+    """List the pairs that the search found, and then every pair of the top features."""
     listed = dict.fromkeys(sorted(interactions, key=lambda pair: -interactions[pair])[:_MOST_FOUND])
     listed |= dict.fromkeys(combinations(range(min(top, len(pairs.names))), 2))
     return [
@@ -57,27 +56,24 @@ def pair_rows(pairs: Pairs, top: int, interactions: Mapping[tuple[int, int], flo
     ]
 
 
-def _feature(judged: Judged, rank: int) -> dict[str, Any]:
-    found, lift = judged.found, judged.gain_over_parent
+def _feature(found: Findings, verdict: Verdict, rank: int) -> dict[str, Any]:
     return found.measures | {
         "feature": found.name,
         "kind": found.kind,
         "type": "list" if found.feature.column.shape == "list" else found.inferred.type,
         "rank": rank,
-        "verdict": judged.verdict,
-        "why": judged.why,
-        "redundant_with": judged.redundant_with or Undefined("not_redundant"),
-        "gain_over_parent": Undefined("not_a_cross") if lift is None else lift,
-        "coarse": found.is_coarse,
+        "verdict": verdict.word,
+        "why": verdict.why,
+        "redundant_with": verdict.redundant_with or Undefined("not_redundant"),
     }
 
 
-def _contingency(found: Findings, target: Target) -> Rows:
-    if found.category and found.kind == "category":
-        buckets, cells = _level_buckets(found, found.category, target)
+def _contingency(found: Findings) -> Rows:
+    target, summary = found.target, found.summary
+    if isinstance(summary, NumberSummary):
+        buckets, cells = number_buckets(summary), summary.buckets
     else:
-        assert found.number
-        buckets, cells = number_buckets(found.number)
+        buckets, cells = _level_buckets(found, summary)
     size = (len(buckets), len(target.classes))
     count, events = cells.dense("weight", *size), cells.dense("events", *size)
     if target.task == "binary":
@@ -97,7 +93,7 @@ def _contingency(found: Findings, target: Target) -> Rows:
     ]
 
 
-def number_buckets(number: NumberSummary) -> tuple[Rows, Cells]:
+def number_buckets(number: NumberSummary) -> Rows:
     buckets: Rows = [
         {
             "bucket_kind": "value",
@@ -107,28 +103,31 @@ def number_buckets(number: NumberSummary) -> tuple[Rows, Cells]:
         }
         for lower, upper in zip(number.lower.tolist(), number.upper.tolist(), strict=True)
     ]
-    has_missing = number.table.levels > len(buckets)
-    return buckets + [{"bucket_kind": "missing"}] * has_missing, number.buckets
+    if number.table.levels > len(buckets):
+        buckets.append({"bucket_kind": "missing"})
+    return buckets
 
 
-def _level_buckets(found: Findings, category: LevelSummary, target: Target) -> tuple[Rows, Cells]:
+def _level_buckets(found: Findings, category: LevelSummary) -> tuple[Rows, Cells]:
     texts = key_texts(category.top.keys, found.feature.column)
     buckets: Rows = [
         {"bucket_kind": "missing" if t is None else "value", "level": t} for t in texts
     ]
-    parts = [target.by_class(category.top.cells), category.other]
-    cells = Cells.merge(parts, [np.arange(len(texts)), np.array([len(texts)])])
-    return buckets + [{"bucket_kind": "other"}] * bool(category.other), cells
+    if category.other:
+        buckets.append({"bucket_kind": "other"})
+    return buckets, category.cells_in(range(len(texts)), len(texts), found.target)
 
 
-def _confusion(found: Findings, target: Target) -> dict[str, Any] | None:
-    if found.category and found.kind == "category":
-        rule, (fp, tp) = "level rate > overall rate", found.category.above_rate.tolist()
-    elif found.number and (cut := found.number.cut):
+def _confusion(found: Findings) -> dict[str, Any] | None:
+    if found.target.task != "binary":
+        return None
+    if isinstance(found.summary, LevelSummary):
+        rule, (fp, tp) = "level rate > overall rate", found.summary.above_rate.tolist()
+    elif cut := found.summary.cut:
         rule, fp, tp = f"x {cut.operator} {_as_text(cut.value, found)}", cut.fp, cut.tp
     else:
         return None
-    negatives, positives = target.weights.tolist()
+    negatives, positives = found.target.weights.tolist()
     return {
         "feature": found.name,
         "rule": rule,
@@ -142,9 +141,7 @@ def _confusion(found: Findings, target: Target) -> dict[str, Any] | None:
 
 
 def _as_text(value: float, found: Findings) -> str:
-    if found.inferred.type != "time":
-        return number_text(value)
-    try:
-        return str(datetime(1970, 1, 1) + timedelta(seconds=value))
-    except OverflowError:
-        return number_text(value)
+    if found.inferred.type == "time":
+        with suppress(OverflowError):
+            return str(datetime(1970, 1, 1) + timedelta(seconds=value))
+    return number_text(value)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from logsieve import limits, session
 from logsieve.engine.shards import task_bytes
@@ -11,7 +10,6 @@ from logsieve.engine.sinks import ToDriver
 from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.jobs.prescan import PrescanJob
 from logsieve.jobs.run import Run
-from logsieve.jobs.screen.measures.findings import refined
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.screen.task import Context, ScreenJob
@@ -25,9 +23,8 @@ _SAMPLE_ROWS = (5_000, 50_000)
 _LEAST_QUOTA = 250
 
 
-def scan_features(run: Run, settings: ScreenSettings) -> list[LabelFindings]:
-    """What the log says of each feature, for each label."""
-    job = plan_screen(run, settings)
+def scan_features(run: Run, job: ScreenJob, settings: ScreenSettings) -> list[LabelFindings]:
+    """Return each label's findings. A baseline, or a crowded histogram bin, costs a scan more."""
     if settings.baseline:
         job = with_baseline(run, job, settings.baseline)
     if job.context.group:
@@ -50,8 +47,9 @@ def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
         key_column(log, settings.time, "--time"),
         key_column(log, settings.group, "--group"),
     )
-    refuse_ambiguous(log, filter(None, [context.time]))
-    held_out = ("units",) * bool(context.unit) + ("time",) * bool(context.time)
+    refuse_ambiguous(log, [context.time] if context.time else [])
+    bases = {"units": context.unit, "time": context.time}
+    held_out = tuple(basis for basis, column in bases.items() if column)
     labels = [
         (roles, replace(rules, held_out=held_out, has_groups=bool(context.group)))
         for roles, rules in choose_labels(log, settings)
@@ -62,43 +60,33 @@ def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
             raise InputError("--baseline must be a model's score for the run's one label.")
         taken.append(baseline)
     features = choose_features(log, settings, taken, context.columns)
-    return ScreenJob(
-        labels,
-        features,
-        settings.buckets,
-        settings.top_dimensions,
-        context,
-        seed=settings.seed,
-        **_sample_sizes(run, settings, len(features) * len(labels)),
-    )
-
-
-def sample_rows(asked: int | None, usual: int, columns: int) -> int:
-    affordable = limits.SAMPLE_VALUES // columns
-    if (asked or 0) > affordable:
-        raise InputError(f"With {columns:,} features, --sample-rows can be {affordable:,} at most.")
-    return min(usual, affordable) if asked is None else asked
-
-
-def _sample_sizes(run: Run, settings: ScreenSettings, columns: int) -> dict[str, Any]:
+    job = ScreenJob(labels, features, settings.buckets, settings.top_dimensions, context)
+    columns, (least, most) = len(features) * len(labels), _SAMPLE_ROWS
     if settings.search_crosses and columns > limits.PAIRED_FEATURES:
         raise InputError(
             f"--search-crosses takes up to {limits.PAIRED_FEATURES:,} features, and there are "
             f"{columns:,}. Narrow them with --features."
         )
-    least, most = _SAMPLE_ROWS
     usual = most if settings.search_crosses else min(max(_SAMPLE_VALUES // columns, least), most)
-    quota = rows = sample_rows(settings.sample_rows, usual, columns)
-    # Of a large input, a task needs only its share of the sample, with some to spare. Spark's
-    # estimate of a join's size is far too high, so the share has a floor.
+    return with_sample(run, replace(job, seed=settings.seed), settings.sample_rows, usual, columns)
+
+
+def with_sample(run: Run, job: ScreenJob, asked: int | None, usual: int, columns: int) -> ScreenJob:
+    """Size the job's row sample: `asked` rows if the user named a number, or else `usual`."""
+    affordable = limits.SAMPLE_VALUES // columns
+    if (asked or 0) > affordable:
+        raise InputError(f"With {columns:,} features, --sample-rows can be {affordable:,} at most.")
+    quota = rows = min(usual, affordable) if asked is None else asked
+    # On a large input, each task draws only its share of the sample, with some to spare. Spark
+    # overestimates the size of a join by far, so the share has a floor.
     if run.input_bytes and not session.is_local(run.log.frame.sparkSession):
         share = 2 * task_bytes(columns) / run.input_bytes
         quota = min(rows, max(int(rows * share), _LEAST_QUOTA))
-    return {"sample_rows": rows, "sample_quota": quota}
+    return replace(job, sample_rows=rows, sample_quota=quota)
 
 
 def _growth(job: ScreenJob) -> float:
-    """Level counts grow with the log. A histogram does not, unless segments or days multiply it."""
+    """Estimate the states' size over the input's. Histograms grow only with segments or folds."""
     growing = sum(feature.as_category for feature in job.features) / len(job.features)
     return len(job.labels) * (1 if job.context.columns else min(growing + 0.1, 1))
 
@@ -109,7 +97,7 @@ def with_baseline(run: Run, job: ScreenJob, name: str) -> ScreenJob:
     [state] = run.scan(PrescanJob(roles, column), "recalibrate", shards=1).results
     target = usable_target(state.tally, state.labels, rules)
     baseline, mean = recalibrated(column, state, target)
-    # From here on, a chunk of one class can tell which it has.
+    # A chunk that holds only one class needs this to tell whether that class is the positive one.
     positive = target.classes[1] if target.task == "binary" else None
     rules = replace(rules, has_baseline=True, positive=positive)
     run.record["baseline_calibration"] = mean / target.mean if target.mean else None
@@ -119,8 +107,11 @@ def with_baseline(run: Run, job: ScreenJob, name: str) -> ScreenJob:
 
 def _refine(run: Run, job: ScreenJob, found: list[LabelFindings]) -> list[LabelFindings]:
     """Count the columns with a crowded bin again, all in one scan, with finer bins just there."""
-    features = {feature.name: feature for feature in job.features}
-    coarse = {one.name: refined(features[one.name], one) for label in found for one in label.coarse}
+    coarse = {}
+    for one in (one for label in found for one in label.coarse):
+        assert one.number
+        cuts = tuple(sorted({*one.feature.cuts, *one.number.finer_cuts}))
+        coarse[one.name] = replace(one.feature, as_category=False, cuts=cuts)
     finer_job = replace(job, features=list(coarse.values()), sample_rows=0)
     shards = run.scan(finer_job, "refine", ToDriver(finer_job.join)).results
     finer = LabelFindings.of(finer_job, shards)

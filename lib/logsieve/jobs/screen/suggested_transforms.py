@@ -20,24 +20,21 @@ from logsieve.store.staging import full_path
 
 _HEADING = "# The features that `logsieve screen` keeps, strongest first."
 _ENCODINGS = {"binary": "woe", "continuous": "target", "multiclass": "count"}
-# With r² below this share of its gain, no transform has made a number's relation straight.
+# If a number's best r² is below this share of its gain, it is also encoded by bucket.
 _STRAIGHT = 0.25
 
 Row = Mapping[str, Any]
 
 
 class Suggestions:
-    """Made before the scan, when it refuses a file that it could not write."""
+    """Create this before the scan, so that a file that cannot be written is refused early."""
 
     def __init__(self, log: Log, settings: ScreenSettings) -> None:
         if len(choose_labels(log, settings)) > 1:
             raise InputError("--write-transforms takes one label. Run once for each.")
-        self._settings, self._path, spark = (
-            settings,
-            settings.write_transforms,
-            log.frame.sparkSession,
-        )
-        parent, _, self._name = full_path(spark, self._path or "").rpartition("/")
+        self._settings, self._path = settings, settings.write_transforms or ""
+        spark = log.frame.sparkSession
+        parent, _, self._name = full_path(spark, self._path).rpartition("/")
         self._folder = open_folder(spark, parent + "/")
         self._own = {column.name for column in log.columns if column.shape == "single"}
         self._taken = {name.casefold() for name in log.names}
@@ -46,13 +43,13 @@ class Suggestions:
         if self._folder.exists(self._name):
             if not settings.overwrite:
                 raise InputError(f"{self._path} already exists. Name another, or add --overwrite.")
-            if not self._is_a_screens():
+            if not self._was_written_by_screen():
                 raise InputError(
                     f"No screen wrote {self._path}, so --overwrite will not replace it."
                 )
 
     def write(self, rows: Sequence[Row], features: Sequence[Feature], task: str) -> None:
-        """`rows` are those of the table `features`."""
+        """Write the file, given the rows of the table `features`."""
         by_name = {row["feature"]: row for row in rows if row["segment"] is None}
         plain = {
             feature.name: feature
@@ -63,8 +60,9 @@ class Suggestions:
             )
         }
         kept = [name for name, row in by_name.items() if row["verdict"] == "keep"]
-        for name in filter(plain.__contains__, kept):
-            self._add_feature(plain[name], by_name, _ENCODINGS[task])
+        for name in kept:
+            if name in plain:
+                self._add_feature(plain[name], by_name, _ENCODINGS[task])
 
         needs_label = any(step["op"] in SUPERVISED for step in self._steps)
         shared = {*Reading.model_fields, *([*Rows.model_fields, "unit"] if needs_label else [])}
@@ -85,7 +83,7 @@ class Suggestions:
         text = yaml.safe_dump(
             document, allow_unicode=True, sort_keys=False, default_flow_style=None
         )
-        with writing(self._path or ""):
+        with writing(self._path):
             self._folder.write(self._name, "\n".join([*lines, text]).encode())
 
     def _add_feature(self, feature: Feature, rows: Mapping[str, Row], encoding: str) -> None:
@@ -113,7 +111,7 @@ class Suggestions:
         self._steps.append({"op": op, "columns": columns, **options, **named})
         return name
 
-    def _is_a_screens(self) -> bool:
+    def _was_written_by_screen(self) -> bool:
         try:
             return self._folder.read(self._name).startswith(_HEADING.encode())
         except OSError:

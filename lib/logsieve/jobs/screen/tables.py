@@ -1,7 +1,6 @@
 """The tables of `screen`."""
 
-import pyarrow as pa
-
+from logsieve.jobs.screen.measures.definitions import MEASURES
 from logsieve.jobs.tables import BOOL, FLOAT, INT, RUNS, TEXT, UNDEFINED, Field, Table
 
 _FEATURE = Field("feature", TEXT, "The feature's name.")
@@ -23,35 +22,7 @@ FEATURES = Table(
         Field("rank", INT, "The place by `gain`, from 1, or by `gain_over_baseline` if it is set."),
         Field("verdict why", TEXT, "One word, such as `keep` or `noise`, and the reason for it."),
         Field("redundant_with", TEXT, "The stronger feature that a `redundant` one repeats."),
-        Field("gain", FLOAT, "The share of the loss that the feature removes on held-out rows."),
-        Field("gain_basis", TEXT, "What was held out: `rows`, `units`, `time` or `groups`."),
-        Field("gain_rows", FLOAT, "The gain when each row is predicted from all other rows."),
-        Field("gain_over_baseline", FLOAT, "The share of the baseline's loss that it removes."),
-        Field("gain_over_parent", FLOAT, "A cross's gain minus that of its better parent."),
-        Field("gain_evidence", FLOAT, "The loss removed, in nats of unweighted rows."),
-        Field("coverage", FLOAT, "The share of the weight where the feature is present."),
-        Field("levels", INT, "The distinct values. Null for a float or time with over 4,096."),
-        Field("infinite", INT, "The rows that hold ±inf."),
-        Field("mean std min max", FLOAT, "Of the finite values. Times are seconds since 1970."),
-        Field("quantiles", pa.map_(TEXT, FLOAT), "The percentiles `p01` to `p99`."),
-        Field("pearson", FLOAT, "Pearson's r with the label, row by row."),
-        Field("pearson_buckets", FLOAT, "The r between a bucket's mean value and its label rate."),
-        Field("spearman", FLOAT, "Pearson's r of the mid-ranks."),
-        Field("best_transform", TEXT, "The transform that gives the highest abs(r)."),
-        Field("pearson_transformed", FLOAT, "Pearson's r after that transform."),
-        Field("fisher", FLOAT, "The variance between the classes over that within them."),
-        Field("anova_f", FLOAT, "The F statistic of a one-way analysis of variance."),
-        Field("eta_squared", FLOAT, "The share of a continuous label's variance between levels."),
-        Field("chi2", FLOAT, "Pearson's χ² of the count table."),
-        Field("dof", INT, "Its degrees of freedom."),
-        Field("log10_p", FLOAT, "The log10 of its p-value, with sparse levels pooled."),
-        Field("cramers_v", FLOAT, "Cramér's V."),
-        Field("mi", FLOAT, "The mutual information with the label, in nats."),
-        Field("mi_adjusted", FLOAT, "`mi` minus its expectation under shuffled labels."),
-        Field("su", FLOAT, "Symmetric uncertainty: `mi` scaled to run from 0 to 1."),
-        Field("iv", FLOAT, "The information value."),
-        Field("auc", FLOAT, "The AUC of a number's value, or of a level's own label rate."),
-        Field("coarse", BOOL, "Whether many values lie too close together to tell apart."),
+        *(measure.field for measure in MEASURES.values()),
         UNDEFINED,
     ),
 )

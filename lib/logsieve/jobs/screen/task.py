@@ -33,7 +33,7 @@ _FEW_CLASSES = 4
 
 @dataclass(frozen=True)
 class Context:
-    """The columns that say where a row belongs."""
+    """The columns that assign a row to a segment, a held-out fold and a group."""
 
     segment: Column | None = None
     unit: Column | None = None
@@ -65,7 +65,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         return of_labels + self.context.columns + baseline + of_features
 
     def bounded_slots(self, first_rows: Chunk) -> set[str]:
-        """Histograms stay small, unless many classes, folds or segments multiply their cells."""
+        """Name the histogram-only columns, unless classes, folds or segments multiply cells."""
         classes = sum(
             len(read_entries(Sieve(first_rows), roles).labels) for roles, _ in self.labels
         )
@@ -89,7 +89,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     def _read(
         self, chunk: Chunk, roles: Roles, rules: LabelRules
     ) -> tuple[SubjectStates, tuple[list[tuple[str, Entries]], Sample | None]]:
-        """The states with no feature in them yet, each segment's entries, and the sample."""
+        """Return a label's states without any feature yet, its entries by segment, and a sample."""
         sieve, context = Sieve(chunk), self.context
         fold = read_folds(sieve, context.unit, context.time, self.seed)
         scored = group = None
@@ -108,7 +108,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         segments = by_segment(sieve, entries, context.segment)
         states: dict[str, dict[str, Statistic]] = {}
         states["totals"] = {key: Totals(rows.totals()) for key, rows in segments}
-        # One kind after another, so that dealing them out by position shares each kind evenly.
+        # States go to shards by position, so listing them kind by kind spreads each kind evenly.
         for kind in ("numbers", "spellings", "levels", "sparse"):
             states |= {subject(kind, f.name): {} for f in self.features if kind in f.kinds}
         sample, states["sample"] = None, {}
@@ -120,11 +120,11 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         return SubjectStates(sieve.tally, entries.labels, states), (segments, sample)
 
     def _outcomes(self, entries: Entries, rules: LabelRules) -> tuple[Floats, Floats]:
-        """Each entry's y and full weight.
+        """Return each entry's y, and its weight with negative sampling undone.
 
-        A chunk's own labels decide which class is positive, and a chunk of two classes decides as
-        the whole log will. Against a baseline, `rules` come with the positive class from the
-        pre-scan; within groups, a chunk of one class has no residuals anyway.
+        A chunk with both classes picks the same positive class as the whole log will. A chunk with
+        one class cannot, but with a baseline `rules` name the positive class, and within groups
+        such a chunk has no residuals anyway.
         """
         y, weight = entries.label_values(), entries.weights
         logistic = self.baseline and self.baseline.is_logistic
@@ -143,7 +143,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
             try:
                 summary = summarise(states, rules, self.features, self.buckets, self.top_dimensions)
             except InputError:
-                # The driver raises it again, without a failed task in between.
+                # The driver will raise the same error, which spares the user a failed Spark task.
                 totals = {
                     key: held.cells for key, held in states.with_whole("totals", Totals).items()
                 }
@@ -152,17 +152,17 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         return ScreenSummary(summaries)
 
     def join(self, shards: Sequence[ScreenSummary]) -> ScreenSummary:
-        """Every shard holds the whole tally and the whole label totals."""
+        """Join the features. Each shard already has the whole tally and the label's totals."""
         summaries = []
         for index, (_, rules) in enumerate(self.labels):
             shares = [shard.by_label[index] for shard in shards]
             head = replace(shares[0], sample=next((s.sample for s in shares if s.sample), None))
-            if head.segments:  # Or else the label cannot be screened, as the driver will say.
+            if head.segments:  # It is empty if the label is unusable, which the driver reports.
                 head = joined(head, [s.segments for s in shares], rules, self.top_dimensions)
             summaries.append(head)
         return ScreenSummary(summaries)
 
 
 def _fingerprint(entries: Entries) -> Ints:
-    """Entries are ordered by label, so their rows spell out the chunk's labels."""
+    """Return numbers that identify a chunk by its labels, as entries are sorted by label."""
     return entries.row[:: max(len(entries.row) // 4_096, 1)]

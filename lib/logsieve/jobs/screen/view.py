@@ -12,7 +12,7 @@ from logsieve.measures.value import VERDICTS
 from logsieve.report.text import more, number, of_all_rows, open_table, plain, segments_note
 
 _COLOURS = {"keep": "green", "weak": "yellow", "suspect": "bold red"}
-# Each column, with the terminal width from which there is room for it.
+# For each column: the least terminal width that shows it, its title and its number format.
 _MEASURES = {
     "coverage": (60, "filled", ".0%"),
     "auc": (70, "AUC", ".3f"),
@@ -33,9 +33,9 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     over_baseline = features[0]["gain_over_baseline"] is not None
     gains = {"gain_over_baseline": "added", "gain": "alone"} if over_baseline else {"gain": "gain"}
     measures = {
-        name: style[1:]
-        for name, style in _MEASURES.items()
-        if width >= style[0] + 9 * over_baseline and any(row[name] is not None for row in shown)
+        name: (title, pattern)
+        for name, (least, title, pattern) in _MEASURES.items()
+        if width >= least + 9 * (len(gains) - 1) and any(row[name] is not None for row in shown)
     }
     table = open_table()
     table.add_column("#", justify="right", style="dim", no_wrap=True)
@@ -56,7 +56,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
             plain(row["verdict"], _COLOURS.get(row["verdict"], "dim")),
             *(percent(row[name]) for name in gains),
             *(number(row[name], pattern) for name, (_, pattern) in measures.items()),
-            *[plain(row["why"])] * (width >= _WHY_FROM),
+            *([plain(row["why"])] if width >= _WHY_FROM else []),
         )
     yield table
     yield from more(len(features) - len(shown), "features")

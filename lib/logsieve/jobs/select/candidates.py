@@ -1,4 +1,4 @@
-"""The features to choose from, and what a method returns."""
+"""The features to choose from, the sampled rows to judge them on, and what a method returns."""
 
 from __future__ import annotations
 
@@ -8,53 +8,98 @@ from functools import cached_property
 
 import numpy as np
 
+from logsieve.errors import InputError, suggestion
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.pairs import Pairs
-from logsieve.jobs.select.examples import Examples
-from logsieve.kernels.arrays import Floats, Ints, steadied
+from logsieve.jobs.screen.outcome import LabelFindings
+from logsieve.jobs.select.examples import FOLDS, Examples
+from logsieve.jobs.select.options import SelectSettings
+from logsieve.jobs.tables import Rows
+from logsieve.kernels.arrays import Floats, Ints, Values, factorize, ratio, steadied
+from logsieve.kernels.hashing import Hashes, mixed
 from logsieve.measures.target import Target
+from logsieve.state.folds import part_of
+from logsieve.state.residuals import Baseline
+from logsieve.state.sample import Sample
+from logsieve.state.segments import WHOLE
 
-# Loss removed, up to which a step may be chance. The screen calls a feature noise by the same bar.
+# A step that removes no more loss than this may be chance. The screen's default bar is the same.
 NOISE_NATS = 5.0
 # More features have stopped helping once all the rest would add less than this share of the gain.
 _NEGLIGIBLE = 0.01
+# A model's memory and time grow with the classes, so the rarest beyond these count as one.
+MOST_CLASSES = 32
+# A row's hash leaves out these columns, which say how it was drawn or follow from the others.
+_NOT_CONTENT = ("priority", "row", "r", "h", "hz")
+# The two examples of a merged row differ in these columns.
+_OF_ONE_CLASS = ("label", "y", "weight")
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Features are numbered in the order of the input's columns."""
+    """The features, which the methods refer to by their index in the input's column order."""
 
-    # Exact, from all rows.
+    # The findings come from all rows, while `pairs` and `examples` come from the sample.
     findings: Sequence[Findings]
     target: Target
     pairs: Pairs
     examples: Examples
     in_use: list[int]
-    # By name, the stronger feature that the screen found each to repeat.
+    # Maps a redundant feature's name to that of the stronger feature which it repeats.
     repeats: Mapping[str, str]
     seed: int
 
+    @staticmethod
+    def of(
+        label: LabelFindings, features: Rows, in_use: list[str], settings: SelectSettings
+    ) -> Candidates:
+        """`features` are the screen's rows, and `in_use` names columns or single dimensions."""
+        assert label.sample
+        scale, by_column = label.scales[WHOLE], _by_column(label)
+        findings = [found for own in by_column.values() for found in own]
+        pairs = Pairs(label.sample, findings, scale.target, settings.buckets)
+        if unknown := set(in_use) - pairs.place.keys() - by_column.keys():
+            raise InputError(
+                f"--in-use: {min(unknown)!r} is not among the dimensions that were measured."
+                f"{suggestion(min(unknown), pairs.names)}"
+            )
+        names = {f.name for name in in_use for f in by_column.get(name, ())} | set(in_use)
+        used = [index for name, index in pairs.place.items() if name in names]
+        # A cross that adds nothing to its parent is no copy of it.
+        crosses = {found.name for found in findings if found.feature.parents}
+        repeats = {
+            row["feature"]: row["redundant_with"]
+            for row in features
+            if row["verdict"] == "redundant" and row["feature"] not in crosses
+        }
+        examples = _examples(pairs, scale.target, label.job.baseline, scale.rules.held_out)
+        made = Candidates(findings, scale.target, pairs, examples, used, repeats, settings.seed)
+        if not made.free:
+            raise InputError(
+                "There is nothing to choose from: every feature is constant or in use."
+            )
+        return made
+
     @cached_property
     def free(self) -> list[int]:
-        """Those that may be chosen."""
+        """The features that may be chosen: those neither constant nor in use."""
         taken = set(self.in_use)
-        return [i for i, f in enumerate(self.findings) if f.table.levels > 1 and i not in taken]
+        return [i for i, f in enumerate(self.findings) if not f.is_constant and i not in taken]
 
     @cached_property
     def family(self) -> Ints:
-        """A feature and those that repeat it have the same number here."""
-        place = {name: index for index, name in enumerate(self.pairs.names)}
-        return np.array([place[self.repeats.get(name, name)] for name in place])
+        """For each feature, the index of the one that it repeats, or else its own."""
+        return np.array([self.pairs.place[self.repeats.get(n, n)] for n in self.pairs.names])
 
     @cached_property
     def originals_first(self) -> list[int]:
-        """The free features, so that a tie between copies goes to the one that the screen kept."""
+        """The free features with copies last, so that a tie goes to the one the screen kept."""
         return sorted(self.free, key=lambda index: bool(self.family[index] != index))
 
     @cached_property
     def gains(self) -> Floats:
-        """Each feature's own, over the baseline and on the hardest basis that the run has."""
-        return np.array([found.gains.deciding.share for found in self.findings])
+        """Each feature's gain alone, as the screen ranks it."""
+        return np.array([found.share for found in self.findings])
 
     @cached_property
     def by_promise(self) -> tuple[list[int], list[int]]:
@@ -98,5 +143,72 @@ class Choice:
 
 
 def ranked(features: Sequence[int], scores: Floats) -> list[int]:
-    """Best first. Ties, also those blurred by the order of a sum, go to the earlier feature."""
+    """Sort best first. Scores that are equal but for rounding go to the earlier feature."""
     return [features[at] for at in np.argsort(-steadied(scores), kind="stable")]
+
+
+def shuffled(sample: Sample, seed: int) -> Sample:
+    """Put the sample in an order that depends on the seed and its rows, not on partitioning."""
+    order = np.lexsort((sample.columns["priority"], _hashes(sample, _NOT_CONTENT)))
+    return sample.take(np.random.default_rng(seed).permutation(order))
+
+
+def _by_column(label: LabelFindings) -> dict[str, list[Findings]]:
+    """Group the findings by input column, which is one feature or several dimensions."""
+    by_name = {found.name: found for found in label.findings[WHOLE]}
+    by_column = {}
+    for feature in label.job.features:
+        names = label.summaries[WHOLE].promise.get(feature.name, [feature.name])
+        ordered = sorted(by_name.keys() & names, key=lambda name: (len(name), name))
+        by_column[feature.name] = [by_name[name] for name in ordered]
+    return by_column
+
+
+def _examples(
+    pairs: Pairs, target: Target, baseline: Baseline | None, held_out: tuple[str, ...]
+) -> Examples:
+    columns, size = pairs.sample.columns, len(pairs.sample)
+    offset, unit, classes = None, 1.0, 0
+    y: Values
+    if baseline:
+        offset = baseline.intercept + baseline.slope * ratio(columns["hz"], columns["h"])
+    if target.task == "continuous":
+        y = columns["y"] - target.mean
+        offset = None if offset is None else offset - target.mean
+        error = y if offset is None else y - offset
+        largest = np.abs(error).max() or 1.0
+        unit = largest * np.average((error / largest) ** 2, weights=pairs.weight) ** 0.5 or 1.0
+        y, offset = y / unit, None if offset is None else offset / unit
+    else:
+        y, classes = _pooled(pairs.classes, target), min(len(target.classes), MOST_CLASSES)
+
+    row: Ints = np.arange(size)
+    if "weight_xy" in target.labels.totals.sums:
+        # A merged row's two examples must share a fold, or each would be tested on the other.
+        content = _hashes(pairs.sample, _NOT_CONTENT + _OF_ONE_CLASS)
+        row = factorize((content + columns["row"].astype(np.uint64)).view(np.int64))[1]
+        fold = row % FOLDS
+    else:
+        fold = np.empty(size, np.intp)
+        fold[np.argsort(y if classes else row, kind="stable")] = row % FOLDS
+    by_unit = "units" in held_out
+    fold = part_of(columns["fold"], "units") if by_unit else fold
+    day = part_of(columns["fold"], "time") if "time" in held_out else None
+    return Examples(
+        np.arange(size), y, classes, float(unit), pairs.weight, offset, row, fold, by_unit, day
+    ).as_evidence()
+
+
+def _pooled(classes: Ints, target: Target) -> Ints:
+    if len(target.classes) <= MOST_CLASSES:
+        return classes
+    rank = np.argsort(np.argsort(-target.weights, kind="stable"))
+    return np.minimum(rank, MOST_CLASSES - 1).take(classes)
+
+
+def _hashes(sample: Sample, without: tuple[str, ...]) -> Hashes:
+    hashes = np.zeros(len(sample), np.uint64)
+    for name in sorted(sample.columns.keys() - set(without)):
+        values = sample.columns[name]
+        hashes = mixed(hashes + values.astype(f"{values.dtype.kind}8", copy=False).view(np.uint64))
+    return hashes

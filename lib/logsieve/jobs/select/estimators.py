@@ -1,4 +1,4 @@
-"""The scikit-learn models of wrappers and embedded methods. It is imported only on demand."""
+"""The scikit-learn models of wrappers and embedded methods. scikit-learn is imported lazily."""
 
 from __future__ import annotations
 
@@ -13,18 +13,17 @@ import yaml
 
 from logsieve.errors import InputError, suggestion
 from logsieve.jobs.select.candidates import Candidates
-from logsieve.jobs.select.design_matrix import Raw
 from logsieve.jobs.select.examples import Examples
-from logsieve.jobs.select.trials import Model, Trials
+from logsieve.jobs.select.trials import Model, Raw, Trials
 
 NAMES = ("linear", "tree", "forest", "gbdt")
 _FOREST_ROWS = 10_000
-# What a split of the single tree must remove of the training loss, or it is pruned.
+# The single tree prunes a split that removes less of the training loss than this.
 _SPLIT_NATS = 6.0
 
 
 def named_model(name: str, examples: Examples, seed: int) -> Model:
-    """Sized for a sample: quick, and held back from fitting single rows."""
+    """Return a built-in model, set up to be quick and not to overfit a sample."""
     from sklearn import ensemble, linear_model, tree
 
     kind, rows = "Classifier" if examples.classes else "Regressor", len(examples)
@@ -36,7 +35,7 @@ def named_model(name: str, examples: Examples, seed: int) -> Model:
             solver = "newton-cholesky" if examples.classes == 2 else "lbfgs"
             linear = linear_model.LogisticRegression(solver=solver)
         return Model(name, linear, is_trees=False)
-    # A tree's impurity is a mean, of bits or of squared errors.
+    # One nat in the units of a tree's impurity, which is a mean of bits or of squared errors.
     nat = (1 / np.log(2) if examples.classes else 2) / examples.weight.sum()
     pruned = {"criterion": "log_loss" if examples.classes else "squared_error", **common}
     if name == "tree":
@@ -66,7 +65,7 @@ def named_model(name: str, examples: Examples, seed: int) -> Model:
 
 
 def asked_model(given: Any, options: Sequence[str], examples: Examples, seed: int) -> Model:
-    """`--model` with its `--model-option`s, checked against the label and the weights."""
+    """Return `--model` with its `--model-option`s, checked against the label and the weights."""
     from sklearn.base import is_classifier, is_regressor
     from sklearn.utils.validation import has_fit_parameter
 
@@ -97,7 +96,7 @@ def asked_model(given: Any, options: Sequence[str], examples: Examples, seed: in
 
 
 def own_estimator(given: Any) -> Any:
-    """A fresh copy of the user's estimator, or None for a model of ours."""
+    """Return a fresh copy of the user's estimator, or None for a built-in model."""
     from sklearn.base import BaseEstimator, clone
 
     if isinstance(given, str) and given.strip().casefold() in NAMES:
@@ -133,7 +132,7 @@ def trials_of(
 
 
 def _parameter(text: str) -> Any:
-    """As Python or YAML would write it: 3, 1e-3, None, true, sqrt, [64, 32]."""
+    """Read a Python or YAML value, such as 3, 1e-3, None, true, sqrt or [64, 32]."""
     for read in (ast.literal_eval, yaml.safe_load):
         with suppress(ValueError, SyntaxError, yaml.YAMLError):
             return read(text)

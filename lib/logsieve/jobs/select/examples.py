@@ -25,13 +25,13 @@ class Split:
 
 @dataclass(frozen=True)
 class Examples:
-    """The rows are in random order."""
+    """Arrays with one entry for each example. The examples are in random order."""
 
     # Each row's place in the sample.
     place: Ints
     # The class's number, or a continuous label in multiples of `unit` about its mean.
     y: Values
-    # 0 for a continuous label.
+    # The number of classes, or 0 for a continuous label.
     classes: int
     unit: float
     weight: Floats
@@ -48,12 +48,13 @@ class Examples:
 
     @property
     def basis(self) -> str:
-        held_out = ["units"] * self.by_unit + ["time"] * (self.day is not None)
-        return "_and_".join(held_out) or "rows"
+        if self.day is None:
+            return "units" if self.by_unit else "rows"
+        return "units_and_time" if self.by_unit else "time"
 
     @cached_property
     def outcomes(self) -> Floats:
-        """A column for the label or the positive class, or else one for each class."""
+        """The label as a matrix: one column, or one 0/1 column for each of several classes."""
         if self.classes <= 2:
             return self.y.astype(np.float64)[:, None]
         return (self.y[:, None] == np.arange(self.classes)).astype(np.float64)
@@ -84,7 +85,7 @@ class Examples:
         return splits
 
     def thinned(self, most: int) -> Examples:
-        """Rows go from the commonest classes first, and those that stay weigh more."""
+        """Keep `most` rows. Common classes lose rows first, and their other rows weigh more."""
         if len(self) <= most:
             return self
         group = self.y if self.classes else np.zeros(len(self), np.intp)
@@ -98,7 +99,7 @@ class Examples:
         return replace(self, **own).as_evidence()
 
     def beyond_baseline(self) -> Examples:
-        """With the baseline's error as a continuous label: for classes, that of a Newton step."""
+        """Make the baseline's error the label. For classes, that is a Newton step's target."""
         if self.offset is None:
             return self
         if not self.classes:

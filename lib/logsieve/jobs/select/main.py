@@ -1,30 +1,30 @@
-"""The selection, from top to bottom."""
+"""`select`: scan the log once, run each method on the sample, and write the tables."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from logsieve.errors import InputError, listing, suggestion
+from logsieve.errors import listing
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
-from logsieve.jobs.screen.measures.findings import Findings
-from logsieve.jobs.screen.measures.pairs import Pairs
-from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.select.candidates import Candidates, Choice
-from logsieve.jobs.select.chooser import Chooser
+from logsieve.jobs.screen.outcome import LabelFindings, screen_outcome
+from logsieve.jobs.select.candidates import MOST_CLASSES, Candidates, Choice, shuffled
 from logsieve.jobs.select.estimators import own_estimator
-from logsieve.jobs.select.methods.wrappers import checked_model
-from logsieve.jobs.select.options import WRAPPERS, SelectSettings
-from logsieve.jobs.select.sampled import MOST_CLASSES, examples_of, shuffled
+from logsieve.jobs.select.methods.additive import Additive
+from logsieve.jobs.select.methods.embedded import by_model
+from logsieve.jobs.select.methods.filters import Association, cfs, mrmr
+from logsieve.jobs.select.methods.greedy import by_gain
+from logsieve.jobs.select.methods.wrappers import by_wrapper, checked_model
+from logsieve.jobs.select.options import DEFAULT_TOP, FILTERS, MOST_CHOSEN, WRAPPERS, SelectSettings
 from logsieve.jobs.select.scans import scan_candidates
 from logsieve.jobs.select.tables import TABLES
 from logsieve.jobs.tables import Rows
 from logsieve.jobs.transform.main import with_fitted
 from logsieve.options.loading import load_settings
-from logsieve.state.segments import WHOLE
 
 
 def select(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
@@ -56,17 +56,17 @@ def _outcome(
     assert label.sample
     with run.step("pairs"):
         label = replace(label, sample=shuffled(label.sample, settings.seed))
-        screened = label.outcome(settings.for_scan(0))
+        screened = screen_outcome([label], settings.for_scan())
         features = screened.tables["features"]
-        candidates = _candidates(label, features, in_use, settings)
+        candidates = Candidates.of(label, features, in_use, settings)
         if set(settings.methods) & set(WRAPPERS):
             checked_model(settings, candidates.examples)
 
-    chooser = Chooser(candidates, settings, run.spark)
+    chooser = _Chooser(run, candidates, settings)
     rows: Rows = []
     warnings = list(screened.warnings)
     for method in settings.methods:
-        choice = _choose(run, chooser, method)
+        choice = chooser.choose(method)
         rows += _steps(method, choice, candidates)
         warnings += choice.warnings
     suspects = {row["feature"] for row in features if row["verdict"] == "suspect"}
@@ -80,67 +80,71 @@ def _outcome(
         warnings.append(
             f"Models saw the {MOST_CLASSES - 1} commonest classes, and the rest as one."
         )
-    tables = {"selection": rows} | {
-        name: screened.tables[name] for name in ("features", "feature_rates")
-    }
+    rates = screened.tables["feature_rates"]
+    tables = {"selection": rows, "features": features, "feature_rates": rates}
     return replace(screened, tables=tables, warnings=list(dict.fromkeys(warnings)))
 
 
-def _candidates(
-    label: LabelFindings, features: Rows, in_use: list[str], settings: SelectSettings
-) -> Candidates:
-    assert label.sample
-    scale, by_column = label.scales[WHOLE], _by_column(label)
-    findings = [found for own in by_column.values() for found in own]
-    pairs = Pairs(label.sample, findings, scale.target, settings.buckets)
-    place = {name: index for index, name in enumerate(pairs.names)}
-    if unknown := set(in_use) - place.keys() - by_column.keys():
-        raise InputError(
-            f"--in-use: {min(unknown)!r} is not among the dimensions that were measured."
-            f"{suggestion(min(unknown), place)}"
-        )
-    used = {f.name for name in in_use for f in by_column.get(name, ())} | set(in_use)
-    # A cross that adds nothing to its parent is no copy of it.
-    crosses = {found.name for found in findings if found.feature.parents}
-    repeats = {
-        row["feature"]: row["redundant_with"]
-        for row in features
-        if isinstance(row["redundant_with"], str) and row["feature"] not in crosses
-    }
-    candidates = Candidates(
-        findings,
-        scale.target,
-        pairs,
-        examples_of(pairs, scale.target, label.job.baseline, scale.rules.held_out),
-        [index for name, index in place.items() if name in used],
-        repeats,
-        settings.seed,
-    )
-    if not candidates.free:
-        raise InputError("There is nothing to choose from: every feature is constant or in use.")
-    return candidates
+@dataclass(frozen=True)
+class _Chooser:
+    """Runs the methods on the same candidates, and shares the starting models between them."""
 
+    run: Run
+    candidates: Candidates
+    settings: SelectSettings
 
-def _by_column(label: LabelFindings) -> dict[str, list[Findings]]:
-    """In the order of the input's columns, each of which is one feature or several dimensions."""
-    by_name = {found.name: found for found in label.findings[WHOLE]}
-    by_column = {}
-    for feature in label.job.features:
-        names = label.summaries[WHOLE].promise.get(feature.name, [feature.name])
-        ordered = sorted(by_name.keys() & names, key=lambda name: (len(name), name))
-        by_column[feature.name] = [by_name[name] for name in ordered]
-    return by_column
+    def choose(self, method: str) -> Choice:
+        with ExitStack() as step:
 
+            def tell(doing: str) -> None:
+                step.close()
+                title = f"Selecting by {method}: {doing}" if doing else f"Selecting by {method}"
+                step.enter_context(self.run.step(method, title))
 
-def _choose(run: Run, chooser: Chooser, method: str) -> Choice:
-    with ExitStack() as step:
+            tell("")
+            return self._by(method, tell)
 
-        def tell(doing: str) -> None:
-            step.close()
-            step.enter_context(run.step(method, f"Selecting by {method}{doing and ': '}{doing}"))
+    def _by(self, method: str, tell: Callable[[str], None]) -> Choice:
+        candidates, settings = self.candidates, self.settings
+        top = settings.top or (MOST_CHOSEN if method == "cfs" else DEFAULT_TOP)
+        if method == "gain":
+            return by_gain(candidates, self._empty, self._start, top, tell)
+        if method in FILTERS:
+            return self._by_filter(method, top)
+        if method in WRAPPERS:
+            return by_wrapper(method, candidates, top, settings, self.run.spark, tell)
+        all_rows = settings.sample_rows is not None
+        return by_model(method, candidates, top, all_rows, lambda: self._start, tell)
 
-        tell("")
-        return chooser.choose(method, tell)
+    @cached_property
+    def _empty(self) -> Additive:
+        return Additive.of_nothing(self.candidates)
+
+    @cached_property
+    def _start(self) -> Additive:
+        """The model of the features in use, added by gain so that their given order is ignored."""
+        in_use = sorted(self.candidates.in_use, key=lambda index: -self.candidates.gains[index])
+        return self._empty.extended(in_use)
+
+    def _by_filter(self, method: str, top: int) -> Choice:
+        candidates, measure = self.candidates, self.settings.relevance
+        association = Association(candidates, measure, scaled=method == "cfs")
+        if method == "cfs":
+            family = candidates.family.tolist() if measure == "mi_adjusted" else None
+            name, (chosen, scores) = "merit", cfs(association, top, family)
+        else:
+            name, (chosen, scores) = "mrmr", mrmr(association, top, method == "mrmr-quotient")
+        warnings = []
+        if association.undefined:
+            warnings.append(
+                f"{listing(association.undefined)} have no Pearson r, so were left out."
+            )
+        if self.settings.baseline:
+            warnings.append(
+                f"{method} does not choose by --baseline, though its gain is measured over it."
+            )
+        path = self._start.path(chosen)
+        return Choice(chosen, scores, name, path, len(candidates.examples), warnings=warnings)
 
 
 def _steps(method: str, choice: Choice, candidates: Candidates) -> Rows:

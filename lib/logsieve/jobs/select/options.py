@@ -27,7 +27,7 @@ Metric = Literal["log_loss", "auc", "pr_auc", "accuracy", "f1", "rmse", "mae"]
 
 
 def _names(given: Any) -> list[str]:
-    """As people type them: `mRMR, cfs`, or `mrmr_quotient`."""
+    """Accept names as people type them, such as `mRMR, cfs` or `mrmr_quotient`."""
     names = (name.strip() for each in as_list(given) for name in str(each).split(","))
     return list(dict.fromkeys(name.casefold().replace("_", "-") for name in names if name))
 
@@ -107,7 +107,7 @@ class Wrapping(Options):
 
 
 class SelectSettings(Choosing, Validating, Wrapping, LogSettings, Features):
-    # With no description it has no flag.
+    # Declared without `option`, so it has no flag. It exists to be refused with a helpful message.
     segment_by: Text | None = Field(None)
 
     @property
@@ -129,10 +129,10 @@ class SelectSettings(Choosing, Validating, Wrapping, LogSettings, Features):
                 ]
         return found
 
-    def for_scan(self, sample_rows: int) -> ScreenSettings:
-        """The screen that gives each feature's exact relevance, and the sample."""
+    def for_scan(self) -> ScreenSettings:
+        """Return the settings of the screen beneath. Its sample is sized separately."""
         shared = {name: value for name, value in self if name in ScreenSettings.model_fields}
-        return ScreenSettings.model_validate(shared | {"sample_rows": sample_rows, "pairs": 0})
+        return ScreenSettings.model_validate(shared | {"sample_rows": 0, "pairs": 0})
 
 
 COMMANDS = [

@@ -8,9 +8,9 @@ from dataclasses import replace
 from logsieve import limits
 from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.jobs.run import Run
-from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.screen.scans import plan_screen, sample_rows, scan_features
+from logsieve.jobs.screen.scans import plan_screen, scan_features, with_sample
+from logsieve.jobs.screen.task import ScreenJob
 from logsieve.jobs.select.methods.wrappers import refuse_over_budget
 from logsieve.jobs.select.options import DEFAULT_TOP, WRAPPERS, SelectSettings
 from logsieve.jobs.select.task import SampleJob
@@ -25,9 +25,9 @@ _SAMPLE_ROWS = (10_000, 100_000)
 
 
 def scan_candidates(run: Run, settings: SelectSettings) -> tuple[list[LabelFindings], list[str]]:
-    """For each label, its findings with a sample of every feature; and the features in use."""
+    """Return each label's findings, with a sample of every feature, and the features in use."""
     in_use, columns = _in_use(run.log, settings)
-    screen = settings.for_scan(0)
+    screen = settings.for_scan()
     if columns:
         screen = screen.model_copy(update={"features": [*(settings.features or ["*"]), *columns]})
     job = plan_screen(run, screen)
@@ -40,13 +40,12 @@ def scan_candidates(run: Run, settings: SelectSettings) -> tuple[list[LabelFindi
         free = sum(feature.name not in in_use for feature in job.features)
         for method in set(settings.methods) & set(WRAPPERS):
             refuse_over_budget(method, free, settings.top or DEFAULT_TOP, settings.budget)
-        sized = _with_sample(screen, settings, len(job.features) * len(job.labels))
-        return scan_features(run, sized), in_use
-    return _sampled_again(run, screen, settings, scan_features(run, screen)), in_use
+        return scan_features(run, _sized(run, job, settings, len(job.features)), screen), in_use
+    return _sampled_again(run, settings, scan_features(run, job, screen)), in_use
 
 
 def _in_use(log: Log, settings: SelectSettings) -> tuple[list[str], list[str]]:
-    """The names of the features in use, and the columns that must be read for them."""
+    """Return the names of the features in use, and the columns that must be read for them."""
     nested = [column.name for column in log.columns if column.shape not in ("single", "list")]
     crosses = ["*".join(expand(log, parents, "--cross")) for parents in settings.cross]
     names, columns = list[str](), list[str]()
@@ -61,24 +60,23 @@ def _in_use(log: Log, settings: SelectSettings) -> tuple[list[str], list[str]]:
     return names, columns
 
 
-def _with_sample(screen: ScreenSettings, settings: SelectSettings, columns: int) -> ScreenSettings:
-    least, most = _SAMPLE_ROWS
+def _sized(run: Run, job: ScreenJob, settings: SelectSettings, features: int) -> ScreenJob:
+    columns, (least, most) = features * len(job.labels), _SAMPLE_ROWS
     usual = min(max(_SAMPLE_VALUES // columns, least), most)
-    rows = sample_rows(settings.sample_rows or None, usual, columns)
-    return screen.model_copy(update={"sample_rows": rows})
+    return with_sample(run, job, settings.sample_rows, usual, columns)
 
 
 def _sampled_again(
-    run: Run, screen: ScreenSettings, settings: SelectSettings, found: list[LabelFindings]
+    run: Run, settings: SelectSettings, found: list[LabelFindings]
 ) -> list[LabelFindings]:
+    """Draw the sample in a second scan, now that the first has chosen the dimensions."""
     names = list(dict.fromkeys(one.name for label in found for one in label.findings[WHOLE]))
     if len(names) > limits.FEATURES:
         raise InputError(
             f"There are {len(names):,} features and dimensions; the limit is {limits.FEATURES:,}. "
             "Lower --top-dimensions."
         )
-    sized = plan_screen(run, _with_sample(screen, settings, max(len(names), 1) * len(found)))
-    job = replace(found[0].job, sample_rows=sized.sample_rows, sample_quota=sized.sample_quota)
+    job = _sized(run, found[0].job, settings, max(len(names), 1))
     keys = {feature.name: _keys(feature, found, names) for feature in job.features}
     [state] = run.scan(SampleJob(job, keys), "sample", shards=1).results
     for label, again in zip(found, state.by_label, strict=True):
@@ -91,6 +89,6 @@ def _sampled_again(
 
 
 def _keys(feature: Feature, found: Sequence[LabelFindings], names: Sequence[str]) -> list[str]:
-    """Of the dimensions of a vector or map that were measured."""
+    """Return the keys of a vector's or map's measured dimensions."""
     own = {name for label in found for name in label.summaries[WHOLE].promise.get(feature.name, ())}
     return [name[len(feature.name) + 1 : -1] for name in names if name in own] if own else []

@@ -58,7 +58,7 @@ class SampleJob(Job[LabelStates, LabelStates]):
 
 
 def _one_item(rows: pa.Table, column: Column, lots: Floats) -> Ints:
-    """The screen counts each item as its share of the row, which is the same on average."""
+    """Draw one item of each list. On average that equals the screen's share for each item."""
     items, share = read_list(rows, column)
     item = np.searchsorted(np.cumsum(share), np.arange(len(rows)) + lots)
     item = np.clip(item, items.bounds[:-1], items.bounds[1:] - 1)

@@ -9,17 +9,115 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from logsieve.engine.batches import Batches
 from logsieve.engine.tasks import mistakes_marked
 from logsieve.errors import InputError, shortened
-from logsieve.jobs.select.design_matrix import Matrix, Raw, encoded
-from logsieve.jobs.select.examples import Examples, Split
-from logsieve.kernels.arrays import Floats, sum_by
+from logsieve.jobs.select.examples import FOLDS, Examples, Split
+from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, sum_by
+from logsieve.measures.gain import LONGER_SHRINKAGES
 
 HIGHER_IS_BETTER = ("auc", "pr_auc", "accuracy", "f1")
-# More splits are trained until this many rows are held out.
+# Splits are trained until this many rows are held out.
 _ENOUGH_HELD_OUT = 4_000
+Matrix = NDArray[np.float32]
+
+# Trees also get a flag for each of a category's commonest levels, since a level that matters only
+# along with another feature has no rate of its own to show it.
+_FLAGS = 8
+# A level is common from this share of the training rows on.
+_COMMON = 0.02
+_LEAST_NATS = 1.0
+_RATED_CLASSES = 8
+_CLIPPED = 0.005
+
+
+@dataclass(frozen=True)
+class Raw:
+    """One feature's values in the examples, before it is encoded for a split."""
+
+    # Each example's level, or a number's bucket.
+    codes: Ints
+    # A number's values, with NaN for missing. It is None for a category.
+    values: Matrix | None
+
+    @staticmethod
+    def of(codes: Ints, values: Floats | None, for_trees: bool) -> Raw:
+        """Single precision would merge close values, so they are ranked or standardised first."""
+        codes = factorize(codes)[1].astype(np.int32)
+        if values is None:
+            return Raw(codes, None)
+        present, kept = ~np.isnan(values), np.full(len(values), np.nan, np.float32)
+        if for_trees:
+            kept[present] = np.unique(values[present], return_inverse=True)[1]
+        elif (finite := values[np.isfinite(values)]).size:
+            low, high = np.quantile(finite, [_CLIPPED, 1 - _CLIPPED], method="nearest")
+            low, high = (low, high) if low < high else (finite.min(), finite.max())
+            shifted = np.clip(values[present], low, high) / 2 - low / 2
+            kept[present] = _standard(shifted / (shifted.max() or 1))
+        return Raw(codes, kept)
+
+
+def encoded(raw: Raw, examples: Examples, split: Split, for_trees: bool) -> Matrix:
+    """Return a feature's columns of the model's matrix.
+
+    A category becomes its level's label rate, worked out from other rows. So an id offers a tree
+    no more splits than a number does, and one that predicts nothing gets no column at all.
+    """
+    columns: list[NDArray[np.floating]] = []
+    if raw.values is not None:
+        missing = np.isnan(raw.values)
+        columns.append(np.where(missing, np.float32(-1 if for_trees else 0), raw.values))
+        if missing.any() and not for_trees:
+            columns.append(_standard(missing.astype(np.float64)))
+    counts = np.bincount(raw.codes.take(split.train), minlength=raw.codes.max() + 1)
+    is_common = counts >= max(_COMMON * len(split.train), 5)
+    if len(counts) == 2 and raw.values is None:
+        columns.append(_standard(raw.codes.astype(np.float64)))
+    elif len(counts) > 2 and (raw.values is None or not for_trees):
+        columns += map(_standard, _rates(raw.codes, is_common, examples, split))
+        if for_trees:
+            commonest = np.argsort(-counts, kind="stable")[:_FLAGS]
+            columns += [1.0 * (raw.codes == level) for level in commonest if is_common[level]]
+    return np.array(columns, np.float32).reshape(len(columns), len(examples)).T
+
+
+def _rates(codes: Ints, is_common: Mask, examples: Examples, split: Split) -> Iterator[Floats]:
+    """Yield the levels' shrunk rate or mean, for each common outcome that they predict.
+
+    A training row of a rare level gets the rate in the other folds. Any other row gets the rate in
+    all training rows, since a model could tell a common level's folds apart and infer the label.
+    """
+    train, levels = split.train, int(codes.max()) + 1
+    fold = examples.fold.take(train)
+    if examples.day is not None and not examples.by_unit:
+        days, day = np.unique(examples.day.take(train), return_inverse=True)
+        fold = day % FOLDS if len(days) > 1 else fold
+    cell, weight = codes.take(train) * FOLDS + fold, examples.weight.take(train)
+
+    def by_cell(values: Floats) -> Floats:
+        return sum_by(cell, values, levels * FOLDS).reshape(levels, FOLDS)
+
+    outcomes, sizes = examples.outcomes.take(train, axis=0), by_cell(weight)
+    size, means = sizes.sum(axis=1, keepdims=True), weight @ outcomes / weight.sum()
+    for outcome in np.argsort(-means, kind="stable")[:_RATED_CLASSES]:
+        mean, sums = means[outcome], by_cell(weight * (outcomes[:, outcome] - means[outcome]))
+        spread = mean * (1 - mean) if examples.classes else 1.0
+        if spread < 1e-12:
+            continue
+        total, strengths = sums.sum(axis=1, keepdims=True), LONGER_SHRINKAGES / 4 / spread
+        shifts = [(total - sums) / (size - sizes + strength) for strength in strengths]
+        removed = [np.vdot(shift, sums - sizes * shift / 2) for shift in shifts]
+        if removed[best := int(np.argmax(removed))] > _LEAST_NATS * spread:
+            shift = (total / (size + strengths[best]))[:, 0].take(codes)
+            rare = ~is_common.take(codes.take(train))
+            shift[train[rare]] = shifts[best].ravel().take(cell[rare])
+            yield np.log((mean + shift) / (1 - mean - shift)) if examples.classes else shift
+
+
+def _standard(values: Floats) -> Floats:
+    return (values - values.mean()) / (values.std() or 1)
 
 
 @dataclass(frozen=True)
@@ -38,7 +136,7 @@ class Trials:
     model: Model
     metric: str
     features: Mapping[int, Raw]
-    # These, and the baseline, are in every subset.
+    # The features in use, and the baseline, are in every subset.
     in_use: Sequence[int]
     blocks: dict[tuple[int, int], Matrix] = field(default_factory=dict)
 
@@ -48,12 +146,12 @@ class Trials:
         return self.examples.splits[: int(np.searchsorted(held, _ENOUGH_HELD_OUT)) + 1]
 
     def only(self, features: Iterable[int]) -> Trials:
-        """With no more than a task needs."""
+        """Return a copy without caches or other features, which is small enough to ship."""
         kept = {index: self.features[index] for index in (*self.in_use, *features)}
         return replace(self, examples=replace(self.examples), features=kept, blocks={})
 
     def matrix(self, subset: Sequence[int], split: int) -> tuple[Matrix, list[slice]]:
-        """Also return the columns of each feature of the subset."""
+        """Return the model's matrix, and which of its columns belong to each of the subset."""
         examples, features = self.examples, [*subset, *self.in_use]
         for index in features:
             if (index, split) not in self.blocks:
@@ -67,7 +165,7 @@ class Trials:
         return np.hstack(blocks), [slice(*ends[at : at + 2]) for at in range(len(subset))]
 
     def fitted(self, x: Matrix, split: Split, **parameters: Any) -> Any:
-        """None where there is nothing to learn from."""
+        """Return the fitted estimator, or None if there are no columns or only one class."""
         from sklearn.base import clone
 
         y, weight = self.examples.y.take(split.train), self.examples.weight.take(split.train)
@@ -85,7 +183,7 @@ class Trials:
                 raise InputError(f"The model {self.model.name} cannot be fitted: {cause}") from None
 
     def predicted(self, fitted: Any, x: Matrix, split: Split) -> Floats:
-        """Numbers, or rows × classes of probabilities."""
+        """Return predicted numbers, or probabilities as rows × classes."""
         examples, train = self.examples, split.train
         y, weight = examples.y.take(train), examples.weight.take(train)
         if not examples.classes:
@@ -100,14 +198,14 @@ class Trials:
         return own + self.model.caution * (overall - own)
 
     def loss(self, predicted: Floats, split: Split) -> float:
-        """Log loss or half the squared error, in nats."""
+        """Return the log loss or half the squared error, in nats."""
         y, weight = self.examples.y.take(split.test), self.examples.weight.take(split.test)
         if self.examples.classes:
             return float(-weight @ np.log(predicted[np.arange(len(y)), y]))
         return float(weight @ (predicted - y) ** 2 / 2)
 
     def scored(self, subset: Iterable[int]) -> tuple[float, float]:
-        """The metric and the loss."""
+        """Return the subset's metric and loss on the held-out rows."""
         splits, predictions = self.splits, []
         for index, split in enumerate(splits):
             x = self.matrix(sorted(subset), index)[0]
@@ -146,13 +244,8 @@ class Trials:
 
 
 def trial_task(trials: Trials, dealt: Sequence[Sequence[Sequence[int]]], ids: Batches) -> Batches:
-    """Each id is that of a hand of subsets, and gets a row of their metrics and losses."""
-    for hand in _each(ids):
+    """For each id, score the subsets in `dealt[id]`, and yield their metrics and losses."""
+    for hand in (hand for batch in ids for hand in batch.column(0).to_pylist()):
         with mistakes_marked():
             scores = [value for subset in dealt[hand] for value in trials.scored(subset)]
         yield pa.RecordBatch.from_pydict({"hand": [hand], "scores": [scores]})
-
-
-def _each(ids: Batches) -> Iterator[int]:
-    for batch in ids:
-        yield from batch.column(0).to_pylist()

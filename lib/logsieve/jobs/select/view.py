@@ -31,13 +31,13 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     if not by_method:
         yield Text("No feature was chosen: none has any merit to add.")
         return
-    paths = list(by_method.values())
+    paths, is_one = list(by_method.values()), len(by_method) == 1
     longest = max(plain(row["feature"]).cell_len for steps in paths for row in steps)
     abreast = max((width - 4) // (min(max(longest, _LEAST_NAME), 24) + _GAIN_WIDTH + 2), 1)
     groups = [paths[start : start + abreast] for start in range(0, len(paths), abreast)]
     shown = max((lines - 2 * len(paths)) // len(groups) - 3, 10)
     for group in groups:
-        yield _side_by_side(group, shown, width) if paths[1:] else _steps(group[0], shown, width)
+        yield _steps(group[0], shown, width) if is_one else _side_by_side(group, shown, width)
         yield from more(sum(max(len(steps) - shown, 0) for steps in group), "selection")
         yield Text()
     yield from map(_conclusion, paths)
@@ -48,7 +48,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
 def _steps(steps: Steps, shown: int, width: int) -> Table:
     table, has_bar = open_table(), width >= 80
     table.add_column("#", justify="right", style="dim", no_wrap=True)
-    room = max(width - 38 - (_BAR + 2) * has_bar, 8)
+    room = max(width - 38 - (_BAR + 2 if has_bar else 0), 8)
     table.add_column("feature", no_wrap=True, max_width=room)
     name = steps[0]["score_name"]
     for title in (name.replace("_", " "), "gain", "change"):
@@ -65,7 +65,7 @@ def _steps(steps: Steps, shown: int, width: int) -> Table:
             percent(row["score"]) if is_share else number(row["score"], "#.4g"),
             percent(row["gain"]),
             number(row["gain"] - before, "+.2%"),
-            *[Text(bar, "green" if row["helps"] else "")] * has_bar,
+            *([Text(bar, "green" if row["helps"] else "")] if has_bar else []),
             style=None if row["helps"] else "dim",
         )
         before = row["gain"]

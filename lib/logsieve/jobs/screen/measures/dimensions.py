@@ -23,7 +23,7 @@ _SHRINKAGE = 4
 def best_dimensions(
     sparse: Sparse, scale: GainScale, most: int, absent_is_zero: bool
 ) -> Iterator[tuple[str, float, Numbers | Levels]]:
-    """Each with its key and its promise. Ties go by the key, so that shards agree."""
+    """Yield each dimension's key, score and state. Ties go by the key, so that shards agree."""
     totals = scale.target.labels.totals
     for key, numbers in sparse.crowded.items():
         yield key, np.inf, _completed(numbers, sparse, totals, absent_is_zero)
@@ -45,9 +45,9 @@ def best_dimensions(
 
 
 def _promise(sparse: Sparse, scale: GainScale) -> Floats:
-    """For all dimensions at once, the best of three leave-one-out scores (G² − S) / (H + λ).
+    """Score all dimensions at once, by the best of three leave-one-out scores (G² − S) / (H + λ).
 
-    They take the dimension as present or not, as levels, and as a slope.
+    The three read a dimension as a flag for its presence, as a category, and as a slope.
     """
     rows, dimensions = len(sparse.values), len(sparse.keys)
     x = np.zeros(rows)
@@ -67,9 +67,8 @@ def _promise(sparse: Sparse, scale: GainScale) -> Floats:
     for residuals in scale.residuals(scale.target.by_class(sparse.cells), scale.starts[-1]):
         g, s, h = (residuals.by_row(name, rows) for name in ("r", "rr", "h"))
         z = x - ratio(total(h * x), total(h))[sparse.dimension]
-        z = ratio(z, np.sqrt(ratio(total(h * z * z), total(h)))[sparse.dimension]) * (
-            abs(z) > 1e-12
-        )
+        spread = np.sqrt(ratio(total(h * z * z), total(h)))[sparse.dimension]
+        z = np.where(abs(z) > 1e-12, ratio(z, spread), 0)
         as_flag = score(total(g), total(s), total(h))
         as_slope = as_flag + score(total(g * z), total(s * z * z), total(h))
         promise += np.max([as_flag, total(score(g, s, h)), as_slope], axis=0)
@@ -85,7 +84,7 @@ def _completed(numbers: Numbers, sparse: Sparse, totals: Cells, absent_is_zero: 
 
 
 def _rest(totals: Cells, parts: list[Cells]) -> Cells:
-    """What is left of the totals. Counts are whole, so an empty cell comes out as exactly empty."""
+    """Return the totals minus the parts. Event counts are whole, so empty cells are exactly 0."""
     sums = {name: values for name, values in totals.sums.items() if name not in ONLY_IN_TOTALS}
     negated = [replace(part, sums={name: -part[name] for name in sums}) for part in parts]
     rest = Cells.merge([replace(totals, sums=sums), *negated])

@@ -13,13 +13,13 @@ from logsieve.kernels.arrays import Floats, Ints, ratio, sum_by
 from logsieve.measures.target import Target
 
 _NUMBER_BUCKETS = 4
-# A category's commonest levels stand alone, and the last place takes the rest.
+# A category keeps its 15 commonest levels, and the rest share one place.
 _PLACES = 16
 _SHRINKAGES = 4.0 ** np.arange(5)
 
 
 def interactions(pairs: Pairs, target: Target, noise_nats: float) -> dict[tuple[int, int], float]:
-    """The gain of each pair's cross beyond both its main effects, where that is more than chance.
+    """Return each pair's gain beyond its two main effects, for the pairs that beat chance.
 
     The bar rises with the logarithm of the number of pairs that are tried.
     """
@@ -39,7 +39,7 @@ def interactions(pairs: Pairs, target: Target, noise_nats: float) -> dict[tuple[
         cell, removed = places[a] * _PLACES + places[b], np.zeros(len(shrinkages))
         for each in sums:
             g, h, s = (sum_by(cell, v, _PLACES**2).reshape(_PLACES, -1) for v in each)
-            for axis in (0, 1) * 4:
+            for axis in (0, 1) * 4:  # Backfit the two main effects, and take them out.
                 g = g - h * ratio(g.sum(axis, keepdims=True), h.sum(axis, keepdims=True))
             steps = h + shrinkages
             removed += ((g * g - s) / steps - h * (g / steps) ** 2 / 2).sum(axis=(1, 2))
@@ -54,7 +54,7 @@ def _coarse(codes: Ints) -> Ints:
 
 
 def _residuals(pairs: Pairs, target: Target) -> Iterator[tuple[Floats, Floats, float]]:
-    """r, h and the starting loss: once, or for each class against the rest."""
+    """Yield the residuals, curvatures and starting loss: once, or per class against the rest."""
     columns, weight = pairs.sample.columns, pairs.weight
     if "r" in columns:
         stands_for = pairs.sample.represented()
@@ -64,7 +64,7 @@ def _residuals(pairs: Pairs, target: Target) -> Iterator[tuple[Floats, Floats, f
         error = columns["y"] - target.mean
         yield weight * error, weight, float(weight @ error**2 / 2)
     else:
-        for label in range(target.task == "binary", len(target.classes)):
+        for label in [1] if target.task == "binary" else range(len(target.classes)):
             p = target.shares[label]
             loss = -weight.sum() * (p * np.log(p) + (1 - p) * np.log1p(-p))
             yield weight * ((pairs.classes == label) - p), weight * p * (1 - p), float(loss)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +18,11 @@ from logsieve.measures.value import CATEGORICAL, CONSTANT, Measure
 from logsieve.state.features import subject
 from logsieve.state.sample import Sample
 
-# Pairs of rows on which two features must roughly agree before their SU is worked out.
+# SU is costly, so two features must first agree roughly on this many pairs of rows.
 _PROBES = 128
 _LEAST_PROBES = 20
 _MOST_CANDIDATES = 10
-# A small sample is shuffled several times, for chance varies more there.
+# A small sample is shuffled several times, because chance varies more there.
 _SHUFFLED_ROWS = 20_000
 _MOST_SHUFFLES = 16
 
@@ -34,7 +35,10 @@ class SampledLevels:
 
 
 class Pairs:
-    """Features are numbered as in `names`. Numbers count in buckets, and missing as a level."""
+    """The sampled features, which methods take by their index in `names`.
+
+    In information measures, a number counts by its bucket and missing counts as a level.
+    """
 
     def __init__(
         self, sample: Sample, findings: Sequence[Findings], target: Target, buckets: int
@@ -42,6 +46,7 @@ class Pairs:
         self.sample, self._buckets = sample, buckets
         self._found = [f for f in findings if self._column(f, f.kind) is not None]
         self.names = [found.name for found in self._found]
+        self.place = {name: index for index, name in enumerate(self.names)}
         self.classes = target.class_of.take(sample.columns["label"])
         restored = np.where(self.classes == 0, target.negative_weight, 1)
         self.weight = sample.represented() * sample.columns["weight"] * restored
@@ -49,19 +54,18 @@ class Pairs:
         self._levels: dict[tuple[int, int], SampledLevels] = {}
 
     def _column(self, found: Findings, kind: str) -> Floats | None:
-        return self.sample.columns.get(
-            subject("numbers" if kind == "number" else "levels", found.name)
-        )
+        state = "numbers" if kind == "number" else "levels"
+        return self.sample.columns.get(subject(state, found.name))
 
     def values(self, index: int) -> Values:
-        """A number's values with NaN for missing, or a category's hashes with 0 for missing."""
+        """Return a number's values with NaN for missing, or a category's hashes with 0 for it."""
         found = self._found[index]
         values, cap = self._column(found, found.kind), found.feature.cap
         assert values is not None
         return np.clip(np.floor(values), 0, cap) if cap and found.kind == "number" else values
 
     def as_number(self, index: int) -> Floats:
-        """Of a number, or of a category with two levels, which then count as 0 and 1."""
+        """Return a number's values, or a two-level category as 0 and 1."""
         found = self._found[index]
         if found.number and (numbers := self._column(found, "number")) is not None:
             return numbers
@@ -69,7 +73,7 @@ class Pairs:
         return np.where(hashes == 0, np.nan, hashes == hashes[np.argmax(hashes != 0)])
 
     def levels(self, index: int, buckets: int | None = None) -> SampledLevels:
-        """A number's buckets ascend, and missing comes after them."""
+        """Return each row's level. A number's buckets ascend, and missing comes after them."""
         buckets = buckets or self._buckets
         if (index, buckets) not in self._levels:
             found, values = self._found[index], self.values(index)
@@ -86,20 +90,20 @@ class Pairs:
         return self._levels[index, buckets]
 
     def pearson(self, a: int, b: int) -> Measure:
-        """Over the rows where both are finite."""
+        """Return r over the rows where both features are finite."""
         if not (self._found[a].number and self._found[b].number):
             return CATEGORICAL
         return CONSTANT if np.isnan(r := self._correlations[a, b]) else float(r)
 
     def information(self, a: int, b: int) -> tuple[float, Measure]:
-        """MI and SU."""
+        """Return the mutual information (MI) and the symmetric uncertainty (SU)."""
         first, second = self.levels(a), self.levels(b)
         both = first.entropy + second.entropy
         mi = max(both - self._joint_entropy(first.codes, second.codes), 0.0)
         return mi, min(2 * mi / both, 1.0) if both > 1e-12 else CONSTANT
 
     def beyond_chance(self, a: SampledLevels, b: SampledLevels) -> tuple[float, float]:
-        """MI less its mean over shuffles, and that as a share of the most it could be: 1 for twins.
+        """Return MI minus its mean over shuffles, and that as a share of its maximum.
 
         Any two columns of many levels have an SU near 1 in a sample, shuffled or not. The exact
         expectation would cost the product of their numbers of levels.
@@ -111,16 +115,16 @@ class Pairs:
         excess = max(mi - chance, 0.0)
         return excess, min(excess / (most - chance), 1.0) if most > chance + 1e-9 else 0.0
 
-    def twin(self, index: int, among: Sequence[int], least: float) -> tuple[int, str, float] | None:
-        """The first of `among` that this feature repeats, by which measure, and its value."""
+    def twin(self, index: int, among: Sequence[int], least: float) -> tuple[str, str, float] | None:
+        """Name the first of `among` that this feature repeats, with the measure and its value."""
         if not among:
             return None
         for other in np.array(among)[np.abs(self._correlations[index, among]) >= least].tolist():
             # r ignores missing rows, so a feature that is missing elsewhere is no repeat.
             if self._shares @ (self._finite[index] != self._finite[other]) <= 1 - least:
-                return other, "r", float(self._correlations[index, other])
+                return self.names[other], "r", float(self._correlations[index, other])
         own = self._as_gain_sees(index)
-        # Each row, paired with the last row of its level. A twin is equal on those pairs too.
+        # Pair each row with the last row of its level. A twin is equal within those pairs too.
         last = np.empty(own.codes.max() + 1, np.intp)
         last[own.codes] = np.arange(len(own.codes))
         rows = np.flatnonzero(last[own.codes] != np.arange(len(own.codes)))
@@ -136,7 +140,7 @@ class Pairs:
         likely.sort(key=lambda other: round(abs(others[other].entropy - own.entropy), 9))
         for other in sorted(likely[:_MOST_CANDIDATES], key=among.index):
             if (su := self.beyond_chance(own, others[other])[1]) >= least:
-                return other, "SU", su
+                return self.names[other], "SU", su
         return None
 
     def _as_gain_sees(self, index: int) -> SampledLevels:
@@ -156,7 +160,7 @@ class Pairs:
     @cached_property
     def _shuffles(self) -> list[Ints]:
         rng, rows = np.random.default_rng(0), len(self.weight)
-        count = min(-(-_SHUFFLED_ROWS // rows), _MOST_SHUFFLES)
+        count = min(math.ceil(_SHUFFLED_ROWS / rows), _MOST_SHUFFLES)
         return [rng.permutation(rows) for _ in range(count)]
 
     @cached_property
@@ -171,7 +175,7 @@ class Pairs:
 
     @cached_property
     def _correlations(self) -> Floats:
-        """Of all pairs, by four matrix products; NaN where there is none."""
+        """The r of every pair, from four matrix products. It is NaN where it is undefined."""
         numeric = np.flatnonzero(self._finite.any(axis=1))
         finite = self._finite[numeric]
         x = np.where(finite > 0, self._values[numeric], 0) / 2

@@ -1,4 +1,4 @@
-"""A shard's states reduced to summaries, and the shards' summaries joined."""
+"""Reduces one shard's states to summaries, and joins the summaries of all shards."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ import numpy as np
 
 from logsieve.errors import InputError
 from logsieve.jobs.screen.measures.dimensions import best_dimensions
-from logsieve.jobs.screen.measures.level_summary import LevelSummary
-from logsieve.jobs.screen.measures.number_summary import NumberSummary, summarise_numbers
+from logsieve.jobs.screen.measures.feature_summary import LevelSummary, NumberSummary
 from logsieve.measures.gain_scale import GainScale
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import usable_target
@@ -31,12 +30,12 @@ from logsieve.state.tally import Tally
 
 @dataclass(frozen=True)
 class SegmentSummary(Storable, tag="SegmentSummary"):
-    """By feature name."""
+    """The features of one segment. Each dictionary is keyed by the feature's name."""
 
     numbers: dict[str, NumberSummary] = field(default_factory=dict)
     levels: dict[str, LevelSummary] = field(default_factory=dict)
     spellings: dict[str, Spellings] = field(default_factory=dict)
-    # Of a sparse column: the promise of its best dimensions, best first, and how many it has.
+    # For a vector or map: its best dimensions with their scores, best first, and how many it has.
     promise: dict[str, dict[str, float]] = field(default_factory=dict)
     dimensions: dict[str, int] = field(default_factory=dict)
 
@@ -45,7 +44,7 @@ class SegmentSummary(Storable, tag="SegmentSummary"):
 class LabelSummary(Storable, tag="LabelSummary"):
     tally: Tally
     labels: Labels
-    # By segment.
+    # These two are keyed by segment.
     totals: dict[str, Cells]
     segments: dict[str, SegmentSummary]
     sample: Sample | None
@@ -63,7 +62,7 @@ def dimension_name(column: str, key: str) -> str:
 def scales_of(
     tally: Tally, labels: Labels, totals: dict[str, Cells], rules: LabelRules
 ) -> dict[str, GainScale]:
-    """By segment, for those that have more than one class. Refuses what cannot be screened."""
+    """Return the scale of each segment with several classes. Refuse an unusable label."""
     whole = usable_target(tally, labels, rules)
     if rules.has_groups and whole.task == "multiclass":
         raise InputError("--group needs two classes or numeric grades. Add --positive.")
@@ -99,7 +98,7 @@ def summarise(
         own_scales = {key: scale_for(feature, scale) for key, scale in scales.items()}
         for key, numbers in _judged(states, subject("numbers", name), Numbers, scales):
             whole = found[WHOLE].numbers.get(name)
-            summary = summarise_numbers(numbers, own_scales[key], buckets, feature.cap, whole)
+            summary = NumberSummary.of(numbers, own_scales[key], buckets, feature.cap, whole)
             found[key].numbers[name] = summary
         for key, levels in _judged(states, subject("levels", name), Levels, scales):
             found[key].levels[name] = LevelSummary.of(levels, own_scales[key])
@@ -113,7 +112,7 @@ def summarise(
                 into.promise[name][full_name] = promise
                 if isinstance(own, Numbers):
                     whole = found[WHOLE].numbers.get(full_name)
-                    into.numbers[full_name] = summarise_numbers(own, scale, buckets, None, whole)
+                    into.numbers[full_name] = NumberSummary.of(own, scale, buckets, None, whole)
                 else:
                     into.levels[full_name] = LevelSummary.of(own, scale)
     sample = states.segments("sample", Sample).get(WHOLE)
@@ -133,7 +132,7 @@ def joined(
     rules: LabelRules,
     top_dimensions: int,
 ) -> LabelSummary:
-    """`head` gives the totals and the sample, and `shares` the features, by segment."""
+    """Return `head` with the features of `shares`, which holds one dictionary for each shard."""
     segments = {
         key: _joined([share[key] for share in shares], scale, top_dimensions)
         for key, scale in scales_of(head.tally, head.labels, head.totals, rules).items()

@@ -1,22 +1,24 @@
 """An additive model that grows by one feature at a time, trained on every split at once.
 
 It is a ridge-penalised logistic, softmax or linear regression, with an effect for each level of a
-category and a curve for a number. Arrays run over examples × splits × outcomes.
+category and a curve for a number. Margins are examples × splits × outcomes. Sums by level are
+levels × columns, with a column for each split and outcome.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from logsieve.jobs.select.candidates import Candidates, Path
 from logsieve.jobs.select.examples import Examples
-from logsieve.jobs.select.methods.shapes import Coded, Shape
-from logsieve.kernels.arrays import Floats, Ints
+from logsieve.kernels.arrays import Floats, Ints, factorize
+from logsieve.measures.gain import LONGER_SHRINKAGES
 
 # Bounds the model's memory where there are many classes.
 _MOST_OUTCOMES = 400_000
@@ -24,15 +26,104 @@ _MOST_OUTCOMES = 400_000
 _LONGEST_STEP = 1.5
 _SETTLED = 0.1
 _MOST_STEPS = 10
-# What a further term of the same feature must promise.
+# A feature gets a further term only if that promises to remove this much loss.
 _LEAST_NATS = 1.0
 # Up to this many features, all effects are refitted at each step; later, ever more rarely.
 _REFIT_ALWAYS = 8
+_BUCKETS = 64
+# A number's effect may be a line through its buckets, or a curve with 5 or 17 knots.
+_KNOTS = (2, 5, 17)
+_CURVE_SHRINKAGES = LONGER_SHRINKAGES[::2][:3]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A form that one feature's effect may take."""
+
+    # Levels × coefficients. None gives each level a coefficient of its own.
+    basis: Floats | None
+    shrinkage: float
+
+    def step(self, g: Floats, h: Floats, coefficients: Floats | float = 0.0) -> Floats:
+        """Return the Newton step of the coefficients, under a ridge penalty."""
+        pull = self.shrinkage * coefficients
+        if self.basis is None:
+            return (g - pull) / (h + self.shrinkage)
+        curvature = (self.basis.T * h.T[:, None, :]) @ self.basis
+        curvature += self.shrinkage * np.eye(self.basis.shape[1])
+        slope: Floats = (self.basis.T @ g - pull).T[..., None]
+        return np.asarray(np.linalg.solve(curvature, slope)[..., 0].T)
+
+    def effect(self, coefficients: Floats) -> Floats:
+        return coefficients if self.basis is None else self.basis @ coefficients
+
+
+class Coded:
+    """A feature as each example's level or bucket."""
+
+    def __init__(self, candidates: Candidates, index: int, place: Ints) -> None:
+        self.is_number = candidates.findings[index].kind == "number"
+        self._has_missing = False
+        codes = candidates.pairs.levels(index, _BUCKETS if self.is_number else None).codes
+        if self.is_number:
+            self._has_missing = bool(np.isnan(candidates.pairs.values(index)).any())
+            self.levels, self.codes = int(codes.max()) + 1, codes.take(place).astype(np.int32)
+        else:
+            # A level of one row can tell no other row anything, so all such share level 0, unused.
+            codes = codes.take(place)
+            repeated = np.bincount(codes).take(codes) > 1
+            distinct, numbered = factorize(codes[repeated])
+            self.levels, self.codes = len(distinct) + 1, np.zeros(len(codes), np.int32)
+            self.codes[repeated] = numbered + 1
+
+    def sums(self, values: Floats) -> Floats:
+        """Sum an array of examples × columns by level."""
+        ones, starts = _ones_and_starts(len(self.codes))
+        by_level = sparse.csc_array((ones, self.codes, starts), (self.levels, len(ones))) @ values
+        if not self.is_number:
+            by_level[0] = 0
+        return by_level
+
+    def best_shape(self, tables: Floats) -> tuple[float, Shape]:
+        """Return the most held-out loss that one step removes, to second order, and its shape.
+
+        `tables` holds the gradient and the curvature of the training rows, then of the held-out.
+        """
+        g, h, held_g, held_h = (part.copy() for part in np.split(self.sums(tables), 4, axis=1))
+
+        def removed(shape: Shape) -> float:
+            effect = shape.effect(shape.step(g, h))
+            return float(np.vdot(effect, held_g - held_h * effect / 2))
+
+        return max(((removed(shape), shape) for shape in self._shapes()), key=lambda s: s[0])
+
+    def _shapes(self) -> Iterator[Shape]:
+        yield from (Shape(None, shrinkage) for shrinkage in LONGER_SHRINKAGES)
+        buckets = self.levels - self._has_missing
+        for knots in _KNOTS:
+            if self.is_number and knots < buckets:
+                basis = _hats(buckets, knots, self._has_missing)
+                yield from (Shape(basis, shrinkage) for shrinkage in _CURVE_SHRINKAGES)
+
+
+@cache
+def _hats(buckets: int, knots: int, has_missing: bool) -> Floats:
+    """Return the basis of a piecewise linear curve, with a separate coefficient for missing."""
+    basis = np.zeros((buckets + has_missing, knots + has_missing))
+    position = np.linspace(0, knots - 1, buckets)[:, None]
+    basis[:buckets, :knots] = np.maximum(1 - np.abs(position - np.arange(knots)), 0)
+    basis[buckets:, knots:] = 1
+    return basis
+
+
+@lru_cache(maxsize=1)
+def _ones_and_starts(rows: int) -> tuple[Floats, Ints]:
+    return np.ones(rows), np.arange(rows + 1, dtype=np.int32)
 
 
 @dataclass(frozen=True)
 class Ground:
-    """What all models of one run share."""
+    """The examples, splits and coded features that all models of one run share."""
 
     candidates: Candidates
     examples: Examples
@@ -63,7 +154,7 @@ class Ground:
         return rows, splits
 
     def derivatives(self, margins: Floats, *weights: Floats) -> Floats:
-        """Under each of the weights, the loss's gradient and curvature, side by side."""
+        """Return the loss's gradient and curvature under each of the weights, side by side."""
         classes, predicted = self.examples.classes, margins
         if classes == 2:
             predicted = expit(margins)
@@ -99,7 +190,7 @@ class Additive:
 
     @staticmethod
     def of_nothing(candidates: Candidates) -> Additive:
-        """It predicts the baseline, or the overall rate."""
+        """Return the model without features, which predicts the baseline or the overall rate."""
         ground = Ground.of(candidates)
         examples = ground.examples
         margins = np.zeros((*ground.held.shape[:2], examples.outcomes.shape[1]))
@@ -120,7 +211,7 @@ class Additive:
 
     @cached_property
     def loss(self) -> float:
-        """Of the held-out rows, in nats."""
+        """The loss on the held-out rows, in nats."""
         examples, (rows, splits) = self.ground.examples, self.ground.tested
         margins, y = self.margins[rows, splits], examples.outcomes.take(rows, axis=0)
         if examples.classes > 2:
@@ -132,11 +223,11 @@ class Additive:
         return float(examples.weight.take(rows) @ losses)
 
     def promise(self, index: int) -> float:
-        """About what the feature would remove of the loss, for far less work than adding it."""
+        """Estimate the loss that a feature would remove, for far less work than adding it."""
         return self.ground.feature(index).best_shape(self._tables)[0]
 
     def adding(self, index: int) -> Additive:
-        """The other features' effects stay as they are. One that does not help gets no effect."""
+        """Add a feature without refitting the others. If it does not help, it gets no effect."""
         feature = self.ground.feature(index)
         model = self._with_term(feature, 0.0)
         # A number may need a curve, and then a jump at one value.
@@ -145,7 +236,7 @@ class Additive:
         return replace(model, features=self.features + 1)
 
     def refitted(self) -> Additive:
-        """One round of backfitting, so that effects make room for those that came later.
+        """Backfit once, so that effects make room for those that came later.
 
         With less noise left, a number may also show more of its shape.
         """
@@ -187,7 +278,7 @@ class Additive:
         return grown if grown.loss < self.loss else self
 
     def _fitted(self, term: Term, margins: Floats, steps: int) -> Term:
-        """Moves `margins` along with the term."""
+        """Fit a term by Newton steps, and update `margins` in place."""
         ground, feature, shape = self.ground, term.feature, term.shape
         for _ in range(steps if ground.examples.classes else 1):
             g, h = np.split(feature.sums(ground.derivatives(margins, ground.trained)), 2, axis=1)

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from logsieve.jobs.select.candidates import Candidates, Choice, Path
-from logsieve.jobs.select.design_matrix import Matrix
 from logsieve.jobs.select.estimators import named_model, trials_of
 from logsieve.jobs.select.examples import Examples, Split
 from logsieve.jobs.select.methods.additive import Additive
-from logsieve.jobs.select.trials import Model, Trials
+from logsieve.jobs.select.trials import Matrix, Model, Trials
 from logsieve.kernels.arrays import Floats, ratio, steadied
 
 MOST_FEATURES = 2_000
 _DEFAULT_ROWS = 50_000
 _MOST_VALUES = 4_000_000
-# Of the least penalty that keeps every weight at 0.
+# The L1 penalties to try, as shares of the least one that keeps every weight at 0.
 _PENALTIES = np.geomspace(0.8, 0.001, 16)
 _SVM_COST = 0.01
 
@@ -32,7 +31,7 @@ def by_model(
     additive: Callable[[], Additive],
     tell: Callable[[str], None],
 ) -> Choice:
-    """A feature that repeats another stays out of the model, where the two would split its part."""
+    """Rank by one fitted model. Copies stay out of it, or they would split their importance."""
     firsts, repeats = candidates.by_promise
     pool, warnings = firsts[:MOST_FEATURES], []
     if len(pool) < len(firsts):
@@ -70,9 +69,9 @@ def by_model(
 
 
 def _permutation_losses(trials: Trials, pool: Sequence[int], seed: int) -> Floats:
-    """The held-out loss that returns when a feature's columns are shuffled together.
+    """Return how much the held-out loss rises when each feature's columns are shuffled together.
 
-    The splits that a tree made in training would favour whatever has many values.
+    Counting a tree's splits instead would favour the features with many values.
     """
     rng, rises = np.random.default_rng(seed), np.zeros(len(pool))
     for index, split in enumerate(trials.splits):
@@ -91,7 +90,7 @@ def _permutation_losses(trials: Trials, pool: Sequence[int], seed: int) -> Float
 
 
 def _lasso(trials: Trials, pool: Sequence[int], top: int) -> tuple[Floats, Floats]:
-    """Each feature's weight at the penalty that does best on held-out rows.
+    """Return each feature's weight at the penalty that does best on held-out rows.
 
     Also return how early each enters as the penalty falls, which orders those that have no weight.
     """
@@ -121,7 +120,7 @@ def _penalties(x: Matrix, examples: Examples, split: Split) -> Iterator[dict[str
 
 
 def _weights(trials: Trials, x: Matrix, split: Split, **parameters: float) -> tuple[Floats, Floats]:
-    """Outcomes × columns, and the intercepts. Of several classes, each is set against the rest."""
+    """Return the weights as outcomes × columns, and the intercepts. Classes are one-vs-rest."""
     outcomes = trials.examples.outcomes
     weights, intercepts = np.zeros((outcomes.shape[1], x.shape[1])), np.zeros(outcomes.shape[1])
     for index, y in enumerate(outcomes.T):
@@ -132,9 +131,9 @@ def _weights(trials: Trials, x: Matrix, split: Split, **parameters: float) -> tu
 
 
 def _spreads(x: Matrix, blocks: Sequence[slice], weights: Floats, examples: Examples) -> Floats:
-    """The standard deviation of what each feature's columns add to the prediction.
+    """Return the standard deviation of what each feature's columns add to the prediction.
 
-    For one column that is its standardised weight. A sum of sizes would favour many columns.
+    For one column that is its standardised weight. Summing abs(weight) would favour many columns.
     """
     shares, spreads = examples.weight / examples.weight.sum(), []
     for block in blocks:

@@ -62,9 +62,12 @@ class Association:
         if self.measure == "pearson":
             return self._correlation(a, b)
         if self.measure == "mi_adjusted":
-            return pairs.beyond_chance(pairs.levels(a), pairs.levels(b))[self._scaled]
-        value = pairs.information(a, b)[self._scaled]
-        return value if isinstance(value, float) else 0.0
+            excess, share = pairs.beyond_chance(pairs.levels(a), pairs.levels(b))
+            return share if self._scaled else excess
+        mi, su = pairs.information(a, b)
+        if not self._scaled:
+            return mi
+        return su if isinstance(su, float) else 0.0
 
     def _correlation(self, a: int, b: int) -> float:
         x = np.array([self._candidates.pairs.as_number(index) for index in (a, b)])
@@ -139,7 +142,7 @@ def cfs(
 def _best_children(
     association: Association, subset: tuple[int, ...], additions: Sequence[int]
 ) -> list[tuple[float, tuple[int, ...]]]:
-    """As many as the search could still expand, best first.
+    """Return the best subsets with one more feature, as many as the search could still expand.
 
     A feature that could not be among them even if it shared nothing needs no pairs.
     """

@@ -1,4 +1,4 @@
-"""`--method gain`: again and again, the feature that adds most to those already chosen."""
+"""`--method gain`: each step adds the feature that removes the most held-out loss."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 from logsieve.jobs.select.candidates import NOISE_NATS, Candidates, Choice, Path, ranked
 from logsieve.jobs.select.methods.additive import Additive
 
-# The most promising by the second-order estimate are then really added, and the best one stays.
+# Each step fits this many features, the best by a second-order estimate, and keeps one of them.
 _FINALISTS = 3
-# Puts a repeat behind the features that merely add nothing.
+# This score puts a copy behind the features that merely add nothing.
 _REPEAT = -1e30
 
 # The held-out loss that a feature removes from a model, in nats.
@@ -36,7 +36,7 @@ def by_gain(
 
 
 class _Worth:
-    """What a feature would add on all rows, in the sample's nats."""
+    """Estimates what a feature would add on all rows, in the sample's nats."""
 
     def __init__(self, candidates: Candidates, empty: Additive) -> None:
         self._candidates, sample = candidates, candidates.pairs.sample
@@ -80,7 +80,7 @@ class _Worth:
         return max(float(self._exact[index] + added - alone(index)), 0.0)
 
     def _novelty(self, index: int, held: Sequence[int], hope: float) -> float:
-        """Where the sample is too small to show a feature's gain, it still shows what it shares."""
+        """Return the share of a feature that is new, if the sample cannot show its gain."""
         if self._is_whole or hope <= 0 or self._promised_alone(index) > NOISE_NATS:
             return 1.0
         pairs = self._candidates.pairs

@@ -11,7 +11,7 @@ import numpy as np
 from logsieve.kernels.arrays import steadied
 
 Subset = frozenset[int]
-# Later numbers break the ties of earlier ones.
+# Costs compare as tuples, so a later number breaks a tie.
 Cost = tuple[float, ...]
 
 _EXHAUSTIVE_ROUND = 500
@@ -21,7 +21,7 @@ _STEPS_BACK = 1 / 3
 
 
 class Costs:
-    """Asks for each subset once, and for many at a time."""
+    """Evaluates subsets in batches, and each of them only once."""
 
     def __init__(self, evaluate: Callable[[list[Subset]], Sequence[Cost]], budget: int) -> None:
         self._evaluate, self._budget = evaluate, budget
@@ -32,7 +32,7 @@ class Costs:
         return self._budget - len(self.known)
 
     def best(self, subsets: Iterable[Subset]) -> Subset:
-        """The first of those that cost least."""
+        """Return the subset that costs least. A tie goes to the first."""
         subsets = list(dict.fromkeys(subsets))
         if new := [subset for subset in subsets if subset not in self.known]:
             costs = steadied(np.array(self._evaluate(new), np.float64))
@@ -41,7 +41,7 @@ class Costs:
 
 
 def needed(method: str, features: int, top: int) -> int:
-    """The budget that a search wants. One that ends with a set also needs some to order it."""
+    """Return how many subsets a search trains, including those that order its final set."""
     top = min(top, features)
     forwards, ordering = top * features - math.comb(top, 2), math.comb(top + 1, 2)
     if top == features:
@@ -57,7 +57,7 @@ def needed(method: str, features: int, top: int) -> int:
 
 
 def search(method: str, costs: Costs, pool: Sequence[int], top: int, seed: int) -> list[int]:
-    """`top` of the pool, in an order whose every beginning has a known cost."""
+    """Return `top` features of the pool, ordered so that every prefix has a known cost."""
     if method == "backward":
         return backward(costs, pool, top)
     if method == "forward" or top == len(pool):
@@ -109,7 +109,7 @@ def bidirectional(costs: Costs, pool: Sequence[int], top: int) -> list[int]:
 
 
 def exhaustive(costs: Costs, pool: Sequence[int], top: int) -> list[int]:
-    """Every subset of the asked size."""
+    """Try every subset of `top` features."""
     subsets = [frozenset(subset) for subset in combinations(pool, top)]
     for start in range(0, len(subsets), _EXHAUSTIVE_ROUND):
         costs.best(subsets[start : start + _EXHAUSTIVE_ROUND])

@@ -29,26 +29,25 @@ _OF_NUMBERS = ("rmse", "mae")
 
 
 def refuse_over_budget(method: str, features: int, top: int, budget: int) -> None:
-    """Any search but the exhaustive one can make do with the most promising features."""
+    """Refuse a search that cannot fit the budget. All but `exhaustive` may narrow their pool."""
     top = min(top, features)
     least = needed(method, features if method == "exhaustive" else top, top)
     if least <= budget:
         return
-    ways = [f"raise --budget to {least:,}"] * (least <= MOST_SUBSETS) + ["lower --top"]
+    ways = [f"raise --budget to {least:,}"] if least <= MOST_SUBSETS else []
+    ways.append("lower --top")
     cause = f"--method {method} needs to train {least:,} subsets to choose {top:,} features"
     if method == "exhaustive" and top < features:
         count = math.comb(features, top)
         written = f"{count:,}" if count < 10**18 else f"about 1e{math.log10(count):.0f}"
         cause = f"An exhaustive search for {top:,} of {features:,} features has {written} subsets"
         ways += ["name fewer --features", "use --method bidirectional"]
-    raise InputError(
-        f"{cause}, and --budget is {budget:,}. You can {', '.join(ways[:-1])}"
-        f"{' or ' * (len(ways) > 1)}{ways[-1]}."
-    )
+    advice = f"{', '.join(ways[:-1])} or {ways[-1]}" if len(ways) > 1 else ways[0]
+    raise InputError(f"{cause}, and --budget is {budget:,}. You can {advice}.")
 
 
 def checked_model(settings: SelectSettings, examples: Examples) -> tuple[Model, str]:
-    """The model and the metric, if they fit the label."""
+    """Return the model and the metric, and refuse one that does not fit the label."""
     metric = settings.metric or ("log_loss" if examples.classes else "rmse")
     if (metric in _OF_NUMBERS) == bool(examples.classes):
         label = "has classes" if examples.classes else "is continuous: use rmse or mae"
@@ -101,7 +100,7 @@ def by_wrapper(
 def on_executors(
     spark: SparkSession, trials: Trials, subsets: Sequence[Subset]
 ) -> list[tuple[float, float]]:
-    """Each subset's metric and loss."""
+    """Return each subset's metric and loss. Each core gets one hand of subsets."""
     hands = min(len(subsets), session.cores(spark))
     dealt = [[sorted(subset) for subset in subsets[hand::hands]] for hand in range(hands)]
     task = partial(trial_task, trials.only(frozenset[int]().union(*subsets)), dealt)
