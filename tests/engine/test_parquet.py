@@ -25,10 +25,10 @@ def log(rows, classes=2):
     return pa.table({"t": [f"v{n % 7}" for n in number], "x": number / 3, "y": number % classes})
 
 
-def read(files, passing=None):
+def read(files, bounded_slots=lambda rows: ()):
     listed = [[str(f), list(range(pq.read_metadata(f).num_row_groups))] for f in files]
     assignment = pa.record_batch({"assignment": [json.dumps(listed)]})
-    return list(parquet.read_row_groups(JOB.columns, passing, iter([assignment])))
+    return list(parquet.read_row_groups(JOB.columns, bounded_slots, iter([assignment])))
 
 
 def values(chunks, column):
@@ -59,9 +59,9 @@ def test_only_small_histograms_let_a_chunk_grow(monkeypatch, tmp_path):
     monkeypatch.setattr(parquet, "CHUNK_BYTES", 45_000)
     for classes, lengths in ((2, [2_000] * 2), (50, [1_000] * 4)):
         pq.write_table(log(4_000, classes), tmp_path / "log", row_group_size=1_000)
-        assert [len(chunk) for chunk in read([tmp_path / "log"], JOB.passing)] == lengths
+        assert [len(chunk) for chunk in read([tmp_path / "log"], JOB.bounded_slots)] == lengths
     by_segment = ScreenJob(JOB.labels, JOB.features, context=Context(segment=TEXT))
-    assert not by_segment.passing(log(10).rename_columns(["_t", "_x", "_y"]))
+    assert not by_segment.bounded_slots(log(10).rename_columns(["_t", "_x", "_y"]))
 
 
 @pytest.mark.parametrize("rows", [1_000, 10_000])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -14,15 +14,15 @@ CHUNK_ROWS = 1 << 20
 CHUNK_BYTES = 256 << 20
 
 Batches = Iterator[pa.RecordBatch]
-# By the name of an array column, the slots that its places hold. For texts it holds only their
-# lengths, and the column whose name has JOINED added holds their bytes.
+# Maps each array column of `readers.packed` to the slots of its items. An array of strings holds
+# only their lengths. Their bytes are in a second column, whose name ends in JOINED.
 Packs = Mapping[str, Sequence[str]]
 JOINED = "_joined"
 
 
 def read_packed(packs: Packs, together: str | None, batches: Batches) -> Iterator[pa.Table]:
-    """Rows that are equal in the slot `together` arrive in a run, and stay in one chunk."""
-    batches = map(partial(_unpacked, packs), filter(len, batches))
+    """Unpack batches into chunks. Adjacent rows that are equal in `together` share a chunk."""
+    batches = (_unpacked(packs, batch) for batch in batches if len(batch))
     return chunks(whole_groups(together, batches) if together else batches)
 
 
@@ -38,7 +38,7 @@ def _unpacked(packs: Packs, batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _cut(joined: pa.Array, lengths: pa.Array) -> pa.Array:
-    """The same bytes as texts of these lengths. A null length gives a null."""
+    """Cut concatenated strings apart without copying them. A null length gives a null."""
     _, row_offsets, content = joined.buffers()
     width = np.int64 if pa.types.is_large_string(joined.type) else np.int32
     first = np.frombuffer(row_offsets, width, joined.offset + 1)[-1:]
@@ -69,7 +69,7 @@ def chunks(batches: Batches) -> Iterator[pa.Table]:
 
 
 def whole_groups(slot: str, batches: Batches) -> Batches:
-    """Cut sorted batches anew, so that none ends inside a group that is smaller than a chunk."""
+    """Move the boundaries of sorted batches, so that none divides a group that fits a chunk."""
     held: list[pa.RecordBatch] = []
     for batch in filter(len, batches):
         keys = batch.column(slot)
@@ -85,7 +85,7 @@ def whole_groups(slot: str, batches: Batches) -> Batches:
 
 
 def _emptied(batches: list[pa.RecordBatch]) -> pa.Table:
-    """Leaves the table as the only owner, so that its memory goes before the next is read."""
+    """Move batches from a list into a table, so that dropping the table frees their memory."""
     table = pa.Table.from_batches(batches)
     batches.clear()
     return table

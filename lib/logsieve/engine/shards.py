@@ -15,16 +15,16 @@ _UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]
 
 
 def task_bytes(columns: int) -> int:
-    """How much of the files a direct task reads, at most.
+    """Return the most bytes of Parquet that one task of the direct reader should read.
 
-    Short tasks lose little to a failure. But each hands on a state for every column, however few
-    its rows, so those of a wide log must be longer.
+    A short task is cheap to retry. But every task emits a state for each column, however few its
+    rows, so the tasks of a wide log must be longer.
     """
     return max(512 << 20, columns * (8 << 20))
 
 
 def shard_count(spark: SparkSession, size: float | None) -> int:
-    """Enough that a shard's levels fit in memory, up to `spark.sql.shuffle.partitions`."""
+    """Return enough shards for each to fit in memory, up to `spark.sql.shuffle.partitions`."""
     most, cores = session.shuffle_partitions(spark), session.cores(spark)
     if size is None:
         return min(most, 4 * cores)
@@ -34,7 +34,7 @@ def shard_count(spark: SparkSession, size: float | None) -> int:
 
 
 def shard_keys(shards: int) -> list[int]:
-    """One key for each partition of Spark's hash shuffle.
+    """Return one key for each partition of Spark's hash shuffle.
 
     With the keys 0, 1, 2, ... a third of the partitions would idle while others got several. If
     Spark ever changes its hash, only the balance suffers.
@@ -48,7 +48,7 @@ def shard_keys(shards: int) -> list[int]:
 
 
 def dealt(costs: Sequence[int], tasks: int) -> list[int]:
-    """Each piece of work's task. The costliest go out first, each to the task that has least."""
+    """Return a task for each piece of work: the costliest first, to the least loaded task."""
     loads, places = [(0, task) for task in range(tasks)], [0] * len(costs)
     for number in sorted(range(len(costs)), key=lambda number: -costs[number]):
         load, places[number] = loads[0]
@@ -68,11 +68,11 @@ def murmur3(value: int) -> int:
     for factor, by in ((0x85EBCA6B, 16), (0xC2B2AE35, 13)):
         word = (word ^ word >> by) * factor % 2**32
     word ^= word >> 16
-    return word - 2**32 * (word >= 2**31)
+    return word - 2**32 if word >= 2**31 else word
 
 
 def estimated_bytes(frame: DataFrame) -> float | None:
-    """The optimiser's estimate, which is 8 EiB where it has none."""
+    """Return the optimiser's estimate of a frame's size. It reports an unknown size as 8 EiB."""
     # Spark uncaches the plan of a temporary view when it drops it, so this one must be our own.
     view = frame.where("'logsieve' = 'logsieve'")
     plan = frame.sparkSession.sql("EXPLAIN COST SELECT * FROM {log}", log=view).collect()[0][0]

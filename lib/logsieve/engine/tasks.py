@@ -21,7 +21,7 @@ from logsieve.state.contract import State, merged
 # A task that holds this much state merges it, and hands it on if that did not halve it.
 STATE_BYTES = 160 << 20
 STATE_PARTS = 64
-# Brackets a user's mistake inside the traceback that Spark carries to the driver.
+# Marks a user's mistake inside the traceback that Spark carries to the driver.
 MISTAKE_MARK = "<logsieve-input-error>"
 # The columns of every reducer's output. A row whose `part` is RESULTS holds a shard's result.
 REDUCED = pa.schema({"shard": pa.int32(), "blob": pa.binary(), "part": pa.string()})
@@ -89,7 +89,7 @@ def _merged_by_shard(batches: Batches) -> Iterator[tuple[int, Any]]:
         for shard, blob in zip(batch.column("shard"), batch.column("blob"), strict=True):
             held = by_shard.setdefault(shard.as_py(), [])
             held.append(decode(blob.as_py()))
-            # Waiting for as much as is merged already keeps the total work linear.
+            # Merging only once the new states rival the merged one keeps the total work linear.
             waiting = sum(state.nbytes for state in held[1:])
             if _is_full(held[1:]) and (waiting > held[0].nbytes / 2 or len(held) > 1_024):
                 held[:] = [merged(held)]
@@ -101,9 +101,9 @@ def _merged_by_shard(batches: Batches) -> Iterator[tuple[int, Any]]:
 
 
 def _keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it keeps smaller ones for reuse (see mallopt(3)).
+    """Allocate and free one large block, after which glibc reuses smaller ones (see mallopt(3)).
 
-    Otherwise a kernel's temporary arrays fault their pages in anew, which can double its time.
+    Otherwise every temporary array causes page faults, which can double a kernel's time.
     """
     np.empty(31 << 20, np.uint8)
 

@@ -18,7 +18,11 @@ from logsieve.state.features import Feature
 def choose_features(
     log: Log, options: Features, taken: Sequence[Column], context: Sequence[Column]
 ) -> list[Feature]:
-    """`taken` are never features, and `context` only if --features names them outright."""
+    """Return the features to screen.
+
+    The `taken` columns, such as the label, are never features. The `context` columns, such as the
+    segment, are features only if --features gives their exact names.
+    """
     for name in set(options.features) & set(log.unusable):
         log.find(name, "--features")
     crosses = [_cross(log, given, taken) for given in options.cross]
@@ -35,10 +39,8 @@ def choose_features(
 
     categorical = set(expand(log, options.categorical, "--categorical"))
     refuse_ambiguous(log, [column for column in columns if column.name not in categorical])
-    caps, separators = (
-        _by_column(log, options.cap, "--cap"),
-        _by_column(log, options.lists, "--lists"),
-    )
+    caps = _by_column(log, options.cap, "--cap")
+    separators = _by_column(log, options.lists, "--lists")
     features = [
         _feature(c, c.name in categorical, caps.get(c.name), separators.get(c.name))
         for c in columns
@@ -63,11 +65,11 @@ def reading_warnings(log: Log, options: Features) -> list[str]:
     }
     alike: dict[str, list[str]] = defaultdict(list)
     for name, what in (*skipped.items(), *marked.items(), *log.notes):
-        alike[what] += [name] * (name in wanted)
+        if name in wanted:
+            alike[what].append(name)
     return [
-        f"{'Each of the columns' if names[1:] else 'Column'} {listing(names)} {what}"
+        f"{'Each of the columns' if len(names) > 1 else 'Column'} {listing(names)} {what}"
         for what, names in alike.items()
-        if names
     ]
 
 
@@ -79,7 +81,7 @@ def _wanted(log: Log, options: Features) -> set[str]:
 def _by_column(log: Log, settings: Sequence[str], flag: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for setting in settings:
-        # The last = that has something after it, since a list's separator may be = itself.
+        # Split at the last = that has a value after it, so that `tags==` names the separator =.
         pattern = setting[:-1].rpartition("=")[0]
         if not pattern:
             raise InputError(f"{flag} must be a column, = and a value, not {setting!r}.")

@@ -31,16 +31,16 @@ _TABLE_MARKERS = {
 @dataclass(frozen=True)
 class Files:
     description: str
-    # As Spark takes them, and the files that it finds there.
+    # The paths or globs to give Spark, and the files that it finds there.
     paths: list[str]
     found: list[str]
-    # Directory columns such as day=2024-01-02, each with its values.
+    # Partition columns such as day=2024-01-02, each with its values.
     partitions: dict[str, list[str]]
-    # Where the directory columns start, if `paths` lie below that.
+    # The folder above the partition folders, if `paths` lie below it.
     base: str | None = None
 
     def only(self, found: list[str]) -> Files:
-        """Some of the files, with the same directory columns."""
+        """Narrow the input to some of its files, and keep its partition columns."""
         folders = found[0].split("/")[:-1]
         named = [unquote(folder.partition("=")[0]) if "=" in folder else "" for folder in folders]
         first = next(iter(self.partitions), None)
@@ -52,7 +52,7 @@ class Files:
         return spark.read.option("basePath", self.base) if self.base else spark.read
 
     def schema(self, names: Sequence[str]) -> StructType:
-        """All text. Left to itself, Spark would read the directory id=007 as 7."""
+        """Type every column as text. Spark would otherwise read the folder id=007 as 7."""
         return StructType([StructField(name, StringType()) for name in (*names, *self.partitions)])
 
     def partition_slots(self, start: int) -> list[str]:
@@ -102,7 +102,7 @@ def list_files(spark: SparkSession, inputs: Sequence[str], description: str) -> 
 
 
 def refuse_table_formats(spark: SparkSession, inputs: Sequence[str]) -> None:
-    """The files under such a table still hold the rows that were deleted from it."""
+    """Refuse the files of a Delta, Iceberg or Hudi table, which still hold its deleted rows."""
     if session.is_connect(spark):
         return
     for path in inputs[:100]:
@@ -117,7 +117,7 @@ def refuse_table_formats(spark: SparkSession, inputs: Sequence[str]) -> None:
 
 
 def _as_spark_path(spark: SparkSession, path: str) -> str:
-    """A local file's name is no glob, and is relative to Python's directory, not the JVM's."""
+    """Escape an existing local path, and resolve it from Python's directory, not the JVM's."""
     if "://" in path or not session.is_local(spark) or not open_folder(spark, path).is_local:
         return path
     path = os.path.expanduser(path.removeprefix("file:"))
@@ -126,5 +126,5 @@ def _as_spark_path(spark: SparkSession, path: str) -> str:
 
 
 def _with_scheme(found: str) -> str:
-    """The session's default file system may be another."""
+    """Mark a local path as local, since the session's default file system may be HDFS."""
     return f"file:{found}" if found.startswith("/") else found

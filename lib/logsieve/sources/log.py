@@ -1,4 +1,4 @@
-"""An opened input, and how its columns are found by name."""
+"""An opened input: its rows, its columns by name, and the files that hold the same rows."""
 
 from __future__ import annotations
 
@@ -12,41 +12,51 @@ from logsieve.columns.spec import Column
 from logsieve.errors import InputError, listing, suggestion
 
 
+class WhyNot(Exception):
+    """Says why the direct reader cannot be used."""
+
+
 @dataclass(frozen=True)
 class Log:
-    # Its columns are named by their slots.
+    # The rows, with each column named by its slot.
     frame: DataFrame
     columns: list[Column]
     description: str = "DataFrame"
     # Columns that cannot be read, each with the reason.
     unusable: dict[str, str] = field(default_factory=dict)
-    # Set only if these files, as they are, hold exactly the frame's rows.
-    parquet_files: list[str] = field(default_factory=list)
-    why_not_files: str = "the input is not Parquet files opened by path"
+    # Parquet files, with the frame that was read from them. They hold no other frame's rows.
+    stored: tuple[DataFrame, list[str]] | None = None
     # Added to messages: what narrowed the rows, and what may explain an unknown column.
     filtered: str = ""
     naming_hint: str = ""
-    # Columns that need a word from the user before they can be read, each with the question.
+    # Columns that cannot be read without a flag such as --decimal, each with its error message.
     ambiguous: dict[str, str] = field(default_factory=dict)
-    # Columns in whose first lines a word such as NA stood among other words, each with the word.
+    # Text columns in which a missing marker such as NA may be a real value, each with the marker.
     marked: dict[str, str] = field(default_factory=dict)
-    # What the user should know of how columns were read: each name, and the rest of a sentence.
+    # Warnings on how columns were read: a name, and the sentence that follows "Column 'name'".
     notes: list[tuple[str, str]] = field(default_factory=list)
     # Text columns whose first values are mostly words.
     worded: frozenset[str] = frozenset()
     # The columns as SQL should see them, under their real names.
     view: Callable[[], list[Expression]] = list
-    # The label of a format that has one.
+    # The label column of a format that has one, such as LibSVM.
     label: str | None = None
-    # The slot whose equal values must arrive together.
+    # Rows that have the same value in this slot must reach the same chunk.
     together: str | None = None
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns] + list(self.unusable)
 
+    def splits(self) -> list[str] | WhyNot:
+        """Return the Parquet files that hold exactly the rows of `frame`."""
+        if not self.stored:
+            return WhyNot("the input is not Parquet files opened by path")
+        frame, files = self.stored
+        return files if frame is self.frame else WhyNot("--where or a computed column needs Spark")
+
     def matching(self, name: str) -> list[str]:
-        """The names spelled so, or else those that differ from it only in letter case."""
+        """Return the exact matches of a name, or else those that differ only in letter case."""
         exact = [known for known in self.names if known == name]
         return exact or [known for known in self.names if known.casefold() == name.casefold()]
 
@@ -61,7 +71,7 @@ class Log:
         return next(column for column in self.columns if column.name == matches[0])
 
     def single(self, name: str, flag: str) -> Column:
-        """A column with one value in each row."""
+        """Find a column that must have one value in each row."""
         column = self.find(name, flag)
         if column.shape != "single":
             raise InputError(f"{flag}: column {name!r} holds many values in a row. Use --derive.")

@@ -32,7 +32,7 @@ _FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl", "libsvm"
 
 
 def start_spark(data: Any, settings: LogSettings) -> SparkSession:
-    if hasattr(type(data), "sparkSession"):
+    if _is_spark_frame(data):
         return data.sparkSession
     catalog = not _is_frame(data) and not is_path(_inputs(data)[0])
     return session.active_or_new(settings.master, catalog or is_table(settings.out))
@@ -48,7 +48,7 @@ def open_log(spark: SparkSession, data: Any, settings: LogSettings) -> Log:
 
 def _open(spark: SparkSession, data: Any, description: str, settings: LogSettings) -> Log:
     if _is_frame(data):
-        return typed_log(data if hasattr(type(data), "sparkSession") else _lift(spark, data))
+        return typed_log(data if _is_spark_frame(data) else _lift(spark, data))
     inputs = _inputs(data)
     if is_table(inputs[0]):
         return typed_log(spark.table(inputs[0].removeprefix(TABLE).strip()))
@@ -74,7 +74,7 @@ def _open(spark: SparkSession, data: Any, description: str, settings: LogSetting
 
 
 def _format_by_content(head: Sequence[str]) -> str:
-    """Warehouses name their files 000000_0, whatever they hold."""
+    """Tell the format from a file's first lines, for names such as Hive's 000000_0."""
     is_binary = any("\ufffd" in line or "\0" in line for line in head)
     for magic, kind in (("PAR1", "parquet"), ("ORC", "orc")):
         if is_binary and head[0].startswith(magic):
@@ -103,7 +103,7 @@ def _open_typed_files(spark: SparkSession, files: Files, kind: str, settings: Lo
     return replace(
         log,
         columns=[guessed[c.slot].column if c.slot in guessed else c for c in log.columns],
-        parquet_files=files.found if kind == "parquet" else [],
+        stored=(log.frame, files.found) if kind == "parquet" else None,
         view=view,
     )
 
@@ -121,6 +121,11 @@ def _with_missing(log: Log, markers: Sequence[str]) -> Log:
             added[target].append(value if equals else marker)
     columns = [replace(c, missing=(*c.missing, *added[c.name])) for c in log.columns]
     return replace(log, columns=columns)
+
+
+def _is_spark_frame(data: Any) -> bool:
+    """In Spark 3.5, Connect's DataFrame shares no base class with the classic one."""
+    return hasattr(type(data), "sparkSession")
 
 
 def _is_frame(data: Any) -> bool:

@@ -32,10 +32,10 @@ def choose_roles(log: Log, rows: Rows) -> tuple[Roles, LabelRules]:
 
 
 def _roles(log: Log, rows: Rows, label: Column) -> tuple[Roles, LabelRules]:
-    rules_out_classes = rows.task in ("regression", "ranking")
-    if rules_out_classes and label.type == "text":
+    needs_numbers = rows.task in ("regression", "ranking")
+    if needs_numbers and label.type == "text":
         label = replace(label, type="integer", from_text=True)
-    elif rules_out_classes and label.type == "boolean" and not label.from_text:
+    elif needs_numbers and label.type == "boolean" and not label.from_text:
         label = replace(label, type="integer")
     rules = LabelRules(label.name, rows.task, rows.positive, rows.negative_rate)
     impressions = quantity(log, rows.impressions, "--impressions")
@@ -60,10 +60,11 @@ def quantity(log: Log, name: str | None, flag: str) -> Column | None:
 
 
 def expand(log: Log, patterns: Iterable[str], flag: str) -> list[str]:
-    """The names that the patterns stand for. A column's own name wins over commas and globs."""
+    """Return the names that patterns such as `a,b*` match. An exact name is never a pattern."""
     names = []
     for given in patterns:
-        for pattern in [given] if log.matching(given) else filter(None, given.split(",")):
+        parts = [given] if log.matching(given) else [part for part in given.split(",") if part]
+        for pattern in parts:
             found = log.matching(pattern) or log.matching(pattern.strip())
             found = found or [name for name in log.names if fnmatchcase(name, pattern.strip())]
             if not found:

@@ -30,13 +30,11 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
             frame = frame.select("*", F.col(slots[-1]).alias(name))
             frame.schema  # noqa: B018  Spark Connect checks an expression only when asked.
     with reading_mistakes("--where", "use"):
-        if where:
+        if where and FLAW_SLOT in log.frame.columns:
             # A row that could not be read must still be reported.
-            is_flawed = (
-                F.col(FLAW_SLOT).isNotNull() if FLAW_SLOT in log.frame.columns else F.lit(False)
-            )
-            frame = frame.where(is_flawed | F.expr(where))
-        log = replace(log, frame=frame.select(*log.frame.columns, *slots), parquet_files=[])
-        log = with_typed_columns(log, names, slots)
-    why = "--where filters the rows" if where else "--derive adds columns"
-    return replace(log, why_not_files=why, filtered=" that meet --where" * bool(where))
+            frame = frame.where(F.col(FLAW_SLOT).isNotNull() | F.expr(where))
+        elif where:
+            frame = frame.where(where)
+        frame = frame.select(*log.frame.columns, *slots)
+        log = replace(log, frame=frame, filtered=" that meet --where" if where else "")
+        return with_typed_columns(log, names, slots)

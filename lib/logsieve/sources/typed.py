@@ -8,7 +8,7 @@ from dataclasses import replace
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DataType, MapType, StructType
+from pyspark.sql.types import ArrayType, DataType, DecimalType, MapType, StructType
 
 from logsieve.columns.spec import Column, ColumnType, slot_at
 from logsieve.errors import InputError
@@ -37,7 +37,7 @@ def typed_log(frame: DataFrame) -> Log:
 
 
 def with_typed_columns(log: Log, names: Sequence[str], slots: Sequence[str]) -> Log:
-    """Describe these slots of the log's frame. A struct's fields become columns such as a.b."""
+    """Add these slots of the frame as columns. A struct's fields become columns such as a.b."""
     types = {field.name: field.dataType for field in log.frame.schema.fields}
     columns, unusable, added = list(log.columns), dict(log.unusable), []
     for name, slot in zip(names, slots, strict=True):
@@ -73,8 +73,10 @@ def _column(name: str, slot: str, of: DataType) -> Column | None:
         return Column(name, slot, "float", shape="vector")
     if isinstance(of, ArrayType):
         item = _single(name, slot, of.elementType)
-        # Floats in a list are an embedding, whose places have meanings; anything else is ids.
-        return item and replace(item, shape="vector" if item.type == "float" else "list")
+        if not item:
+            return None
+        # A list of floats is an embedding, where position matters. Any other list holds ids.
+        return replace(item, shape="vector" if item.type == "float" else "list")
     if isinstance(of, MapType):
         key, value = _single(name, slot, of.keyType), _single(name, slot, of.valueType)
         if not key or not value:
@@ -85,8 +87,8 @@ def _column(name: str, slot: str, of: DataType) -> Column | None:
 
 
 def _single(name: str, slot: str, of: DataType) -> Column | None:
-    if getattr(of, "scale", None) == 0:
+    if isinstance(of, DecimalType) and of.scale == 0:
         # Wide whole decimals are where warehouses keep ids that overflow 64 bits.
-        return Column(name, slot, "integer", getattr(of, "precision", 0) > _INT64_DIGITS)
+        return Column(name, slot, "integer", from_text=of.precision > _INT64_DIGITS)
     kind = _TYPES.get(of.simpleString().split("(")[0].split(" ")[0])
     return Column(name, slot, kind) if kind else None

@@ -28,7 +28,7 @@ _WAY_OUT = (
 
 
 def open_day(spark: SparkSession, data: Any, settings: NightlySettings, day: date) -> Log | None:
-    """None if the input is directories by date, and has none with data for this one."""
+    """Open the rows of one date. Return None if the input has a folder for each date but this."""
     name = settings.date_column or ""
     directories = _directories(spark, data, name, day, settings.date_order)
     if directories is None:
@@ -45,13 +45,10 @@ def open_day(spark: SparkSession, data: Any, settings: NightlySettings, day: dat
 
 
 def date_pattern(day: date | None, order: str | None) -> str:
-    """Matches that day, or any, as people spell it. A time may follow; its zone is not applied."""
+    """Return a regex for a day's spellings, or any day's. A time and zone after it are ignored."""
     year, short, month, named = r"(?:19|20)\d\d", r"\d\d", r"(?:0[1-9]|1[0-2])", "|".join(MONTHS)
-    of_month, loose_month, loose_day = (
-        r"(?:0[1-9]|[12]\d|3[01])",
-        r"(?:0?[1-9]|1[0-2])",
-        r"[0-3]?\d",
-    )
+    of_month = r"(?:0[1-9]|[12]\d|3[01])"
+    loose_month, loose_day = r"(?:0?[1-9]|1[0-2])", r"[0-3]?\d"
     if day:
         year, short, month, of_month = f"{day:%Y %y %m %d}".split()
         named, loose_month, loose_day = MONTHS[day.month - 1], f"0?{day.month}", f"0?{day.day}"
@@ -105,7 +102,7 @@ def _filtered(log: Log, name: str, day: date, order: str | None) -> Log:
     value, stored = F.col(column.slot), log.frame.schema[column.slot].dataType.simpleString()
     frame = log.frame
     if stored in ("date", "timestamp", "timestamp_ntz"):
-        zone = " 00:00:00Z" * (stored == "timestamp")
+        zone = " 00:00:00Z" if stored == "timestamp" else ""
         start, end = (F.lit(f"{day + timedelta(n)}{zone}").cast(stored) for n in (0, 1))
         is_wanted = (value >= start) & (value < end)
     else:
@@ -117,8 +114,7 @@ def _filtered(log: Log, name: str, day: date, order: str | None) -> Log:
         is_wanted = text.rlike(date_pattern(day, order)) | is_unreadable
         fault = F.lit(f"--date-column: {column.name!r} is not a date").alias("fault")
         example = F.format_string("'%s'. %s", text.substr(1, 60), F.lit(_WAY_OUT)).alias("example")
-        flaws = [F.col(FLAW_SLOT)] * (FLAW_SLOT in frame.columns)
+        flaws = [F.col(FLAW_SLOT)] if FLAW_SLOT in frame.columns else []
         flaws.append(F.when(is_unreadable, F.struct(fault, example)))
         frame = frame.withColumn(FLAW_SLOT, F.coalesce(*flaws))
-    why = "--date-column filters the rows"
-    return replace(log, frame=frame.where(is_wanted), parquet_files=[], why_not_files=why)
+    return replace(log, frame=frame.where(is_wanted))

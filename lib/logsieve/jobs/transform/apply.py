@@ -30,8 +30,7 @@ def with_transforms(log: Log, fitted: FittedPipeline) -> Log:
     """Return the log with the new columns, out of fold, for any job to scan. Reads no rows."""
     log, builder = _prepare(log, fitted, out_of_fold=True)
     columns = [*log.columns, *(builder.column(name).spec for name in fitted.pipeline.outputs)]
-    frame, why = builder.query.frame(), "--fitted adds columns"
-    return replace(log, frame=frame, columns=columns, parquet_files=[], why_not_files=why)
+    return replace(log, frame=builder.query.frame(), columns=columns)
 
 
 def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[DataFrame, list[str]]:

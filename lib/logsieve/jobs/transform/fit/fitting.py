@@ -75,8 +75,7 @@ class Fitter:
             if (fold := builder.fold()) and (folds := self._pipeline.folds):
                 job = replace(job, fold=Column("fold", fold, "integer"), folds=folds.count)
         if {column.slot for column in job.columns} - {column.slot for column in log.columns}:
-            why = "Spark computes folds, levels or a chain's columns"
-            log = replace(log, frame=builder.query.frame(), parquet_files=[], why_not_files=why)
+            log = replace(log, frame=builder.query.frame())
 
         found, levels = self._scan(log, job, "scan" if scan == 1 else "chain")
         cuts = {r.subject: cut for r in job.requests if (cut := found[r.key][0].get("cuts"))}
