@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from pytest import approx
 
 from logsieve.cli.main import main
-from logsieve.report.page import build_page, packing
+from logsieve.report.page import build_page, packed_tables
 from tests.report.chromium import chart, column, marks, pick, saved, saved_rows, wait_until_drawn
 from tests.sparkless import rows, screen
 
@@ -174,7 +174,7 @@ def test_the_heat_map_outlines_a_redundant_pair(screened, opened):
 
 def test_a_result_too_large_is_cut_between_features_and_says_so(wide, opened, monkeypatch):
     monkeypatch.setattr("logsieve.report.page._MOST_ROWS", 750)
-    kept = {table.name: table.kept for table in packing.packed_tables(wide.tables, 750)}
+    kept = {table.name: table.kept for table in packed_tables(wide.tables, 750)}
     assert kept["feature_rates"] == 40 * 16 + 3 * 2 * 16
     page = opened(wide)
     assert pick(page, "f7").locator(".rate").count() == 3 * 16

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from logsieve.columns.spec import Column
 from logsieve.jobs.diversity.task import EnsembleJob
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob
-from logsieve.jobs.evaluate.measures.classification import ClassRules
+from logsieve.jobs.evaluate.measures.assessment import ClassRules
 from logsieve.jobs.evaluate.measures.ranking import RankingRules
 from logsieve.jobs.evaluate.scored_rows import Model, Scoring
 from logsieve.jobs.evaluate.task import EvaluationJob

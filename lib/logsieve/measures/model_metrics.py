@@ -19,6 +19,7 @@ class Info:
     short: str = ""
     # A night can alert once the metric is worse by this share of its usual value.
     alert: float = 0
+    # Shown in percent.
     is_share: bool = False
 
 
@@ -69,30 +70,31 @@ METRICS = HEADLINES | {
     "null_scores": Info("null scores", NEITHER, "Rows that this model did not score"),
 }
 
-# These three sets measure a pair of models, and are columns of `diversity_pairs`.
+# The next three sets measure a pair of models, and are columns of `diversity_pairs`.
 VOTE_MEASURES = {
     "disagreement": Info(
-        "disagreement", HIGHER, "Share of rows on which the two differ", "disagree", is_share=True
+        "disagreement", HIGHER, "Share of rows where they differ", "disagree", is_share=True
     ),
     "correlation": Info("vote r", LOWER, "Correlation of the votes"),
-    "q": Info("Q", LOWER, "Yule’s Q", "Q"),
+    "q": Info("Q", LOWER, "Yule’s Q"),
     "kappa": Info("kappa", LOWER, "Agreement beyond chance (Cohen’s κ)"),
-    "double_fault": Info(
-        "both wrong", LOWER, "Share of rows that both get wrong", "both wrong", is_share=True
-    ),
+    "double_fault": Info("both wrong", LOWER, "Share of rows that both get wrong", is_share=True),
 }
 SCORE_MEASURES = {
-    "score_correlation": Info("score r", LOWER, "Correlation of the scores", "score r"),
-    "residual_correlation": Info("residual r", LOWER, "Correlation of the errors", "resid. r"),
+    "score_correlation": Info("score r", LOWER, "Correlation of the scores"),
+    "residual_correlation": Info("residual r", LOWER, "Correlation of the errors"),
 }
-_REMOVED = "Share of the better model’s error that blending the pair removes"
 BLEND_MEASURES = {
-    "blend_gain": Info("blend gain", HIGHER, _REMOVED, "blend gain", is_share=True),
+    "blend_gain": Info(
+        "blend gain",
+        HIGHER,
+        "Share of the better model’s error that a blend removes",
+        is_share=True,
+    ),
     "blend_weight": Info(
-        "share of A", NEITHER, "Model A’s share in the best blend", "share of a", is_share=True
+        "share of A", NEITHER, "Share of model A in the best blend", is_share=True
     ),
 }
-# The terminal shows those with a short heading, in this order.
 PAIR_MEASURES = BLEND_MEASURES | SCORE_MEASURES | VOTE_MEASURES
 ENSEMBLE_MEASURES = {
     "kohavi_wolpert": Info("Kohavi-Wolpert variance", HIGHER, "Variance of being right on a row"),
@@ -102,4 +104,4 @@ ENSEMBLE_MEASURES = {
     "mean_accuracy": Info("mean accuracy", NEITHER, "Mean of the models’ accuracy"),
     "majority_vote_accuracy": Info("majority vote accuracy", NEITHER, "Accuracy of the vote"),
 }
-DIRECTIONS = {name: info.better for name, info in METRICS.items() if info.better}
+ALL = METRICS | PAIR_MEASURES | ENSEMBLE_MEASURES

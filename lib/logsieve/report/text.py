@@ -1,4 +1,4 @@
-"""Names and values from a log, made safe to print."""
+"""Formats a run's names and values for the terminal and the page, and makes them safe to print."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,34 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from logsieve.errors import percent, printable
+from logsieve.measures.model_metrics import HEADLINES
 
 Tables = Mapping[str, pa.Table]
-# In order of importance. Those that a run has are shown, as far as there is room.
-HEADLINES = {
-    "ndcg": "NDCG",
-    "map": "MAP",
-    "precision_at_k": "P",
-    "auc": "AUC",
-    "log_loss": "log loss",
-    "group_auc": "group AUC",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "auc_macro": "macro AUC",
-    "pr_auc": "PR-AUC",
-    "normalised_entropy": "norm. ent.",
-    "calibration": "calibration",
-    "accuracy": "accuracy",
-    "f1": "F1",
-    "f1_macro": "macro F1",
-    "precision": "precision",
-    "recall": "recall",
-    "mape": "MAPE %",
-    "rmsle": "RMSLE",
-}
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Rich reads no markup in a `Text`."""
+    """Return text that shows as it is: Rich reads no markup in a `Text`."""
     return Text(printable(text), style=style)
 
 
@@ -46,7 +25,7 @@ def open_table() -> Table:
 
 
 def more(hidden: int, table: str) -> list[Text]:
-    return [Text(f"… and {hidden:,} more in the table `{table}`", "dim")] * (hidden > 0)
+    return [Text(f"… and {hidden:,} more in the table `{table}`", "dim")] if hidden > 0 else []
 
 
 def by_label(tables: Tables) -> list[Tables]:
@@ -74,19 +53,20 @@ def of_all_rows(table: pa.Table) -> list[dict[str, Any]]:
 
 def segments_note(table: pa.Table) -> list[Text]:
     segments = len(table["segment"].unique().drop_null())
-    return [Text(f"The tables hold the same for each of {segments:,} segments.", "dim")] * bool(
-        segments
-    )
+    note = Text(f"The tables hold the same for each of {segments:,} segments.", "dim")
+    return [note] if segments else []
 
 
 def number(value: float | None, pattern: str) -> str:
     if value is None:
         return "–"
     text = format(value, pattern)
+    # A tiny negative value must not show as -0.000.
     return format(0.0, pattern) if not text.strip("-0.%") else text
 
 
 def headlines(table: pa.Table) -> list[dict[str, Any]]:
+    """Return the rows of the headline metrics over all segments, the most important first."""
     rows = [r for r in of_all_rows(table) if r["metric"] in HEADLINES and r["class"] is None]
     order = list(HEADLINES)
     return sorted(rows, key=lambda row: (order.index(row["metric"]), row["at"] is None))
@@ -94,4 +74,5 @@ def headlines(table: pa.Table) -> list[dict[str, Any]]:
 
 def metric_title(row: Mapping[str, Any]) -> str:
     cut = row["at"] if row["threshold"] is None else row["threshold"]
-    return HEADLINES[row["metric"]] + ("" if cut is None else f"@{cut:g}")
+    info = HEADLINES[row["metric"]]
+    return (info.short or info.title) + ("" if cut is None else f"@{cut:g}")

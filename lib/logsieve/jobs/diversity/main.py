@@ -1,4 +1,4 @@
-"""The diversity run, from top to bottom."""
+"""`diversity` from top to bottom: count the models' votes, and measure each pair and the whole."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from statistics import fmean
 from typing import Any
 
 from logsieve.errors import InputError, listing
-from logsieve.jobs.diversity import agreement as votes_of
-from logsieve.jobs.diversity.agreement import PAIR_MEASURES, Ballots
-from logsieve.jobs.diversity.blending import SCORE_MEASURES, Blends
+from logsieve.jobs.diversity import measures
+from logsieve.jobs.diversity.measures import Ballots, Blends
 from logsieve.jobs.diversity.options import DiversitySettings
 from logsieve.jobs.diversity.tables import TABLES
 from logsieve.jobs.diversity.task import ENSEMBLE, EnsembleJob
@@ -21,12 +20,12 @@ from logsieve.jobs.prescan import PrescanJob
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.tables import RUNS, Rows
-from logsieve.measures.target import LabelRules, Target
+from logsieve.measures.model_metrics import BLEND_MEASURES, SCORE_MEASURES, VOTE_MEASURES
+from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
-from logsieve.measures.value import Measure, Undefined
+from logsieve.measures.value import Undefined
 from logsieve.options.loading import load_settings
 from logsieve.sources.roles import choose_roles
-from logsieve.state.entries import Roles
 from logsieve.state.segments import WHOLE, segment_name
 from logsieve.state.subjects import SubjectStates
 from logsieve.state.votes import Votes
@@ -53,7 +52,12 @@ def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_
         raise InputError(obstacle)
     threshold = settings.threshold
     if threshold == "rate":
-        threshold = _overall_rate(run, roles, label)
+        # Votes need their threshold before the scan, so a short scan reads the label first.
+        [state] = run.scan(PrescanJob(roles), "label_rate", shards=1).results
+        target = usable_target(state.tally, state.labels, label)
+        if target.task != "binary":
+            raise InputError("--threshold rate needs a label with two classes.")
+        threshold = target.mean
 
     job = EnsembleJob(scoring, label, threshold)
     [state] = run.scan(job, shards=1).results
@@ -63,29 +67,26 @@ def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_
 
 
 def diversity_outcome(job: EnsembleJob, state: SubjectStates) -> Outcome:
-    scoring, threshold, warnings = job.scoring, job.threshold, []
+    scoring, warnings = job.scoring, []
     target = usable_target(state.tally, state.labels, job.label)
     names = [model.name for model in scoring.models]
     segments = state.with_whole(ENSEMBLE, Votes)
-    if target.task == "continuous" and scoring.models[0].names_classes:
+    has_classes = target.task != "continuous"
+    if not has_classes and scoring.models[0].names_classes:
         raise InputError(
             "The scores are classes, but the label is continuous. Add --task classification."
         )
-    as_classes = target.task != "continuous" and votes_of.names_classes(segments[WHOLE], target)
+    as_classes = has_classes and measures.names_classes(segments[WHOLE], target)
     tables: dict[str, Rows] = {table.name: [] for table in TABLES if table is not RUNS}
     for key, votes in segments.items():
-        ballots = None
-        if target.task != "continuous":
-            ballots = votes_of.ballots_of(votes, target, as_classes)
-        keys = {
-            "segment": segment_name(key),
-            "threshold": None if as_classes or not ballots else threshold,
-        }
+        ballots = measures.ballots_of(votes, target, as_classes) if has_classes else None
+        threshold = job.threshold if ballots and not as_classes else None
+        keys = {"segment": segment_name(key), "threshold": threshold}
         pairs = _pairs(votes, ballots, target, names, as_classes)
         tables["diversity_pairs"] += [keys | row for row in pairs]
         tables["diversity"] += [keys | row for row in _ensemble(ballots, pairs)]
         if ballots and key == WHOLE:
-            warnings += _warn_of_constant_votes(ballots, names, keys["threshold"], target.mean)
+            warnings += _warn_of_constant_votes(ballots, names, threshold, target.mean)
     return Outcome(job.label.name, state.tally, target, tables, warnings)
 
 
@@ -100,39 +101,28 @@ def why_no_ensemble(scoring: Scoring) -> str | None:
     return None
 
 
-def _overall_rate(run: Run, roles: Roles, label: LabelRules) -> float:
-    """Votes need their threshold before the scan, so this reads the label alone first."""
-    [state] = run.scan(PrescanJob(roles), "label_rate", shards=1).results
-    target = usable_target(state.tally, state.labels, label)
-    if target.task != "binary":
-        raise InputError("--threshold rate needs a label with two classes.")
-    return target.mean
-
-
 def _pairs(
     votes: Votes, ballots: Ballots | None, target: Target, names: Sequence[str], as_classes: bool
 ) -> Rows:
     blends = None if as_classes else Blends.of(votes, target)
-    unscored: dict[str, Measure] = dict.fromkeys(SCORE_MEASURES, Undefined("predicted_classes"))
-    unvoted = dict.fromkeys(["n11", "n10", "n01", "n00", *PAIR_MEASURES], target.not_binary)
+    unscored = dict.fromkeys(SCORE_MEASURES | BLEND_MEASURES, Undefined("predicted_classes"))
+    unvoted = dict.fromkeys(["n11", "n10", "n01", "n00", *VOTE_MEASURES], target.not_binary)
     rows: Rows = []
     for a, b in combinations(range(len(names)), 2):
-        pair = {
-            "model_a": names[a],
-            "model_b": names[b],
-            **(blends.measures(a, b) if blends else unscored),
-        }
+        scored = blends.measures(a, b) if blends else unscored
         for basis in _BASES if ballots else _BASES[:1]:
-            voted = votes_of.pair_measures(ballots, basis, a, b) if ballots else unvoted
-            rows.append({**pair, **voted, "basis": basis})
+            voted = measures.pair_measures(ballots, basis, a, b) if ballots else unvoted
+            rows.append(
+                {"model_a": names[a], "model_b": names[b], "basis": basis, **scored, **voted}
+            )
     return rows
 
 
 def _ensemble(ballots: Ballots | None, pairs: Rows) -> Rows:
-    """The ensemble's own measures, and the mean of each pair measure where it is defined."""
-    found = votes_of.ensemble_measures(ballots) if ballots else {}
+    """Return the ensemble's own measures, and each pair measure's mean where it is defined."""
+    found = measures.ensemble_measures(ballots) if ballots else {}
     for basis in _BASES if ballots else _BASES[:1]:
-        for name in PAIR_MEASURES + (SCORE_MEASURES[:2] if basis == "prediction" else ()):
+        for name in VOTE_MEASURES | SCORE_MEASURES if basis == "prediction" else VOTE_MEASURES:
             values = [row[name] for row in pairs if row["basis"] == basis]
             defined = [value for value in values if not isinstance(value, Undefined)]
             found[name, basis] = fmean(defined) if defined else values[0]
@@ -143,10 +133,12 @@ def _ensemble(ballots: Ballots | None, pairs: Rows) -> Rows:
 
 
 def _warn_of_constant_votes(
-    ballots: Ballots, names: Sequence[str], threshold: Any, rate: float
+    ballots: Ballots, names: Sequence[str], threshold: float | None, rate: float
 ) -> list[str]:
-    shares = votes_of.commonest_vote_shares(ballots)
-    stuck = [name for name, share in zip(names, shares, strict=True) if share >= _NEARLY_CONSTANT]
+    least = _NEARLY_CONSTANT * ballots.weight
+    stuck = [
+        name for n, name in enumerate(names) if max(t[n, n] for t in ballots.by_class) >= least
+    ]
     way_out = "" if threshold is None else f" Try --threshold {rate:.3g}, or go by blend_gain."
     said = f"The votes of {listing(stuck)} are nearly constant, so their measures say little."
     return [said + way_out] if stuck else []

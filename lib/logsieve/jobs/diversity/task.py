@@ -25,13 +25,13 @@ from logsieve.state.subjects import SubjectStates
 from logsieve.state.votes import Votes, agreement, blend_losses, named_class_sums
 
 ENSEMBLE = "ensemble"
-# Scores of all the models at a time, which bounds the kernels' working memory.
-_BLOCK_VALUES = 1 << 21
+# At most this many scores are worked on at a time, which bounds the memory.
+_BATCH_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
 class EnsembleJob(Job[SubjectStates, SubjectStates]):
-    """Only the end tells whether numbers are scores or classes, so whole ones count as both."""
+    """Counts whole numbers both as scores and as classes, since only the full label tells which."""
 
     scoring: Scoring
     label: LabelRules
@@ -44,15 +44,15 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
     def accumulate(self, chunk: Chunk) -> SubjectStates:
         scored = read_scored(Sieve(chunk), self.scoring)
         sides = self._possible_sides(scored.entries.labels)
-        step = max(_BLOCK_VALUES // len(self.scoring.models) // 1_024, 1) * 1_024
+        step = max(_BATCH_VALUES // len(self.scoring.models) // 1_024, 1) * 1_024
         states: dict[str, Statistic] = {}
         for key, entries in scored.segments:
-            blocks = [
+            batches = [
                 (label, entries.take(np.arange(start, min(start + step, span.stop))))
                 for label, span in enumerate(entries.spans())
                 for start in range(span.start, span.stop, step)
             ]
-            parts = [self._votes(scored, label, rows, sides[label]) for label, rows in blocks]
+            parts = [self._votes(scored, label, rows, sides[label]) for label, rows in batches]
             if parts:
                 states[key] = Votes.merge(parts)
         return SubjectStates(scored.tally, scored.entries.labels, {ENSEMBLE: states})
@@ -61,7 +61,7 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
         return state
 
     def _possible_sides(self, labels: Labels) -> list[Sequence[int]]:
-        """For each label, which of two classes it may turn out to be. Blends are costly."""
+        """Return the classes (0, 1) that each label may turn out to be. Only those get blends."""
         try:
             target = resolve_target(labels, self.label)
         except InputError:
@@ -71,8 +71,7 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
         return [(side,) if target.task == "binary" else () for side in target.class_of.tolist()]
 
     def _votes(self, scored: Scored, label: int, entries: Entries, sides: Sequence[int]) -> Votes:
-        weight = entries.sums.get("weight")
-        weights = entries.weights
+        weight, weights = entries.sums.get("weight"), entries.weights
         columns = [model.columns[0] for model in self.scoring.models]
         sums: dict[str, Floats] = {}
         named: tuple[Ints, list[str]] | None

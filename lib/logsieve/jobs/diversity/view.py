@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from logsieve.errors import percent
+from logsieve.measures.model_metrics import PAIR_MEASURES
 from logsieve.report.text import Tables, more, number, of_all_rows, open_table, plain
 
 
@@ -14,22 +15,22 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     basis = pairs[-1]["basis"]
     pairs = [row for row in pairs if row["basis"] == basis]
     pairs.sort(key=lambda row: (-(row["blend_gain"] or 0), -(row["disagreement"] or 0)))
-    columns = {"blend_gain": "blend gain", "blend_weight": "share of a", "disagreement": "disagree"}
-    columns |= {"q": "Q", "score_correlation": "score r", "residual_correlation": "resid. r"}
-    columns |= {"double_fault": "both wrong"}
-    names = [name for name in columns if any(row[name] is not None for row in pairs)]
+    names = [name for name in PAIR_MEASURES if any(row[name] is not None for row in pairs)]
     name_width = min(max(plain(r[k]).cell_len for r in pairs for k in ("model_a", "model_b")), 16)
     names = names[: max((width - 2 * name_width - 2) // 11, 1)]
 
     table, most = open_table(), max(lines - 3, 4)
     for title in "ab":
         table.add_column(title, no_wrap=True, max_width=name_width)
-    for name in names:
-        table.add_column(columns[name], justify="right", no_wrap=True)
+    shown = {name: PAIR_MEASURES[name] for name in names}
+    for info in shown.values():
+        table.add_column(info.short or info.title, justify="right", no_wrap=True)
     for row in pairs[:most]:
         cells = (
-            percent(row[n]) if n == "blend_gain" and row[n] is not None else number(row[n], ".3f")
-            for n in names
+            percent(row[name])
+            if info.is_share and row[name] is not None
+            else number(row[name], ".3f")
+            for name, info in shown.items()
         )
         table.add_row(plain(row["model_a"]), plain(row["model_b"]), *cells)
     yield table

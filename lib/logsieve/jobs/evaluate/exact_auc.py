@@ -29,7 +29,7 @@ _EVERY_VALUE = 2**62
 
 @dataclass(frozen=True)
 class SortedScores(Storable, Statistic, tag="SortedScores"):
-    """A bin for every distinct score. `cuts` part all scores into ranges of equal weight."""
+    """A bin for every distinct score. `cuts` divide all scores into ranges of equal weight."""
 
     histogram: Histogram
     cuts: Floats
@@ -70,7 +70,7 @@ class RangeCounts(Storable, tag="RangeCounts"):
 class ExactAucJob(Job[SubjectStates, RangeCounts]):
     scoring: Scoring
     label: LabelRules
-    # By slot.
+    # By slot: where its ranges begin, and the class that it scores.
     cuts: dict[str, Floats]
     classes: dict[str, int]
 
@@ -101,6 +101,7 @@ class ExactAucJob(Job[SubjectStates, RangeCounts]):
 
 
 def exact_auc(shards: Sequence[RangeCounts], slot: str, segment: str) -> float:
+    """Add the concordant pairs within each shard's range to those across the ranges."""
     ranges = sorted(shard.counts[slot][segment] for shard in shards)
     _, negative, positive, within = np.array(ranges).T
     across = (np.cumsum(negative) - negative) @ positive

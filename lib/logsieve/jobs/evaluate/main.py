@@ -1,15 +1,17 @@
-"""The evaluation, from top to bottom."""
+"""`evaluate` from top to bottom: plan the scan, collect the metrics, and compare the models."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
+
+from scipy import special
 
 from logsieve.errors import InputError, counted
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob, exact_auc
-from logsieve.jobs.evaluate.measures.classification import Assessment, ClassRules
-from logsieve.jobs.evaluate.measures.comparison import compare
+from logsieve.jobs.evaluate.measures.assessment import Assessment, ClassRules
 from logsieve.jobs.evaluate.measures.ranking import RankingRules, group_metrics
 from logsieve.jobs.evaluate.options import EvaluateSettings
 from logsieve.jobs.evaluate.score_columns import choose_scoring, named_model
@@ -18,8 +20,8 @@ from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary, added_
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.tables import RUNS, Rows
-from logsieve.measures.jackknife import BLOCKS, Metric
-from logsieve.measures.model_metrics import DIRECTIONS
+from logsieve.measures.jackknife import BLOCKS, Metric, standard_error
+from logsieve.measures.model_metrics import METRICS
 from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
 from logsieve.measures.value import Undefined
@@ -31,6 +33,7 @@ from logsieve.state.tally import Tally
 
 # Lists and sorted scores take several times the bytes that their columns take in a file.
 _SHUFFLED_ROWS_GROWTH = 4
+# A wider gap between `auc_low` and `auc_high` gets a warning.
 _WIDE_BRACKET = 0.001
 
 # By model, and then by segment.
@@ -72,8 +75,8 @@ def evaluation_outcome(
     if ungrouped := tally.noted.get("no_group"):
         warnings.append(f"Metrics by group leave out {counted(ungrouped, 'row')} with no group.")
     tables = _tables(found)
-    if standing := baseline and named_model(job.scoring.models, baseline):
-        tables["comparisons"] = _comparisons(found, standing.name, job)
+    if baseline and (model := named_model(job.scoring.models, baseline)):
+        tables["comparisons"] = _comparisons(found, model.name, "units" if job.unit else "sample")
     return Outcome(job.label.name, tally, target, tables, warnings)
 
 
@@ -104,13 +107,15 @@ def plan_evaluation(log: Log, settings: EvaluateSettings) -> EvaluationJob:
 
 
 def gather(job: EvaluationJob, shards: Sequence[EvaluationSummary]) -> Assessments:
+    """Collect each model's assessments, and add the metrics by group, which span the shards."""
     found: Assessments = {model.name: {WHOLE: Assessment()} for model in job.scoring.models}
     for shard in shards:
         found.update(shard.assessments)
     for name, segments in added_sums([shard.group_sums for shard in shards]).items():
         for key, sums in segments.items():
-            metrics = group_metrics(sums, job.ranking)
-            found[name].setdefault(key, Assessment()).metrics.extend(metrics)
+            if sums:
+                metrics = group_metrics(sums, job.ranking)
+                found[name].setdefault(key, Assessment()).metrics.extend(metrics)
     return found
 
 
@@ -121,45 +126,38 @@ def _make_auc_exact(
     found: Assessments,
     target: Target,
 ) -> None:
+    """Scan again for the score columns whose bins were merged, and replace their AUC in `found`."""
     cuts = {slot: cuts for shard in shards for slot, cuts in shard.range_cuts.items()}
-    scored = range(target.task == "binary", len(target.classes))
-    columns = {
-        (model.name, None if target.task == "binary" else target.classes[index]): (
-            column.slot,
-            index,
-        )
-        for model in job.scoring.models
-        if any(column.slot in cuts for column in model.columns)
-        for column, index in zip(model.columns, job.classes.classes_of(model, target), strict=True)
-        if column.slot in cuts and index in scored
-    }
-    if not columns:
+    # Each such column's slot by model and `metrics.class`, and the class that the slot scores.
+    slots, classes = {}, {}
+    for model in job.scoring.models:
+        if not any(column.slot in cuts for column in model.columns):
+            continue
+        for column, index in zip(model.columns, job.classes.classes_of(model, target), strict=True):
+            is_binary = target.task == "binary"
+            if column.slot in cuts and (index == 1 if is_binary else index < len(target.classes)):
+                slots[model.name, None if is_binary else target.classes[index]] = column.slot
+                classes[column.slot] = index
+    if not slots:
         return
-    exact = ExactAucJob(job.scoring, job.label, cuts, dict(columns.values()))
+    exact = ExactAucJob(job.scoring, job.label, cuts, classes)
     ranges = run.scan(exact, "exact_auc", growth=_SHUFFLED_ROWS_GROWTH).results
     for name, segments in found.items():
         for key, assessment in segments.items():
-            metrics = assessment.metrics
-            for at, metric in enumerate(metrics):
-                column = columns.get((name, metric.keys.get("class")))
+            for at, metric in enumerate(metrics := assessment.metrics):
+                slot = slots.get((name, metric.keys.get("class")))
                 if isinstance(metric.value, Undefined):
                     continue
-                if column and metric.name in ("auc", "auc_low", "auc_high"):
-                    metrics[at] = replace(metric, value=exact_auc(ranges, column[0], key))
+                if slot and metric.name in ("auc", "auc_low", "auc_high"):
+                    metrics[at] = replace(metric, value=exact_auc(ranges, slot, key))
                 elif metric.name == "auc_macro":
-                    each = [
-                        m.value for m in metrics if m.name == "auc" and isinstance(m.value, float)
-                    ]
-                    metrics[at] = replace(metric, value=sum(each) / len(each))
+                    metrics[at] = replace(metric, value=fmean(assessment.values("auc")))
 
 
 def _warnings(assessment: Assessment) -> list[str]:
-    ends = [
-        [m.value for m in assessment.metrics if m.name == name and isinstance(m.value, float)]
-        for name in ("auc_low", "auc_high")
-    ]
     warnings = list(dict.fromkeys(assessment.warnings))
-    if any(high - low > _WIDE_BRACKET for low, high in zip(*ends, strict=True)):
+    brackets = zip(assessment.values("auc_low"), assessment.values("auc_high"), strict=True)
+    if any(high - low > _WIDE_BRACKET for low, high in brackets):
         warnings.append("has scores too crowded for a close AUC. Add --exact-auc.")
     return warnings
 
@@ -178,20 +176,32 @@ def _tables(found: Assessments) -> dict[str, Rows]:
     return tables
 
 
-def _comparisons(found: Assessments, baseline: str, job: EvaluationJob) -> Rows:
+def _comparisons(found: Assessments, baseline: str, basis: str) -> Rows:
     rows = []
-    for name, segments in found.items():
-        for key, assessment in segments.items() if name != baseline else ():
-            standing = {_identity(metric): metric for metric in found[baseline][key].metrics}
+    for name in (name for name in found if name != baseline):
+        for key, assessment in found[name].items():
+            others = {(m.name, *sorted(m.keys.items())): m for m in found[baseline][key].metrics}
             keys = {"model": name, "baseline": baseline, "segment": segment_name(key)}
-            keys["basis"] = "units" if job.unit else "sample"
-            rows += [
-                keys | metric.keys | {"metric": metric.name} | compare(metric, other)
-                for metric in assessment.metrics
-                if metric.name in DIRECTIONS and (other := standing.get(_identity(metric)))
-            ]
+            for metric in assessment.metrics:
+                other = others.get((metric.name, *sorted(metric.keys.items())))
+                if other and METRICS[metric.name].better:
+                    row = {"metric": metric.name, "basis": basis, **_compare(metric, other)}
+                    rows.append(keys | metric.keys | row)
     return rows
 
 
-def _identity(metric: Metric) -> tuple[Any, ...]:
-    return (metric.name, *sorted(metric.keys.items()))
+def _compare(challenger: Metric, baseline: Metric) -> dict[str, Any]:
+    """Return the paired difference, with Student's 95% interval over the jackknife's blocks."""
+    row = {"value": challenger.value, "baseline_value": baseline.value, "verdict": "cannot tell"}
+    if isinstance(challenger.value, Undefined):
+        return row | {"reason": challenger.value.reason}
+    if isinstance(baseline.value, Undefined):
+        return row | {"reason": baseline.value.reason}
+    row["difference"] = difference = challenger.value - baseline.value
+    error = standard_error(challenger.left_out - baseline.left_out)
+    if isinstance(error, Undefined):
+        return row | {"reason": error.reason}
+    reach = error * float(special.stdtrit(len(challenger.left_out) - 1, 0.975))
+    if abs(difference) > reach + 1e-12 * abs(baseline.value):
+        row["verdict"] = "better" if difference * METRICS[challenger.name].better > 0 else "worse"
+    return row | {"ci_low": difference - reach, "ci_high": difference + reach}

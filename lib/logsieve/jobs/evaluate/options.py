@@ -24,7 +24,7 @@ class Models(Options):
     )
 
     def conflicts(self) -> list[str]:
-        return super().conflicts() + [self.NO_SCORE] * (not self.score)
+        return super().conflicts() + ([] if self.score else [self.NO_SCORE])
 
 
 class ModelSettings(LogSettings, Models):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from logsieve import limits
@@ -16,12 +17,9 @@ from logsieve.state.entries import Roles
 
 
 def choose_scoring(
-    log: Log,
-    options: ModelSettings,
-    roles: Roles,
-    baseline: str | None = None,
+    log: Log, options: ModelSettings, roles: Roles, baseline: str | None = None
 ) -> Scoring:
-    """The baseline is among the models, whether or not --score names it too."""
+    """Find the models' columns. The baseline is one of the models, even if --score omits it."""
     taken = {column.name for column in roles.columns}
     models = [model for given in options.score for model in _models(log, given, taken)]
     if baseline and not named_model(models, baseline):
@@ -43,7 +41,8 @@ def choose_scoring(
     return Scoring(roles, tuple(models), segment, options.trained_rate)
 
 
-def named_model(models: list[Model] | tuple[Model, ...], name: str) -> Model | None:
+def named_model(models: Sequence[Model], name: str) -> Model | None:
+    """Find a model in any letter case, but prefer an exact match."""
     matches = [model for model in models if model.name.casefold() == name.casefold()]
     return min(matches, key=lambda model: model.name != name, default=None)
 
@@ -53,7 +52,7 @@ def _models(log: Log, given: str, taken: set[str]) -> list[Model]:
     if equals and not log.matching(given):
         return [Model(name, tuple(_score(log, c) for c in expand(log, [columns], "--score")))]
     names = expand(log, [given], "--score")
-    # A glob may cover the label, but a name may not.
+    # A glob skips the label and the weight. Naming one of them is an error, raised by the caller.
     names = names if len(names) == 1 else [name for name in names if name not in taken]
     return [Model(name, (_score(log, name),)) for name in names]
 

@@ -1,18 +1,16 @@
-"""Reads a chunk's scores, segments and units, for the jobs that judge models."""
+"""Reads a chunk's scores and segments, for the jobs that judge models."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from logsieve import limits
-from logsieve.columns.chunk import Chunk
-from logsieve.columns.decode import Coded, read_coded, read_hashes, read_quantity
+from logsieve.columns.decode import Coded, read_coded, read_quantity
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
-from logsieve.kernels.arrays import Floats, Ints
-from logsieve.kernels.hashing import mixed, seeded_by
+from logsieve.kernels.arrays import Floats
 from logsieve.state.entries import Entries, Roles, read_entries
 from logsieve.state.segments import by_segment
 from logsieve.state.sieve import Sieve
@@ -33,18 +31,20 @@ class Model:
 
 @dataclass(frozen=True)
 class Scoring:
+    """Which columns hold the label, the scores and the segment."""
+
     roles: Roles
     models: tuple[Model, ...]
     segment: Column | None = None
     # The share of negatives that the models were trained on, if their scores are to be corrected.
     trained_rate: float | None = None
-    # A row without a score stays, as an item that the model did not return.
+    # Whether a row without a score stays, as an item that the model did not return.
     keep_unscored: bool = False
 
     @property
     def columns(self) -> list[Column]:
         scores = [column for model in self.models for column in model.columns]
-        return [*self.roles.columns, *scores, *filter(None, [self.segment])]
+        return [column for column in (*self.roles.columns, *scores, self.segment) if column]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def read_scored(sieve: Sieve, scoring: Scoring) -> Scored:
         for column in model.columns:
             if model.names_classes:
                 coded = classes[column.slot] = read_coded(sieve.chunk, column)
-                refuse_too_many_predicted(coded, column)
+                _refuse_too_many(coded, column)
                 absent |= coded.codes == len(coded.keys) - 1
             else:
                 scores[column.slot] = _read_score(sieve, column, scoring.trained_rate)
@@ -76,35 +76,11 @@ def read_scored(sieve: Sieve, scoring: Scoring) -> Scored:
     if not scoring.keep_unscored:
         sieve.exclude("no_score", unscored)
     entries = read_entries(sieve, scoring.roles)
-    return Scored(
-        sieve.tally, entries, scores, classes, by_segment(sieve, entries, scoring.segment)
-    )
+    segments = by_segment(sieve, entries, scoring.segment)
+    return Scored(sieve.tally, entries, scores, classes, segments)
 
 
-def deal_blocks(chunk: Chunk, scored: Scored, unit: Column | None, blocks: int, seed: int) -> Ints:
-    """A block for each row: by its unit's hash, or at random if it has no unit.
-
-    A hash of the row's content would not do, since it sends all equal rows to one block.
-    """
-    if blocks == 1:
-        return np.zeros(len(chunk), np.intp)
-    columns = [*scored.scores.values(), *(coded.codes for coded in scored.classes.values())]
-    block = seeded_by(columns[0], seed).integers(0, blocks, len(chunk))
-    if unit:
-        hashes, present = read_hashes(chunk, unit)
-        by_unit = mixed(hashes + np.uint64(seed)) % np.uint64(blocks)
-        block = np.where(present, by_unit.astype(np.intp), block)
-    return block
-
-
-def in_blocks(entries: Entries, block: Ints, blocks: int) -> Entries:
-    """Number the labels label × blocks + block, and keep only the sums that count rows."""
-    sums = entries.row_sums()
-    label = entries.label.astype(np.intp) * blocks + block.take(entries.row)
-    return replace(entries, label=label, sums=sums)
-
-
-def refuse_too_many_predicted(coded: Coded, column: Column) -> None:
+def _refuse_too_many(coded: Coded, column: Column) -> None:
     if np.count_nonzero(np.bincount(coded.codes)[: len(coded.keys) - 1]) > limits.CLASSES:
         raise InputError(
             f"The score {column.name!r} is text, so it is read as predicted classes, and it has "

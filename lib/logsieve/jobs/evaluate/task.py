@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,25 +12,12 @@ from logsieve.columns.decode import read_hashes
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
-from logsieve.jobs.evaluate.measures.classification import (
-    Assessment,
-    ClassRules,
-    assess,
-    class_names,
-)
+from logsieve.jobs.evaluate.measures.assessment import Assessment, ClassRules, assess
 from logsieve.jobs.evaluate.measures.curves import Curve
 from logsieve.jobs.evaluate.measures.ranking import RankingRules, Sums, group_sums
-from logsieve.jobs.evaluate.measures.regression import regression_metrics
-from logsieve.jobs.evaluate.scored_rows import (
-    Model,
-    Scored,
-    Scoring,
-    deal_blocks,
-    in_blocks,
-    read_scored,
-)
+from logsieve.jobs.evaluate.scored_rows import Model, Scored, Scoring, read_scored
 from logsieve.kernels.arrays import Floats, Ints, Values
-from logsieve.measures.jackknife import Jackknife
+from logsieve.kernels.hashing import mixed, seeded_by
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import usable_target
 from logsieve.state.codec import Storable
@@ -44,6 +31,7 @@ from logsieve.state.sieve import Sieve
 from logsieve.state.subjects import SubjectStates
 from logsieve.state.tally import Tally
 
+# --exact-auc cuts a score column into this many ranges, and deals them to the reducers.
 _RANGES = 1_024
 
 # By model, and then by segment.
@@ -57,7 +45,7 @@ class EvaluationSummary(Storable, tag="EvaluationSummary"):
     # By model, and then by segment.
     assessments: dict[str, dict[str, Assessment]] = field(default_factory=dict)
     group_sums: GroupSums = field(default_factory=dict)
-    # By slot: cuts that part a column of inexact bins into ranges of about equal weight.
+    # For --exact-auc, by slot: cuts of about equal weight, of each column whose bins were merged.
     range_cuts: dict[str, Floats] = field(default_factory=dict)
 
 
@@ -75,7 +63,7 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
 
     @property
     def columns(self) -> list[Column]:
-        return [*self.scoring.columns, *filter(None, [self.group, self.unreturned, self.unit])]
+        return self.scoring.columns + [c for c in (self.group, self.unreturned, self.unit) if c]
 
     def accumulate(self, chunk: Chunk) -> SubjectStates:
         sieve = Sieve(chunk)
@@ -83,14 +71,14 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         if self.unreturned:
             of_rows["unreturned"] = np.nan_to_num(sieve.amount(self.unreturned, absent=None))
         scored = read_scored(sieve, self.scoring)
-        block = deal_blocks(chunk, scored, self.unit, self.blocks, self.seed)
+        block = self._blocks(chunk, scored)
         segments = scored.segments
         states: dict[str, dict[str, Statistic]] = {}
         if self.label.task != "ranking":
-            by_block = [(key, rows, in_blocks(rows, block, self.blocks)) for key, rows in segments]
+            by_block = {key: self._in_blocks(rows, block) for key, rows in segments}
             for model in self.scoring.models:
                 states[f"model {model.name}"] = {
-                    key: self._model_state(model, scored, *entries) for key, *entries in by_block
+                    k: self._model_state(model, scored, rows, by_block[k]) for k, rows in segments
                 }
         if self.group:
             hashes, in_group = read_hashes(chunk, self.group)
@@ -102,31 +90,50 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
                 states[f"lists {model.name}"] = {k: self._lists(of_rows, e) for k, e in grouped}
         return SubjectStates(sieve.tally, scored.entries.labels, states)
 
+    def _blocks(self, chunk: Chunk, scored: Scored) -> Ints:
+        """Deal each row to a jackknife block: by its unit's hash, or at random if it has no unit.
+
+        A hash of the row's content would not do, since it sends all equal rows to one block.
+        """
+        if self.blocks == 1:
+            return np.zeros(len(chunk), np.intp)
+        columns = [*scored.scores.values(), *(coded.codes for coded in scored.classes.values())]
+        block = seeded_by(columns[0], self.seed).integers(0, self.blocks, len(chunk))
+        if self.unit:
+            hashes, present = read_hashes(chunk, self.unit)
+            by_unit = mixed(hashes + np.uint64(self.seed)) % np.uint64(self.blocks)
+            block = np.where(present, by_unit.astype(np.intp), block)
+        return block
+
+    def _in_blocks(self, entries: Entries, block: Ints) -> Entries:
+        """Renumber each label as label × blocks + block, and keep only the sums that count rows."""
+        label = entries.label.astype(np.intp) * self.blocks + block.take(entries.row)
+        return replace(entries, label=label, sums=entries.row_sums())
+
     def _model_state(
         self, model: Model, scored: Scored, entries: Entries, by_block: Entries
     ) -> ModelState:
         if model.names_classes:
-            return ModelState.of_classes(
-                scored.classes[model.columns[0].slot], by_block, self.blocks
-            )
+            predicted = scored.classes[model.columns[0].slot]
+            return ModelState.of_classes(predicted, by_block, self.blocks)
         scores = [scored.scores[column.slot] for column in model.columns]
         return ModelState.of_scores(scores, entries, by_block, self.blocks, self.classes.thresholds)
 
     def _lists(self, of_rows: dict[str, Values], entries: Entries) -> Lists:
         items: dict[str, Values] = {name: v.take(entries.row) for name, v in of_rows.items()}
         items |= entries.row_sums()
-        label: Ints = entries.label.astype(np.int16)
-        return Lists(max(self.ranking.at, default=0), items | {"label": label}).condensed()
+        items["label"] = entries.label.astype(np.int16)
+        return Lists(max(self.ranking.at, default=0), items).condensed()
 
     def summarise(self, state: SubjectStates, shard: Shard) -> EvaluationSummary:
         summary = EvaluationSummary(state.tally, state.labels)
         try:
             target = usable_target(state.tally, state.labels, self.label)
         except InputError:
-            return summary  # The driver raises it again, without a failed task in between.
+            return summary  # The driver meets the same error, and reports it without a failed task.
         for model in self.scoring.models:
             if segments := state.with_whole(f"model {model.name}", ModelState):
-                summary.assessments[model.name] = self._assess(model, segments, target)
+                summary.assessments[model.name] = assess(model, segments, target, self.classes)
                 summary.range_cuts.update(_range_cuts(model, segments[WHOLE], target))
             if self.group:
                 summary.group_sums[model.name] = {
@@ -135,39 +142,14 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
                 }
         return summary
 
-    def _assess(
-        self, model: Model, segments: dict[str, ModelState], target: Target
-    ) -> dict[str, Assessment]:
-        if target.task != "continuous":
-            as_classes = class_names(model, segments[WHOLE], target) is not None
-            return {
-                key: assess(model, state, target, self.classes, as_classes)
-                for key, state in segments.items()
-            }
-        if model.names_classes or len(model.columns) > 1:
-            raise InputError(
-                f"The model {model.name!r} predicts classes, but the label {self.label.name!r} is "
-                "read as continuous. Add --task classification."
-            )
-        sums = {key: state.columns[0].sums for key, state in segments.items()}
-        return {
-            key: Assessment(regression_metrics(cells, Jackknife.of(cells, self.blocks, target)))
-            for key, cells in sums.items()
-        }
-
 
 def added_sums(parts: Sequence[GroupSums]) -> GroupSums:
-    """Of shards or days that share no group."""
-    shares: dict[tuple[str, str], list[Sums]] = {}
-    for part in parts:
-        for name, segments in part.items():
-            for key, sums in segments.items():
-                shares.setdefault((name, key), []).extend([sums] if sums else [])
+    """Add up the sums of shards or days, which share no group."""
     added: GroupSums = {}
-    for (name, key), held in shares.items():
-        if held:
-            totals = {total: np.sum([sums[total] for sums in held], 0) for total in held[0]}
-            added.setdefault(name, {})[key] = totals
+    for name, segments in (item for part in parts for item in part.items()):
+        for key, sums in segments.items():
+            totals = added.setdefault(name, {}).setdefault(key, {})
+            totals |= {total: totals.get(total, 0) + values for total, values in sums.items()}
     return added
 
 

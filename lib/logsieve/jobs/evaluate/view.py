@@ -1,6 +1,7 @@
-"""What the terminal shows of an evaluation and of an ensemble."""
+"""What the terminal shows of an evaluation."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from rich.console import RenderableType
@@ -27,9 +28,8 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     titles = list(dict.fromkeys(metric_title(row) for row in rows if row["value"] is not None))
     models = list(dict.fromkeys(tables["metrics"]["model"].to_pylist()))
     room = width - min(max(plain(model).cell_len for model in models), _NAME_WIDTH)
-    fitting = [
-        t for n, t in enumerate(titles, 1) if sum(max(len(t), 7) + 2 for t in titles[:n]) <= room
-    ]
+    ends = accumulate(max(len(title), 7) + 2 for title in titles)
+    fitting = [title for title, end in zip(titles, ends, strict=True) if end <= room]
     compared = [row for row in headlines(tables["comparisons"]) if metric_title(row) in titles[:2]]
     most = max(lines // (3 if compared else 1), 4)
 
@@ -42,9 +42,8 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     yield table
     yield from more(len(models) - most, "metrics")
     if compared:
-        yield from _comparisons(
-            sorted(compared, key=lambda r: models.index(r["model"])), 2 * most - 4
-        )
+        compared.sort(key=lambda row: models.index(row["model"]))
+        yield from _comparisons(compared, 2 * most - 4)
     yield from segments_note(tables["metrics"])
 
 

@@ -1,68 +1,26 @@
 // How differently the models of an ensemble behave.
 
-// Those with `votes` come on two bases: what the models predict, and whether they are right.
-const PAIR_MEASURES = [
-  {
-    key: "blend_gain",
-    title: "Blend gain",
-    format: percent,
-    meaning: "Share of the better model’s error that blending the pair removes",
-  },
-  {
-    key: "disagreement",
-    title: "Disagreement",
-    format: percent,
-    votes: true,
-    meaning: "Share of rows on which the two differ",
-  },
-  {
-    key: "score_correlation",
-    title: "Score r",
-    format: fixed(3),
-    meaning: "Correlation of the scores; lower is more diverse",
-  },
-  {
-    key: "residual_correlation",
-    title: "Residual r",
-    format: fixed(3),
-    meaning: "Correlation of the errors; lower is more diverse",
-  },
-  {
-    key: "q",
-    title: "Q",
-    format: fixed(3),
-    votes: true,
-    meaning: "Yule’s Q; lower is more diverse",
-  },
-  {
-    key: "kappa",
-    title: "Kappa",
-    format: fixed(3),
-    votes: true,
-    meaning: "Agreement beyond chance; lower is more diverse",
-  },
-  {
-    key: "correlation",
-    title: "Vote r",
-    format: fixed(3),
-    votes: true,
-    meaning: "Correlation of the votes; lower is more diverse",
-  },
-  {
-    key: "double_fault",
-    title: "Both wrong",
-    format: percent,
-    meaning: "Share of rows that both get wrong",
-  },
-];
+const PAIR_MEASURES = NAMES.pairMeasures.map((key) => {
+  const { better, meaning, is_share: isShare } = NAMES.declared[key];
+  return {
+    key,
+    title: titled(key),
+    format: isShare ? percent : fixed(3),
+    meaning: better < 0 ? `${meaning}; lower is more diverse` : meaning,
+    // A measure with no direction, such as a blend's weight, depends on which model is first.
+    symmetric: better !== 0,
+  };
+});
 
 function diversityMatrix(view, pairs, names, { measure, basis }, update) {
-  const measures = PAIR_MEASURES.filter(({ key }) => hasAny(pairs, key));
+  const measures = PAIR_MEASURES.filter(({ key, symmetric }) => symmetric && hasAny(pairs, key));
   const bases = distinct(
     pairs.filter((pair) => pair[measure.key] !== null).map((pair) => pair.basis),
   );
   const used = bases.includes(basis) ? basis : bases[0];
   const rows = pairs.filter((pair) => pair.basis === used);
+  // Measures of votes differ by basis: what the models predict, or whether they are right.
+  const byBasis = NAMES.byBasis.includes(measure.key);
   const pairOf = pairFinder(rows, "model_a", "model_b");
   const [least, most] = extent(rows.map((pair) => pair[measure.key]));
   const cellOf = (a, b) => {
@@ -72,7 +30,7 @@ function diversityMatrix(view, pairs, names, { measure, basis }, update) {
   };
   const draw = (sheet) => {
     sheet.heading(
-      `${measure.title}${measure.votes ? ` on ${used}` : ""}${view.within}`,
+      `${measure.title}${byBasis ? ` on ${used}` : ""}${view.within}`,
       measure.meaning,
     );
     heatMap(sheet, {
@@ -96,7 +54,7 @@ function diversityMatrix(view, pairs, names, { measure, basis }, update) {
         measure,
         (one) => update({ measure: one }),
       ),
-      measure.votes &&
+      byBasis &&
         choice(
           "On",
           bases.map((one) => [one, one]),
@@ -131,8 +89,6 @@ function diversitySection(view) {
     ...one,
     hint: one.meaning,
   }));
-  if (hasAny(pairs, "blend_weight"))
-    columns.splice(1, 0, { key: "blend_weight", title: "Share of A", format: percent });
   const table = new DataTable({
     name: "diversity_pairs",
     title: "Pairs, on their predictions",

@@ -23,7 +23,7 @@ function digits(value, count) {
   );
 }
 
-// As `percent` in verdict.py.
+// As `percent` in errors.py.
 const percent = formatter((share) => {
   const size = Math.abs(share);
   if (size < 0.00001) return share > 1e-15 ? "<0.001%" : "0%";
@@ -56,15 +56,7 @@ function moment(seconds, length) {
 
 const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-function spelled(name) {
-  const words = name
-    .replace(/^pr_auc/, "PR-AUC")
-    .replace("kohavi_wolpert", "Kohavi-Wolpert variance")
-    .replace("kuncheva", "(Kuncheva)")
-    .replaceAll("_", " ");
-  return words.replace(
-    /\b(auc|psi|ndcg|dcg|map|mape|mae|wmae|rmse|rmsle|tpr|fpr|f1|q)\b/g,
-    (word) => word.toUpperCase(),
-  );
-}
+// A metric's or measure's declared title, or any other name in words.
+const spelled = (name) =>
+  NAMES.declared[name]?.title ?? name.replaceAll("_", " ").replace("psi", "PSI");
 const titled = (name) => capitalised(spelled(name));

@@ -1,17 +1,17 @@
 // Each model's metrics, and its ROC, precision-recall and calibration curves.
 
-const HEADLINES = NAMES.metrics.map(([metric]) => metric);
+const HEADLINES = NAMES.headlines;
 const METRICS_AT_FIRST = 7;
 
 function metricTitle({ metric, at, threshold, class: name }) {
   const cut = threshold ?? at;
-  const title = titled(metric.replace(/_at_k$/, "")) + (cut === null ? "" : ` @${number(cut)}`);
+  const title = titled(metric) + (cut === null ? "" : ` @${number(cut)}`);
   return name === null ? title : `${title} (${name})`;
 }
 
 const isHeadline = (row) => HEADLINES.includes(row.metric) && row.class === null;
 
-// As `headlines` in model_views.py, with the other metrics after them.
+// As `headlines` in text.py, with the other metrics after them.
 function byImportance(rows) {
   const place = (row) =>
     isHeadline(row) ? 2 * HEADLINES.indexOf(row.metric) + (row.at === null) : 1e3;
@@ -29,9 +29,12 @@ function metricsTable(rows) {
       ...Object.fromEntries(titles.map((title) => [title, values.get(title) ?? null])),
     };
   });
+  const hints = new Map(
+    defined.map((row) => [metricTitle(row), NAMES.declared[row.metric]?.meaning]),
+  );
   const columns = (shown) => [
     { key: "model", title: "Model" },
-    ...shown.map((title) => ({ key: title, title, format: metricValue })),
+    ...shown.map((title) => ({ key: title, title, hint: hints.get(title), format: metricValue })),
   ];
   const table = new DataTable({
     name: "metrics",

@@ -20,7 +20,7 @@ CURVE_POINTS = 1_000
 
 @dataclass(frozen=True)
 class Curve:
-    """The weight of each side in each of the score's ascending bins."""
+    """The weight of the negatives and of the positives in each score bin, in ascending order."""
 
     ranges: Ranges
     negative: Floats
@@ -30,10 +30,9 @@ class Curve:
     def of(histogram: Histogram, positive_class: int, target: Target) -> Curve:
         cells, bins = target.by_class(histogram.cells), len(histogram.ranges)
         is_positive = cells.label == positive_class
-        sides = (
-            sum_by(cells.row, cells["weight"] * side, bins) for side in (~is_positive, is_positive)
-        )
-        return Curve(histogram.ranges, *sides)
+        negative = sum_by(cells.row, cells["weight"] * ~is_positive, bins)
+        positive = sum_by(cells.row, cells["weight"] * is_positive, bins)
+        return Curve(histogram.ranges, negative, positive)
 
     @property
     def is_probability(self) -> bool:
@@ -42,7 +41,7 @@ class Curve:
     def rank_metrics(
         self, coarse: Histogram, positive_class: int, jackknife: Jackknife, **keys: Any
     ) -> list[Metric]:
-        """The values come from the fine bins, and their spread from the coarse bins by block."""
+        """Return AUC and PR-AUC from the fine bins, with their replicates from the coarse ones."""
         cells, bins = coarse.cells, len(coarse.ranges)
         place = (jackknife.classes(cells) == positive_class) * bins + cells.row
         sides = np.split(jackknife.sum(cells, "weight", place, 2 * bins), 2, axis=1)
@@ -61,13 +60,12 @@ class Curve:
         return found + [Metric.of(name, end, "one_class", **keys) for name, end in bracket.items()]
 
     def points(self, **keys: Any) -> list[dict[str, Any]]:
-        """Exact points, from the highest threshold down. Of many, some evenly along the curve."""
+        """Return the rows of `curves`, from the highest threshold down. Every point is exact."""
         fp, tp = np.cumsum(self.negative[::-1]), np.cumsum(self.positive[::-1])
         at = np.arange(len(tp))
         if len(at) > CURVE_POINTS:
-            travelled = np.round(
-                np.nan_to_num(over(fp, fp[-1])) + np.nan_to_num(over(tp, tp[-1])), 10
-            )
+            # FPR + TPR is the distance along the curve, by which points are kept evenly.
+            travelled = np.nan_to_num([over(fp, fp[-1]), over(tp, tp[-1])]).sum(axis=0).round(10)
             marks = np.linspace(0, travelled[-1], CURVE_POINTS)
             at = np.unique(np.searchsorted(travelled, marks))
         counts = {"tp": tp[at], "fp": fp[at], "fn": tp[-1] - tp[at], "tn": fp[-1] - fp[at]}
@@ -77,12 +75,9 @@ class Curve:
 
     def calibration(self, buckets: int, **keys: Any) -> list[dict[str, Any]]:
         weight = self.negative + self.positive
-        bucket = quantile_buckets(weight, buckets)
-        first, last = spans_of(bucket)
+        first, last = spans_of(quantile_buckets(weight, buckets))
         score = weight * (self.ranges.lower + self.ranges.upper) / 2
-        total, expected, seen = (
-            sum_by(bucket, v, len(first)) for v in (weight, score, self.positive)
-        )
+        total, expected, seen = (np.add.reduceat(v, first) for v in (weight, score, self.positive))
         columns = {
             "bucket_index": np.arange(len(first)),
             "lower": self.ranges.lower[first],
@@ -108,6 +103,5 @@ def _average_precision(negative: Floats, positive: Floats) -> Floats:
 
 def _rows(columns: dict[str, Any], keys: dict[str, Any]) -> list[dict[str, Any]]:
     listed = {name: np.ma.masked_where(np.isnan(v), v).tolist() for name, v in columns.items()}
-    return [
-        keys | dict(zip(listed, row, strict=True)) for row in zip(*listed.values(), strict=True)
-    ]
+    rows = zip(*listed.values(), strict=True)
+    return [keys | dict(zip(listed, row, strict=True)) for row in rows]

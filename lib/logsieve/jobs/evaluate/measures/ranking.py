@@ -31,7 +31,7 @@ class RankingRules:
 
 @dataclass(frozen=True)
 class _Ties:
-    """Runs of equal scores in ordered lists."""
+    """The ties, or runs of equal scores, in ordered lists: each item's tie and each tie's group."""
 
     of_item: Ints
     group: Ints
@@ -44,12 +44,12 @@ class _Ties:
         return sum_by(self.group, values, self.groups)
 
     def before(self, values: Floats) -> Floats:
-        """The sum over the earlier ties of the same group."""
+        """For each tie, sum the values of the earlier ties in its group."""
         return earlier_in_run(values, run_starts(self.group))
 
 
-def grades_of(target: Target) -> Floats:
-    """Each label's relevance. A negative grade counts as 0."""
+def _grades(target: Target) -> Floats:
+    """Return each label's relevance grade. A negative grade counts as 0."""
     if target.task == "binary":
         return target.class_of.astype(np.float64)
     if target.labels.words or not target.labels.numbers.is_exact:
@@ -60,11 +60,11 @@ def grades_of(target: Target) -> Floats:
 
 
 def group_sums(lists: Lists, target: Target, rules: RankingRules, blocks: int) -> Sums:
-    """Sums by block over the groups, which add up across shards."""
+    """Return the groups' metrics, summed by block. These sums add up across shards."""
     if not len(lists):
         return {}
     lists = lists.ordered()
-    grade = grades_of(target).take(lists["label"])
+    grade = _grades(target).take(lists["label"])
     weight = lists["weight"] * np.where(grade == 0, target.negative_weight, 1)
     group_starts, tie_starts = run_starts(lists["group"]), lists.tie_starts()
     group, first = np.cumsum(group_starts) - 1, np.flatnonzero(group_starts)
@@ -78,7 +78,7 @@ def group_sums(lists: Lists, target: Target, rules: RankingRules, blocks: int) -
         unreturned = np.maximum.reduceat(lists["unreturned"], first)
         gain = grade if rules.gain == "linear" else np.exp2(np.minimum(grade, 1_000)) - 1
         found |= _precision(ties, weight, returned, grade > 0, unreturned, rules)
-        found |= _dcg(ties, group, weight, returned, gain, unreturned, rules.at)
+        found |= _dcg(ties, weight, returned, gain, unreturned, rules.at)
     block = np.minimum.reduceat(lists["block"], first)
     return {name: sum_by(block, values, blocks) for name, values in found.items()}
 
@@ -140,9 +140,8 @@ def _precision(
     for k in (*rules.at, np.inf):
         shown = np.clip(k - start, 0, size)
         inverse = _harmonic(start + shown) - _harmonic(start)
-        precision = share * (
-            (earlier_hits + 1) * inverse + others * (shown - (start + 1) * inverse)
-        )
+        within_tie = others * (shown - (start + 1) * inverse)
+        precision = share * ((earlier_hits + 1) * inverse + within_tie)
         divisors = {"min": np.minimum(relevant, k), "returned": np.minimum(length, k)}
         divisor = divisors.get(rules.ap_divisor, relevant)
         found[f"map@{k}"] = ratio(ties.by_group(precision), divisor)
@@ -151,19 +150,13 @@ def _precision(
 
 
 def _dcg(
-    ties: _Ties,
-    group: Ints,
-    weight: Floats,
-    returned: Mask,
-    gain: Floats,
-    unreturned: Floats,
-    at: Sequence[int],
+    ties: _Ties, weight: Floats, returned: Mask, gain: Floats, unreturned: Floats, at: Sequence[int]
 ) -> Sums:
     size = ties.total(weight * returned)
     actual = _discounted(ties, size, ratio(ties.total(weight * returned * gain), size))
-    # Items that were only counted have grade 1, whose gain is 1 under both conventions.
+    # The ideal list also holds the items that --unreturned counts. Their grade and gain are 1.
     useful, counted = gain > 0, np.flatnonzero(unreturned)
-    group = np.concatenate([group[useful], counted, np.arange(ties.groups)])
+    group = np.concatenate([ties.group[ties.of_item[useful]], counted, np.arange(ties.groups)])
     gain = np.concatenate([gain[useful], np.ones(len(counted)), np.zeros(ties.groups)])
     size = np.concatenate([weight[useful], unreturned[counted], np.zeros(ties.groups)])
     order = np.lexsort((-gain, group))

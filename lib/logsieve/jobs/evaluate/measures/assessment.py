@@ -1,9 +1,10 @@
-"""Everything that is said of one classifier on one segment."""
+"""Turns one model's state into its metrics and table rows, as a classifier or a regressor."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,16 @@ import numpy as np
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spelling import number_text
 from logsieve.errors import InputError, listing
-from logsieve.jobs.evaluate.measures.confusion import Confusion
 from logsieve.jobs.evaluate.measures.curves import Curve
 from logsieve.jobs.evaluate.scored_rows import Model
-from logsieve.kernels.arrays import Floats, Ints, ratio
+from logsieve.kernels.arrays import Floats, Ints, Mask, ratio
 from logsieve.measures.jackknife import Jackknife, Metric, over
 from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.scores import ModelState, Scores
+from logsieve.state.segments import WHOLE
 
 _NEED_PROBABILITIES = ("log_loss", "normalised_entropy", "calibration")
 _OUTSIDE = Undefined("scores_outside_0_1")
@@ -28,6 +29,8 @@ _OUTSIDE = Undefined("scores_outside_0_1")
 
 @dataclass(frozen=True)
 class Assessment(Storable, tag="Assessment"):
+    """What was found for one model on one segment."""
+
     metrics: list[Metric] = field(default_factory=list)
     # The rows of the tables of these names.
     confusion: list[dict[str, Any]] = field(default_factory=list)
@@ -35,16 +38,20 @@ class Assessment(Storable, tag="Assessment"):
     calibration: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def values(self, name: str) -> list[float]:
+        """Return the defined values of a metric: one, or one for each class."""
+        return [m.value for m in self.metrics if m.name == name and isinstance(m.value, float)]
+
 
 @dataclass(frozen=True)
 class ClassRules:
     thresholds: Sequence[float]
     buckets: int
-    # The class of each probability column, if that is not the classes' own order.
+    # What --classes says: the class of each probability column. Empty means the sorted classes.
     order: Sequence[str] = ()
 
     def classes_of(self, model: Model, target: Target) -> list[int]:
-        """The class that each column scores; past the last if the label lacks it."""
+        """Return each column's class. One that the label lacks gets the number of classes."""
         if len(model.columns) == 1:
             return [1]
         listed = self.order or target.classes
@@ -57,8 +64,86 @@ class ClassRules:
         return found
 
 
-def class_names(model: Model, state: ModelState, target: Target) -> list[str] | None:
-    """If the model's one column holds classes and not scores, the class of each of its rows."""
+@dataclass(frozen=True)
+class Confusion:
+    """The counts of one class against the rest, by jackknife replicate and perhaps by class."""
+
+    tp: Floats
+    fp: Floats
+    fn: Floats
+    tn: Floats
+
+    @staticmethod
+    def of_calls(cells: Cells, called: Mask, actual: Mask, jackknife: Jackknife) -> Confusion:
+        tn, fn, fp, tp = jackknife.sum(cells, "weight", 2 * called + actual, 4).T
+        return Confusion(tp, fp, fn, tn)
+
+    @staticmethod
+    def of_classes(cells: Cells, predicted: Ints, jackknife: Jackknife) -> Confusion:
+        """`predicted` is each cell's class, or the number of classes for one the label lacks."""
+        actual, classes = jackknife.classes(cells), len(jackknife.target.classes)
+        right = predicted == actual
+
+        def by_class(place: Ints, counted: Mask) -> Floats:
+            place = np.where(counted, place, classes)
+            return jackknife.sum(cells, "weight", place, classes + 1)[:, :-1]
+
+        tp, fp, fn = by_class(actual, right), by_class(predicted, ~right), by_class(actual, ~right)
+        return Confusion(tp, fp, fn, np.maximum((tp + fn).sum(axis=1)[:, None] - tp - fp - fn, 0))
+
+    def of_class(self, index: int) -> Confusion:
+        return Confusion(*(count[:, index] for count in vars(self).values()))
+
+    def row(self, **keys: Any) -> dict[str, Any]:
+        return keys | {name: float(count[0]) for name, count in vars(self).items()}
+
+    def rates(self) -> dict[str, tuple[Floats, str]]:
+        """Return each rate, with the reason to give where it is undefined."""
+        tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
+        return {
+            "precision": (over(tp, tp + fp), "nothing_called_positive"),
+            "recall": (over(tp, tp + fn), "no_positives"),
+            "tpr": (over(tp, tp + fn), "no_positives"),
+            "fpr": (over(fp, fp + tn), "no_negatives"),
+            "f1": (over(2 * tp, 2 * tp + fp + fn), "no_positives"),
+        }
+
+    def rate_metrics(self, **keys: Any) -> list[Metric]:
+        return [Metric.of(name, *rate, **keys) for name, rate in self.rates().items()]
+
+    def metrics(self, **keys: Any) -> list[Metric]:
+        return self.rate_metrics(**keys) + _accuracy(self.tp + self.tn, self.fp + self.fn, **keys)
+
+    def averaged_metrics(self) -> list[Metric]:
+        """Average over the classes that occur or are predicted. An undefined rate counts as 0."""
+        occurs = self.tp + self.fp + self.fn > 0
+        pooled = Confusion(*(count.sum(axis=1) for count in vars(self).values()))
+        found = _accuracy(pooled.tp, pooled.fn)
+        for name in ("precision", "recall", "f1"):
+            total = np.nan_to_num(self.rates()[name][0]).sum(axis=1)
+            found.append(Metric.of(f"{name}_macro", over(total, occurs.sum(axis=1))))
+            # A prediction of a class that the label lacks is a false positive of no listed class.
+            found.append(Metric.of(f"{name}_micro", over(pooled.tp, pooled.tp + pooled.fn)))
+        return found
+
+
+def assess(
+    model: Model, segments: dict[str, ModelState], target: Target, rules: ClassRules
+) -> dict[str, Assessment]:
+    """Assess the model on each segment. All the rows together decide how its columns are read."""
+    if target.task != "continuous":
+        as_classes = _predicted_names(model, segments[WHOLE], target) is not None
+        return {k: _classifier(model, s, target, rules, as_classes) for k, s in segments.items()}
+    if model.names_classes or len(model.columns) > 1:
+        raise InputError(
+            f"The model {model.name!r} predicts classes, but the label is read as continuous. "
+            "Add --task classification."
+        )
+    return {key: _regressor(state, target) for key, state in segments.items()}
+
+
+def _predicted_names(model: Model, state: ModelState, target: Target) -> list[str] | None:
+    """Return the classes that the model's one column names, or None if it holds scores."""
     if state.predicted and not state.columns:
         return [text or "" for text in key_texts(state.predicted.keys, model.columns[0])]
     ranges = state.columns[0].coarse.ranges
@@ -74,23 +159,38 @@ def class_names(model: Model, state: ModelState, target: Target) -> list[str] | 
     return names
 
 
-def assess(
+def _regressor(state: ModelState, target: Target) -> Assessment:
+    sums = state.columns[0].sums
+    total = partial(Jackknife.of(sums, state.blocks, target).total, sums)
+    weight = total("weight")
+    rmse, rmsle = (
+        np.sqrt(over(np.maximum(total(n), 0), weight)) for n in ("squared", "log_squared")
+    )
+    no_log = Undefined("value_not_above_minus_one")
+    metrics = [
+        Metric.of("mae", over(total("absolute"), weight)),
+        Metric.of("wmae", over(total("absolute"), total("events"))),
+        Metric.of("rmse", rmse),
+        Metric.of("rmsle", no_log if sums["without_log"].any() else rmsle),
+        Metric.of("mape", 100 * over(total("relative"), total("nonzero")), "all_labels_zero"),
+        Metric.of("mape_excluded", weight[0] - total("nonzero")[0]),
+    ]
+    return Assessment(metrics)
+
+
+def _classifier(
     model: Model, state: ModelState, target: Target, rules: ClassRules, as_classes: bool
 ) -> Assessment:
     cells = state.predicted.cells if state.predicted else state.columns[0].coarse.cells
     jackknife, found = Jackknife.of(cells, state.blocks, target), Assessment()
     if as_classes:
-        names = class_names(model, state, target) or []
+        names = _predicted_names(model, state, target) or []
         predicted = np.array([target.class_named(name) for name in names], np.intp)
-        if unknown := [
-            n for n, c in zip(names, predicted, strict=True) if c == len(target.classes)
-        ]:
+        if unknown := [name for name in names if target.class_named(name) == len(target.classes)]:
             found.warnings.append(f"predicts {listing(unknown)}, which the label never is.")
         _add_predictions(found, cells, predicted, jackknife)
-        undefined = Undefined("predicted_classes")
-        found.metrics.extend(
-            Metric.of(n, undefined) for n in ("auc", "pr_auc", *_NEED_PROBABILITIES)
-        )
+        for name in ("auc", "pr_auc", *_NEED_PROBABILITIES):
+            found.metrics.append(Metric.of(name, Undefined("predicted_classes")))
         return found
 
     classes = rules.classes_of(model, target)
@@ -118,9 +218,7 @@ def _add_predictions(
     found.metrics.extend(confusion.averaged_metrics())
     for index, name in enumerate(target.classes):
         one, keys = confusion.of_class(index), {"class": name}
-        found.metrics.extend(
-            Metric.of(k, rate, why, **keys) for k, (rate, why) in one.rates().items()
-        )
+        found.metrics.extend(one.rate_metrics(**keys))
         found.confusion.append(one.row(**keys))
 
 
@@ -132,7 +230,7 @@ def _add_scores(
     rules: ClassRules,
     keys: dict[str, Any],
 ) -> None:
-    """Class `index` against the rest."""
+    """Judge one column of scores, for the class `index` against the rest."""
     named = {"class": jackknife.target.classes[index]}
     calls = scores.calls
     for reached, threshold in enumerate(rules.thresholds):
@@ -162,6 +260,7 @@ def _add_scores(
 
 
 def _add_joint_metrics(found: Assessment, columns: Sequence[Scores], jackknife: Jackknife) -> None:
+    """Add the metrics that need every class's column: macro means and the joint log loss."""
     for name in ("auc", "pr_auc"):
         each = [
             np.append(metric.value, metric.left_out)
@@ -174,14 +273,11 @@ def _add_joint_metrics(found: Assessment, columns: Sequence[Scores], jackknife: 
         found.metrics.extend(Metric.of(name, _OUTSIDE) for name in _NEED_PROBABILITIES[:2])
         return
     sums, classes = columns[0].sums, len(columns)
-    loss = sum(
-        jackknife.sum(scores.sums, "loss_if_positive", jackknife.classes(scores.sums), classes)[
-            :, index
-        ]
-        for index, scores in enumerate(columns)
-    )
     weights = jackknife.sum(sums, "weight", jackknife.classes(sums), classes)
-    found.metrics.extend(_log_loss(np.asarray(loss), weights))
+    loss = np.zeros(len(weights))
+    for index, own in enumerate(scores.sums for scores in columns):
+        loss += jackknife.sum(own, "loss_if_positive", jackknife.classes(own), classes)[:, index]
+    found.metrics.extend(_log_loss(loss, weights))
 
 
 def _log_loss(loss: Floats, class_weights: Floats, **keys: Any) -> list[Metric]:
@@ -191,4 +287,11 @@ def _log_loss(loss: Floats, class_weights: Floats, **keys: Any) -> list[Metric]:
     return [
         Metric.of("log_loss", over(loss, weight), **keys),
         Metric.of("normalised_entropy", over(loss, weight * entropy), "one_class", **keys),
+    ]
+
+
+def _accuracy(right: Floats, wrong: Floats, **keys: Any) -> list[Metric]:
+    return [
+        Metric.of("accuracy", over(right, right + wrong), **keys),
+        Metric.of("error_rate", over(wrong, right + wrong), **keys),
     ]

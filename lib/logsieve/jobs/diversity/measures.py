@@ -1,4 +1,7 @@
-"""How differently the models of an ensemble vote (Kuncheva and Whitaker, 2003)."""
+"""How differently models vote (Kuncheva and Whitaker, 2003), and what blending them would gain.
+
+Shapes such as [T, T] count the T models.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,13 @@ import numpy as np
 
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats
+from logsieve.measures.linear import correlation
+from logsieve.measures.model_metrics import BLEND_MEASURES, SCORE_MEASURES
 from logsieve.measures.target import Target, class_key
-from logsieve.measures.value import CONSTANT, Measure, Undefined
-from logsieve.state.votes import Votes
+from logsieve.measures.value import CONSTANT, Measure, Undefined, finite
+from logsieve.state.votes import BLEND_WEIGHTS, Votes, pooled_moments
 
-PAIR_MEASURES = ("disagreement", "correlation", "q", "kappa", "double_fault")
-# Counts are differences of weighted sums; what is left of 0 is this small beside the total.
+# Counts are differences of weighted sums. Below this share of the total, they are rounding error.
 _ROUNDING = 1e-12
 
 
@@ -24,10 +28,11 @@ class Ballots:
     """An ensemble's votes, whether they were scores at a threshold or named classes."""
 
     weight: float
-    # [T, T]: the weight of the rows where both name a class, for each class, and are both right.
+    # [T, T] for each class: the weight of the rows where both models name it.
     by_class: list[Floats]
+    # [T, T]: the weight of the rows where both are right.
     right: Floats
-    # [T + 1]: the weight by how many are right.
+    # [T + 1]: the weight of the rows by how many models are right.
     right_count: Floats
     entropy: float
     majority_right: float
@@ -35,7 +40,8 @@ class Ballots:
     binary: bool
 
 
-def label_factors(votes: Votes, target: Target) -> Floats:
+def _label_factors(votes: Votes, target: Target) -> Floats:
+    """Return the factor for each label's weight that undoes negative sampling."""
     return np.where(target.class_of.take(votes.label) == 0, target.negative_weight, 1.0)
 
 
@@ -54,7 +60,7 @@ def names_classes(votes: Votes, target: Target) -> bool:
 
 
 def ballots_of(votes: Votes, target: Target, as_classes: bool) -> Ballots:
-    factor = label_factors(votes, target)
+    factor = _label_factors(votes, target)
     weight = float(factor @ votes.weight)
 
     def total(name: str, labels: Any = 1) -> Floats:
@@ -63,11 +69,10 @@ def ballots_of(votes: Votes, target: Target, as_classes: bool) -> Ballots:
     if as_classes:
         by_class = {name: total(name) for name in votes.sums if name.startswith("class=")}
         right, tables = total("right"), list(by_class.values())
-        if target.task == "binary":
+        if binary := target.task == "binary":
             positive = by_class.get(f"class={class_key(target.classes[1])}", 0 * right)
             tables = [_opposite(positive, weight), positive]
         entropy, majority = float(total("entropy")), float(total("majority"))
-        binary = target.task == "binary"
         return Ballots(weight, tables, right, total("right_count"), entropy, majority, binary)
 
     positive = target.class_of.take(votes.label) == 1
@@ -97,7 +102,7 @@ def pair_measures(ballots: Ballots, basis: str, a: int, b: int) -> dict[str, Mea
 
 
 def ensemble_measures(ballots: Ballots) -> dict[tuple[str, str], Measure]:
-    """By measure and basis."""
+    """Return the measures of the whole ensemble, by name and basis."""
     models = len(ballots.right)
     right, share = np.arange(models + 1), ballots.right_count / ballots.weight
     variance = float(share @ (right * (models - right))) / models**2
@@ -116,12 +121,8 @@ def ensemble_measures(ballots: Ballots) -> dict[tuple[str, str], Measure]:
     }
 
 
-def commonest_vote_shares(ballots: Ballots) -> Floats:
-    return np.max([np.diag(table) for table in ballots.by_class], axis=0) / ballots.weight
-
-
 def _opposite(both: Floats, weight: float) -> Floats:
-    """Where neither says so."""
+    """From the weight where both models of a pair say yes, return that where both say no."""
     return weight - np.diag(both)[:, None] - np.diag(both) + both
 
 
@@ -146,3 +147,56 @@ def _of_two_by_two(counts: dict[str, float]) -> dict[str, Measure]:
 
 def _kappa(agreed: float, chance: float) -> Measure:
     return float((agreed - chance) / (1 - chance)) if 1 - chance > _ROUNDING else CONSTANT
+
+
+@dataclass(frozen=True)
+class Blends:
+    """What the scores say of each pair, with no threshold."""
+
+    # [T, T] centred sums of products, of the scores and of the residuals.
+    scores: Floats
+    residuals: Floats
+    # [11, T, T]: the loss of each blend of a < b. NaN for a model that has no such loss.
+    losses: Floats
+
+    @staticmethod
+    def of(votes: Votes, target: Target) -> Blends:
+        factor, means = _label_factors(votes, target), votes.mean.copy()
+        side = target.class_of.take(votes.label)
+        if target.task == "binary":
+            means[:, -1] = side
+        scaled = votes.products * factor[:, None, None]
+        weight, mean, products = pooled_moments(votes.weight * factor, means, scaled)
+        with np.errstate(invalid="ignore", over="ignore"):
+            scores, with_y = products[:-1, :-1], products[-1, :-1]
+            residuals = scores - with_y[:, None] - with_y + products[-1, -1]
+            if target.task == "continuous":
+                bias = mean[:-1] - mean[-1]
+                squares = residuals + weight * np.outer(bias, bias)
+                s, own = BLEND_WEIGHTS[:, None, None], np.diag(squares)
+                losses = s**2 * own[:, None] + 2 * s * (1 - s) * squares + (1 - s) ** 2 * own
+                return Blends(scores, residuals, losses)
+        losses = sum(factor[n] * votes.sums[f"blend_{side[n]}"][n] for n in range(len(side)))
+        outside = votes.sums["outside"].sum(axis=0) > 0
+        return Blends(scores, residuals, np.where(outside[:, None] | outside, np.nan, losses))
+
+    def measures(self, a: int, b: int) -> dict[str, Measure]:
+        losses = self.losses[:, a, b]
+        blend: tuple[Measure, Measure]
+        if np.isnan(losses).any():
+            blend = (Undefined("scores_outside_0_1"),) * 2
+        elif (alone := min(losses[0], losses[-1])) <= 0:
+            blend = (Undefined("no_loss"),) * 2
+        else:
+            # If a blend only ties with one model alone, that model wins.
+            order = np.array([-1, 0, *range(1, len(losses) - 1)])
+            best = order[np.argmin(np.round(losses[order] / alone, 11))]
+            blend = finite(max(1 - losses[best] / alone, 0.0)), round(float(BLEND_WEIGHTS[best]), 6)
+        found = (_correlation(self.scores, a, b), _correlation(self.residuals, a, b), *blend)
+        return dict(zip(SCORE_MEASURES | BLEND_MEASURES, found, strict=True))
+
+
+def _correlation(products: Floats, a: int, b: int) -> Measure:
+    if products[a, a] <= 0 or products[b, b] <= 0:
+        return CONSTANT
+    return correlation(products[a, a], products[b, b], products[a, b])
