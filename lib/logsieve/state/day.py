@@ -27,7 +27,9 @@ class BySegment(Storable, tag="BySegment"):
 
 
 @dataclass(frozen=True)
-class DayColumn(Storable, tag="DayColumn", stored_names={"from_text": "spelled"}):
+class DayColumn(
+    Storable, tag="DayColumn", stored_names={"from_text": "spelled", "found_type": "held"}
+):
     """How a feature was read on one day. The first fields are those of `Column` and `Feature`."""
 
     type: str
@@ -38,7 +40,7 @@ class DayColumn(Storable, tag="DayColumn", stored_names={"from_text": "spelled"}
     cap: int | None
     parents: list[str]
     # The type that the scan found in its values. Days merge only where this is the same.
-    held: str
+    found_type: str
     # The share of the weight in which it is present, unless it is a vector or a map.
     coverage: float | None
     # Whether its rarest levels were pooled.

@@ -1,7 +1,7 @@
 """Everything that the scan keeps of one model's scores.
 
 Which class is positive is known only at the end, so a sum that depends on it is kept both ways.
-Some tables split each label by block of rows, for the jackknife (see `scored_rows.in_blocks`).
+Some tables split each label by block of rows, for the jackknife (see `jobs/evaluate/task.py`).
 """
 
 from __future__ import annotations

@@ -140,7 +140,7 @@ def change_alerts(day: Day, earlier: Sequence[Day]) -> list[Alert]:
             alerts.append(Alert("column_dropped", why, name))
         elif before.date not in [one.date for one in days_of_column(name, [*earlier, day])]:
             if then and then.coverage != 0 and now.coverage != 0:
-                why = f"The column {name} went from {then.held} to {now.held}."
+                why = f"The column {name} went from {then.found_type} to {now.found_type}."
                 alerts.append(Alert("column_retyped", why, name))
             elif now.coverage != 0 or not then:
                 why = f"The column {name} is new; {before.date} lacked it."

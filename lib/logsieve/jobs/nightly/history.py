@@ -120,7 +120,7 @@ def days_of_column(name: str, days: Sequence[Day]) -> list[Day]:
     present = [day for day in days if name in day.columns]
     filled = [day for day in present if day.columns[name].coverage != 0]
     newest = (filled or present)[-1].columns[name]
-    alike = [day for day in present if day.columns[name].held == newest.held]
+    alike = [day for day in present if day.columns[name].found_type == newest.found_type]
     if not filled or not (coverage := filled[0].columns[name].coverage):
         return alike
     return [
