@@ -1,12 +1,11 @@
-import itertools
-
 import pandas as pd
 import pytest
 
 from logsieve import InputError
-from logsieve.store.folders import HadoopFolder, LocalFolder
-from logsieve.store.results import check_writable, publish
+from logsieve.store.directories import TableDirectory
+from logsieve.store.folders import HadoopFolder
 from tests.sparkless import screen
+from tests.store.uses import Rows
 
 
 @pytest.fixture(scope="module")
@@ -51,47 +50,17 @@ def test_overwrite_does_not_replace_what_no_run_wrote(results, tmp_path, name):
     assert list(contents(tmp_path).values()) == [b"mine"]
 
 
-class Killed(BaseException):
-    pass
-
-
-class Dying(LocalFolder):
-    """Makes so many changes, and none after them, like a process that is killed."""
-
-    def __init__(self, root, changes):
-        super().__init__(root)
-        for name in ("write", "move", "delete"):
-            setattr(self, name, self.mortal(getattr(self, name)))
-        self.changes = changes
-
-    def mortal(self, change):
-        def attempt(*arguments):
-            self.changes -= 1
-            if self.changes < 0:
-                raise Killed
-            change(*arguments)
-
-        return attempt
-
-
-def test_a_run_killed_at_any_point_leaves_one_whole_result(results, tmp_path):
-    survivors = set()
-    for changes in itertools.count():
-        out = tmp_path / str(changes)
-        results[0].write(out)
-        try:
-            publish(Dying(out, changes), "out", results[1].tables, "second", overwrite=True)
-            break
-        except Killed:
-            pass
-        for repaired in (False, True):
-            if repaired or (out / "runs").exists():
-                ids = {i for name in results[0].tables for i in pd.read_parquet(out / name).run_id}
-                assert len(ids) == 1
-                survivors |= ids
-            check_writable(LocalFolder(out), "out", list(results[1].tables), overwrite=True)
-        assert not (out / "_runs").exists()
-    assert len(survivors) == 2
+def test_a_transforms_overwrite_spares_what_no_run_wrote(tmp_path):
+    (tmp_path / "file").write_text("mine")
+    for out in (tmp_path, tmp_path / "file"):
+        with pytest.raises(InputError, match="will not replace it"):
+            Rows().publish(out, 1)
+    with pytest.raises(InputError, match="Cannot write to"):
+        Rows().publish(tmp_path / "file" / "out", 1)
+    (tmp_path / "empty").mkdir()
+    Rows().publish(tmp_path / "empty", 1)
+    assert Rows().version(tmp_path / "empty") == 1
+    assert (tmp_path / "file").read_text() == "mine"
 
 
 def test_an_out_that_cannot_be_made_is_a_clear_error(results, tmp_path):
@@ -103,6 +72,8 @@ def test_an_out_that_cannot_be_made_is_a_clear_error(results, tmp_path):
 def test_publishing_through_hadoop(spark, results, tmp_path):
     folder = HadoopFolder(spark, (tmp_path / "out").as_uri())
     for result in results:
-        publish(folder, "out", result.tables, "id", overwrite=True)
+        publisher = TableDirectory(folder, "out", result.tables, overwrite=True)
+        with publisher.publishing():
+            publisher.stage_tables(result.tables)
     assert folder.names("") == sorted(results[1].tables)
     assert spark.read.parquet(str(tmp_path / "out" / "features")).first()["max"] == 4

@@ -51,7 +51,7 @@ def _job(name: str, inputs: list[str], options: dict[str, Any]) -> None:
 def _report(out: str) -> None:
     from logsieve.report.saving import save_report
     from logsieve.store.folders import open_folder
-    from logsieve.store.results import REPORT
+    from logsieve.store.loading import REPORT
 
     save_report(open_folder(None, out), out)
     print(printable(f"Wrote {out.rstrip('/')}/{REPORT}"))

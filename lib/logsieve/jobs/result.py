@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -15,9 +15,9 @@ from logsieve.jobs import terminal
 from logsieve.locations import is_path, is_table
 from logsieve.report import page
 from logsieve.report.saving import has_report, save_report
-from logsieve.store.catalog import RunCatalog
+from logsieve.store.catalog import TableCatalog
+from logsieve.store.directories import TableDirectory
 from logsieve.store.folders import Folder, open_folder
-from logsieve.store.results import publish
 
 
 class Result:
@@ -29,7 +29,7 @@ class Result:
 
     @property
     def tables(self) -> dict[str, pa.Table]:
-        """Every table by name, in Arrow, where a null stays apart from NaN."""
+        """Every table by name, as an Arrow table, which unlike pandas tells null from NaN."""
         return dict(self._tables)
 
     def write(
@@ -39,14 +39,13 @@ class Result:
 
         With `"table:db.prefix"`, write the catalog tables `db.prefix_<table>`.
         """
-        out, run_id = os.fspath(out), self._tables["runs"]["run_id"][0].as_py()
-        if is_table(out) and not report:
-            RunCatalog(self._spark, out).publish(self._tables, overwrite)
-            return
-        folder = output_folder(self._spark, out)
-        publish(folder, out, self._tables, run_id, overwrite)
+        out = os.fspath(out)
+        folder = output_folder(self._spark, out) if report or not is_table(out) else None
+        publisher = table_publisher(self._spark, out, self._tables, overwrite)
+        with publisher.publishing():
+            publisher.stage_tables(self._tables)
         # An earlier run's report must not stay beside these tables.
-        if report or has_report(folder):
+        if folder and (report or has_report(folder)):
             save_report(folder, out)
 
     def __getitem__(self, name: str) -> pd.DataFrame:
@@ -65,6 +64,14 @@ class Result:
 
     def _repr_html_(self) -> str:
         return page.for_notebook(self._tables)
+
+
+def table_publisher(
+    spark: SparkSession | None, out: str, names: Iterable[str], overwrite: bool
+) -> TableCatalog | TableDirectory:
+    if is_table(out):
+        return TableCatalog(spark, out, names, overwrite)
+    return TableDirectory(output_folder(spark, out), out, names, overwrite)
 
 
 def output_folder(spark: SparkSession | None, out: str) -> Folder:

@@ -21,16 +21,14 @@ from logsieve.engine.scan import Scanned, scan
 from logsieve.engine.shards import estimated_bytes
 from logsieve.engine.sinks import TO_DRIVER, Sink
 from logsieve.errors import counted, listing
-from logsieve.jobs.result import Result, output_folder
+from logsieve.jobs.result import Result, table_publisher
 from logsieve.jobs.tables import Rows, Table
-from logsieve.locations import is_table
 from logsieve.measures.target import Target
 from logsieve.options.log import LogSettings
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log, start_spark
 from logsieve.state.tally import Tally
-from logsieve.store.catalog import RunCatalog
-from logsieve.store.results import FORMAT_VERSION, check_writable
+from logsieve.store.loading import FORMAT_VERSION
 
 # Called as each step starts, with its name, the session, and an optional description.
 Progress = Callable[[str, SparkSession | None, str], None]
@@ -90,15 +88,10 @@ class Run:
             self.spark = start_spark(data, settings)
         if tables is not None:
             with self.step("open"):
-                self._check_out([table.name for table in tables])
+                if settings.out is not None:
+                    names = [table.name for table in tables]
+                    table_publisher(self.spark, settings.out, names, settings.overwrite).prepare()
                 self.log = open_log(self.spark, data, settings)
-
-    def _check_out(self, tables: list[str]) -> None:
-        out, overwrite = self._settings.out, self._settings.overwrite
-        if out and is_table(out):
-            RunCatalog(self.spark, out).check_writable(tables, overwrite)
-        elif out is not None:
-            check_writable(output_folder(self.spark, out), out, tables, overwrite)
 
     @contextmanager
     def step(self, name: str, doing: str = "") -> Iterator[None]:

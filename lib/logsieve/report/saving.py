@@ -2,8 +2,7 @@
 
 from logsieve.report.page import build_page
 from logsieve.store.folders import Folder, writing
-from logsieve.store.loading import read_result
-from logsieve.store.results import REPORT
+from logsieve.store.loading import REPORT, read_result
 
 _MARK = b'<meta name="generator" content="logsieve">'
 

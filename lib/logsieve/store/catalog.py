@@ -1,150 +1,176 @@
-"""Result tables in Spark's catalog: `table:db.prefix` stands for db.prefix_features, and so on."""
+"""Publishes into Spark's catalog: `table:db.prefix` stands for db.prefix_features, and so on.
+
+The work area is in the catalog too, as tables named `prefix__<entry>`, because a run may have no
+access to the database's files. No table is ever renamed.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from urllib.parse import unquote
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql.types import StructField
 
 from logsieve import session
 from logsieve.errors import InputError, listing, shortened
-from logsieve.store.results import FORMAT_VERSION
+from logsieve.store.loading import FORMAT_VERSION, from_parquet, require_known_format, to_parquet
+from logsieve.store.publisher import WORK_ENTRY, Publisher, Record, require_overwrite
 
 _OUT = re.compile(r"table:\s*((?:\w+\.){0,2})(\w+)\s*", re.ASCII)
-_STAGED = "__staged"
 
 
-class Catalog:
-    """A table's properties say whose it is, and only this prefix's own are ever changed."""
+class TableCatalog(Publisher):
+    """One run's tables. A table property names the owner, and no other table is ever changed."""
 
-    def __init__(self, spark: SparkSession | None, out: str, dated: bool = False) -> None:
+    def __init__(
+        self, spark: SparkSession | None, out: str, names: Iterable[str], overwrite: bool
+    ) -> None:
+        super().__init__(out, "result tables")
         if not (parts := _OUT.fullmatch(out)):
             raise InputError(
                 f"--out must be table:db.prefix, in letters, digits and _, not {out!r}."
             )
         if spark is None:
             raise InputError(f"Writing to {out} takes a running Spark session.")
-        self._spark, self._out, self._prefix = spark, out, parts[2].lower()
+        self._spark, self._names, self._overwrite = spark, list(names), overwrite
+        self._prefix = self._owner = parts[2].lower()
         database = parts[1].rstrip(".") or spark.catalog.currentDatabase()
         self._database = ".".join(f"`{part}`" for part in database.split("."))
-        self._owner = self._prefix + " nightly" * dated
+
+    def stage_tables(self, tables: Mapping[str, pa.Table], date: str | None = None) -> None:
+        """Catalog operations are slow, so one staged table holds them all, as Parquet files."""
+        files = pa.table({"name": list(tables), "file": [to_parquet(t) for t in tables.values()]})
+        self._replace(f"_stage_{self._id}", session.frame_of(self._spark, files).coalesce(1))
+
+    def _check(self) -> list[str]:
+        """Also return the tables that earlier runs wrote."""
+        present = self._tables()
+        own = [table for table in present if not _is_entry(table) and self._is_own(table)]
+        if taken := sorted(set(self._names) & set(present) - set(own)):
+            names = listing(f"{self._prefix}_{table}" for table in taken)
+            raise InputError(f"This job did not write the tables {names}. Choose another --out.")
+        if "runs" in own:
+            require_overwrite(self.out, self._overwrite)
+        return own
+
+    def _install(self, stage: str, record: Record) -> None:
+        files = {row[0]: row[1] for row in self._sql(f"SELECT * FROM {self._name('_' + stage)}")}
+        own = [table for table in self._tables() if not _is_entry(table) and self._is_own(table)]
+        for table in sorted(own, key=lambda table: table != "runs"):
+            if table == "runs" or table not in files:
+                self._require_claim()
+                self._remove(table, record)
+        for table in sorted(files, key=lambda table: table == "runs"):
+            frame = session.frame_of(self._spark, from_parquet(files[table])).coalesce(1)
+            self._require_claim()
+            self._write(table, frame, record)
+
+    def _remove(self, table: str, record: Record) -> None:
+        self._sql(f"DROP TABLE IF EXISTS {self._name(table)}")
+
+    def _write(self, table: str, frame: DataFrame, record: Record) -> None:
+        self._replace(table, frame)
+
+    def _replace(self, table: str, frame: DataFrame) -> None:
+        """A table whose columns stay the same is overwritten, and so keeps its grants."""
+        name = self._name(table)
+        if table in self._tables() and self._spark.table(name).dtypes != frame.dtypes:
+            self._sql(f"DROP TABLE {name}")
+        self._create(table, _declared(frame.schema))
+        self._sql(f"INSERT OVERWRITE TABLE {name} SELECT * FROM {{rows}}", rows=frame)
+
+    def _create(self, table: str, columns: str, layout: str = "", note: str = "") -> None:
+        properties = {"owner": self._owner, "format_version": FORMAT_VERSION}
+        if note:
+            properties["note"] = quote(note)
+        listed = ", ".join(f"'logsieve.{key}' = '{value}'" for key, value in properties.items())
+        self._sql(
+            f"CREATE TABLE IF NOT EXISTS {self._name(table)} ({columns}) USING parquet {layout} "
+            f"TBLPROPERTIES ({listed})"
+        )
+
+    def _is_own(self, table: str) -> bool:
+        properties = self._properties(table)
+        require_known_format(int(properties.get("logsieve.format_version", 0)), self.out)
+        return properties.get("logsieve.owner") == self._owner
+
+    def _properties(self, table: str) -> dict[str, str]:
+        return dict(self._sql(f"SHOW TBLPROPERTIES {self._name(table)}"))
+
+    def _tables(self) -> list[str]:
+        """List the tables that have this prefix, without it."""
+        rows = self._sql(f"SHOW TABLES IN {self._database} LIKE '{self._prefix}_*'")
+        return [row.tableName[len(self._prefix) + 1 :] for row in rows if not row.isTemporary]
 
     def _name(self, table: str) -> str:
         return f"{self._database}.`{self._prefix}_{table}`"
 
-    def _own_tables(self, wanted: Iterable[str]) -> list[str]:
-        """The tables that earlier runs wrote. Refuses if any other has a wanted name."""
-        with self._failures():
-            listed = self._spark.sql(f"SHOW TABLES IN {self._database} LIKE '{self._prefix}_*'")
-            present = [r[1][len(self._prefix) + 1 :] for r in listed.collect() if not r[2]]
-            own = [table for table in present if self._is_own(table)]
-        foreign = set(present) - set(own)
-        if taken := sorted(t for t in foreign if t.removesuffix(_STAGED) in set(wanted)):
-            names = listing(f"{self._prefix}_{table}" for table in taken)
-            raise InputError(f"This job did not write the tables {names}. Choose another --out.")
-        return own
-
-    def _is_own(self, table: str) -> bool:
-        rows = self._spark.sql(f"SHOW TBLPROPERTIES {self._name(table)}").collect()
-        properties = {row[0]: row[1] for row in rows}
-        if int(properties.get("logsieve.format_version", 0)) > FORMAT_VERSION:
-            raise InputError(f"{self._out} was written by a newer logsieve. Upgrade to change it.")
-        return properties.get("logsieve.owner") == self._owner
-
-    def _create(self, table: str, frame: DataFrame, dated: bool = False) -> None:
-        columns = [f"`{field.name}` {field.dataType.simpleString()}" for field in frame.schema]
-        self._spark.sql(
-            f"CREATE TABLE {self._name(table)} ({', '.join(columns + ['`date` date'] * dated)}) "
-            f"USING parquet {'PARTITIONED BY (`date`)' * dated} TBLPROPERTIES ("
-            f"'logsieve.owner' = '{self._owner}', 'logsieve.format_version' = '{FORMAT_VERSION}')"
-        )
-
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _sql(self, statement: str, **frames: DataFrame) -> list[Row]:
         try:
-            yield
+            return self._spark.sql(statement, None, **frames).collect()
         except (PySparkException, Py4JJavaError) as failure:
             cause = shortened(" ".join(str(failure).split("SQLSTATE")[0].split()), 400)
-            raise InputError(f"Cannot write to {self._out}: {cause}") from None
+            raise InputError(f"Cannot write to {self.out}: {cause}") from None
+
+    def _entries(self) -> list[str]:
+        return [table[1:] for table in self._tables() if _is_entry(table)]
+
+    def _read_entry(self, name: str) -> str:
+        return unquote(self._properties(f"_{name}")["logsieve.note"])
+
+    def _write_entry(self, name: str, text: str) -> None:
+        self._create(f"_{name}", "unused int", note=text)
+
+    def _delete_entry(self, name: str) -> None:
+        self._sql(f"DROP TABLE IF EXISTS {self._name('_' + name)}")
 
 
-class RunCatalog(Catalog):
-    """The tables of one run."""
-
-    def check_writable(self, tables: Iterable[str], overwrite: bool) -> list[str]:
-        own = self._own_tables(tables)
-        if "runs" in own and not overwrite:
-            raise InputError(
-                f"{self._out} already exists. Choose another --out, or add --overwrite."
-            )
-        return own
-
-    def publish(self, tables: Mapping[str, pa.Table], overwrite: bool) -> None:
-        """Earlier tables go only once the new ones are whole. `runs` goes first, and comes last."""
-        own = self.check_writable(tables, overwrite)
-        with self._failures():
-            for table in (table for table in own if table.endswith(_STAGED)):
-                self._spark.sql(f"DROP TABLE {self._name(table)}")
-            for table, rows in tables.items():
-                frame = session.frame_of(self._spark, rows).coalesce(1)
-                self._create(table + _STAGED, frame)
-                frame.write.insertInto(self._name(table + _STAGED))
-            for table in sorted(own, key=lambda table: table != "runs"):
-                if not table.endswith(_STAGED):
-                    self._spark.sql(f"DROP TABLE {self._name(table)}")
-            for table in sorted(tables, key=lambda table: table == "runs"):
-                staged = self._name(table + _STAGED)
-                self._spark.sql(f"ALTER TABLE {staged} RENAME TO {self._name(table)}")
-
-
-class DatedCatalog(Catalog):
+class NightCatalog(TableCatalog):
     """The tables of `nightly`, partitioned by `date`."""
 
-    def __init__(self, spark: SparkSession, out: str, tables: Iterable[str]) -> None:
-        super().__init__(spark, out, dated=True)
-        self._tables = list(tables)
-        self._own_tables(self._tables)
+    def __init__(self, spark: SparkSession, out: str, names: Iterable[str]) -> None:
+        super().__init__(spark, out, names, overwrite=True)
+        self.kind, self._owner = "nightly tables", f"{self._prefix} nightly"
 
-    @property
-    def states(self) -> str:
-        """Beside the database's tables."""
+    def default_states(self) -> str:
+        """The default folder for daily states: `_<prefix>_states` in the database's location."""
+        self._tables()  # This names a database that is missing.
         home = self._spark.catalog.getDatabase(self._database).locationUri
         return f"{unquote(home).rstrip('/')}/_{self._prefix}_states"
 
-    def replace(self, date: str, tables: Mapping[str, pa.Table], check: Callable[[], None]) -> None:
-        own = self._own_tables(self._tables)
-        with self._failures():
-            for table in sorted(own, key=lambda table: table != "runs"):
-                if table == "runs" or table not in tables:
-                    check()
-                    self._overwrite(table, date, self._spark.range(0).select())
-            for table in sorted(tables, key=lambda table: table == "runs"):
-                frame = session.frame_of(self._spark, tables[table])
-                check()
-                if table not in own:
-                    self._create(table, frame, dated=True)
-                self._overwrite(table, date, frame)
+    def _remove(self, table: str, record: Record) -> None:
+        self._write(table, self._spark.range(0).select(), record)
 
-    def _overwrite(self, table: str, date: str, frame: DataFrame) -> None:
-        """A static partition, since a dynamic overwrite with no rows would leave the old ones.
+    def _write(self, table: str, frame: DataFrame, record: Record) -> None:
+        """Overwrite a static partition, since a dynamic overwrite with no rows keeps the old ones.
 
-        Columns go by name, and those that an earlier release's table lacks are added.
+        Columns are matched by name, and those that an earlier release's table lacks are added.
         """
         name = self._name(table)
-        standing = self._spark.table(name).columns[:-1]
-        if added := [field for field in frame.schema if field.name not in standing]:
-            listed = ", ".join(f"`{field.name}` {field.dataType.simpleString()}" for field in added)
-            self._spark.sql(f"ALTER TABLE {name} ADD COLUMNS ({listed})")
-        order = [*standing, *(field.name for field in added)]
-        values = ", ".join(f"`{column}`" if column in frame.columns else "NULL" for column in order)
-        self._spark.sql(
-            f"INSERT OVERWRITE TABLE {name} PARTITION (`date` = '{date}') "
+        if table not in self._tables():
+            self._create(
+                table, f"{_declared(frame.schema)}, `date` date", "PARTITIONED BY (`date`)"
+            )
+        columns = [column for column in self._spark.table(name).columns if column != "date"]
+        if added := [field for field in frame.schema if field.name not in columns]:
+            self._sql(f"ALTER TABLE {name} ADD COLUMNS ({_declared(added)})")
+            columns += [field.name for field in added]
+        values = ", ".join(f"`{one}`" if one in frame.columns else "NULL" for one in columns)
+        self._sql(
+            f"INSERT OVERWRITE TABLE {name} PARTITION (`date` = '{record['date']}') "
             f"SELECT {values} FROM {{rows}}",
-            rows=frame.coalesce(1),
+            rows=frame,
         )
+
+
+def _is_entry(table: str) -> bool:
+    return bool(re.fullmatch(f"_{WORK_ENTRY}", table))
+
+
+def _declared(fields: Iterable[StructField]) -> str:
+    return ", ".join(f"`{field.name}` {field.dataType.simpleString()}" for field in fields)

@@ -1,7 +1,7 @@
-"""The stored days. docs/nightly.md gives the layout.
+"""The daily states of `nightly`, stored as `date=D/run=<number>-<start>-<run_id>/`.
 
-Each run writes a directory of its own, which counts once its day file is there. Of a date's
-complete runs the last to start stands, so two runs never mix and a rerun never counts twice.
+Each run scans into a directory of its own, which is complete once its day file is there. Of a
+date's complete runs, the last to start counts, so runs never mix and a rerun never counts twice.
 """
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pyarrow as pa
@@ -18,41 +18,56 @@ import pyarrow as pa
 from logsieve.errors import InputError
 from logsieve.state.codec import decode, encode
 from logsieve.state.day import Day
-from logsieve.store.folders import Folder, write_whole
-from logsieve.store.lock import exclusive
-from logsieve.store.results import from_parquet, to_parquet
+from logsieve.store.catalog import NightCatalog
+from logsieve.store.directories import NightDirectory
+from logsieve.store.folders import Folder
+from logsieve.store.loading import from_parquet
+from logsieve.store.publisher import Record
 
 STATE_VERSION = 1
 _DAY_FILE = re.compile(r"day\.v(\d+)\.arrow")
-_RUN = re.compile(r"run=(\d+)-(\d+)-.+")
-_UNPUBLISHED = "unpublished.json"
-# An unfinished run this old was killed. A younger one may still be at work.
+_RUN = re.compile(r"run=\d+-\d+-.+")
+_STAGED_DAY = "_staged_day"
+# An incomplete run this old was killed. A younger one may still be at work.
 _ABANDONED_SECONDS = 86_400
-
-# Replaces a date's tables. It is given the check that the lock still holds.
-Publish = Callable[[str, Mapping[str, pa.Table], Callable[[], None]], None]
+# How many of the newest dates are searched for what killed runs left.
+_RECOVERED_DATES = 60
 
 
 class DayStore:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    """Reads stored days, and publishes a new one together with its night's tables."""
+
+    def __init__(self, folder: Folder, publisher: NightDirectory | NightCatalog) -> None:
+        self._folder, self._publisher = folder, publisher
         self._days: dict[str, Day] = {}
+        publisher.takes_turns, publisher.on_commit = True, self._complete
+
+    def recover(self) -> None:
+        """Finish or delete what killed runs left, and refuse an OUT that is not `nightly`'s."""
+        self._publisher.prepare()
+        for date in self.dates()[-_RECOVERED_DATES:]:
+            run = self._latest(date)
+            # Release 0.1.0 kept a night's tables here until it had copied them to OUT.
+            if run and self._folder.exists(f"{run}/unpublished.json"):
+                names = json.loads(self._folder.read(f"{run}/unpublished.json"))
+                files = {name: self._folder.read(f"{run}/tables/{name}.parquet") for name in names}
+                self._publish(date, run, {n: from_parquet(file) for n, file in files.items()})
+            self._delete_spent_runs(date)
 
     def dates(self) -> list[str]:
-        """Those that any run has begun."""
+        """Return the dates that have a run, complete or not."""
         return [name[5:] for name in self._folder.names("") if name.startswith("date=")]
 
     def read(self, date: str) -> Day | None:
-        """The day that stands, with its files as Spark finds them."""
-        if not (run := self.standing(date)):
+        """Load the latest committed state of a date."""
+        if not (run := self._latest(date)):
             return None
         if run not in self._days:
-            file = next(filter(None, map(_DAY_FILE.fullmatch, self._folder.names(run))))
-            where = self._folder.location(run)
-            if int(file[1]) > STATE_VERSION:
+            where, version = self._folder.location(run), self._version(run)
+            if version > STATE_VERSION:
                 raise InputError(f"{where} was stored by a newer logsieve. Upgrade to read it.")
             try:
-                day = decode(self._folder.read(f"{run}/{file[0]}"))
+                day = decode(self._folder.read(f"{run}/day.v{version}.arrow"))
             except (pa.ArrowException, OSError, StopIteration) as error:
                 raise InputError(
                     f"The stored day {where} cannot be read ({error}). Run --date {date} again."
@@ -60,79 +75,77 @@ class DayStore:
             self._days[run] = self.located(run, day)
         return self._days[run]
 
-    def standing(self, date: str) -> str | None:
-        return next((run for run in reversed(self._runs(date)) if self._is_complete(run)), None)
-
-    def begin(self, date: str, run_id: str) -> str:
-        """The new run's directory. Its number, and no clock, puts it after the earlier ones."""
-        numbers = [int(_parts(run)[1]) for run in self._runs(date)]
-        run = f"date={date}/run={max(numbers, default=0) + 1:06}-{int(time.time())}-{run_id}"
+    @contextmanager
+    def new_run(self, date: str, run_id: str) -> Iterator[str]:
+        """Yield a new run's directory. Its number, not a clock, puts it after the earlier ones."""
+        number = max((_number_and_start(run)[0] for run in self._runs(date)), default=0) + 1
+        run = f"date={date}/run={number:06}-{int(time.time())}-{run_id}"
         self._folder.write(f"{run}/_begun", b"")
-        return run
+        try:
+            yield run
+        finally:
+            with suppress(OSError):
+                if not self._folder.exists(f"{run}/{_STAGED_DAY}") and not self._version(run):
+                    self._folder.delete(run)
 
     def location(self, run: str) -> str:
         return self._folder.location(f"{run}/scan")
 
     def scanned_files(self, run: str) -> list[str]:
-        """Also drops the summaries, which hold the row sample."""
+        """List the scan's state files, and delete its summaries, which hold the row sample."""
         self._folder.delete(f"{run}/scan/part=summaries")
         names = self._folder.names(f"{run}/scan/part=states")
         return [f"scan/part=states/{name}" for name in names if name.startswith("part-")]
 
     def located(self, run: str, day: Day) -> Day:
+        """Return the day with its files' paths in full, as Spark takes them."""
         return replace(day, files=[self._folder.location(f"{run}/{file}") for file in day.files])
 
     def commit(self, run: str, day: Day, tables: Mapping[str, pa.Table]) -> None:
-        """The tables rest here until they are published, by this run or else by the next."""
-        for name, table in tables.items():
-            self._folder.write(f"{run}/tables/{name}.parquet", to_parquet(table))
-        self._folder.write(f"{run}/{_UNPUBLISHED}", json.dumps(list(tables)).encode())
-        write_whole(self._folder, f"{run}/day.v{STATE_VERSION}.arrow", encode(day, "zstd"))
+        self._publish(day.date, run, tables, encode(day, "zstd"))
 
-    def abandon(self, run: str) -> None:
-        with suppress(OSError):
-            self._folder.delete(f"{run}/day.v{STATE_VERSION}.arrow")
-            self._folder.delete(run)
+    def _publish(
+        self, date: str, run: str, tables: Mapping[str, pa.Table], day_file: bytes | None = None
+    ) -> None:
+        with self._publisher.publishing(date=date, run=run):
+            if (self._latest(date) or run) > run:
+                raise InputError(f"A later run for {date} has ended first, and its results stand.")
+            self._publisher.stage_tables(tables, date)
+            if day_file:
+                self._folder.write(f"{run}/{_STAGED_DAY}", day_file)
 
-    def settle(self, dates: Iterable[str], publish: Publish) -> None:
-        """Publish the standing runs that are not published yet, and clear away the others."""
-        unsettled = [date for date in dates if self._is_unsettled(date)]
-        if not unsettled:
-            return
-        with exclusive(self._folder) as check:
-            for date in unsettled:
-                run = self.standing(date)
-                if run and self._folder.exists(f"{run}/{_UNPUBLISHED}"):
-                    names = json.loads(self._folder.read(f"{run}/{_UNPUBLISHED}"))
-                    files = {n: self._folder.read(f"{run}/tables/{n}.parquet") for n in names}
-                    publish(date, {n: from_parquet(file) for n, file in files.items()}, check)
-                    self._folder.delete(f"{run}/{_UNPUBLISHED}")
-                    self._folder.delete(f"{run}/tables")
-                for other in self._spent(date):
-                    self._folder.delete(other)
+    def _complete(self, record: Record) -> None:
+        """Put a committed night's day file in place."""
+        run = record["run"]
+        if self._folder.exists(f"{run}/{_STAGED_DAY}"):
+            self._folder.merge(f"{run}/{_STAGED_DAY}", f"{run}/day.v{STATE_VERSION}.arrow")
+        for leftover in (_STAGED_DAY, "unpublished.json", "tables"):
+            self._folder.delete(f"{run}/{leftover}")
+        self._delete_spent_runs(record["date"])
 
-    def _is_unsettled(self, date: str) -> bool:
-        run = self.standing(date)
-        return bool(self._spent(date) or (run and self._folder.exists(f"{run}/{_UNPUBLISHED}")))
+    def _delete_spent_runs(self, date: str) -> None:
+        latest = self._latest(date)
+        for run in self._runs(date):
+            if self._version(run):
+                is_spent = run < (latest or run)
+            else:
+                is_spent = time.time() - _number_and_start(run)[1] > _ABANDONED_SECONDS
+            if is_spent:
+                with suppress(OSError):  # Another night may be deleting it too.
+                    self._folder.delete(run)
 
-    def _spent(self, date: str) -> list[str]:
-        runs = {run: self._is_complete(run) for run in self._runs(date)}
-        standing = max((run for run in runs if runs[run]), default=None)
-        return [
-            run
-            for run, is_complete in runs.items()
-            if run != standing
-            and (is_complete or time.time() - int(_parts(run)[2]) > _ABANDONED_SECONDS)
-        ]
+    def _latest(self, date: str) -> str | None:
+        return next((run for run in reversed(self._runs(date)) if self._version(run)), None)
 
     def _runs(self, date: str) -> list[str]:
         return [f"date={date}/{n}" for n in self._folder.names(f"date={date}") if _RUN.fullmatch(n)]
 
-    def _is_complete(self, run: str) -> bool:
-        return any(map(_DAY_FILE.fullmatch, self._folder.names(run)))
+    def _version(self, run: str) -> int:
+        """Return the format version of a run's day file, or 0 if the run is incomplete."""
+        files = map(_DAY_FILE.fullmatch, self._folder.names(run))
+        return max((int(file[1]) for file in files if file), default=0)
 
 
-def _parts(run: str) -> re.Match[str]:
-    found = _RUN.search(run)
-    assert found
-    return found
+def _number_and_start(run: str) -> tuple[int, int]:
+    number, start, _ = run.partition("run=")[2].split("-", 2)
+    return int(number), int(start)

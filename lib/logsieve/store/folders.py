@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import wraps
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, Protocol
 from urllib.parse import urlparse
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from logsieve.errors import InputError
+from logsieve.locations import is_path
 
 
 class Folder(Protocol):
@@ -23,12 +24,14 @@ class Folder(Protocol):
     is_local: bool
 
     def location(self, path: str) -> str:
-        """The path in full, as Spark takes it."""
+        """Return the path in full, as Spark takes it."""
 
     def exists(self, path: str) -> bool: ...
 
+    def is_directory(self, path: str) -> bool: ...
+
     def names(self, path: str) -> list[str]:
-        """What a directory holds; nothing if it is no directory."""
+        """List a directory in sorted order. A file or a missing path has no names."""
 
     def read(self, path: str) -> bytes: ...
 
@@ -38,9 +41,21 @@ class Folder(Protocol):
 
     def delete(self, path: str) -> None: ...
 
+    def delete_if_empty(self, path: str) -> None: ...
+
+    def merge(self, source: str, target: str) -> None:
+        """Move whatever `target` lacks. This resumes a move that was interrupted.
+
+        An object store moves by copying and deleting, but each file arrives whole or not at all.
+        """
+        if not self.exists(target):
+            self.move(source, target)
+        for name in self.names(source):
+            self.merge(f"{source}/{name}", f"{target}/{name}")
+
 
 def open_folder(spark: SparkSession | None, location: str) -> Folder:
-    """A bare path means what it means to Spark: one on the session's default file system."""
+    """As in Spark, a path without a scheme lies on the session's default file system."""
     scheme = urlparse(location).scheme if ":/" in location else ""
     context = getattr(spark, "_sc", None)
     if scheme != "file" and getattr(context, "_jsc", None):
@@ -56,15 +71,17 @@ def open_folder(spark: SparkSession | None, location: str) -> Folder:
 
 
 def unglobbed(path: str) -> str:
-    """Spark reads every path as a glob."""
+    """Escape a path for Spark, which reads every path as a glob."""
     return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
 
 
-def write_whole(folder: Folder, path: str, content: bytes) -> None:
-    """Readers see all of a new file or none: a rename that copies still lands one whole object."""
-    draft = f"{path.rpartition('/')[0]}/_writing"
-    folder.write(draft, content)
-    folder.move(draft, path)
+def full_path(spark: SparkSession | None, location: str) -> str:
+    """Return a path that means the same to Spark and Python, whose working directories differ."""
+    if not is_path(location):
+        raise InputError(f"A transform is kept in a directory, not in {location!r}.")
+    if not open_folder(spark, location).is_local:
+        return location.rstrip("/")
+    return "file:" + os.path.realpath(os.path.expanduser(re.sub("^file:/*", "/", location)))
 
 
 @contextmanager
@@ -75,7 +92,7 @@ def writing(out: str) -> Iterator[None]:
         raise InputError(f"Cannot write to {out}: {error}") from None
 
 
-class LocalFolder:
+class LocalFolder(Folder):
     is_local = True
 
     def __init__(self, root: Path) -> None:
@@ -86,6 +103,9 @@ class LocalFolder:
 
     def exists(self, path: str) -> bool:
         return (self._root / path).exists()
+
+    def is_directory(self, path: str) -> bool:
+        return (self._root / path).is_dir()
 
     def names(self, path: str) -> list[str]:
         folder = self._root / path
@@ -108,27 +128,25 @@ class LocalFolder:
         else:
             (self._root / path).unlink(missing_ok=True)
 
+    def delete_if_empty(self, path: str) -> None:
+        with suppress(OSError):
+            (self._root / path).rmdir()
+
     def _with_parent(self, path: str) -> Path:
         (self._root / path).parent.mkdir(parents=True, exist_ok=True)
         return self._root / path
 
 
-Given = ParamSpec("Given")
-Found = TypeVar("Found")
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    try:
+        yield
+    except Py4JJavaError as failure:
+        cause = failure.java_exception.toString()
+        raise (FileNotFoundError if "FileNotFound" in cause else OSError)(cause) from None
 
 
-def _as_os_error(call: Callable[Given, Found]) -> Callable[Given, Found]:
-    @wraps(call)
-    def calling(*given: Given.args, **named: Given.kwargs) -> Found:
-        try:
-            return call(*given, **named)
-        except Py4JJavaError as failure:
-            raise OSError(failure.java_exception.toString()) from None
-
-    return calling
-
-
-class HadoopFolder:
+class HadoopFolder(Folder):
     def __init__(self, spark: Any, location: str) -> None:
         self._jvm = spark._jvm
         self._root = self._jvm.org.apache.hadoop.fs.Path(location)
@@ -138,41 +156,47 @@ class HadoopFolder:
     def location(self, path: str) -> str:
         return str(self._system.makeQualified(self._path(path)).toString())
 
-    @_as_os_error
+    @_as_os_error()
     def exists(self, path: str) -> bool:
         return bool(self._system.exists(self._path(path)))
 
-    @_as_os_error
+    @_as_os_error()
+    def is_directory(self, path: str) -> bool:
+        return bool(self._system.isDirectory(self._path(path)))
+
     def names(self, path: str) -> list[str]:
-        if not self._system.isDirectory(self._path(path)):
-            return []
-        return sorted(one.getPath().getName() for one in self._system.listStatus(self._path(path)))
+        with suppress(FileNotFoundError), _as_os_error():  # Another run may delete it meanwhile.
+            if self.is_directory(path):
+                listed = self._system.listStatus(self._path(path))
+                return sorted(one.getPath().getName() for one in listed)
+        return []
 
-    @_as_os_error
+    @_as_os_error()
     def read(self, path: str) -> bytes:
-        stream = self._system.open(self._path(path))
-        try:
+        with closing(self._system.open(self._path(path))) as stream:
             return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
-        finally:
-            stream.close()
 
-    @_as_os_error
+    @_as_os_error()
     def write(self, path: str, content: bytes) -> None:
-        stream = self._system.create(self._path(path), True)
-        try:
+        with closing(self._system.create(self._path(path), True)) as stream:
             stream.write(content)
-        finally:
-            stream.close()
 
-    @_as_os_error
+    @_as_os_error()
     def move(self, source: str, target: str) -> None:
         self._system.mkdirs(self._path(target).getParent())
         if not self._system.rename(self._path(source), self._path(target)):
             raise OSError(f"Could not move {source} to {target} in {self._root}.")
 
-    @_as_os_error
+    @_as_os_error()
     def delete(self, path: str) -> None:
-        self._system.delete(self._path(path), True)
+        # `merge` would take a file that was not deleted for the new one.
+        if not self._system.delete(self._path(path), True) and self.exists(path):
+            raise OSError(f"Could not delete {path} in {self._root}.")
+
+    def delete_if_empty(self, path: str) -> None:
+        with suppress(Py4JJavaError):
+            if self.is_directory(path):
+                self._system.delete(self._path(path), False)
 
     def _path(self, path: str) -> Any:
         return self._jvm.org.apache.hadoop.fs.Path(self._root, path) if path else self._root

@@ -1,23 +1,45 @@
-"""Opens the tables that complete runs left in OUT."""
+"""How a result table is stored as Parquet, and how the tables of complete runs are read back."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from logsieve.errors import InputError
 from logsieve.store.folders import Folder
-from logsieve.store.results import FORMAT_VERSION, PART, from_parquet
 
 Tables = dict[str, pa.Table]
 
+FORMAT_VERSION = 1
+REPORT = "report.html"
+PART = "part-00000.parquet"
 _TRENDS = ("daily", "alerts")
 _MOST_NIGHTS = 90
 
 
+def to_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink)
+    return bytes(sink.getvalue())
+
+
+def from_parquet(content: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content)).read()
+
+
+def table_path(name: str, date: str | None) -> str:
+    return f"{name}/date={date}" if date else name
+
+
+def require_known_format(version: int, out: str) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(f"{out} was written by a newer logsieve. Upgrade to use it.")
+
+
 def read_result(folder: Folder, out: str) -> tuple[Tables, dict[str, Tables]]:
-    """The newest run's tables. Of `nightly`, also what each recent date adds to the trends."""
+    """Return the newest run's tables and, for `nightly`, the trend tables of each recent date."""
     dates = [name[5:] for name in folder.names("runs") if name.startswith("date=")]
     nights = {d: run for d in dates[-_MOST_NIGHTS:] if (run := read_run(folder, out, d, _TRENDS))}
     if tables := read_run(folder, out, max(nights, default=None)):
@@ -28,20 +50,19 @@ def read_result(folder: Folder, out: str) -> tuple[Tables, dict[str, Tables]]:
 def read_run(
     folder: Folder, out: str, date: str | None, names: Iterable[str] | None = None
 ) -> Tables:
-    """`runs` and the named tables, by default all. Nothing if the run is not complete."""
+    """Return `runs` and the named tables (by default all), or nothing if the run is incomplete."""
 
     def read(name: str) -> pa.Table:
-        path = f"{name}/date={date}/{PART}" if date else f"{name}/{PART}"
-        return from_parquet(folder.read(path))
+        return from_parquet(folder.read(f"{table_path(name, date)}/{PART}"))
 
     try:
         runs = read("runs")
         run = runs.to_pylist()[0]
-    except (OSError, pa.ArrowInvalid):
+        version, listed = run["format_version"], run["tables"]
+    except (OSError, pa.ArrowException, LookupError):
         return {}
-    if run["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{out} was written by a newer logsieve. Upgrade to read it.")
+    require_known_format(version, out)
     try:
-        return {n: read(n) for n in run["tables"] if names is None or n in names} | {"runs": runs}
+        return {n: read(n) for n in listed if names is None or n in names} | {"runs": runs}
     except (OSError, pa.ArrowInvalid) as error:
         raise InputError(f"A table in {out} cannot be read: {error}") from None

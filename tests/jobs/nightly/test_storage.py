@@ -5,10 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,12 +14,10 @@ import pytest
 import logsieve
 from logsieve import InputError
 from logsieve.jobs.nightly.one_date import Night
-from logsieve.store import lock
 from logsieve.store.folders import LocalFolder
 from logsieve.store.loading import read_result
 from tests import sparkless
 from tests.jobs.nightly import stored_sample
-from tests.jobs.nightly.killing import DAYS, OPTIONS
 from tests.jobs.nightly.warehouse import (
     all_days,
     assert_same_rows,
@@ -30,46 +25,9 @@ from tests.jobs.nightly.warehouse import (
     day,
     nightly,
     write_partitions,
-    written,
 )
 from tests.sparkless import rows
-
-ROOT = Path(__file__).parents[3]
-
-
-@pytest.fixture(autouse=True)
-def _short_lease(monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.05)
-
-
-def complete_dates(out):
-    """Each date that has `runs`, with its rows. All its tables must be that run's."""
-    found = {}
-    tables = {t.name: written(out, t.name) for t in out.iterdir() if t.name[0] != "_"}
-    for run in tables["runs"]:
-        for name in run["tables"]:
-            assert (out / name / f"date={run['date']}" / "part-00000.parquet").exists()
-            ids = {row["run_id"] for row in tables[name] if row["date"] == run["date"]}
-            assert ids <= {run["run_id"]}
-        found[run["date"]] = run["rows_read"]
-    return found
-
-
-def test_a_rerun_killed_at_any_step_leaves_whole_days_and_the_next_night_mends_it(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "tests.jobs.nightly.killing", tmp_path], cwd=ROOT, check=True
-    )
-    first, old, new, third = (len(table) for table in DAYS)
-    outcomes = set()
-    for out in tmp_path.glob("killed-*"):
-        at_first = complete_dates(out)
-        assert at_first[day(0)] == first
-        nightly({day(2): DAYS[3]}, out, **OPTIONS)
-        mended = complete_dates(out)
-        assert mended == {day(0): first, day(1): mended[day(1)], day(2): mended[day(1)] + third}
-        outcomes.add((at_first.get(day(1)), mended[day(1)]))
-    old, new = first + old, first + new
-    assert outcomes == {(old, old), (old, new), (None, new), (new, new)}
+from tests.store.uses import DAYS, OPTIONS, complete_dates
 
 
 def test_a_real_job_killed_while_it_scans_leaves_the_earlier_day(spark, tmp_path):
@@ -108,32 +66,6 @@ def test_of_two_runs_for_a_day_the_later_stands_even_if_it_ends_first(tmp_path, 
     assert complete_dates(tmp_path) == {day(0): len(DAYS[2])}
     nightly({day(1): DAYS[3]}, tmp_path, **OPTIONS)
     assert complete_dates(tmp_path)[day(1)] == len(DAYS[2]) + len(DAYS[3])
-
-
-def test_the_lock_admits_one_run_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 3)
-    inside, start = [], threading.Barrier(6)
-
-    def publish(name):
-        start.wait()
-        with lock.exclusive(LocalFolder(tmp_path)):
-            inside.append(name)
-            time.sleep(0.02)
-            inside.append(name)
-
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(publish, range(6)))
-    assert inside[::2] == inside[1::2]
-    assert sorted(inside[::2]) == list(range(6))
-
-
-def test_a_run_that_lost_its_claim_stops(tmp_path, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 600)
-    with lock.exclusive(LocalFolder(tmp_path)) as check:
-        check()
-        shutil.rmtree(tmp_path / "_lock")
-        with pytest.raises(OSError, match="taken over"):
-            check()
 
 
 def test_tables_that_nightly_did_not_write_are_left_alone(tmp_path):

@@ -11,7 +11,6 @@ import pytest
 import logsieve
 from logsieve import InputError
 from logsieve.jobs.transform.steps import read_step
-from logsieve.store.staging import Stage
 
 SCALE = [{"op": "scale", "columns": "x"}]
 
@@ -138,47 +137,6 @@ def test_a_failed_run_leaves_the_earlier_out_whole(spark, tmp_path):
     assert contents(results) == before
 
 
-def publish(out, text):
-    stage = Stage(None, str(out), "rows", overwrite=True)
-    with stage.writing():
-        stage.write(text, text.encode())
-
-
-@pytest.mark.parametrize("moves", range(3))
-def test_a_run_that_is_killed_while_it_swaps(tmp_path, moves):
-    out = tmp_path / "parent" / "out"
-    publish(out, "first")
-    (out / "notes.txt").write_text("mine")
-    rename, done = Path.rename, []
-
-    def dying(source, target):
-        if len(done) == moves:
-            shutil.copytree(out.parent, tmp_path / "killed")
-        done.append(source)
-        return rename(source, target)
-
-    with mock.patch.object(Path, "rename", dying):
-        publish(out, "second")
-    killed = tmp_path / "killed" / "out"
-    with pytest.raises(InputError, match="already exists"):
-        Stage(None, str(killed), "rows", overwrite=False).writing().__enter__()
-    for folder, text in ((out, "second"), (killed, "second" if moves == 2 else "first")):
-        assert {path.name for path in folder.iterdir()} == {"_logsieve.json", "notes.txt", text}
-        assert list(folder.parent.iterdir()) == [folder]
-
-
-def test_overwrite_spares_what_no_run_wrote(tmp_path):
-    (tmp_path / "file").write_text("mine")
-    for out in (tmp_path, tmp_path / "file"):
-        with pytest.raises(InputError, match="will not replace it"):
-            publish(out, "rows")
-    with pytest.raises(InputError, match="Cannot write to"):
-        publish(tmp_path / "file" / "out", "rows")
-    (tmp_path / "empty").mkdir()
-    publish(tmp_path / "empty", "rows")
-    assert (tmp_path / "file").read_text() == "mine"
-
-
 def test_a_damaged_or_newer_artefact(spark, table, tmp_path):
     fitted = tmp_path / "fitted"
     shutil.copytree(Path(__file__).parent / "stored" / "v1", fitted)
@@ -196,16 +154,3 @@ def test_a_damaged_or_newer_artefact(spark, table, tmp_path):
             logsieve.transform.apply(table, fitted)
     with pytest.raises(InputError, match=r"holds no transforms\.json"):
         logsieve.transform.apply(table, tmp_path)
-
-
-def test_of_two_runs_at_once_the_overtaken_one_publishes_nothing(tmp_path):
-    slow = Stage(None, str(tmp_path / "out"), "rows", overwrite=True)
-
-    def overtaken():
-        with slow.writing():
-            publish(tmp_path / "out", "fast")
-            slow.write("half", b"")
-
-    with pytest.raises(InputError, match="another run began"):
-        overtaken()
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"_logsieve.json", "fast"}

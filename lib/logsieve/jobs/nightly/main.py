@@ -19,13 +19,10 @@ from logsieve.locations import is_table
 from logsieve.options.loading import load_settings
 from logsieve.report.saving import save_report
 from logsieve.sources.opening import start_spark
-from logsieve.store.catalog import DatedCatalog
-from logsieve.store.dated import DatedFolder
+from logsieve.store.catalog import NightCatalog
 from logsieve.store.days import DayStore
+from logsieve.store.directories import NightDirectory
 from logsieve.store.folders import open_folder, writing
-
-# A run checks this many of the newest dates for tables that a killed run left unpublished.
-_SETTLED_DATES = 60
 
 
 @dataclass(frozen=True)
@@ -63,21 +60,20 @@ def _run_nights(data: Any, settings: NightlySettings, launch: Launch) -> Iterato
     """Yield the result of each asked date that has rows, once it is published."""
     spark, out, asked = start_spark(data, settings), settings.out or "", settings.dates
     names = [table.name for table in TABLES]
-    output: DatedCatalog | DatedFolder
+    output: NightCatalog | NightDirectory
     with writing(out):
         if is_table(out):
-            output = DatedCatalog(spark, out, names)
+            output = NightCatalog(spark, out, names)
         else:
-            output = DatedFolder(output_folder(spark, out), out, names)
-        store = DayStore(open_folder(spark, settings.states or output.states))
-        store.settle(store.dates()[-_SETTLED_DATES:], output.replace)
+            output = NightDirectory(output_folder(spark, out), out, names)
+        store = DayStore(open_folder(spark, settings.states or output.default_states()), output)
+        store.recover()
 
     restated = [asked[0] - timedelta(back) for back in range(settings.restate, 0, -1)]
     empty: list[str] = []
     for day in restated + asked:
         with writing(out):
             result = _night(data, settings, store, day, launch, empty)
-            store.settle([str(day)], output.replace)
             if result and settings.report and day == asked[-1]:
                 save_report(output_folder(spark, out), out)
         if result and day in asked:
@@ -107,15 +103,8 @@ def _night(
         run.log = log
         if empty:
             run.warnings.append(f"The input has no rows of {', '.join(empty)}.")
-        directory = store.begin(str(day), run.id)
-        try:
+        with store.new_run(str(day), run.id) as directory:
             result = Night(run, settings, store, day).stored(directory)
-        finally:
-            if not result:
-                store.abandon(directory)
-        if result and store.standing(str(day)) != directory:
-            store.abandon(directory)
-            raise InputError(f"A later run for {day} has ended first, and its results stand.")
     if not result:
         empty.append(str(day))
     return result

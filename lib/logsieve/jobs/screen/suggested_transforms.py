@@ -15,8 +15,7 @@ from logsieve.options.log import Reading, Rows
 from logsieve.sources.log import Log
 from logsieve.sources.roles import choose_labels
 from logsieve.state.features import Feature
-from logsieve.store.folders import open_folder, writing
-from logsieve.store.staging import full_path
+from logsieve.store.folders import full_path, open_folder, writing
 
 _HEADING = "# The features that `logsieve screen` keeps, strongest first."
 _ENCODINGS = {"binary": "woe", "continuous": "target", "multiclass": "count"}

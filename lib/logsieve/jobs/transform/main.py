@@ -19,8 +19,8 @@ from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.steps import read_step
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log
+from logsieve.store.directories import FileDirectory
 from logsieve.store.folders import unglobbed
-from logsieve.store.staging import Stage
 
 _LABEL_OPTIONS = ("positive", "task", "weight", "negative_rate", "folds", "unit")
 
@@ -42,10 +42,10 @@ class Fitted:
 
     def write(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the directory that `apply` and `--fitted` take."""
-        stage = Stage(self._spark, os.fspath(out), storage.CONTENT, overwrite)
-        with stage.writing():
-            storage.save(self._fitted, stage)
-        self._fitted = storage.load(self._spark, stage.target)
+        directory = FileDirectory(self._spark, os.fspath(out), storage.CONTENT, overwrite)
+        with directory.publishing():
+            storage.save(self._fitted, directory)
+        self._fitted = storage.load(self._spark, directory.path)
 
     def __repr__(self) -> str:
         return view.describe(self._fitted.pipeline)
@@ -71,12 +71,12 @@ def run_fit(data: Any, settings: FitSettings, launch: Launch = FROM_PYTHON) -> F
     spark, fitter = run.spark, Fitter(run, pipeline, label, settings.seed)
     if settings.out is None:
         return Fitted(fitter.fit(lambda frame: frame.localCheckpoint()), spark)
-    stage = Stage(spark, settings.out, storage.CONTENT, settings.overwrite)
-    with stage.writing():
-        fitted = fitter.fit(storage.checkpoint_in(stage))
+    directory = FileDirectory(spark, settings.out, storage.CONTENT, settings.overwrite)
+    with directory.publishing():
+        fitted = fitter.fit(storage.checkpoint_in(directory))
         with run.step("write", "Writing the transforms"):
-            storage.save(fitted, stage)
-    return Fitted(storage.load(spark, stage.target), spark)
+            storage.save(fitted, directory)
+    return Fitted(storage.load(spark, directory.path), spark)
 
 
 def _unused_options(pipeline: Pipeline, settings: FitSettings) -> list[str]:
@@ -100,17 +100,17 @@ def run_apply(
         log = open_log(spark, data, log_settings(settings, next(iter(pipeline.inputs))))
     if settings.out_of_fold and pipeline.supervised_outputs and not pipeline.folds:
         raise InputError("--out-of-fold needs a fit with folds. Fit again with --unit or --folds.")
-    stage = None
+    out = None
     if settings.out is not None:
-        stage = Stage(spark, settings.out, "transformed rows", settings.overwrite)
-    with stage.writing() if stage else nullcontext():
+        out = FileDirectory(spark, settings.out, "transformed rows", settings.overwrite)
+    with out.publishing() if out else nullcontext():
         with run.step("check", "Checking the columns"):
             frame, warnings = transformed(log, loaded, settings.out_of_fold)
-        if stage:
+        if out:
             with run.step("write", "Writing the rows"), known_causes(log.description):
-                frame.write.mode("append").parquet(stage.path)
-    if stage:
-        frame = spark.read.schema(frame.schema).parquet(unglobbed(stage.target))
+                frame.write.parquet(out.location())
+    if out:
+        frame = spark.read.schema(frame.schema).parquet(unglobbed(out.path))
     return Applied(frame, pipeline.outputs, warnings)
 
 

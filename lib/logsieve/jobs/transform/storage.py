@@ -1,4 +1,4 @@
-"""A fit at rest: `transforms.json`, and a Parquet table for each large vocabulary."""
+"""Saves and loads a fit: `transforms.json`, and a Parquet table for each large vocabulary."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from logsieve.errors import InputError
 from logsieve.jobs.transform import vocabularies
 from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.steps import OPS
-from logsieve.store.folders import open_folder, unglobbed
-from logsieve.store.staging import Stage, full_path
+from logsieve.store.directories import FileDirectory
+from logsieve.store.folders import full_path, open_folder, unglobbed
 
 FORMAT_VERSION = 1
 JSON = "transforms.json"
@@ -25,31 +25,31 @@ CONTENT = "fitted transforms"
 _SCRATCH = "scratch"
 
 
-def checkpoint_in(stage: Stage) -> vocabularies.Checkpoint:
+def checkpoint_in(out: FileDirectory) -> vocabularies.Checkpoint:
     """Checkpoint to files, which unlike a local checkpoint survive the loss of an executor."""
     numbers = count()
 
     def checkpoint(frame: DataFrame) -> DataFrame:
-        path = f"{stage.path}/{_SCRATCH}/{next(numbers)}"
+        path = out.location(f"{_SCRATCH}/{next(numbers)}")
         frame.write.parquet(path)
         return frame.sparkSession.read.schema(frame.schema).parquet(unglobbed(path))
 
     return checkpoint
 
 
-def save(fitted: FittedPipeline, stage: Stage) -> None:
+def save(fitted: FittedPipeline, out: FileDirectory) -> None:
     tables = [table.withColumn("table", F.lit(at)) for at, table in fitted.tables.items()]
     if tables:
         together = reduce(lambda some, more: some.unionByName(more), tables)
-        together.write.partitionBy("table").parquet(f"{stage.path}/vocabularies")
-    stage.delete(_SCRATCH)
+        together.write.partitionBy("table").parquet(out.location("vocabularies"))
+    out.folder.delete(out.staged(_SCRATCH))
     document = {
         "format_version": FORMAT_VERSION,
         "logsieve_version": __version__,
         **asdict(fitted.pipeline),
-        "files": {at: _parts(stage.names(_folder_of(at))) for at in fitted.tables},
+        "files": {at: _parts(out.folder.names(out.staged(_folder_of(at)))) for at in fitted.tables},
     }
-    stage.write(JSON, _laid_out(document).encode())
+    out.folder.write(out.staged(JSON), _laid_out(document).encode())
 
 
 def load(spark: SparkSession, location: str) -> FittedPipeline:
@@ -90,7 +90,7 @@ def _parts(names: list[str]) -> list[str]:
 
 
 def _laid_out(document: dict[str, object]) -> str:
-    """A line for each transform. Indenting would give a line to each of a vocabulary's numbers."""
+    """Write one line for each transform. `indent` would write one for each vocabulary entry."""
 
     def as_json(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, allow_nan=False)
