@@ -20,6 +20,10 @@ class EmptyInput(InputError):
     """A scan found no rows."""
 
 
+class WriteError(OSError):
+    """Writing failed through no mistake of the user's. The command exits with status 1."""
+
+
 class AlertsRaised(Exception):
     """A night raised an alert that `--fail-on` names. The command exits with status 3."""
 

@@ -23,7 +23,9 @@ class MemoryCatalog:
     """`tables` maps a name to its properties, its column types and its rows."""
 
     def __init__(self, tables=()):
-        self.tables = dict(tables)
+        self.tables, self.conf = dict(tables), {"spark.sql.sources.default": "parquet"}
+        database = SimpleNamespace(catalog="spark_catalog")
+        self.catalog = SimpleNamespace(getDatabase=lambda _name: database)
 
     def change(self, name, table):
         if table:
@@ -42,10 +44,11 @@ class MemoryCatalog:
         if statement.startswith("SHOW TABLES"):
             return [Listed(name, False) for name in sorted(self.tables)]
         name = re.search(r"`db`\.`(\w+)`", statement)[1]
-        if statement.startswith("CREATE TABLE IF NOT EXISTS"):
+        if statement.startswith("CREATE TABLE"):
             properties = re.findall(r"'(\S+)' = '([^']*)'", statement)
             columns = re.findall(r"`(\w+)` (\w+)[,)]", statement)
-            return self.change(name, self.tables.get(name) or (properties, columns, pa.table({})))
+            assert name not in self.tables
+            return self.change(name, (properties, columns, pa.table({})))
         if statement.startswith("DROP TABLE"):
             return self.change(name, None)
         properties, columns, rows = self.tables[name]

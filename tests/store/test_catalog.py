@@ -6,6 +6,7 @@ import pytest
 
 import logsieve
 from logsieve import InputError, session
+from logsieve.errors import WriteError
 
 
 def test_a_run_replaces_only_its_own_tables_and_only_once_the_new_ones_are_whole(
@@ -28,13 +29,37 @@ def test_a_run_replaces_only_its_own_tables_and_only_once_the_new_ones_are_whole
         patch.setattr(
             session, "frame_of", lambda *given: frame_of(*given).selectExpr(f"{failing} x")
         )
-        with pytest.raises(InputError, match="Cannot write to table:results"):
+        with pytest.raises(WriteError, match=r"Cannot write to table:results.*disk full"):
             result.write("table:results.first", overwrite=True)
     assert spark.table("results.first_diversity_pairs").count() == 2
     result.write("table:results.first", overwrite=True)
     assert spark.table("results.first_diversity_pairs").count() == 6
     names = {table.name for table in spark.catalog.listTables("results") if not table.isTemporary}
     assert names == {f"first_{name}" for name in (*result.tables, "notes")} | {"taken_diversity"}
+
+
+def test_transformed_rows_replace_only_their_own_table(spark):
+    spark.sql("CREATE DATABASE rows")
+    spark.sql("CREATE TABLE rows.taken (text string) USING parquet")
+    log = spark.sql("SELECT id AS x, array(named_struct('a b', id)) AS `odd``{y}` FROM range(1, 4)")
+    fitted = logsieve.transform.fit(log, [{"op": "square", "columns": "x"}])
+    with pytest.raises(InputError, match="did not write the tables 'taken'"):
+        logsieve.transform.apply(log, fitted, out="table:rows.taken", overwrite=True)
+    logsieve.transform.apply(log, fitted, out="table:rows.made")
+    with pytest.raises(InputError, match="already exists"):
+        logsieve.transform.apply(log, fitted, out="table:rows.made")
+    failing = spark.range(9).selectExpr("if(id = 8, raise_error('lost'), id) as x")
+    with pytest.raises(Exception, match="lost"):
+        logsieve.transform.apply(failing, fitted, out="table:rows.made", overwrite=True)
+    made = sorted(tuple(row) for row in spark.table("rows.made").collect())
+    assert made == [(x, [(x,)], x * x) for x in (1, 2, 3)]
+
+    own = spark.table("rows.made").select("x").where("x = 2")
+    assert logsieve.transform.apply(
+        own, fitted, out="table:rows.made", overwrite=True
+    ).collect() == [(2, 4)]
+    tables = spark.sql("SHOW TABLES IN rows").where("NOT isTemporary").collect()
+    assert {table.tableName for table in tables} == {"made", "taken"}
 
 
 @pytest.mark.parametrize("out", ["table:a b", "table:db.x`; DROP TABLE y", "table:", "table:no.x"])

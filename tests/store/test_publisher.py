@@ -14,6 +14,7 @@ from unittest import mock
 import pytest
 
 from logsieve import InputError, session
+from logsieve.errors import WriteError
 from logsieve.store import publisher
 from logsieve.store.catalog import TableCatalog
 from logsieve.store.directories import Directory
@@ -166,7 +167,7 @@ def attempt(use, out, version, overwrite):
     """Return the message of a refusal, or "" if the run published."""
     try:
         use.publish(out, version, overwrite)
-    except InputError as refusal:
+    except (InputError, WriteError) as refusal:
         return str(refusal)
     return ""
 
@@ -320,7 +321,7 @@ def test_a_failure_at_any_step_loses_no_result(use, clock, tmp_path):
             message = attempt(use, out, 2, overwrite=True)
         assert use.version(out) in ((None, 1, 2) if "No space left" in message else (2,))
         use.next_run(out)
-        assert use.version(out) in (1, 2)
+        assert use.version(out) == (2 if "is safe" in message or not message else 1)
         if next(steps) <= fail_at:
             break
 

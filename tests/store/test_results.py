@@ -1,9 +1,15 @@
+import errno
+from unittest import mock
+
 import pandas as pd
 import pytest
 
+import logsieve
 from logsieve import InputError
+from logsieve.cli.main import main
+from logsieve.errors import WriteError
 from logsieve.store.directories import TableDirectory
-from logsieve.store.folders import HadoopFolder
+from logsieve.store.folders import HadoopFolder, LocalFolder
 from tests.sparkless import screen
 from tests.store.uses import Rows
 
@@ -77,3 +83,29 @@ def test_publishing_through_hadoop(spark, results, tmp_path):
             publisher.stage_tables(result.tables)
     assert folder.names("") == sorted(results[1].tables)
     assert spark.read.parquet(str(tmp_path / "out" / "features")).first()["max"] == 4
+
+
+@pytest.mark.parametrize(
+    ("failure", "status"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), 1),
+        (OSError(errno.EIO, "Input/output error"), 1),
+        (OSError("org.apache.hadoop.hdfs.protocol.DSQuotaExceededException: over quota"), 1),
+        (OSError(errno.EACCES, "Permission denied"), 2),
+        (OSError(errno.EROFS, "Read-only file system"), 2),
+        (OSError("java.nio.file.AccessDeniedException: s3a://bucket/out"), 2),
+    ],
+)
+def test_a_full_disk_is_not_the_users_mistake(results, tmp_path, capsys, failure, status):
+    results[0].write(tmp_path / "out")
+    with mock.patch.object(LocalFolder, "write", side_effect=failure):
+        assert main(["report", str(tmp_path / "out")]) == status
+        with pytest.raises(WriteError if status == 1 else InputError):
+            results[1].write(tmp_path / "out", overwrite=True)
+    assert capsys.readouterr().err == f"error: Cannot write to {tmp_path / 'out'}: {failure}\n"
+    assert pd.read_parquet(tmp_path / "out" / "features")["max"].tolist() == [3]
+
+
+def test_an_out_on_an_unknown_file_system_is_the_users_mistake(spark):
+    with pytest.raises(InputError, match="no file system for nosuch://bucket/out"):
+        logsieve.screen("absent.csv", "y", out="nosuch://bucket/out")

@@ -8,17 +8,17 @@ from typing import Any
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.cli.small_inputs import prefer_quick_start
-from logsieve.errors import AlertsRaised, InputError, printable
+from logsieve.errors import AlertsRaised, InputError, WriteError, printable
 from logsieve.options.loading import load_settings
 
 
 def main(arguments: list[str] | None = None) -> int:
     try:
         return _run(sys.argv[1:] if arguments is None else arguments)
-    except InputError as mistake:
-        lines = map(printable, str(mistake).split("\n"))
+    except (InputError, WriteError) as error:
+        lines = map(printable, str(error).split("\n"))
         print("error:", "\n       ".join(lines), file=sys.stderr)
-        return 2
+        return 2 if isinstance(error, InputError) else 1
     except AlertsRaised as raised:
         print(f"error: {raised}", file=sys.stderr)
         return 3

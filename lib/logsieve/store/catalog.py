@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, Row, SparkSession
-from pyspark.sql.types import StructField
+from pyspark.sql.catalog import Database
+from pyspark.sql.types import ArrayType, DataType, MapType, StructField, StructType
 
 from logsieve import session
 from logsieve.errors import InputError, listing, shortened
@@ -40,7 +42,7 @@ class TableCatalog(Publisher):
         self._spark, self._names, self._overwrite = spark, list(names), overwrite
         self._prefix = self._owner = parts[2].lower()
         database = parts[1].rstrip(".") or spark.catalog.currentDatabase()
-        self._database = ".".join(f"`{part}`" for part in database.split("."))
+        self._database = ".".join(map(_quoted, database.split(".")))
 
     def stage_tables(self, tables: Mapping[str, pa.Table], date: str | None = None) -> None:
         """Catalog operations are slow, so one staged table holds them all, as Parquet files."""
@@ -49,10 +51,9 @@ class TableCatalog(Publisher):
 
     def _check(self) -> list[str]:
         """Also return the tables that earlier runs wrote."""
-        present = self._tables()
-        own = [table for table in present if not _is_entry(table) and self._is_own(table)]
+        present, own = self._tables(), self._own_tables()
         if taken := sorted(set(self._names) & set(present) - set(own)):
-            names = listing(f"{self._prefix}_{table}" for table in taken)
+            names = listing(map(self._unqualified, taken))
             raise InputError(f"This job did not write the tables {names}. Choose another --out.")
         if "runs" in own:
             require_overwrite(self.out, self._overwrite)
@@ -60,8 +61,7 @@ class TableCatalog(Publisher):
 
     def _install(self, stage: str, record: Record) -> None:
         files = {row[0]: row[1] for row in self._sql(f"SELECT * FROM {self._name('_' + stage)}")}
-        own = [table for table in self._tables() if not _is_entry(table) and self._is_own(table)]
-        for table in sorted(own, key=lambda table: table != "runs"):
+        for table in sorted(self._own_tables(), key=lambda table: table != "runs"):
             if table == "runs" or table not in files:
                 self._require_claim()
                 self._remove(table, record)
@@ -78,21 +78,47 @@ class TableCatalog(Publisher):
 
     def _replace(self, table: str, frame: DataFrame) -> None:
         """A table whose columns stay the same is overwritten, and so keeps its grants."""
-        name = self._name(table)
-        if table in self._tables() and self._spark.table(name).dtypes != frame.dtypes:
+        name, exists = self._name(table), table in self._tables()
+        if exists and self._spark.table(name).dtypes != frame.dtypes:
             self._sql(f"DROP TABLE {name}")
-        self._create(table, _declared(frame.schema))
+            exists = False
+        # Delta and Iceberg create and fill a table in one commit. If a plain table's CREATE AS were
+        # killed, its files would block the name.
+        if not exists and self._provider in ("", "delta", "iceberg"):
+            self._sql(f"{self._creation(table)} AS SELECT * FROM {{rows}}", rows=frame)
+            return
+        if not exists:
+            self._sql(self._creation(table, f"({_declared(frame.schema)})"))
         self._sql(f"INSERT OVERWRITE TABLE {name} SELECT * FROM {{rows}}", rows=frame)
 
-    def _create(self, table: str, columns: str, layout: str = "", note: str = "") -> None:
+    def _creation(self, table: str, columns: str = "", layout: str = "", note: str = "") -> str:
         properties = {"owner": self._owner, "format_version": FORMAT_VERSION}
         if note:
             properties["note"] = quote(note)
         listed = ", ".join(f"'logsieve.{key}' = '{value}'" for key, value in properties.items())
-        self._sql(
-            f"CREATE TABLE IF NOT EXISTS {self._name(table)} ({columns}) USING parquet {layout} "
-            f"TBLPROPERTIES ({listed})"
+        using = f"USING {self._provider}" if self._provider else ""
+        return (
+            f"CREATE TABLE {self._name(table)} {columns} {using} {layout} TBLPROPERTIES ({listed})"
         )
+
+    @cached_property
+    def _provider(self) -> str:
+        """Return the format of new tables, or "" to leave it to the catalog.
+
+        The session's own catalog must be told, or Spark 3.5 would create Hive text tables.
+        """
+        if self._described.catalog != "spark_catalog":
+            return ""
+        default = str(self._spark.conf.get("spark.sql.sources.default")).lower()
+        return "parquet" if default in ("csv", "json", "text") else default
+
+    @cached_property
+    def _described(self) -> Database:
+        self._tables()  # This reports a database that does not exist.
+        return self._spark.catalog.getDatabase(self._database)
+
+    def _own_tables(self) -> list[str]:
+        return [table for table in self._tables() if not _is_entry(table) and self._is_own(table)]
 
     def _is_own(self, table: str) -> bool:
         properties = self._properties(table)
@@ -103,19 +129,29 @@ class TableCatalog(Publisher):
         return dict(self._sql(f"SHOW TBLPROPERTIES {self._name(table)}"))
 
     def _tables(self) -> list[str]:
-        """List the tables that have this prefix, without it."""
-        rows = self._sql(f"SHOW TABLES IN {self._database} LIKE '{self._prefix}_*'")
-        return [row.tableName[len(self._prefix) + 1 :] for row in rows if not row.isTemporary]
+        """List what follows `prefix_` in the tables' names. The table `prefix` itself is ""."""
+        rows = self._sql(f"SHOW TABLES IN {self._database} LIKE '{self._prefix}*'")
+        names = [row.tableName for row in rows if not row.isTemporary]
+        found = (re.fullmatch(f"{self._prefix}(?:_(.+))?", name) for name in names)
+        return [match[1] or "" for match in found if match]
+
+    def _unqualified(self, table: str) -> str:
+        return f"{self._prefix}_{table}" if table else self._prefix
 
     def _name(self, table: str) -> str:
-        return f"{self._database}.`{self._prefix}_{table}`"
+        return f"{self._database}.{_quoted(self._unqualified(table))}"
 
     def _sql(self, statement: str, **frames: DataFrame) -> list[Row]:
         try:
             return self._spark.sql(statement, None, **frames).collect()
         except (PySparkException, Py4JJavaError) as failure:
-            cause = shortened(" ".join(str(failure).split("SQLSTATE")[0].split()), 400)
-            raise InputError(f"Cannot write to {self.out}: {cause}") from None
+            text = str(failure)
+            cause = shortened(" ".join(text.split("SQLSTATE")[0].split()), 400)
+            # Spark reports every failure of Hive's metastore as an AnalysisException.
+            if isinstance(failure, AnalysisException) and "HiveException" not in text:
+                raise InputError(f"Cannot write to {self.out}: {cause}") from None
+            roots = re.findall(r"Caused by: (.+)", text)
+            raise OSError(shortened(roots[-1], 400) if roots else cause) from failure
 
     def _entries(self) -> list[str]:
         return [table[1:] for table in self._tables() if _is_entry(table)]
@@ -124,10 +160,37 @@ class TableCatalog(Publisher):
         return unquote(self._properties(f"_{name}")["logsieve.note"])
 
     def _write_entry(self, name: str, text: str) -> None:
-        self._create(f"_{name}", "unused int", note=text)
+        self._sql(self._creation(f"_{name}", "(unused int)", note=text))
 
     def _delete_entry(self, name: str) -> None:
-        self._sql(f"DROP TABLE IF EXISTS {self._name('_' + name)}")
+        # Iceberg keeps a dropped table's files unless it is told to purge them.
+        is_stage = name.startswith("stage_") and name in self._entries()
+        purge = is_stage and "iceberg" in self._properties(f"_{name}").get("format", "")
+        self._sql(f"DROP TABLE IF EXISTS {self._name('_' + name)} {'PURGE' if purge else ''}")
+
+
+class RowCatalog(TableCatalog):
+    """The rows of `transform apply`. Here `table:db.name` is the whole name of one table."""
+
+    def __init__(self, spark: SparkSession, out: str, kind: str, overwrite: bool) -> None:
+        super().__init__(spark, out, [""], overwrite)
+        self.kind, self._owner = kind, f"{self._prefix} rows"
+
+    def stage_rows(self, frame: DataFrame) -> None:
+        """Spark's own error is left to the caller, since a mistake in the input may cause it."""
+        self._sql(self._creation(f"_stage_{self._id}", f"({_declared(frame.schema)})"))
+        frame.write.insertInto(self._name(f"_stage_{self._id}"))
+
+    def read_rows(self, like: DataFrame) -> DataFrame:
+        return self._spark.table(self._name(""))
+
+    def _check(self) -> list[str]:
+        if own := super()._check():
+            require_overwrite(self.out, self._overwrite)
+        return own
+
+    def _install(self, stage: str, record: Record) -> None:
+        self._replace("", self._spark.table(self._name(f"_{stage}")))
 
 
 class NightCatalog(TableCatalog):
@@ -139,8 +202,8 @@ class NightCatalog(TableCatalog):
 
     def default_states(self) -> str:
         """The default folder for daily states: `_<prefix>_states` in the database's location."""
-        self._tables()  # This names a database that is missing.
-        home = self._spark.catalog.getDatabase(self._database).locationUri
+        if not (home := self._described.locationUri):
+            raise InputError(f"The database of {self.out} has no location. Name one with --states.")
         return f"{unquote(home).rstrip('/')}/_{self._prefix}_states"
 
     def _remove(self, table: str, record: Record) -> None:
@@ -153,9 +216,8 @@ class NightCatalog(TableCatalog):
         """
         name = self._name(table)
         if table not in self._tables():
-            self._create(
-                table, f"{_declared(frame.schema)}, `date` date", "PARTITIONED BY (`date`)"
-            )
+            declared = f"({_declared(frame.schema)}, `date` date)"
+            self._sql(self._creation(table, declared, "PARTITIONED BY (`date`)"))
         columns = [column for column in self._spark.table(name).columns if column != "date"]
         if added := [field for field in frame.schema if field.name not in columns]:
             self._sql(f"ALTER TABLE {name} ADD COLUMNS ({_declared(added)})")
@@ -172,5 +234,20 @@ def _is_entry(table: str) -> bool:
     return bool(re.fullmatch(f"_{WORK_ENTRY}", table))
 
 
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
 def _declared(fields: Iterable[StructField]) -> str:
-    return ", ".join(f"`{field.name}` {field.dataType.simpleString()}" for field in fields)
+    return ", ".join(f"{_quoted(field.name)} {_type(field.dataType)}" for field in fields)
+
+
+def _type(kind: DataType) -> str:
+    """Like `simpleString`, but with the names of nested fields quoted."""
+    if isinstance(kind, StructType):
+        return f"struct<{', '.join(f'{_quoted(one.name)}: {_type(one.dataType)}' for one in kind)}>"
+    if isinstance(kind, ArrayType):
+        return f"array<{_type(kind.elementType)}>"
+    if isinstance(kind, MapType):
+        return f"map<{_type(kind.keyType)}, {_type(kind.valueType)}>"
+    return kind.simpleString()

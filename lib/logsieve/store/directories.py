@@ -8,11 +8,11 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from logsieve.errors import InputError, listing
 from logsieve.store import legacy
-from logsieve.store.folders import Folder, full_path, open_folder
+from logsieve.store.folders import Folder, full_path, open_folder, unglobbed
 from logsieve.store.loading import (
     FORMAT_VERSION,
     PART,
@@ -167,6 +167,12 @@ class FileDirectory(Directory):
     def location(self, path: str = "") -> str:
         """Return where Spark may stage a path of the new result."""
         return f"{self.path}/{self.staged(path)}"
+
+    def stage_rows(self, frame: DataFrame) -> None:
+        frame.write.parquet(self.location())
+
+    def read_rows(self, like: DataFrame) -> DataFrame:
+        return like.sparkSession.read.schema(like.schema).parquet(unglobbed(self.path))
 
     def _check(self) -> list[str]:
         """Also return the names that an earlier run wrote."""

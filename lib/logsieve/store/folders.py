@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
@@ -14,8 +15,18 @@ from urllib.parse import urlparse
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from logsieve.errors import InputError
+from logsieve.errors import InputError, WriteError
 from logsieve.locations import is_path
+
+_MISTAKEN_ERRNOS = {
+    *(errno.EACCES, errno.EPERM, errno.EROFS),
+    *(errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.ELOOP),
+}
+# How Hadoop's file systems and the catalogs name the same mistakes.
+_MISTAKEN_IN_JAVA = re.compile(
+    "AccessControl|AccessDenied|(?i:permission.denied)|Forbidden|Read-only file system"
+    "|ParentNotDirectory|FileAlreadyExists|UnknownStore|NoSuchBucket|NotInMountpoint|NoSuchNamespace"
+)
 
 
 class Folder(Protocol):
@@ -85,11 +96,17 @@ def full_path(spark: SparkSession | None, location: str) -> str:
 
 
 @contextmanager
-def writing(out: str) -> Iterator[None]:
+def writing(out: str, advice: str = "") -> Iterator[None]:
+    """A wrong path or a missing permission is the user's mistake. Any other error is not."""
     try:
         yield
+    except WriteError:
+        raise
     except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error}") from None
+        message = f"Cannot write to {out}: {error}{advice}"
+        if error.errno in _MISTAKEN_ERRNOS or _MISTAKEN_IN_JAVA.search(str(error)):
+            raise InputError(message) from None
+        raise WriteError(message) from error
 
 
 class LocalFolder(Folder):
@@ -150,7 +167,14 @@ class HadoopFolder(Folder):
     def __init__(self, spark: Any, location: str) -> None:
         self._jvm = spark._jvm
         self._root = self._jvm.org.apache.hadoop.fs.Path(location)
-        self._system = self._root.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
+        settings = spark._jsparkSession.sessionState().newHadoopConf()
+        try:
+            self._system = self._root.getFileSystem(settings)
+        except Py4JJavaError as failure:
+            cause = failure.java_exception.toString()
+            if re.search("No FileSystem for scheme|ClassNotFound", cause):
+                raise InputError(f"Spark has no file system for {location}: {cause}") from None
+            raise
         self.is_local = self._system.getUri().getScheme() == "file"
 
     def location(self, path: str) -> str:

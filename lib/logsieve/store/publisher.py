@@ -20,7 +20,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from logsieve.errors import InputError
+from logsieve.errors import InputError, WriteError
 from logsieve.store.folders import writing
 
 # A claim that shows no heartbeat for this long belongs to a dead run.
@@ -64,7 +64,8 @@ class Publisher(ABC):
                 self._seal(record)
                 record["kind"] = self.kind
                 self._write_entry(f"commit_{self._id}", json.dumps(record))
-                self._finish(self._id, record)
+                with writing(self.out, "\nThe new result is safe. The next run will install it."):
+                    self._finish(self._id, record)
 
     def _refuse_early(self) -> None:
         """Refuse without writing anything. A half-installed OUT is judged later, under a claim."""
@@ -134,7 +135,7 @@ class Publisher(ABC):
     def _require_claim(self) -> None:
         """Call this before each change to OUT: a run that stalled may have lost its claim."""
         if f"claim_{self._id}" not in self._entries():
-            raise InputError(f"This run stalled, and another run has taken over {self.out}.")
+            raise WriteError(f"This run stalled, and another run has taken over {self.out}.")
 
     def _release(self) -> None:
         """Delete this run's entries, the claim last. A committed stage stays for the next run."""

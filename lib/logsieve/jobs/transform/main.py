@@ -17,10 +17,11 @@ from logsieve.jobs.transform.fit.fitting import Fitter
 from logsieve.jobs.transform.options import ApplySettings, FitSettings, log_settings
 from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.steps import read_step
+from logsieve.locations import is_table
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log
+from logsieve.store.catalog import RowCatalog
 from logsieve.store.directories import FileDirectory
-from logsieve.store.folders import unglobbed
 
 _LABEL_OPTIONS = ("positive", "task", "weight", "negative_rate", "folds", "unit")
 
@@ -92,7 +93,9 @@ def run_apply(
     launch: Launch = FROM_PYTHON,
     fitted: Fitted | None = None,
 ) -> Applied:
-    run = Run("transform apply", data, log_settings(settings), None, launch)
+    # Spark starts with Hive support if OUT is a catalog table.
+    opening = log_settings(settings).model_copy(update={"out": settings.out})
+    run = Run("transform apply", data, opening, None, launch)
     spark = run.spark
     with run.step("open"):
         loaded = fitted._fitted if fitted else storage.load(spark, settings.fitted or "")
@@ -100,18 +103,17 @@ def run_apply(
         log = open_log(spark, data, log_settings(settings, next(iter(pipeline.inputs))))
     if settings.out_of_fold and pipeline.supervised_outputs and not pipeline.folds:
         raise InputError("--out-of-fold needs a fit with folds. Fit again with --unit or --folds.")
-    out = None
+    out: RowCatalog | FileDirectory | None = None
     if settings.out is not None:
-        out = FileDirectory(spark, settings.out, "transformed rows", settings.overwrite)
+        publisher = RowCatalog if is_table(settings.out) else FileDirectory
+        out = publisher(spark, settings.out, "transformed rows", settings.overwrite)
     with out.publishing() if out else nullcontext():
         with run.step("check", "Checking the columns"):
             frame, warnings = transformed(log, loaded, settings.out_of_fold)
         if out:
             with run.step("write", "Writing the rows"), known_causes(log.description):
-                frame.write.parquet(out.location())
-    if out:
-        frame = spark.read.schema(frame.schema).parquet(unglobbed(out.path))
-    return Applied(frame, pipeline.outputs, warnings)
+                out.stage_rows(frame)
+    return Applied(out.read_rows(frame) if out else frame, pipeline.outputs, warnings)
 
 
 def with_fitted(log: Log, fitted: str) -> tuple[Log, list[str]]:
