@@ -5,7 +5,17 @@ from dataclasses import dataclass
 
 from logsieve.state.codec import Storable
 
-VERDICTS = ("keep", "weak", "redundant", "unstable", "suspect", "sparse", "noise", "constant")
+VERDICTS = (
+    "keep",
+    "needed",
+    "weak",
+    "redundant",
+    "unstable",
+    "suspect",
+    "sparse",
+    "noise",
+    "constant",
+)
 
 
 @dataclass(frozen=True)

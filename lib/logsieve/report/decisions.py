@@ -37,6 +37,7 @@ _MOST_SEARCHED_FOR_REVERSALS = 100
 # To test two buckets for a reversal, this share of each must lie in segments that hold both.
 _COMPARED_SHARE = 0.8
 _DOUBTS = {
+    "needed": ("Needed", "matters as part of a cross", "matter as parts of a cross"),
     "suspect": ("Check", "may leak the label", "may leak the label"),
     "unstable": ("Unstable", "does not hold up", "do not hold up"),
 }
@@ -252,6 +253,8 @@ def _keep(features: list[Row], alerted: set[str]) -> Decision:
     over_baseline = features[0]["gain_over_baseline"] is not None
     if not kept:
         merit = "adds clearly to the baseline" if over_baseline else "is clearly worth keeping"
+        if any(row["verdict"] == "needed" for row in features):
+            merit += " by itself"
         return Decision("care", "Keep", say("Of {}, none {}.", everything, merit))
     gain = "gain_over_baseline" if over_baseline else "gain"
     gains = listed(say("{} ({})", linked(row), percent(row[gain])) for row in kept)
@@ -300,6 +303,8 @@ def _crosses(pairs: pa.Table, features: list[Row]) -> Iterator[Decision]:
     suspects = {row["feature"] for row in features if row["verdict"] == "suspect"}
     found = pairs.filter(pc.greater(pairs["interaction_gain"], 0))
     ranked = found.sort_by([("interaction_gain", "descending")]).to_pylist()
+    screened = {frozenset(row["feature"].split("*")) for row in features}
+    ranked = [r for r in ranked if frozenset((r["feature_a"], r["feature_b"])) not in screened]
     if best := [row for row in ranked if not {row["feature_a"], row["feature_b"]} & suspects]:
         both = []
         for row in best[:_MOST_EXPLAINED]:

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, listing, suggestion
+from logsieve.sources.lineage import Lineage
 
 
 class WhyNot(Exception):
@@ -43,6 +44,8 @@ class Log:
     label: str | None = None
     # Rows that have the same value in this slot must reach the same chunk.
     together: str | None = None
+    # What each column of --derive reads.
+    derived: dict[str, Lineage] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:

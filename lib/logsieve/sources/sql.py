@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from logsieve.columns.spec import FLAW_SLOT
 from logsieve.errors import InputError
 from logsieve.sources.failures import reading_mistakes
+from logsieve.sources.lineage import trace
 from logsieve.sources.log import Log
 from logsieve.sources.typed import with_typed_columns
 
@@ -19,6 +20,7 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
     if not derive and not where:
         return log
     frame, names, slots = log.frame.select("*", *log.view()), list[str](), list[str]()
+    derived = dict(log.derived)
     for index, given in enumerate(derive):
         name, _, sql = (part.strip() for part in given.partition("="))
         if name.casefold() in (known.casefold() for known in (*log.names, *names)):
@@ -29,6 +31,7 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
             frame = frame.withColumn(slots[-1], F.expr(sql))
             frame = frame.select("*", F.col(slots[-1]).alias(name))
             frame.schema  # noqa: B018  Spark Connect checks an expression only when asked.
+            derived[name] = trace(frame, sql, [*log.names, *derived], derived)
     with reading_mistakes("--where", "use"):
         if where and FLAW_SLOT in log.frame.columns:
             # A row that could not be read must still be reported.
@@ -36,5 +39,7 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
         elif where:
             frame = frame.where(where)
         frame = frame.select(*log.frame.columns, *slots)
-        log = replace(log, frame=frame, filtered=" that meet --where" if where else "")
+        log = replace(
+            log, frame=frame, derived=derived, filtered=" that meet --where" if where else ""
+        )
         return with_typed_columns(log, names, slots)

@@ -70,7 +70,7 @@ def test_dimensions_are_measured_like_columns(shape, options):
         column = pa.array((values * ~absent).tolist(), mask=void)
         flat = np.where(void[:, None], np.nan, values * ~absent).T
     else:
-        values = values if shape == "numbers" else values.round().astype(str)
+        values = values if shape == "numbers" else np.char.add("v", values.round().astype(str))
         pairs = [
             [(i, v) for i, v in enumerate(row) if not gone[i]]
             for row, gone in zip(values.tolist(), absent, strict=True)

@@ -133,8 +133,8 @@ def test_a_cross_is_judged_against_its_better_parent(xor):
     )
     assert [feature(result, name)["verdict"] for name in ("a*b", "a", "b")] == [
         "keep",
-        "noise",
-        "noise",
+        "needed",
+        "needed",
     ]
     for name in ("strong*n0", "strong*a"):
         row = feature(result, name)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from logsieve import limits
+from logsieve.columns.decode import key_texts
 from logsieve.columns.spec import Column
 from logsieve.errors import listing
 from logsieve.jobs.run import Outcome
@@ -19,15 +20,17 @@ from logsieve.jobs.screen.measures.summary import (
     SegmentSummary,
     scales_of,
 )
-from logsieve.jobs.screen.measures.verdict import ranked, shortlist
+from logsieve.jobs.screen.measures.verdict import ranked, shortlist, with_needed_parents
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.rates_table import rate_rows
 from logsieve.jobs.screen.rows import pair_rows, segment_tables
 from logsieve.jobs.screen.tables import TABLES
 from logsieve.jobs.screen.task import ScreenJob
+from logsieve.jobs.screen.typed_text import note_on_strings, sql_name_of
 from logsieve.jobs.tables import RUNS, Rows
 from logsieve.measures.gain_scale import GainScale
 from logsieve.measures.target import LabelRules
+from logsieve.sources.lineage import holds
 from logsieve.state.features import Feature
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE, segment_name
@@ -59,7 +62,7 @@ class LabelFindings:
     @cached_property
     def findings(self) -> dict[str, list[Findings]]:
         return {
-            key: ranked(Findings.of(f, summary, self.scales[key]) for f in self._features(summary))
+            key: ranked(self._found(feature, key) for feature in self._features(summary))
             for key, summary in self.summaries.items()
         }
 
@@ -67,6 +70,20 @@ class LabelFindings:
     def coarse(self) -> list[Findings]:
         """The plain columns that a second scan could see more finely."""
         return [f for f in self.findings[WHOLE] if f.is_coarse and f.feature.column.slot]
+
+    def _found(self, feature: Feature, key: str) -> Findings:
+        """Measure a feature in one segment, and add what is known of where its column came from."""
+        found = Findings.of(feature, self.summaries[key], self.scales[key])
+        leaks = self.job.leaks.get(found.scale.rules.name, ())
+        columns = feature.parents or [feature.column]
+        if any(holds(leak, column.name) for leak in leaks for column in columns):
+            found = replace(found, knows_label=True)
+        sql_name = None if feature.parents else sql_name_of(found.name, self.job.strings)
+        if found.category and feature.column.shape == "single" and sql_name:
+            levels = [text for text in key_texts(found.category.top.keys, feature.column) if text]
+            note = note_on_strings(found.name, sql_name, levels)
+            found = replace(found, inferred=replace(found.inferred, note=note))
+        return found
 
     def _features(self, summary: SegmentSummary) -> list[Feature]:
         """Return the features, with each vector or map replaced by its best dimensions."""
@@ -84,6 +101,13 @@ class LabelFindings:
     def warnings(self) -> list[str]:
         noted = [found for found in self.findings[WHOLE] if found.inferred.note]
         warnings = [f"Column {found.name!r} {found.inferred.note}" for found in noted]
+        if leaks := [found.name for found in self.findings[WHOLE] if found.knows_label]:
+            warnings.insert(
+                0,
+                f"The label leaks into {listing(leaks)} through --derive, so no held-out gain can "
+                "be trusted there. Read the label only in a window that ends before the row, such "
+                "as `rows between unbounded preceding and 1 preceding`.",
+            )
         for name, count in self.summaries[WHOLE].dimensions.items():
             if count > self.job.top_dimensions:
                 warnings.append(
@@ -107,16 +131,19 @@ def screen_outcome(parts: Sequence[LabelFindings], settings: ScreenSettings) -> 
     first = parts[0]
     tables: dict[str, Rows] = {table.name: [] for table in TABLES if table is not RUNS}
     whole, pairs = first.scales[WHOLE], None
+    crosses: dict[tuple[str, str], float] = {}
     if first.sample:
         best = ranked(found for part in parts for found in part.findings[WHOLE])
         pairs = Pairs(first.sample, best[: limits.PAIRED_FEATURES], whole.target, settings.buckets)
-        crosses = {}
         if settings.search_crosses:
             crosses = interactions(pairs, whole.target, settings.noise_nats)
         tables["feature_pairs"] = pair_rows(pairs, settings.pairs, crosses)
     for key in first.scales:
         findings = [found for part in parts for found in part.findings.get(key, [])]
-        for name, rows in segment_tables(shortlist(findings, pairs, settings)).items():
+        judged = shortlist(findings, pairs, settings)
+        # The search looks at all rows, and says nothing of a single segment.
+        judged = with_needed_parents(judged, crosses if key == WHOLE else {})
+        for name, rows in segment_tables(judged).items():
             tables[name] += [row | {"segment": segment_name(key)} for row in rows]
     tables["feature_rates"] = [row for part in parts for row in rate_rows(part.findings)]
     warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))

@@ -38,22 +38,20 @@ def segment_tables(judged: Sequence[tuple[Findings, Verdict]]) -> dict[str, Rows
     }
 
 
-def pair_rows(pairs: Pairs, top: int, interactions: Mapping[tuple[int, int], float]) -> Rows:
+def pair_rows(pairs: Pairs, top: int, interactions: Mapping[tuple[str, str], float]) -> Rows:
     """List the pairs that the search found, and then every pair of the top features."""
-    listed = dict.fromkeys(sorted(interactions, key=lambda pair: -interactions[pair])[:_MOST_FOUND])
-    listed |= dict.fromkeys(combinations(range(min(top, len(pairs.names))), 2))
-    return [
-        {
-            "feature_a": pairs.names[a],
-            "feature_b": pairs.names[b],
-            "pearson": pairs.pearson(a, b),
-            **dict(zip(("mi", "su"), pairs.information(a, b), strict=True)),
-            "interaction_gain": interactions.get((a, b), Undefined("none_found")),
-            "basis": "sample",
-            "exact": pairs.sample.is_whole,
-        }
-        for a, b in listed
-    ]
+    listed = [*list(interactions)[:_MOST_FOUND], *combinations(pairs.names[:top], 2)]
+    rows = []
+    for first, second in dict.fromkeys(listed):
+        a, b = pairs.place[first], pairs.place[second]
+        mi, su = pairs.information(a, b)
+        gain = interactions.get((first, second), Undefined("none_found"))
+        rows.append(
+            {"feature_a": first, "feature_b": second, "interaction_gain": gain}
+            | {"pearson": pairs.pearson(a, b), "mi": mi, "su": su}
+            | {"basis": "sample", "exact": pairs.sample.is_whole}
+        )
+    return rows
 
 
 def _feature(found: Findings, verdict: Verdict, rank: int) -> dict[str, Any]:

@@ -13,29 +13,34 @@ from logsieve.jobs.run import Run
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.screen.task import Context, ScreenJob
+from logsieve.jobs.screen.typed_text import string_columns
 from logsieve.measures.recalibration import recalibrated
 from logsieve.measures.task import usable_target
 from logsieve.sources.features import choose_features, reading_warnings
-from logsieve.sources.roles import choose_labels, key_column, quantity, refuse_ambiguous
+from logsieve.sources.lineage import made_from
+from logsieve.sources.roles import choose_labels, expand, key_column, quantity, refuse_ambiguous
 
 _SAMPLE_VALUES = 500_000
 _SAMPLE_ROWS = (5_000, 50_000)
 _LEAST_QUOTA = 250
 
 
-def scan_features(run: Run, job: ScreenJob, settings: ScreenSettings) -> list[LabelFindings]:
+def scan_features(
+    run: Run, job: ScreenJob, settings: ScreenSettings, purpose: str = "scan"
+) -> list[LabelFindings]:
     """Return each label's findings. A baseline, or a crowded histogram bin, costs a scan more."""
-    if settings.baseline:
+    if settings.baseline and not job.baseline:
         job = with_baseline(run, job, settings.baseline)
     if job.context.group:
         run.log = replace(run.log, together=job.context.group.slot)
 
-    shards = run.scan(job, "scan", ToDriver(job.join), growth=_growth(job)).results
+    shards = run.scan(job, purpose, ToDriver(job.join), growth=_growth(job)).results
     with run.step("measure"):
         found = LabelFindings.of(job, shards)
     if any(label.coarse for label in found):
         found = _refine(run, job, found)
-    run.warnings += reading_warnings(run.log, settings)
+    if purpose == "scan":
+        run.warnings += reading_warnings(run.log, settings)
     return found
 
 
@@ -60,7 +65,16 @@ def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
             raise InputError("--baseline must be a model's score for the run's one label.")
         taken.append(baseline)
     features = choose_features(log, settings, taken, context.columns)
-    job = ScreenJob(labels, features, settings.buckets, settings.top_dimensions, context)
+    job = ScreenJob(
+        labels,
+        features,
+        settings.buckets,
+        settings.top_dimensions,
+        context,
+        seed=settings.seed,
+        leaks={rules.name: made_from(rules.name, log.derived) for _, rules in labels},
+        strings=string_columns(log, expand(log, settings.categorical, "--categorical")),
+    )
     columns, (least, most) = len(features) * len(labels), _SAMPLE_ROWS
     if settings.search_crosses and columns > limits.PAIRED_FEATURES:
         raise InputError(
@@ -68,7 +82,7 @@ def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
             f"{columns:,}. Narrow them with --features."
         )
     usual = most if settings.search_crosses else min(max(_SAMPLE_VALUES // columns, least), most)
-    return with_sample(run, replace(job, seed=settings.seed), settings.sample_rows, usual, columns)
+    return with_sample(run, job, settings.sample_rows, usual, columns)
 
 
 def with_sample(run: Run, job: ScreenJob, asked: int | None, usual: int, columns: int) -> ScreenJob:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -56,6 +56,10 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     sample_rows: int = 0
     sample_quota: int = 0
     seed: int = 0
+    # For each label's name, the columns that --derive ties to a row's own label.
+    leaks: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    # The string columns of a typed input that are not declared categories, with their SQL names.
+    strings: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[Column]:

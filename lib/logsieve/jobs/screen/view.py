@@ -8,10 +8,11 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from logsieve.errors import counted, percent
+from logsieve.jobs.tables import Rows
 from logsieve.measures.value import VERDICTS
 from logsieve.report.text import more, number, of_all_rows, open_table, plain, segments_note
 
-_COLOURS = {"keep": "green", "weak": "yellow", "suspect": "bold red"}
+_COLOURS = {"keep": "green", "needed": "green", "weak": "yellow", "suspect": "bold red"}
 # For each column: the least terminal width that shows it, its title and its number format.
 _MEASURES = {
     "coverage": (60, "filled", ".0%"),
@@ -27,7 +28,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     if not features:
         return
     suspects = [row for row in features if row["verdict"] == "suspect"]
-    pairs = [row for row in tables["feature_pairs"].to_pylist() if row["interaction_gain"]]
+    pairs = _crosses_to_try(tables["feature_pairs"], features)
     # Each closing remark may wrap onto a second line.
     shown = features[: max(lines - 2 * len(suspects[:3] + pairs[:3]), 5)]
     over_baseline = features[0]["gain_over_baseline"] is not None
@@ -70,3 +71,15 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     yield from segments_note(tables["features"])
     for row in suspects[:3]:
         yield Text.assemble(("suspect ", "bold red"), plain(f"{row['feature']}: {row['why']}"))
+
+
+def _crosses_to_try(pairs: pa.Table, features: Rows) -> Rows:
+    """Return the pairs that the search found, but for those with a suspect or already screened."""
+    verdicts = {row["feature"]: row["verdict"] for row in features}
+    found = []
+    for row in pairs.to_pylist():
+        a, b = row["feature_a"], row["feature_b"]
+        is_new = f"{a}*{b}" not in verdicts and f"{b}*{a}" not in verdicts
+        if row["interaction_gain"] and is_new and "suspect" not in (verdicts[a], verdicts[b]):
+            found.append(row)
+    return found

@@ -70,21 +70,22 @@ class Candidates:
         repeats = {
             row["feature"]: row["redundant_with"]
             for row in features
-            if row["verdict"] == "redundant" and row["feature"] not in crosses
+            if isinstance(row["redundant_with"], str) and row["feature"] not in crosses
         }
         examples = _examples(pairs, scale.target, label.job.baseline, scale.rules.held_out)
         made = Candidates(findings, scale.target, pairs, examples, used, repeats, settings.seed)
         if not made.free:
             raise InputError(
-                "There is nothing to choose from: every feature is constant or in use."
+                "There is nothing to choose from: every feature is constant, in use, or made from "
+                "the label."
             )
         return made
 
     @cached_property
     def free(self) -> list[int]:
-        """The features that may be chosen: those neither constant nor in use."""
-        taken = set(self.in_use)
-        return [i for i, f in enumerate(self.findings) if not f.is_constant and i not in taken]
+        """The features that may be chosen: not constant, in use, or made from the label."""
+        barred = {i for i, f in enumerate(self.findings) if f.is_constant or f.knows_label}
+        return sorted(set(range(len(self.findings))) - barred - set(self.in_use))
 
     @cached_property
     def family(self) -> Ints:

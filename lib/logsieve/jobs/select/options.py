@@ -52,6 +52,9 @@ class Choosing(Options):
     fitted: Text | None = option(
         None, "FITTED", "also choose among the columns that this `transform fit` would add"
     )
+    search_crosses: bool = option(
+        False, None, "search all pairs for crosses, and also choose among those found"
+    )
     relevance: Literal["mi_adjusted", "mi", "pearson"] = option(
         "mi_adjusted", None, "what mrmr and cfs measure; mi gives their textbook forms"
     )
@@ -132,7 +135,8 @@ class SelectSettings(Choosing, Validating, Wrapping, LogSettings, Features):
     def for_scan(self) -> ScreenSettings:
         """Return the settings of the screen beneath. Its sample is sized separately."""
         shared = {name: value for name, value in self if name in ScreenSettings.model_fields}
-        return ScreenSettings.model_validate(shared | {"sample_rows": 0, "pairs": 0})
+        unsampled = {"sample_rows": 0, "pairs": 0, "search_crosses": False}
+        return ScreenSettings.model_validate(shared | unsampled)
 
 
 COMMANDS = [

@@ -8,6 +8,10 @@ from dataclasses import replace
 from logsieve import limits
 from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.jobs.run import Run
+from logsieve.jobs.screen.measures.interactions import interactions
+from logsieve.jobs.screen.measures.pairs import Pairs
+from logsieve.jobs.screen.measures.verdict import shortlist
+from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.screen.scans import plan_screen, scan_features, with_sample
 from logsieve.jobs.screen.task import ScreenJob
@@ -20,6 +24,8 @@ from logsieve.state.features import Feature
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
 
+# --search-crosses adds at most this many crosses for each label.
+_MOST_CROSSES = 20
 _SAMPLE_VALUES = 5_000_000
 _SAMPLE_ROWS = (10_000, 100_000)
 
@@ -30,18 +36,56 @@ def scan_candidates(run: Run, settings: SelectSettings) -> tuple[list[LabelFindi
     screen = settings.for_scan()
     if columns:
         screen = screen.model_copy(update={"features": [*(settings.features or ["*"]), *columns]})
-    job = plan_screen(run, screen)
+    job = plan_screen(run, screen.model_copy(update={"search_crosses": settings.search_crosses}))
     if absent := set(columns) - {feature.name for feature in job.features}:
         raise InputError(
             f"--in-use: {min(absent)!r} is not a feature. It is the label, a weight or the "
             "baseline, or --exclude leaves it out."
         )
-    if all(feature.column.shape == "single" for feature in job.features):
-        free = sum(feature.name not in in_use for feature in job.features)
-        for method in set(settings.methods) & set(WRAPPERS):
-            refuse_over_budget(method, free, settings.top or DEFAULT_TOP, settings.budget)
-        return scan_features(run, _sized(run, job, settings, len(job.features)), screen), in_use
-    return _sampled_again(run, settings, scan_features(run, job, screen)), in_use
+    found = _scan(run, job, settings, screen, in_use, "scan")
+    if settings.search_crosses and (crosses := _search_crosses(run, found, screen)):
+        # A cross is measured on all rows and sampled like any feature, which takes another scan.
+        wider = plan_screen(run, screen.model_copy(update={"cross": [*screen.cross, *crosses]}))
+        job = replace(found[0].job, features=wider.features)
+        found = _scan(run, job, settings, screen, in_use, "crosses")
+    return found, in_use
+
+
+def _scan(
+    run: Run,
+    job: ScreenJob,
+    settings: SelectSettings,
+    screen: ScreenSettings,
+    in_use: list[str],
+    purpose: str,
+) -> list[LabelFindings]:
+    if any(feature.column.shape != "single" for feature in job.features):
+        unsampled = replace(job, sample_rows=0)
+        return _sampled_again(run, settings, scan_features(run, unsampled, screen, purpose))
+    free = sum(feature.name not in in_use for feature in job.features)
+    for method in set(settings.methods) & set(WRAPPERS):
+        refuse_over_budget(method, free, settings.top or DEFAULT_TOP, settings.budget)
+    return scan_features(run, _sized(run, job, settings, len(job.features)), screen, purpose)
+
+
+def _search_crosses(
+    run: Run, found: Sequence[LabelFindings], screen: ScreenSettings
+) -> list[list[str]]:
+    """Return the best pairs of plain columns that --cross has not named, each in column order."""
+    features, crosses = found[0].job.features, []
+    plain = [f.name for f in features if f.column.shape == "single" and not f.parents]
+    named = [{parent.name for parent in feature.parents} for feature in features]
+    with run.step("pairs"):
+        for label in found:
+            assert label.sample
+            target = label.scales[WHOLE].target
+            own = [f for f in label.findings[WHOLE] if f.name in plain]
+            alone = shortlist(own, None, screen)
+            usable = [f for f, verdict in alone if verdict.word not in ("suspect", "constant")]
+            pairs = Pairs(label.sample, usable, target, screen.buckets)
+            searched = interactions(pairs, target, screen.noise_nats)
+            crosses += [pair for pair in searched if set(pair) not in named][:_MOST_CROSSES]
+    return [sorted(pair, key=plain.index) for pair in crosses]
 
 
 def _in_use(log: Log, settings: SelectSettings) -> tuple[list[str], list[str]]:

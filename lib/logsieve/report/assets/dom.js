@@ -60,7 +60,7 @@ const note = (text) => text && html("p", { class: "note" }, text);
 const nameCell = (name) => name !== null && html("bdi", { title: name }, name);
 
 const TONES = new Map([
-  ...["keep", "better"].map((word) => [word, "good"]),
+  ...["keep", "needed", "better"].map((word) => [word, "good"]),
   ...["suspect", "worse"].map((word) => [word, "bad"]),
   ...["weak", "unstable", "cannot tell"].map((word) => [word, "care"]),
 ]);

@@ -42,6 +42,8 @@ class Findings:
     category: LevelSummary | None
     summary: NumberSummary | LevelSummary
     gains: Gains
+    # Whether --derive ties the feature to its own row's label.
+    knows_label: bool = False
     # The better parent of a cross, which the shortlist sets.
     parent: Findings | None = None
 

@@ -18,10 +18,10 @@ _PLACES = 16
 _SHRINKAGES = 4.0 ** np.arange(5)
 
 
-def interactions(pairs: Pairs, target: Target, noise_nats: float) -> dict[tuple[int, int], float]:
+def interactions(pairs: Pairs, target: Target, noise_nats: float) -> dict[tuple[str, str], float]:
     """Return each pair's gain beyond its two main effects, for the pairs that beat chance.
 
-    The bar rises with the logarithm of the number of pairs that are tried.
+    The best pair comes first. The bar rises with the logarithm of the number of pairs tried.
     """
     places = [
         _coarse(pairs.levels(index, _NUMBER_BUCKETS).codes) for index in range(len(pairs.names))
@@ -44,8 +44,8 @@ def interactions(pairs: Pairs, target: Target, noise_nats: float) -> dict[tuple[
             steps = h + shrinkages
             removed += ((g * g - s) / steps - h * (g / steps) ** 2 / 2).sum(axis=(1, 2))
         if removed.max() > bar:
-            found[a, b] = min(float(removed.max() / loss), 1.0)
-    return found
+            found[pairs.names[a], pairs.names[b]] = min(float(removed.max() / loss), 1.0)
+    return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
 def _coarse(codes: Ints) -> Ints:

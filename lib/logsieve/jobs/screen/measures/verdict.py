@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from logsieve.errors import counted, percent
@@ -12,6 +12,8 @@ from logsieve.jobs.screen.options import Verdicts
 
 # With this many levels, a category may name users or moments, whose gain does not last.
 _MANY_LEVELS = 100
+# A straight line explains about r²/2 nats. Below this share of `mi_adjusted`, it misses the signal.
+_STRAIGHT = 0.25
 _WHERE = {"rows": "", "units": " on unseen units", "time": " on later days"}
 
 
@@ -53,6 +55,36 @@ def shortlist(
     return judged
 
 
+def with_needed_parents(
+    judged: Sequence[tuple[Findings, Verdict]], searched: Mapping[tuple[str, str], float]
+) -> list[tuple[Findings, Verdict]]:
+    """Mark as `needed` the features that are worth keeping only as parts of a cross.
+
+    `searched` gives the gain of each pair that --search-crosses found, best first.
+    """
+    verdicts = {found.name: verdict for found, verdict in judged}
+    crosses = {f.name: [c.name for c in f.feature.parents] for f, _ in judged if f.feature.parents}
+
+    def need(parents: Iterable[str], replaced: Sequence[str], reason: str) -> None:
+        for name in parents:
+            if (alone := verdicts.get(name)) and alone.word in replaced:
+                why = f"{reason} By itself it is {alone.word}: {alone.why}"
+                verdicts[name] = replace(alone, word="needed", why=why)
+
+    # A pair that was also named is judged on all rows, which outweighs the sample. And since the
+    # search holds out no units or days, it cannot clear an unstable feature.
+    named = {frozenset(parents) for parents in crosses.values()}
+    for (a, b), gain in searched.items():
+        if frozenset((a, b)) not in named and "suspect" not in (verdicts[a].word, verdicts[b].word):
+            reason = f"The cross {a}*{b} needs it, and adds {percent(gain)} in the sample."
+            need((a, b), ("noise", "sparse", "weak"), reason)
+    for found, _ in judged:
+        if found.name in crosses and verdicts[found.name].word in ("keep", "needed"):
+            reason = f"The cross {found.name} needs it, and gains {percent(found.share)}."
+            need(crosses[found.name], ("noise", "sparse", "weak", "unstable", "redundant"), reason)
+    return [(found, verdicts[found.name]) for found, _ in judged]
+
+
 def _with_parent(found: Findings, by_name: dict[str, Findings]) -> Findings:
     parents = ranked(by_name[c.name] for c in found.feature.parents if c.name in by_name)
     return replace(found, parent=parents[0]) if parents else found
@@ -63,6 +95,9 @@ def _without_merit(found: Findings, thresholds: Verdicts) -> Verdict | None:
     if found.is_constant:
         why = "Every row has the same value." if found.coverage else "It is always missing."
         return Verdict("constant", why)
+    if found.knows_label:
+        why = "It leaks: --derive ties it to the label of its own row or of a later one."
+        return Verdict("suspect", why)
     if leak := _leak(found, thresholds):
         return Verdict("suspect", f"{leak} Check that it is known before the label is.")
     by_rows, held_out = found.gains.deciding_by_rows, found.gains.deciding
@@ -97,8 +132,9 @@ def _on_merit(found: Findings, thresholds: Verdicts) -> Verdict:
     if gain.evidence <= thresholds.noise_nats:
         return Verdict("weak", f"It gains by row, but not clearly{_WHERE[gain.basis]}.")
     if gain.share < thresholds.weak_gain:
-        return Verdict("weak", f"The signal is real, but it removes only {removes}.")
-    why = f"Removes {removes}{_how(found)}."
+        why = f"The signal is real, but it removes only {removes}."
+        return Verdict("weak", why + _encoding(found))
+    why = f"Removes {removes}{_how(found)}.{_encoding(found)}"
     if gain.basis == "rows" and found.kind == "category" and found.table.levels >= _MANY_LEVELS:
         why += (
             f" With {found.measures['levels']:,} levels, that may not carry over to new users "
@@ -124,6 +160,22 @@ def _how(found: Findings) -> str:
     if isinstance(r, float) and isinstance(best, float) and abs(best) > abs(r) + 0.02:
         r, best = (round(value, 2) + 0.0 for value in (r, best))  # Never -0.00.
         return f"; r goes from {r:.2f} to {best:.2f} with {found.measures['best_transform']}"
+    return ""
+
+
+def _encoding(found: Findings) -> str:
+    """Name the encoding that a gain assumes, where the raw column would not deliver it."""
+    if found.kind == "category" and found.table.levels >= _MANY_LEVELS:
+        return (
+            " That assumes target encoding (each level's shrunk label rate in other rows); given "
+            "as a raw id, it may make a model worse."
+        )
+    r, mi = found.measures["pearson_transformed"], found.measures["mi_adjusted"]
+    if found.kind == "number" and isinstance(r, float) and r * r / 2 < _STRAIGHT * mi:
+        # Ids that are few enough to get a bucket each tie with the number, and so count as one.
+        may_be_id = found.category and found.category.values >= _MANY_LEVELS
+        encoding = "buckets, or target encoding if it is an id" if may_be_id else "buckets"
+        return f" That assumes {encoding}; a straight line catches little of it."
     return ""
 
 
