@@ -134,6 +134,16 @@ def test_a_mistake_found_in_a_task_reaches_the_caller_plainly(spark):
         logsieve.screen(frame, "y")
 
 
+def test_no_filter_stands_above_a_scan_that_stores_nothing(spark, monkeypatch, capsys):
+    """The optimiser would derive constraints from every column of a wide text file for it."""
+    collected = scan.collected
+    monkeypatch.setattr(scan, "collected", lambda blobs: blobs.explain() or collected(blobs))
+    logsieve.screen(spark.range(9).selectExpr("id % 2 as y", "id as x"), "y")
+    above, scanning, _ = capsys.readouterr().out.partition("MapInArrow")
+    assert scanning
+    assert "Filter" not in above
+
+
 def test_each_shard_gets_a_partition_of_its_own(spark):
     keys = spark.createDataFrame([(key,) for key in shard_keys(13)], "shard int")
     placed = keys.repartition(13, "shard").select(F.spark_partition_id()).collect()

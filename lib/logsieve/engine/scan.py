@@ -56,7 +56,10 @@ def scan(
     )
     with known_causes(log.description):
         rows = sink.receive(reduced, len(keys))
-        results = collected(rows.where(f"part = '{RESULTS}'").select("shard", "blob"))
+        # Filter only if the job emits rows. A filter makes Spark derive constraints from the whole
+        # plan below it, which is very slow for a wide text file.
+        blobs = rows.where(f"part = '{RESULTS}'") if sink.columns else rows
+        results = collected(blobs.select("shard", "blob"))
     if not results:
         raise EmptyInput(f"The input {log.description} is empty: it has no rows{log.filtered}.")
     return Scanned(results, rows.where(f"part IS DISTINCT FROM '{RESULTS}'"), len(keys), chosen)
