@@ -10,10 +10,11 @@ from typing import Any
 
 from logsieve.errors import InputError, listing
 from logsieve.jobs.diversity import measures
-from logsieve.jobs.diversity.measures import Ballots, Blends
+from logsieve.jobs.diversity.measures import Ballots, Blends, ballots_of
 from logsieve.jobs.diversity.options import DiversitySettings
 from logsieve.jobs.diversity.tables import TABLES
 from logsieve.jobs.diversity.task import ENSEMBLE, EnsembleJob
+from logsieve.jobs.evaluate import model_classes
 from logsieve.jobs.evaluate.score_columns import choose_scoring
 from logsieve.jobs.evaluate.scored_rows import Scoring
 from logsieve.jobs.prescan import PrescanJob
@@ -59,7 +60,7 @@ def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_
             raise InputError("--threshold rate needs a label with two classes.")
         threshold = target.mean
 
-    job = EnsembleJob(scoring, label, threshold)
+    job = EnsembleJob(scoring, label, threshold, settings.class_names)
     [state] = run.scan(job, shards=1).results
     with run.step("measure"):
         outcome = diversity_outcome(job, state)
@@ -67,19 +68,14 @@ def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_
 
 
 def diversity_outcome(job: EnsembleJob, state: SubjectStates) -> Outcome:
-    scoring, warnings = job.scoring, []
     target = usable_target(state.tally, state.labels, job.label)
-    names = [model.name for model in scoring.models]
+    names = [model.name for model in job.scoring.models]
     segments = state.with_whole(ENSEMBLE, Votes)
-    has_classes = target.task != "continuous"
-    if not has_classes and scoring.models[0].names_classes:
-        raise InputError(
-            "The scores are classes, but the label is continuous. Add --task classification."
-        )
-    as_classes = has_classes and measures.names_classes(segments[WHOLE], target)
+    as_classes, judged, doubts = _read_votes(job, segments[WHOLE], target)
+    warnings = [f"The ensemble {doubt}" for doubt in doubts]
     tables: dict[str, Rows] = {table.name: [] for table in TABLES if table is not RUNS}
     for key, votes in segments.items():
-        ballots = measures.ballots_of(votes, target, as_classes) if has_classes else None
+        ballots = None if target.task == "continuous" else ballots_of(votes, judged, as_classes)
         threshold = job.threshold if ballots and not as_classes else None
         keys = {"segment": segment_name(key), "threshold": threshold}
         pairs = _pairs(votes, ballots, target, names, as_classes)
@@ -99,6 +95,28 @@ def why_no_ensemble(scoring: Scoring) -> str | None:
     if 0 < len(named) < len(scoring.models):
         return f"Text ({listing(named)}) is read as classes, and cannot mix with numbers."
     return None
+
+
+def _read_votes(job: EnsembleJob, votes: Votes, target: Target) -> tuple[bool, Target, list[str]]:
+    """Return whether the columns hold classes, the target with those classes, and any warning."""
+    is_text, values = job.scoring.models[0].names_classes, measures.named_values(votes)
+    if target.task == "continuous":
+        if is_text:
+            raise InputError(
+                "The scores are classes, but the label is continuous. Add --task classification."
+            )
+        return False, target, []
+    if target.task == "multiclass" and "unnamed" in votes.sums:
+        raise InputError(
+            f"The label has {len(target.classes)} classes, so each --score must hold predicted "
+            "classes. For scores of one class against the rest, add --positive."
+        )
+    if not is_text and not model_classes.are_classes(values, target, job.classes):
+        return False, target, model_classes.read_as_scores(values, target)
+    if job.label.positive is not None:
+        return True, target, []
+    judged = model_classes.with_classes(target, values)
+    return True, judged, model_classes.never_in_label(judged, target)
 
 
 def _pairs(

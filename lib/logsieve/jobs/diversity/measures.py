@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats
 from logsieve.measures.linear import correlation
 from logsieve.measures.model_metrics import BLEND_MEASURES, SCORE_MEASURES
@@ -45,18 +44,11 @@ def _label_factors(votes: Votes, target: Target) -> Floats:
     return np.where(target.class_of.take(votes.label) == 0, target.negative_weight, 1.0)
 
 
-def names_classes(votes: Votes, target: Target) -> bool:
-    """Whether the columns hold classes, and not scores."""
-    named = "unnamed" not in votes.sums
-    if target.task == "multiclass" and not named:
-        raise InputError(
-            f"The label has {len(target.classes)} classes, so each --score must hold predicted "
-            "classes. For scores of one class against the rest, add --positive."
-        )
-    if "yes" not in votes.sums or target.task == "multiclass":
-        return True
-    keys = [name.removeprefix("class=") for name in votes.sums if name.startswith("class=")]
-    return named and target.names_classes([key for key in keys if key])
+def named_values(votes: Votes) -> set[str]:
+    """Return the models' distinct values if all are text or whole numbers, and else nothing."""
+    sums = [name.partition("=") for name in votes.sums]
+    named = {value for kind, _, value in sums if kind in ("class", "value") and value}
+    return set() if "unnamed" in votes.sums else named
 
 
 def ballots_of(votes: Votes, target: Target, as_classes: bool) -> Ballots:

@@ -36,6 +36,8 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
     scoring: Scoring
     label: LabelRules
     threshold: float
+    # What --classes says.
+    classes: Sequence[str] = ()
 
     @property
     def columns(self) -> list[Column]:
@@ -90,6 +92,9 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
         else:
             keys = [self._key(name) for name in (*named[1], entries.labels.names[label])]
             names, place = np.unique(keys, return_inverse=True)
+            if self.label.positive is not None and not scored.classes:
+                # The keys no longer show the other values, which tell classes from scores.
+                sums |= {f"value={name}": weights.sum() for name in named[1]}
             sums |= named_class_sums(place.take(named[0]), place[-1], names.tolist(), weights)
         return Votes.of_label(label, np.vstack([scores, entries.label_values()]), weights, sums)
 

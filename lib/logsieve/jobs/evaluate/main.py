@@ -72,6 +72,9 @@ def evaluation_outcome(
         unscored = tally.noted.get(f"no_score:{name}", 0)
         segments[WHOLE].metrics.append(Metric.of("null_scores", unscored))
         warnings += [f"The model {name!r} {warning}" for warning in _warnings(segments[WHOLE])]
+        if target.task == "binary":
+            for assessment in segments.values():
+                assessment.metrics.extend(_of_positive_class(assessment, target.classes[1]))
     if ungrouped := tally.noted.get("no_group"):
         warnings.append(f"Metrics by group leave out {counted(ungrouped, 'row')} with no group.")
     tables = _tables(found)
@@ -91,11 +94,11 @@ def plan_evaluation(log: Log, settings: EvaluateSettings) -> EvaluationJob:
         raise InputError("--baseline needs a challenger. Name one with --score.")
     at = sorted(set(settings.at)) or ([10] if settings.task == "ranking" else [])
     conventions = (settings.ap_divisor, settings.ndcg_gain, settings.empty_queries)
-    classes = [name for given in settings.classes for name in given.split(",")]
+    thresholds = sorted(set(settings.threshold)) or [0.5]
     return EvaluationJob(
         replace(scoring, keep_unscored=settings.null_scores == "unreturned"),
         replace(label, one_class_ok=True),
-        ClassRules(sorted(set(settings.threshold)) or [0.5], settings.buckets, classes),
+        ClassRules(thresholds, settings.buckets, settings.class_names, label.positive is not None),
         RankingRules(at, *conventions, settings.group_weight),
         group,
         quantity(log, settings.unreturned, "--unreturned"),
@@ -133,8 +136,9 @@ def _make_auc_exact(
     for model in job.scoring.models:
         if not any(column.slot in cuts for column in model.columns):
             continue
-        for column, index in zip(model.columns, job.classes.classes_of(model, target), strict=True):
-            is_binary = target.task == "binary"
+        judged = job.classes.judged_on(model, target)
+        is_binary = judged.task == "binary"
+        for column, index in zip(model.columns, job.classes.classes_of(model, judged), strict=True):
             if column.slot in cuts and (index == 1 if is_binary else index < len(target.classes)):
                 slots[model.name, None if is_binary else target.classes[index]] = column.slot
                 classes[column.slot] = index
@@ -152,6 +156,19 @@ def _make_auc_exact(
                     metrics[at] = replace(metric, value=exact_auc(ranges, slot, key))
                 elif metric.name == "auc_macro":
                     metrics[at] = replace(metric, value=fmean(assessment.values("auc")))
+
+
+def _of_positive_class(assessment: Assessment, positive: str) -> list[Metric]:
+    """Return the two-class metrics that a model lacks because it has a third class of its own.
+
+    They are those of the positive class, and let it be compared with models of two classes.
+    """
+    joint = {m.name for m in assessment.metrics if "class" not in m.keys}
+    return [
+        replace(metric, keys={k: v for k, v in metric.keys.items() if k != "class"})
+        for metric in assessment.metrics
+        if metric.keys.get("class") == positive and metric.name not in joint
+    ]
 
 
 def _warnings(assessment: Assessment) -> list[str]:

@@ -19,12 +19,22 @@ class Models(Options):
     score: Texts = option(
         [], "COL", "a model's scores or predicted classes; repeat it, or give a list or a glob"
     )
+    classes: Texts = option(
+        [], "A,B,C", "the models' classes; for --score NAME=COL,COL,COL, in the columns' order"
+    )
     trained_rate: float | None = option(
         None, "S", "correct the scores of models trained on this share of negatives", gt=0, le=1
     )
 
+    @property
+    def class_names(self) -> list[str]:
+        return [name.strip() for given in self.classes for name in given.split(",")]
+
     def conflicts(self) -> list[str]:
-        return super().conflicts() + ([] if self.score else [self.NO_SCORE])
+        found = super().conflicts() + ([] if self.score else [self.NO_SCORE])
+        if len({name.casefold() for name in self.class_names}) < len(self.class_names):
+            found.append("--classes names a class twice.")
+        return found
 
 
 class ModelSettings(LogSettings, Models):
@@ -40,7 +50,6 @@ class Judging(Options):
         "positive means score >= T; may be repeated (default: 0.5)",
         max_length=limits.THRESHOLDS,
     )
-    classes: Texts = option([], "A,B,C", "for --score NAME=COL,COL,COL: each column's class")
     buckets: int = option(10, "N", "buckets for calibration", ge=2, le=limits.BUCKETS)
     exact_auc: bool = option(
         False, None, "where AUC is not exact, sort the scores in a second scan"

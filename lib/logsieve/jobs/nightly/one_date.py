@@ -81,8 +81,8 @@ class Night:
             scores = [column for model in evaluation.scoring.models for column in model.columns]
             not_features = [c.name for c in (*scores, evaluation.unreturned, evaluation.group) if c]
             if settings.task != "ranking" and not why_no_ensemble(evaluation.scoring):
-                threshold = (settings.threshold or [0.5])[0]
-                ensemble = EnsembleJob(evaluation.scoring, evaluation.label, threshold)
+                threshold, classes = (settings.threshold or [0.5])[0], settings.class_names
+                ensemble = EnsembleJob(evaluation.scoring, evaluation.label, threshold, classes)
 
         date_column = settings.date_column or ""
         absent = [name for name in (date_column, *known) if not log.matching(name)]

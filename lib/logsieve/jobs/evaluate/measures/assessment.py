@@ -12,6 +12,7 @@ import numpy as np
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spelling import number_text
 from logsieve.errors import InputError, listing
+from logsieve.jobs.evaluate import model_classes
 from logsieve.jobs.evaluate.measures.curves import Curve
 from logsieve.jobs.evaluate.scored_rows import Model
 from logsieve.kernels.arrays import Floats, Ints, Mask, ratio
@@ -49,17 +50,25 @@ class ClassRules:
     buckets: int
     # What --classes says: the class of each probability column. Empty means the sorted classes.
     order: Sequence[str] = ()
+    # Whether --positive makes every other class negative, also one that only a model names.
+    against_rest: bool = False
+
+    def judged_on(self, model: Model, target: Target, predicted: Sequence[str] = ()) -> Target:
+        """Return the target with the model's classes: its columns', or those that it predicts."""
+        if self.against_rest:
+            return target
+        return model_classes.with_classes(target, self.order if model.columns[1:] else predicted)
 
     def classes_of(self, model: Model, target: Target) -> list[int]:
-        """Return each column's class. One that the label lacks gets the number of classes."""
+        """Return each column's class, in the target that `judged_on` returned."""
         if len(model.columns) == 1:
             return [1]
         listed = self.order or target.classes
         found = [target.class_named(name) for name in listed]
-        if len(listed) != len(model.columns) or set(range(len(target.classes))) - set(found):
+        if len(listed) != len(model.columns) or len(set(found)) < len(target.classes):
             raise InputError(
-                f"The model {model.name!r} has {len(model.columns)} columns, and the label has "
-                f"the classes {listing(target.classes)}. Name each column's class with --classes."
+                f"The model {model.name!r} has {len(model.columns)} columns, for the classes "
+                f"{listing(target.classes)}. Name each column's class with --classes."
             )
         return found
 
@@ -80,7 +89,7 @@ class Confusion:
 
     @staticmethod
     def of_classes(cells: Cells, predicted: Ints, jackknife: Jackknife) -> Confusion:
-        """`predicted` is each cell's class, or the number of classes for one the label lacks."""
+        """`predicted` is each cell's predicted class."""
         actual, classes = jackknife.classes(cells), len(jackknife.target.classes)
         right = predicted == actual
 
@@ -122,7 +131,6 @@ class Confusion:
         for name in ("precision", "recall", "f1"):
             total = np.nan_to_num(self.rates()[name][0]).sum(axis=1)
             found.append(Metric.of(f"{name}_macro", over(total, occurs.sum(axis=1))))
-            # A prediction of a class that the label lacks is a false positive of no listed class.
             found.append(Metric.of(f"{name}_micro", over(pooled.tp, pooled.tp + pooled.fn)))
         return found
 
@@ -131,32 +139,38 @@ def assess(
     model: Model, segments: dict[str, ModelState], target: Target, rules: ClassRules
 ) -> dict[str, Assessment]:
     """Assess the model on each segment. All the rows together decide how its columns are read."""
-    if target.task != "continuous":
-        as_classes = _predicted_names(model, segments[WHOLE], target) is not None
-        return {k: _classifier(model, s, target, rules, as_classes) for k, s in segments.items()}
-    if model.names_classes or len(model.columns) > 1:
-        raise InputError(
-            f"The model {model.name!r} predicts classes, but the label is read as continuous. "
-            "Add --task classification."
-        )
-    return {key: _regressor(state, target) for key, state in segments.items()}
+    if target.task == "continuous":
+        if model.names_classes or len(model.columns) > 1:
+            raise InputError(
+                f"The model {model.name!r} predicts classes, but the label is read as continuous. "
+                "Add --task classification."
+            )
+        return {key: _regressor(state, target) for key, state in segments.items()}
 
-
-def _predicted_names(model: Model, state: ModelState, target: Target) -> list[str] | None:
-    """Return the classes that the model's one column names, or None if it holds scores."""
-    if state.predicted and not state.columns:
-        return [text or "" for text in key_texts(state.predicted.keys, model.columns[0])]
-    ranges = state.columns[0].coarse.ranges
-    whole = np.array_equal(ranges.lower, np.round(ranges.upper)) and ranges.is_exact
-    names = [number_text(value) for value in ranges.lower] if whole else []
-    if len(state.columns) > 1 or target.task == "binary":
-        return names if len(state.columns) == 1 and target.names_classes(names) else None
-    if not whole:
+    values = _values(model, segments[WHOLE])
+    if target.task == "multiclass" and len(model.columns) == 1 and not values:
         raise InputError(
             f"The label has {len(target.classes)} classes, but {model.name!r} holds one score. "
             "Give predicted classes, a column for each class (--score NAME=A,B,C), or --positive."
         )
-    return names
+    if values and (model.names_classes or model_classes.are_classes(values, target, rules.order)):
+        judged = rules.judged_on(model, target, values)
+        found = {key: _predictor(model, state, judged) for key, state in segments.items()}
+        found[WHOLE].warnings.extend(model_classes.never_in_label(judged, target))
+    else:
+        judged = rules.judged_on(model, target)
+        found = {key: _scorer(model, state, judged, rules) for key, state in segments.items()}
+        found[WHOLE].warnings.extend(model_classes.read_as_scores(values, target))
+    return found
+
+
+def _values(model: Model, state: ModelState) -> list[str]:
+    """Return the distinct values of a model's one column, if they are text or whole numbers."""
+    if state.predicted and model.names_classes:
+        return [text or "" for text in key_texts(state.predicted.keys, model.columns[0])]
+    ranges = state.columns[0].coarse.ranges
+    whole = np.array_equal(ranges.lower, np.round(ranges.upper)) and ranges.is_exact
+    return [number_text(value) for value in ranges.lower] if whole and not state.predicted else []
 
 
 def _regressor(state: ModelState, target: Target) -> Assessment:
@@ -178,21 +192,21 @@ def _regressor(state: ModelState, target: Target) -> Assessment:
     return Assessment(metrics)
 
 
-def _classifier(
-    model: Model, state: ModelState, target: Target, rules: ClassRules, as_classes: bool
-) -> Assessment:
+def _predictor(model: Model, state: ModelState, target: Target) -> Assessment:
+    """Assess a column of predicted classes."""
+    cells = state.predicted.cells if state.predicted else state.columns[0].coarse.cells
+    predicted = np.array([target.class_named(name) for name in _values(model, state)], np.intp)
+    found = Assessment()
+    _add_predictions(found, cells, predicted, Jackknife.of(cells, state.blocks, target))
+    for name in ("auc", "pr_auc", *_NEED_PROBABILITIES):
+        found.metrics.append(Metric.of(name, Undefined("predicted_classes")))
+    return found
+
+
+def _scorer(model: Model, state: ModelState, target: Target, rules: ClassRules) -> Assessment:
+    """Assess a column of scores, or a column of probabilities for each class."""
     cells = state.predicted.cells if state.predicted else state.columns[0].coarse.cells
     jackknife, found = Jackknife.of(cells, state.blocks, target), Assessment()
-    if as_classes:
-        names = _predicted_names(model, state, target) or []
-        predicted = np.array([target.class_named(name) for name in names], np.intp)
-        if unknown := [name for name in names if target.class_named(name) == len(target.classes)]:
-            found.warnings.append(f"predicts {listing(unknown)}, which the label never is.")
-        _add_predictions(found, cells, predicted, jackknife)
-        for name in ("auc", "pr_auc", *_NEED_PROBABILITIES):
-            found.metrics.append(Metric.of(name, Undefined("predicted_classes")))
-        return found
-
     classes = rules.classes_of(model, target)
     if target.task == "binary":
         _add_scores(found, state.columns[classes.index(1)], 1, jackknife, rules, {})
