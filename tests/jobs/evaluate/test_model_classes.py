@@ -147,6 +147,12 @@ def test_a_class_named_twice_is_refused():
         evaluate({"y": list("ab"), "p": [0.1, 0.2]}, score="m=p,p,p", classes="a,A,b")
 
 
+@pytest.mark.parametrize("job", [evaluate, diversity])
+def test_named_classes_are_not_judged_as_a_regression(job):
+    with pytest.raises(InputError, match="Add --task classification"):
+        job({"y": [0, 1, 2], "p": [0, 2, 1], "q": [0, 1, 1]}, score="p,q", classes="0,1,2")
+
+
 def test_a_night_and_its_window_count_the_models_classes(tmp_path):
     days, seen = {}, []
     for n, label_classes in enumerate(([0, 1, 2], [0, 1])):

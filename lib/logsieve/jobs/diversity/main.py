@@ -101,7 +101,7 @@ def _read_votes(job: EnsembleJob, votes: Votes, target: Target) -> tuple[bool, T
     """Return whether the columns hold classes, the target with those classes, and any warning."""
     is_text, values = job.scoring.models[0].names_classes, measures.named_values(votes)
     if target.task == "continuous":
-        if is_text:
+        if is_text or job.classes:
             raise InputError(
                 "The scores are classes, but the label is continuous. Add --task classification."
             )

@@ -12,6 +12,7 @@ from logsieve.errors import InputError, listing
 from logsieve.jobs.nightly.day_task import DayJob
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.options.declaring import flag
+from logsieve.options.log import Reading
 from logsieve.sources.log import Log
 from logsieve.sources.roles import expand
 from logsieve.state.day import Day, Gauge
@@ -21,10 +22,12 @@ from logsieve.store.days import DayStore
 _HISTORY_DAYS = 28
 # A column that would fill this many of a day's rows does not leave them all empty by chance.
 _SURELY_FILLED = 20
-# The options that change what a day's states mean. The second set counts only if there are models.
+# The options that change what a day's states mean. Every reading option does, except that
+# --derive and --missing count column by column, and --json-field only adds columns.
+_SHAPE_READING = [n for n in Reading.model_fields if n not in ("derive", "missing", "json_field")]
 _SHAPE_ROWS = (
     "label positive task weight impressions clicks negative_rate segment_by unit seed "
-    "date_column where not_missing baseline"
+    "date_column baseline"
 )
 _SHAPE_MODELS = (
     "threshold classes trained_rate group at group_weight ap_divisor ndcg_gain "
@@ -91,7 +94,7 @@ def shaping_settings(log: Log, settings: NightlySettings, job: DayJob) -> dict[s
     Two days merge if they agree on the keys that both have, so a column or a model may be added.
     """
     names = f"{_SHAPE_ROWS} {_SHAPE_MODELS}" if job.evaluation else _SHAPE_ROWS
-    shaping = {name: getattr(settings, name) for name in names.split()}
+    shaping = {name: getattr(settings, name) for name in (*names.split(), *_SHAPE_READING)}
     shaping["label"] = job.screen.labels[0][1].name
     for given in settings.derive:
         name, _, sql = given.partition("=")

@@ -140,7 +140,7 @@ def assess(
 ) -> dict[str, Assessment]:
     """Assess the model on each segment. All the rows together decide how its columns are read."""
     if target.task == "continuous":
-        if model.names_classes or len(model.columns) > 1:
+        if model.names_classes or len(model.columns) > 1 or rules.order:
             raise InputError(
                 f"The model {model.name!r} predicts classes, but the label is read as continuous. "
                 "Add --task classification."
