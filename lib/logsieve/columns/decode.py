@@ -1,7 +1,8 @@
 """Decodes an Arrow column into numbers or levels. Both readers use it, so they cannot disagree."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +10,10 @@ import pyarrow.compute as pc
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
-from logsieve.columns.spelling import Spelling, parse
+from logsieve.columns.spelling import Spelling, is_marker, marker_values, parse
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats, Ints, Mask, factorize
+from logsieve.kernels.float32 import as_written, from_widened
 from logsieve.kernels.hashing import Hashes, stable_hash
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -39,20 +41,20 @@ def read_coded(chunk: Chunk, column: Column) -> Coded:
         keys, codes = _encode_text(array)
         if column.decoded:
             _refuse_undecoded(keys, column)
-        markers = pa.array([marker.encode() for marker in column.missing], keys.type)
     else:
         keys, codes = _encode_integers(_as_integers(contiguous(array), column))
-        markers = _integer_markers(column)
-    if len(markers):
-        kept = ~pc.is_in(keys, markers).to_numpy(zero_copy_only=False)
-        if not kept.all():
-            position = np.where(kept, np.cumsum(kept) - 1, kept.sum())
-            keys, codes = keys.filter(kept), np.append(position, kept.sum())[codes]
+    if column.missing and not (kept := ~_is_marked(keys, column)).all():
+        position = np.where(kept, np.cumsum(kept) - 1, kept.sum())
+        keys, codes = keys.filter(kept), np.append(position, kept.sum())[codes]
     return Coded(pa.concat_arrays([keys, pa.nulls(1, keys.type)]), codes)
 
 
-def read_floats(chunk: Chunk, column: Column) -> Floats:
-    """Read a typed column as float64, with NaN for missing. Times are seconds since 1970."""
+def read_floats(chunk: Chunk, column: Column, widen: bool = False) -> Floats:
+    """Read a typed column as float64, with NaN for missing. Times are seconds since 1970.
+
+    A float32 becomes the decimal that it stands for. `widen` keeps its bits instead, which is
+    faster, and leaves it to the caller to pass what it reports through `from_widened`.
+    """
     array = contiguous(chunk.column(column.slot))
     if pa.types.is_decimal(array.type):
         # Arrow's own cast can miss the nearest float, and so split 0.3 from a typed 0.3.
@@ -64,16 +66,17 @@ def read_floats(chunk: Chunk, column: Column) -> Floats:
             array = array.cast(pa.float64(), safe=False)
         values = array.to_numpy(zero_copy_only=False)
     if column.missing:
-        markers = parse(pa.array(column.missing), column).floats().astype(values.dtype)
-        values = np.where(np.isin(values, markers), np.nan, values)
-    return values.astype(np.float64, copy=False)
+        largest = float(np.finfo(values.dtype).max) * (1 + 1e-8)
+        markers = [m for m in marker_values(column) if abs(m) <= largest or math.isinf(m)]
+        values = np.where(np.isin(values, np.array(markers, values.dtype)), np.nan, values)
+    return values.astype(np.float64, copy=False) if widen else as_written(values)
 
 
 def read_quantity(chunk: Chunk, column: Column) -> tuple[Floats, Mask]:
     """Read a column that must hold numbers: its values, and the rows that hold a word instead."""
     if not column.from_text and column.type != "text":
         return read_floats(chunk, column), np.zeros(len(chunk), bool)
-    coded = read_coded(chunk, column)
+    coded = read_coded(chunk, replace(column, from_text=True))
     parsed = parse(coded.keys, column)
     return parsed.floats()[coded.codes], (parsed.spelling == Spelling.WORD)[coded.codes]
 
@@ -97,6 +100,9 @@ def key_bytes(keys: pa.Array, column: Column) -> pa.Array:
         keys = keys.cast(pa.bool_())
     elif column.type == "float":
         keys = keys.view(pa.float64())
+        if column.is_float32:
+            written = from_widened(keys.to_numpy(False))
+            keys = pa.array(written, mask=keys.is_null().to_numpy(False))
     elif column.type == "time":
         stamps = keys.view(pa.timestamp("us")).cast(pa.string())
         keys = pc.replace_substring_regex(stamps, r"( 00:00:00)?\.000000$", "")
@@ -140,7 +146,7 @@ def _as_integers(array: pa.Array, column: Column) -> pa.Array:
     """Give every type an int64 key: a float's bits, a time's microseconds."""
     if column.type in ("integer", "boolean"):
         return array.cast(pa.int64())
-    values = read_floats(pa.table({column.slot: array}), column)
+    values = read_floats(pa.table({column.slot: array}), column, widen=True)
     missing = np.isnan(values)
     values = np.where(missing, 0, values) + 0.0
     if column.type == "time":
@@ -148,12 +154,13 @@ def _as_integers(array: pa.Array, column: Column) -> pa.Array:
     return pa.array(values.view(np.int64), mask=missing)
 
 
-def _integer_markers(column: Column) -> pa.Array:
-    if not column.missing or column.type not in ("integer", "boolean"):
-        return pa.array([], pa.int64())
-    markers = [parse(pa.array([text]), column) for text in column.missing]
-    values = [marker.values[0] for marker in markers if marker.is_number[0]]
-    return pa.array([int(v) for v in values if abs(v) < 2**63 and v == int(v)], pa.int64())
+def _is_marked(keys: pa.Array, column: Column) -> Mask:
+    if not pa.types.is_integer(keys.type):
+        return is_marker(keys, column)
+    # `read_floats` has already removed the markers of floats and times.
+    markers = marker_values(column) if column.type in ("integer", "boolean") else []
+    whole = [int(marker) for marker in markers if -(2**63) <= marker < 2**63 and marker % 1 == 0]
+    return np.isin(keys.to_numpy(), np.array(whole, np.int64))
 
 
 def _seconds(array: pa.Array) -> Floats:

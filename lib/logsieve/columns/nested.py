@@ -69,7 +69,7 @@ def read_dimensions(chunk: Chunk, column: Column) -> Dimensions:
         coded = read_coded(items, column)
         kept, values = coded.is_present, coded.keys.take(coded.codes)
     else:
-        numbers = read_floats(items, column) + 0.0
+        numbers = read_floats(items, column, widen=True) + 0.0
         kept = ~np.isnan(numbers) if column.shape == "map" else numbers != 0
         values = pa.array(np.where(np.isnan(numbers), np.nan, numbers))
     key = Column(column.name, "key", "integer" if pa.types.is_integer(keys.type) else "text")

@@ -36,3 +36,5 @@ class Column:
     shape: Shape = "single"
     # What separates the items of a list that is written as one text.
     separator: str | None = None
+    # The values are float32, and stand for their shortest decimals: see `kernels.float32`.
+    is_float32: bool = False

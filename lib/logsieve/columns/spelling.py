@@ -1,8 +1,9 @@
 """Parses texts as numbers, booleans or times, and says how each was spelled."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,8 @@ UNIT = (
     f"(?:%|{CURRENCY}|°[CF]?|[kmc]?m|[km]?g|m?s|min|h|px|[kKMG]B|[元秒岁]"
     "|(?<=[ \u00a0\u202f])[A-Za-zµ][a-zA-Z/²³.]{0,11})"
 )
+# A whole number with a leading zero, or with more digits than a double tells apart.
+_IDENTITY = r"^(0[0-9eE]+|-?[0-9]{16,})$"
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<month>{'|'.join(MONTHS)})[a-z]*\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
@@ -83,6 +86,43 @@ def parse(texts: pa.Array, column: Column) -> Parsed:
     else:
         return _parse_numbers(texts, spelling, column.decimal)
     return Parsed(np.where(np.isnan(values), spelling, Spelling.VALUE), values)
+
+
+def marker_values(column: Column) -> list[float]:
+    """Return the values that a column's missing markers name. Whole numbers are exact ints."""
+    return list(_marker_values(replace(column, name="", slot="")))
+
+
+@lru_cache(256)
+def _marker_values(column: Column) -> tuple[float, ...]:
+    """A marker may use either decimal mark. Where both would read it, the column's own decides."""
+    values = []
+    for marker in column.missing:
+        for decimal in (column.decimal, "," if column.decimal == "." else "."):
+            parsed = parse(pa.array([marker.strip()]), replace(column, decimal=decimal))
+            if parsed.is_number[0]:
+                is_whole = re.fullmatch("-?[0-9]+", marker)
+                values.append(int(marker) if is_whole else parsed.values[0].item())
+                break
+    return tuple(values)
+
+
+def is_marker(texts: pa.Array, column: Column) -> Mask:
+    """Mark the texts that mean missing: a marker, or another spelling of its value.
+
+    So -200 also marks -200.0 and -2e2. Codes such as 007, and integers too long for a double, are
+    identities rather than amounts, and match only as they are written.
+    """
+    marked = pc.is_in(texts, pa.array(column.missing, pa.string()).cast(texts.type)).to_numpy(False)
+    if not column.from_text:
+        return marked
+    amounts = tuple(marker for marker in column.missing if not re.match(_IDENTITY, marker))
+    if values := marker_values(replace(column, missing=amounts)):
+        same = np.isin(parse(texts, column).floats(), np.array(values, np.float64))
+        if column.type != "float" and same.any():
+            same[same] = ~pc.match_substring_regex(texts.filter(same), _IDENTITY).to_numpy(False)
+        marked = marked | same
+    return marked
 
 
 def number_text(value: float) -> str:

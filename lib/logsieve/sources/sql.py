@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pyspark.sql import Column as Expression
 from pyspark.sql import functions as F
 
-from logsieve.columns.spec import FLAW_SLOT
+from logsieve.columns.spec import FLAW_SLOT, slot_at
 from logsieve.errors import InputError
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.lineage import trace
@@ -19,8 +20,8 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
     """A derived column may use earlier ones. The filter comes last, so windows see all rows."""
     if not derive and not where:
         return log
-    frame, names, slots = log.frame.select("*", *log.view()), list[str](), list[str]()
     derived = dict(log.derived)
+    frame, names, slots = log.frame.select("*", *_visible(log)), list[str](), list[str]()
     for index, given in enumerate(derive):
         name, _, sql = (part.strip() for part in given.partition("="))
         if name.casefold() in (known.casefold() for known in (*log.names, *names)):
@@ -43,3 +44,13 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
             log, frame=frame, derived=derived, filtered=" that meet --where" if where else ""
         )
         return with_typed_columns(log, names, slots)
+
+
+def _visible(log: Log) -> list[Expression]:
+    """SQL sees a float32 as its decimal. Spark would widen it, and find 0.7 to be below 0.7."""
+    written = {
+        column.slot: F.col(column.slot).cast("string").cast("double").alias(column.name)
+        for column in log.columns
+        if column.is_float32 and column.shape == "single"
+    }
+    return [written.get(slot_at(place), plain) for place, plain in enumerate(log.view())]

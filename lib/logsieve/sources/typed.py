@@ -91,4 +91,4 @@ def _single(name: str, slot: str, of: DataType) -> Column | None:
         # Wide whole decimals are where warehouses keep ids that overflow 64 bits.
         return Column(name, slot, "integer", from_text=of.precision > _INT64_DIGITS)
     kind = _TYPES.get(of.simpleString().split("(")[0].split(" ")[0])
-    return Column(name, slot, kind) if kind else None
+    return Column(name, slot, kind, is_float32=of.simpleString() == "float") if kind else None

@@ -87,6 +87,17 @@ class Day(Storable, tag="Day"):
     group_sums: dict[str, dict[str, dict[str, Floats]]]
     gauges: list[Gauge] = field(default_factory=list)
 
+    def with_labels_as_written(self) -> "Day":
+        """Release 0.1.0 widened a float32 label, whose classes would then not match tonight's."""
+
+        def written(states: SubjectStates) -> SubjectStates:
+            numbers = states.labels.numbers
+            numbers = numbers.as_written() if numbers.is_exact else numbers
+            return replace(states, labels=replace(states.labels, numbers=numbers))
+
+        scored = written(self.scored) if self.scored else None
+        return replace(self, head=written(self.head), scored=scored)
+
 
 def in_period(state: Held, period: int) -> Held:
     """Assign one day's state to the time fold `period`, as a scan with --time would have."""

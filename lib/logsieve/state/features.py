@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
@@ -51,7 +52,11 @@ def subject(kind: str, name: str) -> str:
 
 
 class Decoded:
-    """One feature's column of a chunk, read once for all labels and segments."""
+    """One feature's column of a chunk, read once for all labels and segments.
+
+    A float32 is only widened here, which is fast and is what stored days hold. Its bins are turned
+    into the decimals that they stand for when they are summarised (`Numbers.as_written`).
+    """
 
     def __init__(self, chunk: Chunk, feature: Feature) -> None:
         self._feature, column = feature, feature.column
@@ -67,13 +72,16 @@ class Decoded:
             if feature.as_number and column.from_text:
                 self._parsed = parse(self._coded.keys, column)
         else:
-            self._floats = read_floats(chunk, column)
+            self._floats = read_floats(chunk, column, widen=True)
 
     def states(self, entries: Entries) -> dict[str, Statistic]:
         """Return the feature's states for these entries, by kind."""
         feature = self._feature
         if self._floats is not None:
-            return {"numbers": Numbers.of_rows(self._floats, entries, feature.cuts)}
+            cuts = feature.cuts
+            if feature.column.is_float32:
+                cuts = tuple(float(np.float32(cut)) for cut in cuts)
+            return {"numbers": Numbers.of_rows(self._floats, entries, cuts)}
         if self._dimensions:
             return {"sparse": Sparse.of(self._dimensions, entries)}
         if self._list:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,6 +73,11 @@ class Numbers(Storable, Statistic, tag="Numbers"):
             [Histogram.merge(zone) for zone in zip(*(part.zones for part in parts), strict=True)],
             Cells.merge([part.missing for part in parts]),
         )
+
+    def as_written(self) -> Numbers:
+        """Prepare a float32 column's state for measuring. The result must not be merged."""
+        zones = [replace(zone, ranges=zone.ranges.as_written()) for zone in self.zones]
+        return replace(self, zones=zones)
 
     def relabelled(self, move: Relabel) -> Numbers:
         return Numbers(

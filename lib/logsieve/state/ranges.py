@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from logsieve.kernels.arrays import Ints, Values, factorize, pieces, run_starts
+from logsieve.kernels.float32 import from_widened
 from logsieve.state.codec import Storable
 
 # Every distinct value has its own bin. For int64 this is finer than a shift of 0.
@@ -37,6 +38,10 @@ class Ranges(Storable, tag="Ranges"):
     @property
     def is_exact(self) -> bool:
         return np.array_equal(self.lower, self.upper)
+
+    def as_written(self) -> Ranges:
+        """Return the bins of widened float32 values with the decimals that those stand for."""
+        return replace(self, lower=from_widened(self.lower), upper=from_widened(self.upper))
 
     @staticmethod
     def of(values: Values, limit: int) -> tuple[Ranges, Ints]:

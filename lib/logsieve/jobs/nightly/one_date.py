@@ -43,6 +43,8 @@ class Night:
         job = self._plan(history.names)
         shaping = shaping_settings(run.log, settings, job)
         earlier = history.mergeable_days(shaping, run.warnings)
+        if job.screen.labels[0][0].label.is_float32:
+            earlier = [day.with_labels_as_written() for day in earlier]
         if settings.baseline:
             job = replace(job, screen=with_baseline(run, job.screen, settings.baseline))
 

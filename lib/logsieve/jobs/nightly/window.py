@@ -87,6 +87,7 @@ class Window:
 
     def _feature_days(self) -> list[FeatureDays]:
         newest, found = self.days[-1], []
+        narrow = {f.name for f in self.job.screen.features if f.column.is_float32}
         # By date, the features that alerted. None stands for the day's volume or label.
         alerted = {
             day.date: {g.feature for g in day.gauges if g.alerted and not g.model}
@@ -98,7 +99,9 @@ class Window:
             recent = before[-PATIENCE:] if last is newest else []
             healthy = [day for day in recent if not alerted[day.date] & {name, None}]
             reference = (healthy or recent)[-1:]
-            feature = _feature(name, [day.columns[name] for day in reference + days])
+            feature = _feature(
+                name, [day.columns[name] for day in reference + days], name in narrow
+            )
             is_cut = any(day.columns[name].is_cut for day in days)
             dates = tuple(day.date for day in days)
             found.append(FeatureDays(feature, dates, is_cut, reference[0].date if recent else None))
@@ -178,7 +181,7 @@ class Window:
         return [outcome]
 
 
-def _feature(name: str, columns: Sequence[DayColumn]) -> Feature:
+def _feature(name: str, columns: Sequence[DayColumn], is_float32: bool) -> Feature:
     """Return the feature with the states that all its days have. In text files they can vary."""
     last: Any = columns[-1]
     as_number = all(column.as_number for column in columns)
@@ -186,7 +189,7 @@ def _feature(name: str, columns: Sequence[DayColumn]) -> Feature:
     kind = last.type
     if last.from_text and len({column.type for column in columns}) > 1:
         kind = "float" if as_number else "text"
-    column = Column(name, "", kind, last.from_text, shape=last.shape)
+    column = Column(name, "", kind, last.from_text, shape=last.shape, is_float32=is_float32)
     parents = tuple(Column(parent, "", "text") for parent in last.parents)
     return Feature(column, as_number, as_category, last.cap, parents=parents)
 

@@ -98,6 +98,7 @@ def summarise(
         own_scales = {key: scale_for(feature, scale) for key, scale in scales.items()}
         for key, numbers in _judged(states, subject("numbers", name), Numbers, scales):
             whole = found[WHOLE].numbers.get(name)
+            numbers = numbers.as_written() if feature.column.is_float32 else numbers
             summary = NumberSummary.of(numbers, own_scales[key], buckets, feature.cap, whole)
             found[key].numbers[name] = summary
         for key, levels in _judged(states, subject("levels", name), Levels, scales):
@@ -112,6 +113,7 @@ def summarise(
                 into.promise[name][full_name] = promise
                 if isinstance(own, Numbers):
                     whole = found[WHOLE].numbers.get(full_name)
+                    own = own.as_written() if feature.column.is_float32 else own
                     into.numbers[full_name] = NumberSummary.of(own, scale, buckets, None, whole)
                 else:
                     into.levels[full_name] = LevelSummary.of(own, scale)
