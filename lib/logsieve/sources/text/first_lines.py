@@ -91,7 +91,7 @@ def _read_here(path: str, encoding: str, count: int) -> list[str]:
 
 def _read_by_spark(spark: SparkSession, files: Files, encoding: str, count: int) -> list[str]:
     line = F.substring("_logsieve_line", 1, limits.LINE_BYTES + 1)
-    rows = read_lines(spark, files, encoding).select(line, F.input_file_name()).head(count)
+    rows = read_lines(spark, files, encoding).select(line, "_metadata.file_path").head(count)
     lines = ((row[0] or "").rstrip("\r") for row in rows if row[1] == rows[0][1])
     return _top(lines, files.description, count)
 

@@ -34,7 +34,9 @@ def read_lines(spark: SparkSession, files: Files, encoding: str) -> DataFrame:
 
 def flaw(fault: str, line: Expression, way_out: str) -> Expression:
     """Describe a row that cannot be read, for the scan to report."""
-    file = F.substring_index(F.input_file_name(), "/", -1)
+    # The condition always holds, but Spark counts it as not deterministic. So Spark does not copy
+    # the flaw into a later filter, where each line would be parsed a second time.
+    file = F.when(F.spark_partition_id() >= 0, F.col("_metadata.file_name"))
     start = F.translate(line.substr(1, 120), "\n\r", "⏎")
     example = F.format_string("'%s' in %s. %s", start, file, F.lit(way_out))
     return F.struct(F.lit(fault).alias("fault"), example.alias("example"))
