@@ -14,11 +14,14 @@ import pyspark
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.pandas.utils import require_minimum_pandas_version, require_minimum_pyarrow_version
 
 from logsieve.errors import InputError
 
+# From each version of Spark on: the oldest and the newest Java that it supports.
+_JAVA_OF_SPARK = {(3, 5): (8, 17), (4, 0): (17, 21), (4, 2): (17, 25)}
 _INSTALL_JAVA = (
-    "Install Java 17 or 21: `apt-get install openjdk-17-jre-headless` on Debian or Ubuntu, "
+    "Install Java 17: `apt-get install openjdk-17-jre-headless` on Debian or Ubuntu, "
     "`brew install openjdk@17` on macOS. Then put `java` on PATH, or set JAVA_HOME."
 )
 
@@ -35,16 +38,15 @@ def active_or_new(master: str | None, catalog: bool = False) -> SparkSession:
         return spark
     builder = SparkSession.Builder().appName("logsieve")
     if master and master.startswith("sc://"):
-        return builder.remote(master).getOrCreate()
+        return _connect(builder.remote(master))
     if "SPARK_REMOTE" in os.environ and not master:
-        return builder.getOrCreate()
+        return _connect(builder)
     settings = {
         # Spark 4 otherwise reads only a handful of encodings, and GBK is not among them.
         "spark.sql.legacy.javaCharsets": "true",
         "spark.ui.showConsoleProgress": "false",
     }
-    # Under spark-submit the JVM is already up, with the master and memory that the user chose.
-    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+    if not is_submitted():
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         settings |= _own_settings(master)
@@ -53,8 +55,41 @@ def active_or_new(master: str | None, catalog: bool = False) -> SparkSession:
     if catalog:
         builder = builder.enableHiveSupport()
     spark = builder.config(map=dict(settings)).getOrCreate()
-    spark.sparkContext.setLogLevel("OFF")
+    if is_submitted():
+        jvm: Any = spark._jvm
+        _check_java(jvm.System.getProperty("java.version"), "spark-submit's Java")
+    else:
+        spark.sparkContext.setLogLevel("OFF")
+    _require_libraries()
     return spark
+
+
+def is_submitted() -> bool:
+    """Whether spark-submit started the JVM, with the user's own master, memory and logging."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def _connect(builder: SparkSession.Builder) -> SparkSession:
+    _require_libraries()
+    try:
+        return builder.getOrCreate()
+    except ImportError as error:
+        raise InputError(
+            f"Spark Connect needs more packages: {error}\n"
+            f"Install them with `pip install 'pyspark[connect]=={pyspark.__version__}'`."
+        ) from None
+
+
+def _require_libraries() -> None:
+    """Run PySpark's own checks now. It would run them only when the scan is planned."""
+    try:
+        require_minimum_pandas_version()
+        require_minimum_pyarrow_version()
+    except ImportError as error:
+        raise InputError(
+            f"Spark {pyspark.__version__} cannot use the installed packages: {error}\n"
+            f"Run `pip install setuptools 'pyspark[sql]=={pyspark.__version__}'`."
+        ) from None
 
 
 def _own_settings(master: str | None) -> dict[str, str]:
@@ -77,11 +112,24 @@ def require_java() -> None:
         where = f"JAVA_HOME ({home}) holds none" if home else "there is none on PATH"
         raise InputError(f"Spark needs Java, and {where}. {_INSTALL_JAVA}")
     answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
-    version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr)
-    needed = 8 if pyspark.__version__.startswith("3.") else 17
-    if not version or int(version[1]) < needed:
-        found = f"is Java {version[1]}" if version else "does not run"
-        raise InputError(f"Spark needs Java {needed} or later, and {java} {found}. {_INSTALL_JAVA}")
+    version = re.search(r'version "([^"]+)"', answer.stderr)
+    if not version:
+        raise InputError(f"Spark needs Java, and {java} does not run. {_INSTALL_JAVA}")
+    _check_java(version[1], java)
+
+
+def _check_java(version: str, name: str) -> None:
+    # Java 8 calls itself 1.8.0.
+    java = int(re.findall(r"\d+", version.removeprefix("1."))[0])
+    spark = tuple(map(int, pyspark.__version__.split(".")[:2]))
+    oldest, newest = _JAVA_OF_SPARK[max(first for first in _JAVA_OF_SPARK if first <= spark)]
+    # A vendor's build, such as 3.5.2+amzn.1, may have been patched for a later Java.
+    is_patched = not re.fullmatch(r"[\d.]+", pyspark.__version__)
+    if java < oldest or (java > newest and not is_patched):
+        raise InputError(
+            f"Spark {pyspark.__version__} needs Java {oldest} to {newest}, and {name} is "
+            f"Java {java}. {_INSTALL_JAVA}"
+        )
 
 
 def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:

@@ -110,12 +110,13 @@ def test_the_command_starts_spark_quietly_and_records_the_time(log, tmp_path):
 
 
 @pytest.mark.spark
-def test_spark_submit(log, tmp_path):
+def test_spark_submit_keeps_sparks_log(log, tmp_path):
     submit = Path(pyspark.__file__).parent / "bin" / "spark-submit"
     job = [ROOT / "jobs" / "screen_features.py", log, "--label", "click", "--out", tmp_path / "out"]
     environment = {"PYSPARK_PYTHON": sys.executable, "SPARK_HOME": str(submit.parents[1])}
     done = run(submit, "--master", "local[2]", *job, SPARK_LOCAL_IP="127.0.0.1", **environment)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "INFO DAGScheduler" in done.stderr
     assert len(pd.read_parquet(tmp_path / "out" / "features")) == 2
 
 

@@ -42,6 +42,10 @@ def spark_silenced() -> Iterator[TextIO]:
     The JVM and its workers inherit the redirection. A logging setting would not be enough, since
     Spark's launcher prints before it reads any. If the run crashes, the file's end is shown.
     """
+    if session.is_submitted():
+        # The log is how a cluster's job is watched and debugged.
+        yield sys.stderr
+        return
     sys.stderr.flush()
     with os.fdopen(os.dup(2), "w", errors="replace") as real, tempfile.TemporaryFile() as chatter:
         os.dup2(chatter.fileno(), 2)

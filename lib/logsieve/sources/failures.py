@@ -15,6 +15,12 @@ _OF_THE_INPUT = re.compile(
     r"|No FileSystem for scheme[^\n]*|[^\s]+ is not a Parquet file|Malformed ORC file [^\s]+"
     r"|Could not read footer[^\n]*|Permission denied[^\n]*"
 )
+# Spark reports these under the same headings as a corrupt file or an unknown table.
+_OF_THE_CLUSTER = re.compile(
+    r"java\.net\.(Connect|Socket|NoRouteToHost)\w*Exception|OutOfMemoryError"
+    r"|No space left on device|BlockMissingException|SdkClientException|TTransportException"
+    r"|Unable to instantiate \S+MetaStoreClient"
+)
 
 
 @contextmanager
@@ -23,6 +29,8 @@ def reading_mistakes(subject: str, doing: str = "read") -> Iterator[None]:
         yield
     except (PySparkException, Py4JJavaError) as failure:
         text = str(failure)
+        if _OF_THE_CLUSTER.search(text):
+            raise
         if known := _OF_THE_INPUT.search(text):
             text = known[0]
         elif not isinstance(failure, AnalysisException | IllegalArgumentException):
