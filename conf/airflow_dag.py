@@ -4,7 +4,25 @@ from datetime import datetime, timedelta, timezone
 
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from airflow.timetables.interval import CronDataIntervalTimetable
+
+ALERT_STATUS = 3
+
+
+class LogsieveOperator(BashOperator):
+    """Fails at once on an alert. The night is complete, and a retry would find the same alert."""
+
+    def __init__(self, **options):
+        # A skip is the only way in which BashOperator tells one exit status from the others.
+        super().__init__(skip_on_exit_code=ALERT_STATUS, **options)
+
+    def execute(self, context):
+        try:
+            return super().execute(context)
+        except AirflowSkipException:
+            raise AirflowFailException("The night raised an alert that fail_on names.") from None
+
 
 with DAG(
     "logsieve_nightly",
@@ -15,11 +33,11 @@ with DAG(
     # A window holds only the days that are stored when it is merged.
     max_active_runs=1,
 ):
-    BashOperator(
+    LogsieveOperator(
         task_id="nightly",
         cwd="/opt/logsieve",
         bash_command=(
-            "spark-submit --properties-file conf/spark-defaults.conf jobs/nightly.py "
+            "conf/submit --master yarn jobs/nightly.py "
             "hdfs:///logs/clicks --date {{ ds }} --config conf/nightly.yaml --out hdfs:///sieve"
         ),
         env={"PYSPARK_DRIVER_PYTHON": "/opt/logsieve/.venv/bin/python"},

@@ -18,6 +18,9 @@ from tests.docs.examples import PAGES, ROOT, Example, examples_of
 NOT_RUN = {
     "make ": "it sets up the environment that these tests run in",
     "spark-submit ": "it needs a cluster; the job's own flags are checked",
+    "conf/submit ": "the same",
+    "NAMESPACE=ads conf/submit": "the same",
+    "pip install ": "it changes the environment that these tests run in",
     "INPUT=clicks.parquet": "it needs Docker",
     "flowchart": "a diagram",
     "D = H": "a formula",
@@ -151,7 +154,7 @@ def settings_of(words):
 
 
 def test_submitted_jobs_have_valid_flags():
-    commands = [e.text for page in PAGES for e in examples_of(page) if excuse(e) == "spark-submit "]
+    commands = [e.text for p in PAGES for e in examples_of(p) if "submit" in (excuse(e) or "")]
     assert commands
     for command in commands:
         job, flags = re.search(r"jobs/(\w+\.py) (.*)", command).groups()

@@ -12,6 +12,7 @@
     <hadoop>3.3.4</hadoop>
     <delta>3.3.2</delta>
     <iceberg>1.10.1</iceberg>
+    <bouncycastle>1.78.1</bouncycastle>
   </properties>
 
   <build>
@@ -52,6 +53,25 @@
               <groupId>org.apache.hadoop</groupId>
               <artifactId>hadoop-client-minicluster</artifactId>
               <version>${hadoop}</version>
+              <outputDirectory>${jars}/hadoop</outputDirectory>
+            </artifactItem>
+            <!-- YARN's resource manager makes a certificate for its web proxy. -->
+            <artifactItem>
+              <groupId>org.bouncycastle</groupId>
+              <artifactId>bcprov-jdk18on</artifactId>
+              <version>${bouncycastle}</version>
+              <outputDirectory>${jars}/hadoop</outputDirectory>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.bouncycastle</groupId>
+              <artifactId>bcpkix-jdk18on</artifactId>
+              <version>${bouncycastle}</version>
+              <outputDirectory>${jars}/hadoop</outputDirectory>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.bouncycastle</groupId>
+              <artifactId>bcutil-jdk18on</artifactId>
+              <version>${bouncycastle}</version>
               <outputDirectory>${jars}/hadoop</outputDirectory>
             </artifactItem>
             <!-- The mini cluster is test code, and calls JUnit. -->

@@ -5,15 +5,17 @@ These are plain context managers, so that a benchmark can use them as the fixtur
 
 import logging
 import os
+import shutil
 import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import pyspark
-from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
+from py4j.java_gateway import GatewayParameters, JavaGateway
 from pyarrow.fs import S3FileSystem
 from pyspark.sql import SparkSession
 
@@ -122,37 +124,80 @@ class Hadoop:
     """Hadoop's mini cluster: one name node, one data node and, on request, YARN."""
 
     def __init__(self, gateway: JavaGateway, folder: Path) -> None:
-        self._classes, self._folder = gateway.jvm.org.apache.hadoop, folder
-        settings = self._classes.hdfs.HdfsConfiguration()
+        self._jvm, self._hadoop, self._folder = gateway.jvm, gateway.jvm.org.apache.hadoop, folder
+        settings = self._hadoop.hdfs.HdfsConfiguration()
         settings.set("hdfs.minidfs.basedir", str(folder / "hdfs"))
-        builder = gateway.jvm.__getattr__("org.apache.hadoop.hdfs.MiniDFSCluster$Builder")
-        self._hdfs = builder(settings).numDataNodes(1).build()
-        self.url = f"hdfs://127.0.0.1:{self._hdfs.getNameNodePort()}"
+        cluster = self._hadoop.hdfs.MiniDFSCluster.Builder(settings).numDataNodes(1).build()
+        self._files = cluster.getFileSystem()
+        self.url = f"hdfs://127.0.0.1:{cluster.getNameNodePort()}"
 
     def new_url(self) -> str:
         """Return a folder that no other test uses."""
         return f"{self.url}/{uuid.uuid4().hex[:8]}"
 
+    def upload(self, local: Path, url: str) -> None:
+        self._files.copyFromLocalFile(self._hadoop.fs.Path(str(local)), self._hadoop.fs.Path(url))
+
+    def download(self, url: str, local: Path) -> None:
+        self._files.copyToLocalFile(self._hadoop.fs.Path(url), self._hadoop.fs.Path(str(local)))
+
+    def start_yarn(self) -> Path:
+        """Start a resource manager and one node. Return the folder for HADOOP_CONF_DIR."""
+        settings = self._hadoop.yarn.conf.YarnConfiguration()
+        for name, value in {
+            "fs.defaultFS": self.url,
+            # Room for the executors that conf/spark-defaults.conf asks for. They use far less.
+            "yarn.minicluster.yarn.nodemanager.resource.memory-mb": "32768",
+            "yarn.scheduler.maximum-allocation-mb": "16384",
+            "yarn.scheduler.capacity.maximum-am-resource-percent": "1",
+            "yarn.scheduler.capacity.root.queues": "default",
+            "yarn.scheduler.capacity.root.default.capacity": "100",
+            "yarn.nodemanager.disk-health-checker.enable": "false",
+            "yarn.nodemanager.vmem-check-enabled": "false",
+            "yarn.nodemanager.bind-host": "127.0.0.1",
+            "yarn.resourcemanager.bind-host": "127.0.0.1",
+            "yarn.nodemanager.env-whitelist": "JAVA_HOME,JAVA_TOOL_OPTIONS,PATH,SPARK_LOCAL_IP",
+        }.items():
+            settings.set(name, value)
+        self._yarn = self._hadoop.yarn.server.MiniYARNCluster("yarn", 1, 1, 1)
+        self._yarn.init(settings)
+        self._yarn.start()
+        assert self._yarn.waitForNodeManagersToConnect(60_000)
+        (site := self._folder / "conf").mkdir()
+        stream = self._jvm.java.io.FileOutputStream(str(site / "core-site.xml"))
+        self._yarn.getConfig().writeXml(stream)
+        stream.close()
+        (site / "yarn-site.xml").symlink_to("core-site.xml")
+        return site
+
+    def applications(self) -> list[tuple[str, int]]:
+        """Return the final status and the number of attempts of YARN's applications, in order."""
+        found = self._yarn.getResourceManager().getRMContext().getRMApps()
+        in_order = sorted(found.values(), key=lambda one: one.getSubmitTime())
+        return [(str(a.getFinalApplicationStatus()), len(a.getAppAttempts())) for a in in_order]
+
 
 @contextmanager
 def hadoop_cluster(folder: Path) -> Iterator[Hadoop]:
     """Run the cluster in a JVM of its own, which logs to `hadoop.log` in the folder."""
-    with (folder / "hadoop.log").open("w") as log:
-        port, process = launch_gateway(
-            jarpath=str(next(SPARK_JARS.glob("py4j-*.jar"))),
-            classpath=f"{BUILD}/jars/hadoop/*{os.pathsep}{SPARK_JARS}/*",
-            javaopts=[*QUICK_JVM, "--add-opens=java.base/java.lang=ALL-UNNAMED"],
-            java_path=None,
-            die_on_exit=True,
-            redirect_stdout=log,
-            redirect_stderr=log,
-            cwd=folder,
-            return_proc=True,
-        )
-        gateway = JavaGateway(gateway_parameters=GatewayParameters(port=port))
+    java_home = os.environ.get("JAVA_HOME") or Path(shutil.which("java")).resolve().parents[1]
+    # YARN's containers inherit these.
+    environment = os.environ | {
+        "JAVA_HOME": str(java_home),
+        "JAVA_TOOL_OPTIONS": " ".join(QUICK_JVM),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+    }
+    command = [f"{java_home}/bin/java", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+    command += ["--add-opens=java.base/java.util.concurrent=ALL-UNNAMED"]
+    command += ["-cp", f"{BUILD}/jars/hadoop/*{os.pathsep}{SPARK_JARS}/*"]
+    # The JVM prints its port, and exits when its standard input closes.
+    command += ["py4j.GatewayServer", "--die-on-broken-pipe", "0"]
+    with (
+        (folder / "hadoop.log").open("w") as log,
+        Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, cwd=folder, env=environment) as jvm,
+    ):
+        gateway = JavaGateway(gateway_parameters=GatewayParameters(port=int(jvm.stdout.readline())))
         try:
             yield Hadoop(gateway, folder)
         finally:
             gateway.close()
-            process.kill()
-            process.wait()
