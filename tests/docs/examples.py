@@ -31,6 +31,6 @@ def examples_of(page):
 def _commands(content, line):
     """A block with no command in it, such as a formula or a tree of files, stays whole."""
     commands = list(filter(None, re.sub(r"\\\n\s*", "", content).splitlines()))
-    if not re.search(r"^(logsieve|spark-submit|conf/submit|make|pip|--)", content, re.MULTILINE):
+    if not re.search(r"^(logsieve|spark-submit|.*conf/submit|make|pip|--)", content, re.MULTILINE):
         commands = [content]
     return [Example("shell", command.strip(), line) for command in commands]

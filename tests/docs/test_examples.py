@@ -17,8 +17,7 @@ from tests.docs.examples import PAGES, ROOT, Example, examples_of
 # How an example starts, and why it is not run here.
 NOT_RUN = {
     "make ": "it sets up the environment that these tests run in",
-    "spark-submit ": "it needs a cluster; the job's own flags are checked",
-    "conf/submit ": "the same",
+    "conf/submit ": "it needs a cluster; the job's own flags are checked",
     "NAMESPACE=ads conf/submit": "the same",
     "pip install ": "it changes the environment that these tests run in",
     "INPUT=clicks.parquet": "it needs Docker",
