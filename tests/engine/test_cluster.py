@@ -113,7 +113,7 @@ def test_a_screen_gives_the_tables_of_local_mode_though_an_executor_is_killed(cl
     log.mkdir()
     for part, batch in enumerate(all_days(DAYS).drop_columns("dt").to_batches(400)):
         pq.write_table(pa.table(batch), log / f"{part}.parquet")
-    flags = [log, "--label", "click", "--out", out, "--shards", "2"]
+    flags = [log, "--label", "click", "--out", out, "--shards", "2", "--reader", "general"]
     a_task_each = ["sql.files.maxPartitionBytes=1m"]
     earlier = executor_logs(cluster)
     with ThreadPoolExecutor() as pool:

@@ -1,20 +1,24 @@
-import json
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from logsieve import InputError
 from logsieve.columns.decode import read_coded
 from logsieve.columns.spec import Column
 from logsieve.engine import parquet
 from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.measures.target import LabelRules
+from logsieve.sources.expressions import Call, Constant, Stored
+from logsieve.sources.file_systems import FileSystems
+from logsieve.sources.splits import Scan, Split, Splits, WhyNot
 from logsieve.state.entries import Roles
 from logsieve.state.features import Feature
+from tests.engine.both_readers import chunks_of
 
 Y, X, TEXT = Column("y", "_y", "integer"), Column("x", "_x", "float"), Column("t", "_t", "text")
+TYPES = {"y": pa.int64(), "x": pa.float64(), "t": pa.string()}
 JOB = ScreenJob(
     [(Roles(Y), LabelRules("y"))], [Feature(X, True, False), Feature(TEXT, False, True)]
 )
@@ -25,10 +29,11 @@ def log(rows, classes=2):
     return pa.table({"t": [f"v{n % 7}" for n in number], "x": number / 3, "y": number % classes})
 
 
-def read(files, bounded_slots=lambda rows: ()):
-    listed = [[str(f), list(range(pq.read_metadata(f).num_row_groups))] for f in files]
-    assignment = pa.record_batch({"assignment": [json.dumps(listed)]})
-    return list(parquet.read_row_groups(JOB.columns, bounded_slots, iter([assignment])))
+def read(files, bounded_slots=lambda rows: (), types=TYPES, **scan):
+    """Return the chunks of whole files."""
+    splits = [Split(file.as_uri(), 0, size := file.stat().st_size, size) for file in files]
+    scan = Scan(splits, {f"_{name}": Stored(name, kind) for name, kind in types.items()}, **scan)
+    return chunks_of(Splits([scan], FileSystems()), bounded_slots)
 
 
 def values(chunks, column):
@@ -44,6 +49,52 @@ def test_row_groups_are_joined_or_cut_to_chunks(monkeypatch, tmp_path, group_row
     assert [len(chunk) for chunk in chunks] == [300] * 3
     for column in (Y, X, TEXT):
         assert values(chunks, column) == log(900)[column.name].to_pylist()
+
+
+@pytest.mark.parametrize(("group_rows", "few_rows"), [(100, 0), (100, 500), (900, 0)])
+def test_a_condition_narrows_every_kind_of_chunk(monkeypatch, tmp_path, group_rows, few_rows):
+    monkeypatch.setattr(parquet, "_FEW_ROWS", few_rows)
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", 350)
+    pq.write_table(log(900), tmp_path / "log", row_group_size=group_rows)
+    sides = (Stored("x", pa.float64()), Constant(150, pa.float64()))
+    chunks = read([tmp_path / "log"], condition=Call("GreaterThanOrEqual", sides, pa.bool_()))
+    assert [len(chunk) for chunk in chunks] == [150, 300]
+    for column in (Y, X, TEXT):
+        assert values(chunks, column) == log(900)[450:][column.name].to_pylist()
+
+
+@pytest.mark.parametrize("step", [1, 97, 4_000])
+def test_however_a_file_is_cut_each_row_group_is_read_once(tmp_path, step):
+    pq.write_table(log(300), path := tmp_path / "log", row_group_size=40)
+    size = path.stat().st_size
+    splits = [Split(path.as_uri(), start, step, size) for start in range(0, size, step)]
+    scan = Scan(splits, {X.slot: Stored("x", pa.float64())})
+    assert values(chunks_of(Splits([scan], FileSystems())), X) == log(300)["x"].to_pylist()
+
+
+def test_a_column_is_found_by_its_field_id_or_its_name_or_is_null(tmp_path):
+    fields = [pa.field(n, pa.int64(), metadata={"PARQUET:field_id": i}) for n, i in ("a7", "B8")]
+    pq.write_table(pa.table([[1], [2]], pa.schema(fields)), path := tmp_path / "log")
+    wanted = [("b", None), ("c", None), ("b", 7), ("a", 9)]
+    columns = {str(n): Stored(name, pa.int64(), i) for n, (name, i) in enumerate(wanted)}
+    split = Split(path.as_uri(), 0, size := path.stat().st_size, size)
+    for case_sensitive, expected in ((False, [2, None, 1, None]), (True, [None, None, 1, None])):
+        [chunk] = chunks_of(Splits([Scan([split], columns, None, case_sensitive)], FileSystems()))
+        assert [chunk.column(slot)[0].as_py() for slot in columns] == expected
+    with pytest.raises(WhyNot, match="has changed"):
+        chunks_of(Splits([Scan([split._replace(file_size=1)], columns)], FileSystems()))
+
+
+def test_only_old_dates_in_the_old_calendar_need_spark(tmp_path):
+    marks = {"org.apache.spark.version": "3.5.1", "org.apache.spark.legacyDateTime": ""}
+    for year, metadata in ((1500, {}), (2024, marks), (1500, marks)):
+        pq.write_table(pa.table({"x": [date(year, 1, 1)]}, metadata=metadata), tmp_path / "log")
+        chunks = read([tmp_path / "log"], types={"x": pa.date32()})
+        if year == 1500 and metadata:
+            with pytest.raises(WhyNot, match="old calendar"):
+                values(chunks, X)
+        else:
+            assert values(chunks, X) == [date(year, 1, 1)]
 
 
 def test_files_that_store_a_type_differently_share_no_chunk(tmp_path):
@@ -69,7 +120,7 @@ def test_a_damaged_column_is_named_by_its_file(tmp_path, rows):
     pq.write_table(log(rows), tmp_path / "log")
     content = (tmp_path / "log").read_bytes()
     (tmp_path / "log").write_bytes(content[:4] + b"\xff" * 40 + content[44:])
-    with pytest.raises(InputError, match=r"Cannot read .*log"):
+    with pytest.raises(WhyNot, match=r"cannot read .*log"):
         values(read([tmp_path / "log"]), TEXT)
 
 

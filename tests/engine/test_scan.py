@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 import logsieve
 from logsieve import InputError
-from logsieve.engine import batches, scan, tasks
+from logsieve.engine import batches, readers, scan, tasks
 from logsieve.engine.readers import packed
 from logsieve.engine.shards import shard_keys
 from logsieve.state.codec import decode
@@ -77,22 +77,32 @@ def test_both_readers_give_the_same_tables(spark, parquet, tmp_path):
     assert feature(direct, "long")["levels"] == 40
 
 
-def test_the_direct_reader_stands_back_where_spark_sees_other_rows(spark, parquet, tmp_path):
-    table = pa.table({"y": [0, 1], "at": [datetime(9999, 12, 31), datetime(2024, 1, 1)]})
-    pq.write_table(table, tmp_path / "old.parquet", use_deprecated_int96_timestamps=True)
-    (tmp_path / "cases").mkdir()
-    for name in ("Price", "price"):
-        pq.write_table(pa.table({"y": [0, 1], name: [1, 2]}), tmp_path / "cases" / f"{name}.pq")
-    for data, options, why in [
-        (tmp_path / "old.parquet", {}, "type of 'at'"),
-        (tmp_path / "cases", {}, "not stored as such"),
-        (parquet, {"where": "tiny > 5"}, "--where"),
-        (spark.read.parquet(str(tmp_path / "old.parquet")), {}, "not Parquet files"),
-    ]:
-        with pytest.raises(InputError, match=f"--reader direct cannot be used.*{why}"):
-            logsieve.screen(data, "y", reader="direct", **options)
-    last_day = datetime(9999, 12, 31, tzinfo=timezone.utc).timestamp()
-    assert feature(logsieve.screen(tmp_path / "old.parquet", "y"), "at")["max"] == last_day
+def test_an_odd_file_that_only_a_task_meets_hands_the_scan_to_spark(spark, tmp_path):
+    marks = {"org.apache.spark.version": "2.4.8"}
+    table = pa.table({"y": [0, 1], "day": [date(1500, 1, 10), date(2024, 1, 1)]}, metadata=marks)
+    pq.write_table(table, tmp_path / "old.parquet")
+    result = logsieve.screen(tmp_path / "old.parquet", "y")
+    [run] = rows(result, "runs")
+    assert (run["reader"], run["rows_read"]) == ("general", 2)
+    assert "'day' holds dates before 1900" in run["reader_why"]
+    # In the Julian calendar, that day was the first of January.
+    assert feature(result, "day")["min"] == datetime(1500, 1, 1, tzinfo=timezone.utc).timestamp()
+    with pytest.raises(InputError, match=r"--reader direct cannot be used: only Spark can compute"):
+        logsieve.screen(tmp_path / "old.parquet", "y", reader="direct", where="hash(y) > 0")
+
+
+def test_one_row_group_is_split_by_columns_and_gives_the_same_tables(spark, tmp_path, monkeypatch):
+    pq.write_table(every_type(), tmp_path / "log.parquet")
+    options = {"where": "tiny > 3", "segment_by": "flag", "sample_rows": 200, "shards": 2}
+    whole = logsieve.screen(tmp_path / "log.parquet", "y", **options)
+    planned = []
+    monkeypatch.setattr(readers, "_LEAST_TASK_BYTES", 1)
+    monkeypatch.setattr(
+        scan, "direct_reader", lambda *a: planned.append(readers.direct_reader(*a)) or planned[-1]
+    )
+    assert_same_tables(logsieve.screen(tmp_path / "log.parquet", "y", **options), whole)
+    assert planned[0].frame.rdd.getNumPartitions() == 2
+    assert rows(whole, "runs")[0]["reader"] == "direct"
 
 
 @pytest.mark.parametrize("kind", ["frame", "parquet", "csv", "json"])

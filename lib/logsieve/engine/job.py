@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
@@ -56,3 +56,15 @@ class Job(Protocol[S, R_co]):
         The direct reader decodes those one at a time, and so can afford longer chunks.
         """
         return set()
+
+    def by_columns(self, count: int) -> Sequence[Job[S, R_co]]:
+        """Divide the job into at most `count` jobs that read the same rows, but fewer columns.
+
+        The direct reader asks for this when there are too few row groups to occupy the cores.
+        """
+        return [self]
+
+    def side_by_side(self, states: Sequence[S]) -> S:
+        """Combine the states of the jobs that `by_columns` returned, which come in their order."""
+        [state] = states
+        return state

@@ -2,172 +2,366 @@
 
 A column is decoded only when a kernel asks for it. It is then still in the processor's cache, and
 a chunk can be long however wide the log is.
+
+A file that pyarrow might read otherwise than Spark raises WhyNot, and the scan starts again with
+the general reader.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+import pickle
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
+from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.fs
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.spec import Column
 from logsieve.engine.batches import CHUNK_BYTES, CHUNK_ROWS, Batches
-from logsieve.errors import InputError
+from logsieve.sources.expressions import (
+    Expression,
+    Partition,
+    Stored,
+    constants,
+    evaluate,
+    stored_columns,
+)
+from logsieve.sources.splits import Scan, Split, Splits, WhyNot
 
 # Given some rows, the slots that the job reads one at a time and keeps little of.
 BoundedSlots = Callable[[Chunk], Collection[str]]
+# A split, with the number of its scan.
+Piece = tuple[int, Split]
 
 # Past this, joining row groups costs more than it saves.
 _ENOUGH_ROWS = 400_000
 # In a row group this short, asking for each column costs more than decoding it.
 _FEW_ROWS = 5_000
-# Their files stay open.
+# A chunk's files stay open, so it may have only so many row groups.
 _MOST_GROUPS = 256
-# Of a footer in memory, for each column of each row group.
+# What a footer takes in memory, for each column of each row group.
 _FOOTER_BYTES = 1_024
+# Spark's old calendar agrees with Arrow's from 1900 on.
+_DAYS_TO_1900 = -25_567
 
 
-def open_file(path: str) -> pa.NativeFile:
-    """`path` is a local path, or a URI that pyarrow has a file system for."""
-    if path.startswith("/"):
-        return pa.OSFile(path)
-    scheme, _, rest = path.partition("://")
-    system, inner = pyarrow.fs.FileSystem.from_uri(f"{scheme.replace('s3a', 's3')}://{rest}")
-    return system.open_input_file(inner)
+@dataclass(frozen=True)
+class _Layout:
+    """Where and how a file stores a scan's columns. Files that agree on this can share a chunk."""
+
+    scan_number: int
+    # By number, because the name a.b would also select the field b of a struct a. A column that
+    # is null throughout the file has no place.
+    places: Mapping[Stored, int]
+    fields: Sequence[pa.Field]
+    texts: Sequence[int]
+    is_julian: bool
 
 
 @dataclass(frozen=True)
 class _RowGroup:
-    path: str
+    split: Split
+    layout: _Layout
     reader: pq.ParquetReader
     index: int
     rows: int
-    # By slot. By number, because the name a.b would also select the field b of a struct a.
-    places: dict[str, int]
-    texts: frozenset[str]
 
-    def column(self, slot: str) -> list[pa.Array]:
-        with _reading(self.path):
-            read = self.reader.read_row_group(self.index, [self.places[slot]], use_threads=False)
-            return read.column(0).chunks
+    def read(self, places: Sequence[int]) -> pa.Table:
+        with _reading(self.split):
+            return self.reader.read_row_group(self.index, places, use_threads=False)
 
-    def is_like(self, other: _RowGroup) -> bool:
-        """Files may store what Spark takes for one type in different ways."""
-        return self.reader is other.reader or self.reader.schema_arrow == other.reader.schema_arrow
-
-    def size(self, bounded: Collection[str]) -> int:
-        """About what the job holds of it at once, as columns or as their states."""
+    def size(self, bounded: int = 0) -> int:
+        """Estimate the bytes that a job holds of it at once, but for `bounded` of the columns."""
         info = self.reader.metadata.row_group(self.index)
-        texts = sum(info.column(self.places[slot]).total_uncompressed_size for slot in self.texts)
-        held = max(texts, 8 * self.rows * (len(self.places) - len(bounded)))
+        texts = sum(info.column(place).total_uncompressed_size for place in self.layout.texts)
+        held = max(texts, 8 * self.rows * (len(self.layout.places) - bounded))
         return held + _FOOTER_BYTES * info.num_columns
 
-    def whole(self) -> pa.Table:
-        with _reading(self.path):
-            return self.reader.read_row_group(self.index, self._wanted, use_threads=False)
 
-    def in_pieces(self, pieces: int) -> Iterator[pa.Table]:
-        rows = -(-self.rows // pieces)
-        with _reading(self.path):
-            batches = self.reader.iter_batches(rows, [self.index], self._wanted, use_threads=False)
-            yield from map(self.by_slot, batches)
+class _Rows:
+    """A chunk: the rows of some row groups that meet the scan's condition."""
 
-    def by_slot(self, read: pa.Table | pa.RecordBatch) -> pa.Table:
-        columns = dict(zip(self._wanted, read.columns, strict=True))
-        return pa.table({slot: columns[place] for slot, place in self.places.items()})
-
-    @property
-    def _wanted(self) -> list[int]:
-        return sorted(set(self.places.values()))
-
-
-@dataclass(frozen=True)
-class _RowGroups:
-    groups: Sequence[_RowGroup]
+    def __init__(
+        self,
+        scan: Scan,
+        groups: Sequence[_RowGroup],
+        decoded: Mapping[int, pa.ChunkedArray] | None = None,
+        lengths: Sequence[int] | None = None,
+    ) -> None:
+        """`decoded` holds columns that were read already, and `lengths` their rows by group."""
+        self._scan, self._groups, self._decoded = scan, groups, decoded or {}
+        self._lengths = lengths or [group.rows for group in groups]
+        self._kept: pa.Array | None = None
+        if scan.condition:
+            meets = self._computed(scan.condition).combine_chunks()
+            if meets.true_count < len(meets):
+                self._kept = pc.indices_nonzero(meets)
 
     @property
     def column_names(self) -> list[str]:
-        return list(self.groups[0].places)
+        return list(self._scan.values)
 
     def __len__(self) -> int:
-        return sum(group.rows for group in self.groups)
+        return sum(self._lengths) if self._kept is None else len(self._kept)
 
     def column(self, slot: str) -> pa.ChunkedArray:
-        return pa.chunked_array([array for group in self.groups for array in group.column(slot)])
+        values = self._computed(self._scan.values[slot])
+        return values if self._kept is None else self._narrowed(values, self._kept)
+
+    @staticmethod
+    def _narrowed(values: pa.ChunkedArray, kept: pa.Array) -> pa.ChunkedArray:
+        """Take from each part by itself, since `values.take` would first copy them into one."""
+        starts = np.cumsum([0, *map(len, values.chunks)])
+        rows = kept.to_numpy().view(np.int64)
+        by_part = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        parts = zip(values.chunks, by_part, starts, strict=False)
+        taken = [pc.take(part, own - start, boundscheck=False) for part, own, start in parts]
+        return pa.chunked_array(taken, values.type)
+
+    def _computed(self, expression: Expression) -> pa.ChunkedArray:
+        with _reading(self._groups[0].split):
+            values = evaluate(expression, self._read)
+        if isinstance(values, pa.Scalar):
+            return pa.chunked_array([pa.repeat(values, sum(self._lengths))])
+        return values
+
+    def _read(self, column: Stored | Partition) -> pa.ChunkedArray:
+        if isinstance(column, Partition):
+            return self._partition_values(column)
+        layout = self._groups[0].layout
+        if (place := layout.places.get(column)) is None:
+            return pa.chunked_array([pa.nulls(sum(self._lengths), column.type)])
+        if (values := self._decoded.get(place)) is None:
+            parts = [part for g in self._groups for part in g.read([place]).column(0).chunks]
+            values = pa.chunked_array(parts)
+        if values.type != column.type and not pa.types.is_dictionary(values.type):
+            values = values.cast(column.type)
+        if layout.is_julian and _has_old_dates(values):
+            raise WhyNot(f"{column.name!r} holds dates before 1900 in Spark's old calendar")
+        return values
+
+    def _partition_values(self, column: Partition) -> pa.ChunkedArray:
+        by_group = constants([g.split.partition[column.index] for g in self._groups], column.type)
+        if column.type == pa.string():
+            by_group = by_group.dictionary_encode()
+        return pa.chunked_array([by_group.take(np.repeat(np.arange(len(by_group)), self._lengths))])
 
 
-def read_row_groups(
-    columns: Sequence[Column], bounded_slots: BoundedSlots, assignments: Batches
+def read_task(
+    splits: Splits,
+    tasks: Sequence[bytes],
+    bounded_slots: BoundedSlots,
+    slots: Collection[str],
+    numbers: Batches,
 ) -> Iterator[Chunk]:
-    """Each row of `assignments` is JSON: a list of [path, row groups]."""
-    groups = (group for group in _row_groups(columns, assignments) if group.rows)
+    """Read the tasks with these numbers. Each is a pickled list of pieces.
+
+    Only `slots` may be asked of the chunks, but they begin and end as if all columns were read.
+    """
+    own = (tasks[number] for batch in numbers for number in batch.column(0).to_pylist())
+    groups = _row_groups(splits, chain.from_iterable(map(pickle.loads, own)))
     if not (first := next(groups, None)):
         return
-    slots = bounded_slots(_RowGroups([first])) if first.rows <= CHUNK_ROWS else ()
+    bounded = 0
+    if first.rows <= CHUNK_ROWS and (
+        rows := _Rows(splits.scans[first.layout.scan_number], [first])
+    ):
+        bounded = len(bounded_slots(rows))
+    for run in _runs(chain([first], groups), bounded):
+        scan = splits.scans[run[0].layout.scan_number]
+        yield from filter(len, _chunks(scan, run, slots, bounded))
+
+
+def _runs(groups: Iterable[_RowGroup], bounded: int) -> Iterator[list[_RowGroup]]:
+    """Gather row groups that fit one chunk together."""
     held: list[_RowGroup] = []
     rows = size = 0
-    for group in chain([first], groups):
-        own = group.size(slots)
-        if (pieces := max(-(-own // CHUNK_BYTES), -(-group.rows // CHUNK_ROWS))) > 1:
-            # Pieces are decoded with all their columns.
-            yield from group.in_pieces(max(pieces, -(-group.size(()) // CHUNK_BYTES)))
-            continue
+    for group in groups:
+        own = group.size(bounded)
         is_full = rows >= _ENOUGH_ROWS or len(held) == _MOST_GROUPS
         overflows = rows + group.rows > CHUNK_ROWS or size + own > CHUNK_BYTES
-        if held and (is_full or overflows or not group.is_like(held[-1])):
-            yield _chunk(held)
+        if held and (is_full or overflows or not _are_alike(group, held[-1])):
+            yield held
             held, rows, size = [], 0, 0
         held.append(group)
         rows, size = rows + group.rows, size + own
-    if held:
-        yield _chunk(held)
+    yield held
 
 
-def _chunk(groups: Sequence[_RowGroup]) -> Chunk:
-    lazy = _RowGroups(groups)
-    if len(lazy) < _FEW_ROWS * len(groups) and sum(g.size(()) for g in groups) <= CHUNK_BYTES:
-        return groups[0].by_slot(pa.concat_tables(group.whole() for group in groups))
-    return lazy
+def _are_alike(one: _RowGroup, other: _RowGroup) -> bool:
+    return one.layout is other.layout or one.layout == other.layout
 
 
-def _row_groups(columns: Sequence[Column], assignments: Batches) -> Iterator[_RowGroup]:
-    """A file closes with the last of its row groups."""
-    schema = None
-    for batch in assignments:
-        for path, indexes in chain.from_iterable(map(json.loads, batch.column(0).to_pylist())):
-            with _reading(path):
-                source = open_file(path)
-                footer = pq.read_metadata(source)
-                if schema is None or not footer.schema.equals(schema):
-                    schema = footer.schema
-                    places, texts = _layout(schema, columns)
-                reader = pq.ParquetReader()
-                as_text = [places[slot] for slot in texts]
-                reader.open(source, metadata=footer, read_dictionary=as_text, buffer_size=1 << 18)
-            for index in indexes:
-                rows = footer.row_group(index).num_rows
-                yield _RowGroup(path, reader, index, rows, places, texts)
+def _chunks(
+    scan: Scan, groups: Sequence[_RowGroup], slots: Collection[str], bounded: int
+) -> Iterator[_Rows]:
+    first = groups[0]
+    if first.rows > CHUNK_ROWS or first.size(bounded) > CHUNK_BYTES:
+        # A part of a row group can only be decoded with all of its columns at once.
+        places = _places(scan, first.layout, slots)
+        rows = -(-first.rows // max(-(-first.size() // CHUNK_BYTES), -(-first.rows // CHUNK_ROWS)))
+        with _reading(first.split):
+            for batch in first.reader.iter_batches(rows, [first.index], places, use_threads=False):
+                columns = [pa.chunked_array([column]) for column in batch.columns]
+                yield _Rows(scan, groups, dict(zip(places, columns, strict=True)), [len(batch)])
+        return
+    are_short = sum(group.rows for group in groups) < _FEW_ROWS * len(groups)
+    if are_short and sum(group.size() for group in groups) <= CHUNK_BYTES:
+        places = _places(scan, first.layout, slots)
+        table = pa.concat_tables(group.read(places) for group in groups)
+        yield _Rows(scan, groups, dict(zip(places, table.columns, strict=True)))
+    else:
+        yield _Rows(scan, groups)
 
 
-def _layout(
-    schema: pq.ParquetSchema, columns: Sequence[Column]
-) -> tuple[dict[str, int], frozenset[str]]:
-    stored = {schema.column(place).path: place for place in range(len(schema))}
-    places = {column.slot: stored[column.name] for column in columns}
-    texts = (s for s, place in places.items() if schema.column(place).physical_type == "BYTE_ARRAY")
-    return places, frozenset(texts)
+def _places(scan: Scan, layout: _Layout, slots: Iterable[str]) -> list[int]:
+    return sorted({layout.places[c] for c in _needed(scan, slots) if c in layout.places})
+
+
+def _needed(scan: Scan, slots: Iterable[str]) -> set[Stored]:
+    expressions = [scan.condition, *(scan.values[slot] for slot in slots)]
+    return {column for expression in expressions for column in stored_columns(expression)}
+
+
+def survey(splits: Splits, pieces: Sequence[Piece]) -> list[list[tuple[int, int]]]:
+    """Check that pieces can be read. Return each row group's middle byte and the bytes it needs."""
+    found: dict[tuple[int, str, int], dict[int, tuple[int, int]]] = {}
+    for group in _row_groups(splits, pieces):
+        info = group.reader.metadata.row_group(group.index)
+        size = sum(info.column(p).total_compressed_size for p in group.layout.places.values())
+        key = (group.layout.scan_number, group.split.uri, group.split.start)
+        found.setdefault(key, {})[group.index] = (_middle(info), size)
+    return [list(found.get((number, s.uri, s.start), {}).values()) for number, s in pieces]
+
+
+def survey_task(splits: Splits, pieces: Sequence[Piece], batches: Batches) -> Batches:
+    """Run `survey` on an executor, and yield its answer or its obstacle as JSON."""
+    answer: object
+    try:
+        answer = survey(splits, pieces)
+    except WhyNot as obstacle:
+        answer = str(obstacle)
+    for _ in batches:
+        yield pa.record_batch({"answer": [json.dumps(answer)]})
+
+
+def _row_groups(splits: Splits, pieces: Iterable[Piece]) -> Iterator[_RowGroup]:
+    """Open each piece's file. It closes when the last of its row groups is dropped."""
+    known: tuple[pq.FileMetaData, _Layout] | None = None
+    for (number, uri), of_file in groupby(pieces, lambda piece: (piece[0], piece[1].uri)):
+        own = [split for _, split in of_file]
+        with _reading(own[0]):
+            source = splits.file_systems.open(uri)
+            if source.size() != own[0].file_size:
+                raise WhyNot(f"{unquote(uri)} has changed since Spark listed it")
+            footer = pq.read_metadata(source)
+            if not (known and known[1].scan_number == number and _same_schema(footer, known[0])):
+                known = footer, _layout(splits.scans[number], number, footer, own[0])
+            layout, reader = known[1], pq.ParquetReader()
+            reader.open(
+                source,
+                metadata=footer,
+                read_dictionary=layout.texts,
+                buffer_size=1 << 18,
+                coerce_int96_timestamp_unit="us",
+            )
+        infos = enumerate(map(footer.row_group, range(footer.num_row_groups)))
+        groups = sorted((_middle(info), at, info.num_rows) for at, info in infos if info.num_rows)
+        for split in own:
+            first, last = (bisect_left(groups, (split.start + n,)) for n in (0, split.length))
+            for _, index, rows in groups[first:last]:
+                yield _RowGroup(split, layout, reader, index, rows)
+
+
+def _same_schema(one: pq.FileMetaData, other: pq.FileMetaData) -> bool:
+    return one.schema.equals(other.schema) and one.metadata == other.metadata
+
+
+def _middle(group: pq.RowGroupMetaData) -> int:
+    """Return a byte inside a row group. Any one will do, so long as every task picks the same."""
+    first, last = group.column(0), group.column(group.num_columns - 1)
+    return (first.data_page_offset + last.data_page_offset) // 2
+
+
+def _layout(scan: Scan, number: int, footer: pq.FileMetaData, split: Split) -> _Layout:
+    def spelled(name: str) -> str:
+        return name if scan.case_sensitive else name.lower()
+
+    # A nested column has several leaves, each with a place. A plain one is a leaf of its own.
+    leaves = [footer.schema.column(place) for place in range(footer.num_columns)]
+    plain = {leaf.path: place for place, leaf in enumerate(leaves) if leaf.path == leaf.name}
+    fields: dict[str | int, list[pa.Field]] = {}
+    for field in footer.schema.to_arrow_schema():
+        fields.setdefault(spelled(field.name), []).append(field)
+        if field_id := (field.metadata or {}).get(b"PARQUET:field_id"):
+            fields.setdefault(int(field_id), []).append(field)
+
+    places, stored = {}, []
+    for column in sorted(_needed(scan, scan.values), key=lambda column: column.name):
+        if column.field_id is not None and not any(isinstance(key, int) for key in fields):
+            raise WhyNot(f"{unquote(split.uri)} has no field ids")
+        found = fields.get(spelled(column.name) if column.field_id is None else column.field_id, [])
+        if len(found) > 1:
+            raise WhyNot(f"two columns of {unquote(split.uri)} are named {column.name!r}")
+        if not found or found[0].type == pa.null():
+            continue
+        place = plain.get(found[0].name)
+        if place is None or not _reads_alike(found[0].type, leaves[place], column.type):
+            raise WhyNot(
+                f"{unquote(split.uri)} stores {column.name!r} as {found[0].type}, which Spark and "
+                "pyarrow may read differently. Without that column, reading is faster"
+            )
+        places[column] = place
+        stored.append(found[0])
+    texts = [place for place in places.values() if leaves[place].physical_type == "BYTE_ARRAY"]
+    return _Layout(number, places, stored, texts, _is_julian(footer, scan))
+
+
+def _reads_alike(stored: pa.DataType, leaf: pq.ColumnSchema, wanted: pa.DataType) -> bool:
+    """Whether casting what pyarrow reads gives the values that Spark reads as `wanted`."""
+    if pa.types.is_dictionary(stored):
+        stored = stored.value_type
+    if wanted in (pa.string(), pa.binary()):
+        return stored in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    if pa.types.is_timestamp(stored):
+        is_nanoseconds = leaf.physical_type == "INT64" and "nanoseconds" in str(leaf.logical_type)
+        return wanted == pa.int64() if is_nanoseconds else pa.types.is_timestamp(wanted)
+    if pa.types.is_integer(stored) and pa.types.is_integer(wanted):
+        sign_bit = 1 if pa.types.is_unsigned_integer(stored) else 0
+        return stored.bit_width + sign_bit <= wanted.bit_width
+    if pa.types.is_decimal(stored) and pa.types.is_decimal(wanted):
+        is_fixed = leaf.physical_type != "BYTE_ARRAY"
+        return is_fixed and stored.scale == wanted.scale and stored.precision <= wanted.precision
+    widened = [(pa.uint64(), pa.decimal128(20, 0)), (pa.float32(), pa.float64())]
+    return (stored, wanted) in widened or (stored == wanted and not pa.types.is_duration(stored))
+
+
+def _is_julian(footer: pq.FileMetaData, scan: Scan) -> bool:
+    """Whether Spark may shift a file's old dates, because it was written in the old calendar."""
+    marks = footer.metadata or {}
+    if not (version := marks.get(b"org.apache.spark.version")):
+        return scan.julian_by_default
+    flags = (b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96")
+    return version < b"3.1" or any(flag in marks for flag in flags)
+
+
+def _has_old_dates(values: pa.ChunkedArray) -> bool:
+    if not pa.types.is_temporal(values.type) or not (first := pc.min(values)).is_valid:
+        return False
+    ticks_per_day = 1 if values.type == pa.date32() else 86_400 * 10**6
+    return first.value < _DAYS_TO_1900 * ticks_per_day
 
 
 @contextmanager
-def _reading(path: str) -> Iterator[None]:
+def _reading(split: Split) -> Iterator[None]:
     try:
         yield
-    except (OSError, pa.ArrowInvalid) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
+    except (OSError, pa.ArrowException) as error:
+        raise WhyNot(f"pyarrow cannot read {unquote(split.uri)} ({error})") from None

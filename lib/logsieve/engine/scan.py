@@ -19,14 +19,22 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from logsieve import session
 from logsieve.engine.job import Job, R, S
-from logsieve.engine.readers import Reader, choose_reader
+from logsieve.engine.readers import Reader, direct_reader, general_reader
 from logsieve.engine.shards import shard_count, shard_keys
 from logsieve.engine.shipping import ship_package
 from logsieve.engine.sinks import Sink
-from logsieve.engine.tasks import MISTAKE_MARK, REDUCED, RESULTS, map_task, reduce_task
+from logsieve.engine.tasks import (
+    COLUMN_PART,
+    MISTAKE_MARK,
+    OBSTACLE_MARK,
+    REDUCED,
+    RESULTS,
+    reduce_task,
+)
 from logsieve.errors import EmptyInput, InputError
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Log
+from logsieve.sources.splits import WhyNot
 from logsieve.state.codec import decode
 
 BLOBS = "shard int, blob binary"
@@ -46,10 +54,26 @@ def scan(
     log: Log, job: Job[S, R], sink: Sink, *, reader: str, shards: int | None, size: float | None
 ) -> Scanned[R]:
     """Run a job over every row of a log. `size` is about how many bytes its states may reach."""
-    spark, chosen = log.frame.sparkSession, choose_reader(log, job, reader)
+    spark = log.frame.sparkSession
     ship_package(spark)
     keys = shard_keys(shards or shard_count(spark, size))
-    states = chosen.frame.mapInArrow(partial(map_task, job, chosen.read, keys), BLOBS)
+    why = "asked for"
+    if reader != "general":
+        try:
+            with known_causes(log.description):
+                direct = direct_reader(
+                    log, job, why if reader == "direct" else "plain Parquet files"
+                )
+            return _scanned(log, job, sink, direct, keys)
+        except WhyNot as obstacle:  # Raised by the planning, or by a task that met an odd file.
+            if reader == "direct":
+                raise InputError(f"--reader direct cannot be used: {obstacle}.") from None
+            why = str(obstacle)
+    return _scanned(log, job, sink, general_reader(log, job, why), keys)
+
+
+def _scanned(log: Log, job: Job[S, R], sink: Sink, reader: Reader, keys: list[int]) -> Scanned[R]:
+    states = reader.frame.mapInArrow(partial(reader.task, keys), f"{BLOBS}, {COLUMN_PART} int")
     schema = pa.schema([*REDUCED, *sink.columns])
     reduced = states.repartition(len(keys), "shard").mapInArrow(
         partial(reduce_task, job, schema, keys), from_arrow_schema(schema)
@@ -62,7 +86,7 @@ def scan(
         results = collected(blobs.select("shard", "blob"))
     if not results:
         raise EmptyInput(f"The input {log.description} is empty: it has no rows{log.filtered}.")
-    return Scanned(results, rows.where(f"part IS DISTINCT FROM '{RESULTS}'"), len(keys), chosen)
+    return Scanned(results, rows.where(f"part IS DISTINCT FROM '{RESULTS}'"), len(keys), reader)
 
 
 def collected(blobs: DataFrame) -> list[Any]:
@@ -85,6 +109,8 @@ def known_causes(subject: str) -> Iterator[None]:
 def raise_known_cause(failure: str) -> None:
     if marked := re.search(f'{MISTAKE_MARK}(".*")', failure):
         raise InputError(json.loads(marked[1])) from None
+    if marked := re.search(f'{OBSTACLE_MARK}(".*")', failure):
+        raise WhyNot(json.loads(marked[1])) from None
     if absent := re.search(r"No module named '(numpy|pyarrow|pandas)'", failure):
         raise InputError(
             f"The executors' Python has no {absent[1]}. Set PYSPARK_PYTHON to a Python that has "

@@ -15,6 +15,7 @@ from logsieve.columns.chunk import Chunk
 from logsieve.engine.batches import Batches
 from logsieve.engine.job import Job, R, S, Shard, SinkRows
 from logsieve.errors import InputError
+from logsieve.sources.splits import WhyNot
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.state.contract import State, merged
 
@@ -23,6 +24,10 @@ STATE_BYTES = 160 << 20
 STATE_PARTS = 64
 # Marks a user's mistake inside the traceback that Spark carries to the driver.
 MISTAKE_MARK = "<logsieve-input-error>"
+# Marks the direct reader's reason for giving up in the same way.
+OBSTACLE_MARK = "<logsieve-why-not>"
+# The column of a map task's output that says which of `Job.by_columns` made a blob.
+COLUMN_PART = "column_part"
 # The columns of every reducer's output. A row whose `part` is RESULTS holds a shard's result.
 REDUCED = pa.schema({"shard": pa.int32(), "blob": pa.binary(), "part": pa.string()})
 RESULTS = "summaries"
@@ -30,7 +35,9 @@ RESULTS = "summaries"
 Read = Callable[[Batches], Iterator[Chunk]]
 
 
-def map_task(job: Job[S, R], read: Read, shard_keys: Sequence[int], batches: Batches) -> Batches:
+def map_task(
+    job: Job[S, R], read: Read, shard_keys: Sequence[int], batches: Batches, part: int = 0
+) -> Batches:
     """Turn a task's rows into states, and yield a blob of them for each shard."""
     _keep_freed_memory()
     with mistakes_marked():
@@ -41,9 +48,18 @@ def map_task(job: Job[S, R], read: Read, shard_keys: Sequence[int], batches: Bat
             if _is_full(held):
                 held = [merged(held)]
                 if held[0].nbytes > STATE_BYTES / 2:
-                    yield from _blobs(held.pop(), shard_keys)
+                    yield from _blobs(held.pop(), shard_keys, part)
         if held:
-            yield from _blobs(merged(held), shard_keys)
+            yield from _blobs(merged(held), shard_keys, part)
+
+
+def map_column_parts(
+    jobs: Sequence[Job[S, R]], reads: Sequence[Read], shard_keys: Sequence[int], numbers: Batches
+) -> Batches:
+    """Run `map_task` for the part of `Job.by_columns` that this task's one row names."""
+    for batch in filter(len, numbers):
+        [part] = batch.column(0).to_pylist()
+        yield from map_task(jobs[part], reads[part], shard_keys, iter([batch]), part)
 
 
 def reduce_task(
@@ -51,7 +67,8 @@ def reduce_task(
 ) -> Batches:
     """Merge each shard's blobs. Yield the rows that the job emits for it, and then its result."""
     with mistakes_marked():
-        for key, state in _merged_by_shard(batches):
+        for key, parts in _merged_by_shard(batches):
+            state = job.side_by_side(parts) if len(parts) > 1 else parts[0]
             shard = Shard(shard_keys.index(key), len(shard_keys))
             result = job.summarise(state, shard)
             for rows in chain(*shard.emitted, [_result_row(shard.number, result)]):
@@ -82,22 +99,22 @@ def _batch(rows: SinkRows, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def _merged_by_shard(batches: Batches) -> Iterator[tuple[int, Any]]:
+def _merged_by_shard(batches: Batches) -> Iterator[tuple[int, list[Any]]]:
+    """Yield each shard's key, and its merged state for each part of the columns."""
     _keep_freed_memory()
-    by_shard: dict[int, list[State]] = {}
+    by_shard: dict[int, dict[int, list[State]]] = {}
     for batch in batches:
-        for shard, blob in zip(batch.column("shard"), batch.column("blob"), strict=True):
-            held = by_shard.setdefault(shard.as_py(), [])
+        for shard, blob, part in zip(*batch.columns, strict=True):
+            held = by_shard.setdefault(shard.as_py(), {}).setdefault(part.as_py(), [])
             held.append(decode(blob.as_py()))
             # Merging only once the new states rival the merged one keeps the total work linear.
             waiting = sum(state.nbytes for state in held[1:])
             if _is_full(held[1:]) and (waiting > held[0].nbytes / 2 or len(held) > 1_024):
                 held[:] = [merged(held)]
     while by_shard:
-        shard, held = by_shard.popitem()
-        state = merged(held)
-        held.clear()
-        yield shard, state
+        shard, by_part = by_shard.popitem()
+        held = []  # The last list would otherwise keep its states alive.
+        yield shard, [merged(by_part.pop(part)) for part in sorted(by_part)]
 
 
 def _keep_freed_memory() -> None:
@@ -112,9 +129,9 @@ def _is_full(states: Sequence[State]) -> bool:
     return len(states) >= STATE_PARTS or sum(state.nbytes for state in states) > STATE_BYTES
 
 
-def _blobs(state: State, shard_keys: Sequence[int]) -> Batches:
+def _blobs(state: State, shard_keys: Sequence[int], part: int) -> Batches:
     for key, share in zip(shard_keys, state.split(len(shard_keys)), strict=True):
-        yield blob_row(key, share)
+        yield blob_row(key, share).append_column(COLUMN_PART, pa.array([part], pa.int32()))
 
 
 def blob_row(shard: int, state: Storable | State) -> pa.RecordBatch:
@@ -127,3 +144,5 @@ def mistakes_marked() -> Iterator[None]:
         yield
     except InputError as mistake:
         raise RuntimeError(MISTAKE_MARK + json.dumps(str(mistake))) from None
+    except WhyNot as obstacle:
+        raise RuntimeError(OBSTACLE_MARK + json.dumps(str(obstacle))) from None

@@ -153,6 +153,7 @@ class Run:
         tally, target = outcome.tally, outcome.target
         has_classes = target.task != "continuous"
         warnings = [*_label_warnings(target, self._settings), *self.warnings, *outcome.warnings]
+        warnings += self.log.warnings(outcome.label)
         if tally.unseen:
             warnings.append(
                 f"The fields {listing(tally.unseen)} first appear far down the file, and were not "
@@ -164,6 +165,7 @@ class Run:
             "format_version": FORMAT_VERSION,
             "command": self._command,
             "input": self.log.description,
+            "input_version": self.log.version,
             "settings": json.dumps(self._settings.model_dump(), ensure_ascii=False),
             "task": target.task,
             "classes": target.classes if has_classes else None,

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from urllib.parse import unquote
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from urllib.parse import quote, unquote
 
-from pyspark.sql import DataFrameReader, SparkSession
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from logsieve import session
 from logsieve.columns.spec import Column, slot_at
-from logsieve.errors import InputError, listing
+from logsieve.errors import EmptyInput, InputError, counted, listing
+from logsieve.sources.plan import listed_files
 from logsieve.store.folders import open_folder, unglobbed
 
 _FORMATS = {"parquet": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}
@@ -21,11 +26,15 @@ _FORMATS |= {"json": "json", "jsonl": "json", "ndjson": "json", "csv": "csv", "t
 _FORMATS |= {"libsvm": "libsvm", "svm": "libsvm", "svmlight": "libsvm"}
 _COMPRESSED = re.compile(r"\.(gz|bz2|deflate|snappy|lz4|zst)$")
 _UNREADABLE = ("zip", "xz", "tar", "7z", "xlsx", "xls")
+# By format, the folder that a table of it has at its root, and the ending of some files in that.
 _TABLE_MARKERS = {
-    "_delta_log": "delta",
-    ".hoodie": "hudi",
-    "metadata/version-hint.text": "iceberg",
+    "delta": ("_delta_log", ""),
+    "hudi": (".hoodie", ""),
+    "iceberg": ("metadata", ".metadata.json"),
 }
+# Below so many inputs, tables are looked for.
+_MOST_ROOTS = 100
+_GLOB = re.compile(r"(?<!\\)[*?\[{]")
 
 
 @dataclass(frozen=True)
@@ -38,13 +47,14 @@ class Files:
     partitions: dict[str, list[str]]
     # The folder above the partition folders, if `paths` lie below it.
     base: str | None = None
+    # Files below the paths that Spark passes over, because of the folders that they are in.
+    unread: list[str] = field(default_factory=list)
 
     def only(self, found: list[str]) -> Files:
         """Narrow the input to some of its files, and keep its partition columns."""
         folders = found[0].split("/")[:-1]
-        named = [unquote(folder.partition("=")[0]) if "=" in folder else "" for folder in folders]
-        first = next(iter(self.partitions), None)
-        base = "/".join(folders[: named.index(first)]) if first in named else None
+        named = [depth for depth, folder in enumerate(folders) if "=" in folder]
+        base = "/".join(folders[: named[-len(self.partitions)]]) if self.partitions else None
         paths = [unglobbed(_with_scheme(path)) for path in found]
         return replace(self, paths=paths, found=found, base=base and _with_scheme(base))
 
@@ -54,6 +64,23 @@ class Files:
     def schema(self, names: Sequence[str]) -> StructType:
         """Type every column as text. Spark would otherwise read the folder id=007 as 7."""
         return StructType([StructField(name, StringType()) for name in (*names, *self.partitions)])
+
+    def typed_frame(self, spark: SparkSession, kind: str) -> DataFrame:
+        """Read files that carry their own types. The partition columns come last, as text."""
+        # Without mergeSchema, a column that one file lacks may vanish.
+        frame = self.reader(spark).format(kind).option("mergeSchema", True).load(self.paths)
+        fields = frame.schema.fields
+        if not self.partitions:
+            return frame
+        partitions = {name.lower() for name in self.partitions}
+        stored = [column for column in fields if column.name.lower() not in partitions]
+        schema = StructType([*stored, *self.schema([]).fields])
+        return self.reader(spark).format(kind).schema(schema).load(self.paths)
+
+    def cautions(self) -> list[str]:
+        if not self.unread:
+            return []
+        return [f"Spark passed over {_unread(self.unread)}"]
 
     def partition_slots(self, start: int) -> list[str]:
         return [slot_at(start + index) for index in range(len(self.partitions))]
@@ -79,41 +106,134 @@ class Files:
 
 
 def list_files(spark: SparkSession, inputs: Sequence[str], description: str) -> Files:
+    """Return the files that Spark reads at these paths, with their partition columns."""
     paths = [_as_spark_path(spark, path) for path in inputs]
-    listed = spark.read.text(paths)
-    found = sorted(re.sub("^file:/+", "/", unquote(uri)) for uri in listed.inputFiles())
-    if not found:
+    checked = _refuse_table_formats(spark, map(_fixed_part, paths))
+    files = None
+    if len(paths) > 1 or _GLOB.search(paths[0]):
+        # Only below a base path does Spark take the inputs' own folders for partitions.
+        with suppress(PySparkException, Py4JJavaError):
+            files = _listed(spark, Files(description, paths, [], {}, _common_folder(paths)))
+    if not files or not files.partitions or files.unread:
+        files = _listed(spark, Files(description, paths, [], {}))
+    if files.unread and not files.partitions and all("=" in os.path.basename(p) for p in paths):
+        # All that lies in a partition belongs to it, as in Hive's dt=1/HIVE_UNION_SUBDIR_1.
+        files = replace(files.only(sorted(files.found + files.unread)), unread=[])
+    if not files.found and files.unread:
         raise InputError(
+            f"Spark finds no data in {description}: it passes over {_unread(files.unread)}"
+        )
+    if not files.found:
+        raise EmptyInput(
             f"The input {description} is empty: it holds no files with data. Spark skips those "
             "whose names start with _ or a dot."
         )
-    partitions = {
-        name: sorted(
-            {
-                unquote(value)
-                for path in found
-                for key, _, value in (folder.partition("=") for folder in path.split("/")[:-1])
-                if unquote(key) == name and value != "__HIVE_DEFAULT_PARTITION__"
-            }
-        )
-        for name in listed.columns[1:]
-    }
-    return Files(description, paths, found, partitions)
+    _refuse_table_formats(spark, {path.rpartition("/")[0] for path in files.found}, checked)
+    return files
 
 
-def refuse_table_formats(spark: SparkSession, inputs: Sequence[str]) -> None:
-    """Refuse the files of a Delta, Iceberg or Hudi table, which still hold its deleted rows."""
-    if session.is_connect(spark):
-        return
-    for path in inputs[:100]:
-        folder = open_folder(spark, path)
-        kinds = [kind for marker, kind in _TABLE_MARKERS.items() if folder.exists(marker)]
-        kinds += ["iceberg" for name in folder.names("metadata") if name.endswith(".metadata.json")]
-        if kinds:
+def _listed(spark: SparkSession, files: Files) -> Files:
+    frame = files.reader(spark).text(files.paths)
+    names = frame.columns[1:]
+    if not (listed := listed_files(frame)):
+        everything = spark.read.option("recursiveFileLookup", True).text(files.paths)
+        listed = [*map(unquote, frame.inputFiles())], [*map(unquote, everything.inputFiles())]
+    offered, seen = map(_data_files, listed)
+    # The values only suggest the columns' types. Those in the rows come from Spark.
+    values: dict[str, set[str]] = {name: set() for name in names}
+    found = []
+    for path in sorted(offered):
+        folders = (folder.partition("=") for folder in path.split("/")[:-1])
+        own = {unquote(name).lower(): unquote(value) for name, _, value in folders}
+        # Spark offers a file that lies beside the partition folders, but does not read it.
+        if all(name.lower() in own for name in names):
+            found.append(path)
+            for name in names:
+                values[name].add(own[name.lower()])
+    partitions = {name: sorted(values[name] - {"__HIVE_DEFAULT_PARTITION__"}) for name in names}
+    return replace(files, found=found, partitions=partitions, unread=sorted(seen - {*found}))
+
+
+def _data_files(uris: Iterable[str]) -> set[str]:
+    """Leave out Parquet's summary files, such as _metadata, which Spark lists but does not read."""
+    paths = (re.sub("^file:/+", "/", uri) for uri in uris)
+    return {path for path in paths if not os.path.basename(path).startswith("_")}
+
+
+def _unread(paths: Sequence[str]) -> str:
+    folders = listing(dict.fromkeys("/".join(path.split("/")[-3:]) for path in paths), 2)
+    return (
+        f"{counted(len(paths), 'file')} ({folders}). It reads a folder's own files, or else those "
+        "in its partition folders. To read the others, name them or their folder as inputs."
+    )
+
+
+def absence(lacking: Sequence[str], total: int) -> str:
+    """Return the note for a column that these files lack."""
+    return (
+        f"is not in {len(lacking):,} of the {total:,} files, such as "
+        f"{os.path.basename(lacking[0])}, and is missing in their rows."
+    )
+
+
+def _fixed_part(path: str) -> str:
+    """Return a path up to its first glob, without the escapes that `unglobbed` adds."""
+    if glob := _GLOB.search(path):
+        path = path[: glob.start()].rpartition("/")[0]
+    return re.sub(r"\\(.)", r"\1", path).rstrip("/")
+
+
+def _common_folder(paths: Sequence[str]) -> str:
+    by_depth = zip(*(_fixed_part(path).split("/") for path in paths), strict=False)
+    return "/".join(names[0] for names in takewhile(lambda names: len({*names}) == 1, by_depth))
+
+
+def _refuse_table_formats(
+    spark: SparkSession, paths: Iterable[str], checked: Iterable[str] = ()
+) -> list[str]:
+    """Refuse paths in a Delta, Iceberg or Hudi table, whose files still hold its deleted rows.
+
+    Return the folders that were looked at.
+    """
+    roots = sorted({root for path in paths for root in _possible_roots(path)} - {*checked})
+    for root in roots[:_MOST_ROOTS]:
+        if kind := table_format(spark, root):
             raise InputError(
-                f"{path} is a {kinds[0].title()} table, and its files are not its rows. Read it "
-                f"with --format {kinds[0]}, or as table:NAME."
+                f"{root} is a {kind.title()} table, and its files are not its rows. Read it there "
+                f"with --format {kind}, or as table:NAME, and choose partitions with --where."
             )
+    return roots
+
+
+def _possible_roots(path: str) -> list[str]:
+    """Where a table that holds `path` would start: above its partitions, or its data folder."""
+    stem = re.sub(r"(/[^/]*=[^/]*)+(/[^/]*\.parquet)?$|/[^/]*\.parquet$", "", path)
+    roots = [stem, stem.rpartition("/")[0], f"{stem}/".rpartition("/data/")[0]]
+    return [root for root in roots if re.search(r"[^/:]$", root)]
+
+
+def table_format(spark: SparkSession, root: str) -> str | None:
+    """Return "delta", "iceberg" or "hudi" if such a table starts at this folder."""
+    if session.is_connect(spark):  # The client may not reach the files, so the server looks.
+        for kind, (marker, ending) in _TABLE_MARKERS.items():
+            with suppress(AnalysisException):
+                pattern = f"{unglobbed(root)}/{marker}/*{ending}"
+                if spark.read.format("binaryFile").load(pattern).inputFiles():
+                    return kind
+        return None
+    with suppress(OSError):  # The user need not be allowed to see the folders above the input.
+        folder = open_folder(spark, root)
+        for kind, (marker, ending) in _TABLE_MARKERS.items():
+            if folder.exists(marker) and (
+                not ending or any(name.endswith(ending) for name in folder.names(marker))
+            ):
+                return kind
+    return None
+
+
+def as_uri(found: str) -> str:
+    """Spell one of `Files.found` as a split does."""
+    return quote(f"file://{found}" if found.startswith("/") else found, safe="/:@")
 
 
 def _as_spark_path(spark: SparkSession, path: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pyspark.sql import Column as Expression
@@ -11,10 +11,8 @@ from pyspark.sql import DataFrame
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, listing, suggestion
 from logsieve.sources.lineage import Lineage
-
-
-class WhyNot(Exception):
-    """Says why the direct reader cannot be used."""
+from logsieve.sources.plan import frame_splits
+from logsieve.sources.splits import Splits, WhyNot
 
 
 @dataclass(frozen=True)
@@ -25,8 +23,14 @@ class Log:
     description: str = "DataFrame"
     # Columns that cannot be read, each with the reason.
     unusable: dict[str, str] = field(default_factory=dict)
-    # Parquet files, with the frame that was read from them. They hold no other frame's rows.
-    stored: tuple[DataFrame, list[str]] | None = None
+    # Of a table that has versions, the one that `frame` is pinned to.
+    version: str | None = None
+    # The values of the partition columns of an input that was opened by path, by name.
+    partitions: dict[str, list[str]] = field(default_factory=dict)
+    # Columns that some of the files lack, each with the sentence that follows "Column 'name'".
+    absences: dict[str, str] = field(default_factory=dict)
+    # Warnings about the input as a whole.
+    cautions: list[str] = field(default_factory=list)
     # Added to messages: what narrowed the rows, and what may explain an unknown column.
     filtered: str = ""
     naming_hint: str = ""
@@ -51,12 +55,24 @@ class Log:
     def names(self) -> list[str]:
         return [column.name for column in self.columns] + list(self.unusable)
 
-    def splits(self) -> list[str] | WhyNot:
-        """Return the Parquet files that hold exactly the rows of `frame`."""
-        if not self.stored:
-            return WhyNot("the input is not Parquet files opened by path")
-        frame, files = self.stored
-        return files if frame is self.frame else WhyNot("--where or a computed column needs Spark")
+    def splits(self, slots: Sequence[str]) -> Splits | WhyNot:
+        """Describe how to read these slots of `frame` without Spark, or say why that is unsafe.
+
+        The answer is derived from the frame's own plan, so it is never stale.
+        """
+        if any(column.decoded for column in self.columns):
+            return WhyNot("the input is text. Saved as Parquet, it would be read faster")
+        return frame_splits(self.frame.selectExpr(*slots))
+
+    def warnings(self, label: str) -> list[str]:
+        """Return the warnings about the input, for a run with this label."""
+        if label not in self.absences:
+            return self.cautions
+        stacked = (
+            f"The label {label!r} {self.absences[label]} Inputs are stacked, not joined. If they "
+            "are different tables, join them with sql:SELECT ... JOIN ..."
+        )
+        return [*self.cautions, stacked]
 
     def matching(self, name: str) -> list[str]:
         """Return the exact matches of a name, or else those that differ only in letter case."""

@@ -10,25 +10,27 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StringType, StructField, StructType
+from pyspark.sql import functions as F
 
 from logsieve import session
 from logsieve.errors import InputError, shortened
 from logsieve.locations import QUERY, TABLE, is_path, is_table
 from logsieve.options.log import LogSettings
 from logsieve.sources.failures import reading_mistakes
-from logsieve.sources.files import Files, list_files, refuse_table_formats
+from logsieve.sources.files import Files, list_files
 from logsieve.sources.log import Log
+from logsieve.sources.parquet import read_parquet
 from logsieve.sources.sql import with_sql
 from logsieve.sources.text.delimited import open_delimited
 from logsieve.sources.text.first_lines import first_lines, refuse_undecoded
-from logsieve.sources.text.guessing import guess_columns
+from logsieve.sources.text.guessing import Guess, guess_columns
 from logsieve.sources.text.jsonl import open_jsonl
 from logsieve.sources.text.libsvm import looks_like_libsvm, open_libsvm
 from logsieve.sources.text.lines import typed_value
 from logsieve.sources.typed import typed_log
 
 _FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl", "libsvm")
+_TYPED_FORMATS = ("parquet", "orc", "avro")
 
 
 def start_spark(data: Any, settings: LogSettings) -> SparkSession:
@@ -40,13 +42,24 @@ def start_spark(data: Any, settings: LogSettings) -> SparkSession:
 
 def open_log(spark: SparkSession, data: Any, settings: LogSettings) -> Log:
     """`data` is a Spark or pandas DataFrame, an INPUT string, a path, or a list of paths."""
+    return with_settings(open_input(spark, data, settings), settings)
+
+
+def open_input(spark: SparkSession, data: Any, settings: LogSettings, as_text: str = "") -> Log:
+    """Open the input as it is stored. SQL sees the partition column `as_text` as it is spelled."""
     description = "DataFrame" if _is_frame(data) else shortened(" ".join(_inputs(data)), 2_000)
     with reading_mistakes(shortened(description)):
-        log = replace(_open(spark, data, description, settings), description=description)
+        return replace(_open(spark, data, description, settings, as_text), description=description)
+
+
+def with_settings(log: Log, settings: LogSettings) -> Log:
+    """Apply --derive, --where and --missing."""
     return _with_missing(with_sql(log, settings.derive, settings.where), settings.missing)
 
 
-def _open(spark: SparkSession, data: Any, description: str, settings: LogSettings) -> Log:
+def _open(
+    spark: SparkSession, data: Any, description: str, settings: LogSettings, as_text: str
+) -> Log:
     if _is_frame(data):
         return typed_log(data if _is_spark_frame(data) else _lift(spark, data))
     inputs = _inputs(data)
@@ -59,14 +72,18 @@ def _open(spark: SparkSession, data: Any, description: str, settings: LogSetting
     if settings.format not in _FILE_FORMATS:
         return typed_log(spark.read.format(settings.format or "").load(inputs))
 
-    refuse_table_formats(spark, inputs)
     files = list_files(spark, inputs, shortened(description))
+    # With no values to guess its type from, a partition column stays text.
+    hints = {n: [] if n.lower() == as_text.lower() else v for n, v in files.partitions.items()}
+    log = _open_files(spark, replace(files, partitions=hints), settings)
+    return replace(log, partitions=files.partitions, cautions=files.cautions())
+
+
+def _open_files(spark: SparkSession, files: Files, settings: LogSettings) -> Log:
     kind = settings.format or files.format_by_name()
-    head = (
-        [] if kind in ("parquet", "orc", "avro") else first_lines(spark, files, settings.encoding)
-    )
+    head = [] if kind in _TYPED_FORMATS else first_lines(spark, files, settings.encoding)
     kind = kind or _format_by_content(head)
-    if kind in ("parquet", "orc", "avro"):
+    if kind in _TYPED_FORMATS:
         return _open_typed_files(spark, files, kind, settings)
     refuse_undecoded(head, files, settings.encoding)
     openers = {"libsvm": open_libsvm, "json": open_jsonl, "jsonl": open_jsonl}
@@ -85,27 +102,38 @@ def _format_by_content(head: Sequence[str]) -> str:
 
 
 def _open_typed_files(spark: SparkSession, files: Files, kind: str, settings: LogSettings) -> Log:
-    # Without mergeSchema, a column that one file lacks may vanish.
-    frame = spark.read.format(kind).option("mergeSchema", True).load(files.paths)
-    if files.partitions:
-        stored = [field for field in frame.schema.fields if field.name not in files.partitions]
-        as_text = [StructField(name, StringType()) for name in files.partitions]
-        frame = spark.read.format(kind).schema(StructType(stored + as_text)).load(files.paths)
-    log = typed_log(frame)
+    if kind == "parquet":
+        table = read_parquet(spark, files)
+        frame, log = table.frame, typed_log(table.frame)
+        log = replace(log, unusable=log.unusable | table.unusable, absences=table.absences)
+    else:
+        frame = files.typed_frame(spark, kind)
+        log = typed_log(frame)
     in_path = [column for column in log.columns if column.name in files.partitions]
     samples = {column.slot: files.partitions[column.name] for column in in_path}
     guessed = {guess.column.slot: guess for guess in guess_columns(in_path, samples, settings)}
 
     def view() -> list[Expression]:
-        typed = [typed_value(guess).alias(guess.column.name) for guess in guessed.values()]
+        typed = [_partition_value(guess, samples[slot]) for slot, guess in guessed.items()]
         return log.view()[: len(frame.columns) - len(typed)] + typed
 
     return replace(
         log,
         columns=[guessed[c.slot].column if c.slot in guessed else c for c in log.columns],
-        stored=(log.frame, files.found) if kind == "parquet" else None,
         view=view,
     )
+
+
+def _partition_value(guess: Guess, values: Sequence[str]) -> Expression:
+    """Return a partition column as SQL sees it, if possible without a regular expression.
+
+    From version 4.2, Spark prunes no partitions by a column that is computed with one.
+    """
+    column = guess.column
+    if guess.numeric and not guess.fractional and all(map(str.isdecimal, values)):
+        number = F.expr(f"try_cast({column.slot} AS decimal(38, 12))")
+        return F.when(~F.col(column.slot).isin(*column.missing), number).alias(column.name)
+    return typed_value(guess).alias(column.name)
 
 
 def _lift(spark: SparkSession, table: Any) -> DataFrame:

@@ -70,6 +70,19 @@ class Sample(Storable, Statistic, tag="Sample"):
             columns={n: np.concatenate([p.columns[n] for p in parts]) for n in parts[0].columns},
         ).cut_to(parts[0].size)
 
+    @staticmethod
+    def side_by_side(parts: Sequence[Sample]) -> Sample:
+        """Join samples of the same rows that hold different features.
+
+        A task may have cut its sample more often than another did. Above the highest floors, all
+        of them hold the same rows.
+        """
+        floor = max(part.floor for part in parts)
+        known = [part.label_floors for part in parts if part.label_floors is not None]
+        floors = np.max(known, axis=0) if len(known) == len(parts) else None
+        cut = [replace(p, floor=floor, label_floors=floors).cut_to(p.size) for p in parts]
+        return replace(cut[0], columns={n: v for part in cut for n, v in part.columns.items()})
+
     def relabelled(self, move: Relabel) -> Sample:
         floors = None
         if self.label_floors is not None and not move.offset.any():

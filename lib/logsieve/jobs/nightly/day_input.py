@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 from urllib.parse import unquote
 
+from pyspark.errors import AnalysisException, UnsupportedOperationException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from logsieve import session
-from logsieve.columns.spec import FLAW_SLOT
+from logsieve.columns.spec import FLAW_SLOT, Column
 from logsieve.columns.spelling import MONTHS
-from logsieve.errors import InputError, listing
+from logsieve.errors import EmptyInput, InputError, listing
 from logsieve.jobs.nightly.options import NightlySettings
-from logsieve.locations import is_path
+from logsieve.locations import TABLE, is_path, is_table
 from logsieve.sources.log import Log
-from logsieve.sources.opening import open_log
+from logsieve.sources.opening import open_input, open_log, with_settings
+from logsieve.sources.plan import catalog_column
 from logsieve.store.folders import open_folder
 
+# Where one of these lies beside the folders, only it knows which files count.
+_LOGS_OF_FILES = {"_delta_log", ".hoodie", "_spark_metadata"}
 _WAY_OUT = (
     "For 01/02/2024 add --date-order. For seconds since 1970, use "
     "--derive 'day=timestamp_seconds(seconds)' --date-column day."
@@ -29,19 +35,23 @@ _WAY_OUT = (
 
 def open_day(spark: SparkSession, data: Any, settings: NightlySettings, day: date) -> Log | None:
     """Open the rows of one date. Return None if the input has a folder for each date but this."""
-    name = settings.date_column or ""
-    directories = _directories(spark, data, name, day, settings.date_order)
-    if directories is None:
-        return _filtered(open_log(spark, data, settings), name, day, settings.date_order)
-    if not directories:
+    name, order = settings.date_column or "", settings.date_order
+    folders = _day_folders(spark, data, name, day, order)
+    if folders is None:
+        return _filtered(open_log(spark, data, settings), data, name, day, order)
+    if not folders:
         return None
-    # Opened by itself, a day has its own columns, and no file of another day is touched.
+    try:
+        log = open_input(spark, folders, settings, as_text=name)
+    except EmptyInput:
+        return None
     sql = " ".join([*settings.derive, settings.where or ""])
-    if re.search(rf"\b{re.escape(name)}\b", sql, re.IGNORECASE):
-        written = unquote(directories[0].rpartition("=")[2])
+    if not log.matching(name) and re.search(rf"\b{re.escape(name)}\b", sql, re.IGNORECASE):
+        # The date is not a column of its own folder, so the user's SQL gets it as a constant.
+        written = unquote(folders[0].rpartition("=")[2])
         constant = f"{name}=decode(X'{written.encode().hex()}', 'UTF-8')"
         settings = settings.model_copy(update={"derive": [constant, *settings.derive]})
-    return open_log(spark, directories, settings)
+    return with_settings(log, settings)
 
 
 def date_pattern(day: date | None, order: str | None) -> str:
@@ -68,36 +78,62 @@ def date_pattern(day: date | None, order: str | None) -> str:
     return rf"(?i)^\s*(?:{'|'.join(spellings)})(?!\d)"
 
 
-def _directories(
+def _day_folders(
     spark: SparkSession, data: Any, name: str, day: date, order: str | None
 ) -> list[str] | None:
-    """The day's directories with data in them, or None if the input is not laid out by date."""
+    """Return the day's folders, or None if the input does not consist of a folder for each date.
+
+    Spark could prune the whole input instead, but it would first list the files of every day, and
+    merge their schemas. Which files these folders hold is still for Spark to say.
+    """
     inputs = data if isinstance(data, list | tuple) else [data]
-    paths = [str(item) for item in inputs if isinstance(item, str) or hasattr(item, "__fspath__")]
+    paths = [os.fspath(item) for item in inputs if isinstance(item, str | os.PathLike)]
     if not paths or not is_path(paths[0]) or session.is_connect(spark):
         return None
     found = []
     for path in paths:
-        folder = open_folder(spark, path)
-        names = folder.names("")
-        parts = {entry: unquote(entry).partition("=") for entry in names}
-        values = {e: value for e, (key, _, value) in parts.items() if key.lower() == name.lower()}
-        # A table format keeps its log beside the directories, and only it knows the live files.
-        if not values or {"_delta_log", ".hoodie"} & set(names):
+        entries = open_folder(spark, path).names("")
+        values = {entry: value for entry in entries if (value := _value_in(entry, name))}
+        if not values or _LOGS_OF_FILES & {*entries}:
             return None
-        if not any(re.match(date_pattern(None, order), value) for value in values.values()):
-            raise InputError(f"--date-column: {listing(values, 3)} name no dates. {_WAY_OUT}")
-        found += [
-            f"{path.rstrip('/')}/{entry}"
-            for entry, value in values.items()
-            if re.match(date_pattern(day, order), value)
-            and any(file[0] not in "_." for file in folder.names(entry))
-        ]
+        wanted = _of_day(values.values(), day, order)
+        found += [f"{path.rstrip('/')}/{entry}" for entry in values if values[entry] in wanted]
     return found
 
 
-def _filtered(log: Log, name: str, day: date, order: str | None) -> Log:
-    """Spark prunes partitions by any condition on their column alone."""
+def _value_in(partition: str, name: str) -> str | None:
+    """Return a column's value in a partition's name, such as dt=2024-05-01/site=a."""
+    pairs = (folder.partition("=") for folder in partition.split("/"))
+    return next((unquote(v) for key, _, v in pairs if unquote(key).lower() == name.lower()), None)
+
+
+def _of_day(values: Collection[str], day: date, order: str | None) -> list[str]:
+    """Return those of a partition column's values that spell the day."""
+    any_day, this_day = (re.compile(date_pattern(one, order)) for one in (None, day))
+    if not any(map(any_day.match, values)):
+        raise InputError(f"--date-column: {listing(values, 3)} name no dates. {_WAY_OUT}")
+    return sorted({value for value in values if this_day.match(value)})
+
+
+def _partition_values(log: Log, data: Any, column: Column) -> list[str]:
+    """Return a partition column's values, which a metastore knows without listing any folder."""
+    if column.name in log.partitions:
+        return log.partitions[column.name]
+    origin = catalog_column(log.frame, column.slot)
+    if not origin and isinstance(data, str) and is_table(data):
+        origin = data.removeprefix(TABLE), column.name
+    if not origin:
+        return []
+    table, name = origin
+    try:
+        shown = log.frame.sparkSession.sql(f"SHOW PARTITIONS {table}").select("partition").collect()
+    except (AnalysisException, UnsupportedOperationException):  # It has none in a metastore.
+        return []
+    return sorted({value for [partition] in shown if (value := _value_in(partition, name))})
+
+
+def _filtered(log: Log, data: Any, name: str, day: date, order: str | None) -> Log:
+    """Keep the day's rows. A metastore prunes partitions only by a plain comparison or IN."""
     column = log.single(name, "--date-column")
     value, stored = F.col(column.slot), log.frame.schema[column.slot].dataType.simpleString()
     frame = log.frame
@@ -105,6 +141,11 @@ def _filtered(log: Log, name: str, day: date, order: str | None) -> Log:
         zone = " 00:00:00Z" if stored == "timestamp" else ""
         start, end = (F.lit(f"{day + timedelta(n)}{zone}").cast(stored) for n in (0, 1))
         is_wanted = (value >= start) & (value < end)
+    elif partitions := _partition_values(log, data, column):
+        wanted = _of_day(partitions, day, order)
+        is_wanted = (
+            value.isin([F.lit(one).cast(stored) for one in wanted]) if wanted else F.lit(False)
+        )
     else:
         text = value.cast("string")
         # A row with no readable date would otherwise belong to no day, and vanish.

@@ -81,6 +81,15 @@ class DayJob(Job[LabelStates, DaySummary]):
     def columns(self) -> list[Column]:
         return self.screen.columns + (self.evaluation.columns if self.evaluation else [])
 
+    def by_columns(self, count: int) -> list[DayJob]:
+        """The first part also evaluates the models."""
+        screens = self.screen.by_columns(count)
+        others = replace(self, evaluation=None, ensemble=None)
+        return [replace(others if screen.part else self, screen=screen) for screen in screens]
+
+    def side_by_side(self, states: Sequence[LabelStates]) -> LabelStates:
+        return LabelStates(self.screen.side_by_side(states).by_label + states[0].by_label[1:])
+
     def accumulate(self, chunk: Chunk) -> LabelStates:
         """Models skip unscored rows and features do not, so each side has its own label totals."""
         states = self.screen.accumulate(chunk).by_label

@@ -46,7 +46,8 @@ class ToStateFiles:
         # The blobs are compressed already, and large: Parquet must check its size after each.
         options = {"compression": "none", "parquet.enable.dictionary": "false"}
         options |= {f"parquet.page.size.row.check.{end}": "1" for end in ("min", "max")}
-        rows.write.options(**options).partitionBy("part").parquet(self.location)
+        # The folder is this run's own, but a scan that the direct reader gave up may have made it.
+        rows.write.options(**options).partitionBy("part").parquet(self.location, mode="append")
         return _read(rows.sparkSession, [self.location], f"{_COLUMNS}, part string")
 
 

@@ -56,6 +56,9 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     sample_rows: int = 0
     sample_quota: int = 0
     seed: int = 0
+    # Set by `by_columns`: this job measures only `features[part::parts]`.
+    part: int = 0
+    parts: int = 1
     # For each label's name, the columns that --derive ties to a row's own label.
     leaks: Mapping[str, frozenset[str]] = field(default_factory=dict)
     # The string columns of a typed input that are not declared categories, with their SQL names.
@@ -64,7 +67,8 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     @property
     def columns(self) -> list[Column]:
         of_labels = [column for roles, _ in self.labels for column in roles.columns]
-        of_features = [c for feature in self.features for c in feature.parents or [feature.column]]
+        own = self.features[self.part :: self.parts]
+        of_features = [c for feature in own for c in feature.parents or [feature.column]]
         baseline = [self.baseline.column] if self.baseline else []
         return of_labels + self.context.columns + baseline + of_features
 
@@ -77,9 +81,24 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
             return set()
         return {feature.column.slot for feature in self.features if feature.kinds == ["numbers"]}
 
+    def by_columns(self, count: int) -> list[ScreenJob]:
+        parts = min(count, len(self.features))
+        return [replace(self, part=part, parts=parts) for part in range(parts)]
+
+    def side_by_side(self, states: Sequence[LabelStates]) -> LabelStates:
+        """Every part lists all subjects and counts all rows, but fills only its own features."""
+        by_label = []
+        for parts in zip(*(state.by_label for state in states), strict=False):
+            filled = {name: held for part in parts for name, held in part.states.items() if held}
+            if "sample" in filled:
+                samples = [part.segments("sample", Sample)[WHOLE] for part in parts]
+                filled["sample"] = {WHOLE: Sample.side_by_side(samples)}
+            by_label.append(replace(parts[0], states=parts[0].states | filled))
+        return LabelStates(by_label)
+
     def accumulate(self, chunk: Chunk) -> LabelStates:
         by_label, readers = zip(*(self._read(chunk, *label) for label in self.labels), strict=True)
-        for feature in self.features:
+        for feature in self.features[self.part :: self.parts]:
             decoded = Decoded(chunk, feature)
             for states, (segments, sample) in zip(by_label, readers, strict=True):
                 for key, entries in segments:

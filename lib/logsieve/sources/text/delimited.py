@@ -57,11 +57,13 @@ def open_delimited(
     columns = [Column(name, slot, "text") for name, slot in slots.items()]
     guesses = guess_columns(columns, samples, settings, dialect.sep)
     guesses += guess_columns(*files.partition_columns(len(slots)), settings)
+    absent = absences(layouts, names)
     hint = "" if settings.no_header else " If the first line is data, add --no-header."
     return replace(
         text_log(frame, guesses),
         naming_hint=hint if _looks_like_data(dialect, label) else "",
-        notes=[*absences(layouts, names).items(), *((n, unit.note) for n, unit in units.items())],
+        absences=absent,
+        notes=[*absent.items(), *((n, unit.note) for n, unit in units.items())],
     )
 
 

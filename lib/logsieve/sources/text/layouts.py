@@ -1,6 +1,5 @@
 """Sorts a delimited input's files by their headers, so that columns can be matched by name."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from pyspark.sql import SparkSession
 
 from logsieve import limits
 from logsieve.errors import InputError
-from logsieve.sources.files import Files
+from logsieve.sources.files import Files, absence
 from logsieve.sources.text.dialect import (
     MOST_TITLE_ROWS,
     Dialect,
@@ -85,11 +84,8 @@ def absences(layouts: Sequence[Layout], names: Sequence[Sequence[str]]) -> dict[
     total, notes = sum(len(layout.files.found) for layout in layouts), {}
     held = list(zip(layouts, map(set, names), strict=True))
     for name in dict.fromkeys(name for own in names for name in own):
-        if lacking := [layout.files.found for layout, own in held if name not in own]:
-            notes[name] = (
-                f"is not in {sum(map(len, lacking)):,} of the {total:,} files, such as "
-                f"{os.path.basename(lacking[0][0])}, and is missing in their rows."
-            )
+        if lacking := [path for one, own in held if name not in own for path in one.files.found]:
+            notes[name] = absence(lacking, total)
     return notes
 
 

@@ -1,0 +1,334 @@
+"""Asks Spark's plan which files hold a frame's rows. No other module touches the JVM's plan.
+
+The plan's classes are private, so this works from an allow-list: scans of Parquet files, under
+unions, filters and projections that `expressions.py` can compute. Anything else, and any surprise,
+is a WhyNot. A call through Py4J is slow, so lists of files or columns cross in one call each.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import lru_cache, reduce
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+import pyarrow as pa
+from py4j.protocol import Py4JError
+from pyspark.sql import DataFrame, SparkSession
+
+from logsieve import session
+from logsieve.errors import shortened
+from logsieve.sources.expressions import FUNCTIONS, Call, Constant, Expression, Partition, Stored
+from logsieve.sources.file_systems import file_systems
+from logsieve.sources.splits import Scan, Split, Splits, WhyNot
+
+# An object in the JVM.
+Java: TypeAlias = Any
+
+_TYPES = {
+    "void": pa.null(),
+    "boolean": pa.bool_(),
+    "byte": pa.int8(),
+    "short": pa.int16(),
+    "integer": pa.int32(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us", "UTC"),
+    "timestamp_ntz": pa.timestamp("us"),
+    "interval second": pa.duration("us"),
+    "interval day to second": pa.duration("us"),
+}
+_PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
+# These choose files or concern writing, and change no value that is read.
+_HARMLESS_OPTIONS = re.compile(
+    r"paths?|basepath|mergeschema|recursivefilelookup|pathglobfilter|modified(before|after)"
+    r"|(parquet\.)?compression|serialization\.format|(datetime|int96)rebasemode",
+    re.IGNORECASE,
+)
+_UNUSUAL_SETTINGS = (
+    "spark.sql.files.ignoreCorruptFiles",
+    "spark.sql.files.ignoreMissingFiles",
+    "spark.sql.parquet.int96TimestampConversion",
+    "spark.sql.parquet.fieldId.read.enabled",
+)
+_COLUMN_FEATURES = {"EXISTS_DEFAULT": "a default value", "__COLLATIONS": "a collation"}
+_SAVE_IT = "Saved as Parquet, the same rows would be read faster"
+_RENAMED = re.compile(r"(?s)(.*?#\d+L?) AS .*#\d+L?")
+
+
+def frame_splits(frame: DataFrame) -> Splits | WhyNot:
+    """Describe where a frame's rows are stored, or say why only Spark can produce them."""
+    spark = frame.sparkSession
+    if session.is_connect(spark):
+        return WhyNot("Spark Connect does not show its plans. A classic session would be faster")
+    try:
+        query = frame._jdf.queryExecution()
+        # Optimising can be slow, as for a pandas table, so look at what is read first.
+        for leaf in _items(query.analyzed().collectLeaves()):
+            if leaf.nodeName() not in _RELATIONS:
+                raise WhyNot(f"the input is a {leaf.nodeName()}, not Parquet files. {_SAVE_IT}")
+        plan = query.sparkPlan()
+        scans = _renamed(_scans(spark, plan), _ids(plan), frame.columns)
+        return Splits(scans, file_systems(spark, (s.uri for scan in scans for s in scan.splits)))
+    except WhyNot as obstacle:
+        return obstacle
+    except Exception as surprise:  # The general reader is always right, or gives Spark's error.
+        return WhyNot(f"Spark's plan was not understood ({shortened(repr(surprise))})")
+
+
+def listed_files(frame: DataFrame) -> tuple[list[str], list[str]] | None:
+    """For a frame read from paths, return its input files, and all that Spark saw below the paths.
+
+    Unlike `frame.inputFiles()`, this makes no call for each file. None if Spark does not say.
+    """
+    if session.is_connect(frame.sparkSession):
+        return None
+    try:
+        index = frame._jdf.queryExecution().analyzed().relation().location()
+        inputs = _plain(frame.sparkSession, index.inputFiles())
+        return [unquote(uri) for uri in inputs], _texts(index.leafFiles().keySet())
+    except Py4JError:
+        return None
+
+
+def catalog_column(frame: DataFrame, slot: str) -> tuple[str, str] | None:
+    """Return the catalog table and the column that a slot comes from unchanged, if there is one."""
+    if session.is_connect(frame.sparkSession):
+        return None
+    try:
+        node = frame._jdf.queryExecution().analyzed()
+        wanted = _ids(node)[frame.columns.index(slot)]
+        while node.children().size() == 1:
+            if node.nodeName() == "Project":
+                wanted = _origins(node, node.child())[_ids(node).index(wanted)] or ""
+            node = node.children().head()
+        is_hive = node.nodeName() == "HiveTableRelation"
+        table = node.tableMeta() if is_hive else node.catalogTable().get()
+        return table.identifier().quotedString(), _fields(node)[_ids(node).index(wanted)]["name"]
+    except (Py4JError, ValueError):
+        return None
+
+
+def _scans(spark: SparkSession, node: Java) -> list[Scan]:
+    """Describe a physical plan. The scans' values are keyed by the ids of its output."""
+    kind = _class_name(node)
+    if kind in _LEAVES:
+        return _LEAVES[kind](spark, node)
+    if kind == "UnionExec":
+        children = _items(node.children())
+        return [s for c in children for s in _renamed(_scans(spark, c), _ids(c), _ids(node))]
+    if kind == "FilterExec":
+        return [_filtered(spark, scan, node) for scan in _scans(spark, node.child())]
+    if kind == "ProjectExec":
+        return [_projected(spark, scan, node) for scan in _scans(spark, node.child())]
+    raise WhyNot(f"the plan has a {node.nodeName()} step, which only Spark can run. {_SAVE_IT}")
+
+
+def _file_scan(spark: SparkSession, node: Java) -> list[Scan]:
+    relation = node.relation()
+    if relation.fileFormat().getClass().getName() != _PARQUET:
+        raise WhyNot(f"the format is {_class_name(relation.fileFormat())}, not plain Parquet")
+    options = _plain(spark, relation.options())
+    if unknown := [name for name in options if not _HARMLESS_OPTIONS.fullmatch(name)]:
+        raise WhyNot(f"the read option {unknown[0]} is one that only Spark follows")
+    for setting in _UNUSUAL_SETTINGS:
+        if _is_on(spark, setting):
+            raise WhyNot(f"{setting} is on, which only Spark follows")
+    modes = [value for name, value in options.items() if name.lower().endswith("rebasemode")]
+    modes += [
+        spark.conf.get(f"spark.sql.parquet.{k}RebaseModeInRead") for k in ("datetime", "int96")
+    ]
+
+    stored = {field["name"]: field for field in _fields(node.requiredSchema())}
+    partitions = [field["name"] for field in _fields(relation.partitionSchema())]
+    values: dict[str, Expression] = {}
+    for key, field in zip(_ids(node), _fields(node), strict=True):
+        name = field["name"]
+        if name in partitions:
+            values[key] = Partition(partitions.index(name), _column_type(field))
+        elif name in stored:
+            values[key] = Stored(name, _column_type(stored[name]))
+        else:
+            raise WhyNot(f"column {name!r} is not stored in the files")
+    splits = [
+        Split(f["filePath"], f["start"], f["length"], f["fileSize"], f["partitionValues"]["values"])
+        for task in _plain(spark, node.inputRDD().filePartitions())
+        for f in task["files"]
+    ]
+    is_julian = any(str(mode).upper() == "LEGACY" for mode in modes)
+    return [Scan(splits, values, None, _is_on(spark, "spark.sql.caseSensitive"), is_julian)]
+
+
+# The leaves of an analysed plan that are worth planning, and the physical ones that can be read.
+_RELATIONS = {"LogicalRelation"}
+_LEAVES: dict[str, Callable[[SparkSession, Java], list[Scan]]] = {"FileSourceScanExec": _file_scan}
+
+
+def _filtered(spark: SparkSession, scan: Scan, node: Java) -> Scan:
+    condition = _translated(spark, node.condition(), scan.values)
+    if scan.condition:
+        condition = Call("And", (scan.condition, condition), pa.bool_())
+    return replace(scan, condition=condition)
+
+
+def _projected(spark: SparkSession, scan: Scan, node: Java) -> Scan:
+    values = [
+        scan.values[origin]
+        if origin
+        else _translated(spark, node.projectList().apply(at), scan.values)
+        for at, origin in enumerate(_origins(node, node.child()))
+    ]
+    return replace(scan, values=dict(zip(_ids(node), values, strict=True)))
+
+
+def _origins(projection: Java, child: Java) -> list[str | None]:
+    """For each item of a projection, the id of the column that it only copies or renames."""
+    columns = {text: _id(text) for text in _texts(child.output())}
+    return [
+        columns.get(renamed[1] if (renamed := _RENAMED.fullmatch(text)) else text)
+        for text in _texts(projection.projectList())
+    ]
+
+
+def _renamed(scans: list[Scan], old: list[str], new: list[str]) -> list[Scan]:
+    pairs = list(zip(old, new, strict=True))
+    return [replace(scan, values={to: scan.values[key] for key, to in pairs}) for scan in scans]
+
+
+def _translated(spark: SparkSession, node: Java, columns: Mapping[str, Expression]) -> Expression:
+    kind = _class_name(node)
+    if kind == "AttributeReference":
+        return columns[_id(node.toString())]
+    if kind == "Alias":
+        return _translated(spark, node.child(), columns)
+    kind = {"TimestampAddInterval": "TimeAdd"}.get(kind, kind)  # Its name from Spark 4.1.
+    result = _arrow_type(json.loads(node.dataType().json()))
+    if result is None or kind not in {
+        *FUNCTIONS,
+        "Literal",
+        "Cast",
+        "In",
+        "InSet",
+        "MicrosToTimestamp",
+    }:
+        raise _not_simple(node)
+    if kind == "Literal":
+        if result == pa.binary():
+            raise _not_simple(node)
+        return Constant(_plain(spark, node.value()), result)
+
+    arguments = tuple(_translated(spark, child, columns) for child in _items(node.children()))
+    if not _means_the_same(kind, arguments[0].type, result):
+        raise _not_simple(node)
+    if kind == "In":
+        tests = [Call("EqualTo", (arguments[0], member), result) for member in arguments[1:]]
+        return reduce(lambda one, other: Call("Or", (one, other), result), tests)
+    if kind == "InSet":
+        return Call(kind, arguments, result, tuple(_plain(spark, node.hset())))
+    return Call("Cast" if kind == "MicrosToTimestamp" else kind, arguments, result)
+
+
+def _means_the_same(function: str, first: pa.DataType, result: pa.DataType) -> bool:
+    """Whether pyarrow gives Spark's answer for a first argument and a result of these types."""
+    if function == "Cast":
+        if result == pa.float64():
+            return pa.types.is_integer(first) or pa.types.is_floating(first)
+        if pa.types.is_integer(result):
+            return pa.types.is_integer(first) and first.bit_width <= result.bit_width
+        if pa.types.is_decimal(result) and pa.types.is_integer(first):
+            return len(str(2 ** (first.bit_width - 1))) <= result.precision - result.scale
+        if pa.types.is_decimal(result) and pa.types.is_decimal(first):
+            return 0 <= result.scale - first.scale <= result.precision - first.precision
+        return False
+    if function == "InSet":  # Spark's sets of floats have their own rules for NaN and -0.0.
+        return not pa.types.is_floating(first) and first != pa.binary()
+    if function in ("IntegralDivide", "MicrosToTimestamp"):
+        return first == pa.int64()
+    if function == "TimeAdd":  # With a zone, a day may have 23 or 25 hours.
+        return first == pa.timestamp("us")
+    return True
+
+
+def _not_simple(expression: Java) -> WhyNot:
+    text = shortened(re.sub(r"#\d+L?", "", expression.toString()), 80)
+    return WhyNot(
+        f"only Spark can compute {text}. Stored columns, and filters that compare them with "
+        "constants, are read faster"
+    )
+
+
+def _column_type(field: Mapping[str, Any]) -> pa.DataType:
+    for key, feature in _COLUMN_FEATURES.items():
+        if key in field["metadata"]:
+            raise WhyNot(f"column {field['name']!r} has {feature}. Without it, reading is faster")
+    if (kind := _arrow_type(field["type"])) is None:
+        raise WhyNot(f"column {field['name']!r} has no plain type. Without it, reading is faster")
+    return kind
+
+
+def _arrow_type(described: object) -> pa.DataType | None:
+    """Convert a type in Spark's JSON form, if it is a plain one."""
+    if decimal := re.fullmatch(r"decimal\((\d+),(\d+)\)", str(described)):
+        return pa.decimal128(int(decimal[1]), int(decimal[2]))
+    return _TYPES.get(str(described))
+
+
+def _is_on(spark: SparkSession, setting: str) -> bool:
+    return str(spark.conf.get(setting)).strip().lower() == "true"
+
+
+def _class_name(java: Java) -> str:
+    return str(java.getClass().getSimpleName())
+
+
+def _items(sequence: Java) -> list[Java]:
+    return [sequence.apply(index) for index in range(sequence.size())]
+
+
+def _texts(sequence: Java) -> list[str]:
+    joined = sequence.mkString("\0")
+    return joined.split("\0") if joined else []
+
+
+def _ids(node: Java) -> list[str]:
+    return [_id(text) for text in _texts(node.output())]
+
+
+def _id(attribute: str) -> str:
+    """Spark prints a column as its name and a unique number: price#12, or clicks#13L."""
+    return attribute.rpartition("#")[2].removesuffix("L")
+
+
+def _fields(schema_or_plan: Java) -> list[dict[str, Any]]:
+    is_schema = _class_name(schema_or_plan) == "StructType"
+    schema = schema_or_plan if is_schema else schema_or_plan.schema()
+    return list(json.loads(schema.json())["fields"])
+
+
+def _plain(spark: SparkSession, java: Java) -> Any:
+    """Copy a JVM object's fields into Python's lists and dictionaries, through one JSON text."""
+    return json.loads(_json_writer(spark._jvm).writeValueAsString(java))
+
+
+@lru_cache(1)
+def _json_writer(jvm: Java) -> Java:
+    def found(name: str) -> Java:
+        return getattr(jvm, name)  # One call, where each dot of jvm.a.b.C would be another.
+
+    jackson = "com.fasterxml.jackson"
+    as_text = found(f"{jackson}.databind.module.SimpleModule")()
+    for name in ("unsafe.types.UTF8String", "sql.types.Decimal", "paths.SparkPath"):
+        as_text.addSerializer(
+            found("java.lang.Class").forName(f"org.apache.spark.{name}"),
+            found(f"{jackson}.databind.ser.std.ToStringSerializer").instance,
+        )
+    mapper = found(f"{jackson}.databind.ObjectMapper")()
+    mapper.registerModule(found(f"{jackson}.module.scala.DefaultScalaModule")())
+    return mapper.registerModule(as_text)
