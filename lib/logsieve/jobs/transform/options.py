@@ -20,7 +20,7 @@ def _steps(given: Any) -> list[Any]:
 class Destination(Options):
     """output"""
 
-    out: Text | None = option(None, "OUT", "directory to write")
+    out: Text | None = option(None, "OUT", "directory to write; for apply, also table:db.name")
     overwrite: bool = option(False, None, "replace what an earlier run wrote in OUT")
 
 
