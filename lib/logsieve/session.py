@@ -137,8 +137,10 @@ def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
 
     Spark 3.5 takes no Arrow table, and Connect no empty one, so those pass as Python rows.
     """
+    # A time without a zone would otherwise be placed in the session's zone.
+    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
     if hasattr(DataFrame, "toArrow") and len(table):
-        return spark.createDataFrame(table)
+        return spark.createDataFrame(table, schema)
     columns = [
         [None if pairs is None else dict(pairs) for pairs in column.to_pylist()]
         if pa.types.is_map(column.type)
@@ -146,7 +148,7 @@ def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
         for column in table.columns
     ]
     rows = list(zip(*columns, strict=True))
-    return spark.createDataFrame(rows, from_arrow_schema(table.schema), verifySchema=False)
+    return spark.createDataFrame(rows, schema, verifySchema=False)
 
 
 def rows_of(frame: DataFrame) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import logsieve
-from tests.sparkless import rows
+from tests.sparkless import feature, rows
 
 BARE = {"no_header": True}
 # The label and flags; then the rows, the features, and for two classes the positives.
@@ -30,11 +30,15 @@ RUN = {
     "weka/vote.csv": ("Class", {}, 435, 16, 168),
     "wine-quality/winequality-red.csv": ("quality", {}, 1_599, 11, None),
 }
-_NIST = ["AtmWtAg", "Norris", "SiRstv", "SmLs01", "SmLs03", "SmLs04", "SmLs06"]
-REFUSED = {
-    "avazu/avazu_1w.txt": "24 names.*25 fields.*row number",
-    **{f"nist-strd/{name}.dat": "lined up with runs of spaces" for name in _NIST},
+# The label and the feature, and NIST's certified R² of the one on the other.
+NIST = {
+    "nist-strd/AtmWtAg.dat": ("AgWt", "Instrument", 0.257426544538321),
+    "nist-strd/Norris.dat": ("y", "x", 0.999993745883712),
+    "nist-strd/SiRstv.dat": ("Resistance", "Instrument", 0.190999039051129),
+    **{f"nist-strd/SmLs0{n}.dat": ("Response", "Treatment", 0.482758620689655) for n in (1, 4)},
+    **{f"nist-strd/SmLs0{n}.dat": ("Response", "Treatment", 0.470712773465067) for n in (3, 6)},
 }
+REFUSED = {"avazu/avazu_1w.txt": "24 names.*25 fields.*row number"}
 NO_LABEL = {
     "README.md",
     "agaricus-libsvm/featmap.txt",
@@ -48,7 +52,7 @@ NO_LABEL = {
 
 def test_no_file_is_left_out(data):
     found = {path.relative_to(data).as_posix() for path in data.rglob("*") if path.is_file()}
-    assert found == {*RUN, *REFUSED, *NO_LABEL}
+    assert found == {*RUN, *NIST, *REFUSED, *NO_LABEL}
 
 
 @pytest.mark.parametrize("name", RUN)
@@ -66,10 +70,17 @@ def test_a_labelled_table_runs(spark, data, name):
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_faulty_one_is_refused_with_the_cause(spark, data, name):
     with pytest.raises(logsieve.InputError, match=REFUSED[name]):
-        logsieve.screen(data / name, "click" if "avazu" in name else "y")
+        logsieve.screen(data / name, "click")
 
 
-@pytest.mark.parametrize("name", [name for name in REFUSED if "nist" in name])
-def test_nor_does_no_header_misread_a_description(spark, data, name):
-    with pytest.raises(logsieve.InputError, match=REFUSED[name]):
-        logsieve.screen(data / name, "_c1", no_header=True)
+@pytest.mark.parametrize("name", NIST)
+def test_an_aligned_table_gives_the_certified_result(spark, data, name):
+    label, column, certified = NIST[name]
+    found = feature(logsieve.screen(data / name, label), column)
+    explained = found["pearson"] ** 2 if column == "x" else found["eta_squared"]
+    assert explained == approx(certified, rel=1e-7)
+
+
+def test_no_header_does_not_misread_a_description(spark, data):
+    with pytest.raises(logsieve.InputError, match="description above a header"):
+        logsieve.screen(data / "nist-strd/Norris.dat", "_c1", no_header=True)

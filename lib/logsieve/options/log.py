@@ -16,7 +16,7 @@ class Reading(Options):
     format: Text | None = option(
         None, "NAME", "parquet, orc, csv, tsv, json, libsvm or one of Spark's (default: detected)"
     )
-    sep: Text | None = option(None, "CHAR", "field separator, or 'tab' (default: detected)")
+    sep: Text | None = option(None, "CHAR", "separator, 'tab' or 'spaces' (default: detected)")
     decimal: Literal[".", ","] | None = option(None, "MARK", "decimal mark (default: detected)")
     encoding: str = option("utf-8", "NAME", "encoding of text files")
     no_header: bool = option(False, None, "the first line is data; columns are _c0, _c1, ...")
@@ -40,12 +40,12 @@ class Reading(Options):
     @field_validator("sep")
     @classmethod
     def _one_character(cls, sep: str | None) -> str | None:
-        if sep is None:
-            return None
+        if sep is None or sep == "spaces":
+            return sep
         sep = {"tab": "\t", "\\t": "\t", "\\x01": "\x01", "\\001": "\x01"}.get(sep, sep)
         sep = sep.strip(" ") or sep
         if len(sep) != 1 or sep in '"\r\n':
-            raise ValueError("must be one character other than a quote or a line break")
+            raise ValueError("must be 'spaces', or one character other than a quote or line break")
         return sep
 
     @field_validator("encoding")

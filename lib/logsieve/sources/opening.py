@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import Column as Expression
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from logsieve import session
@@ -19,6 +18,7 @@ from logsieve.options.log import LogSettings
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.files import Files, list_files
 from logsieve.sources.log import Log
+from logsieve.sources.pandas_input import from_pandas
 from logsieve.sources.parquet import read_parquet
 from logsieve.sources.sql import with_sql
 from logsieve.sources.text.delimited import open_delimited
@@ -61,7 +61,7 @@ def _open(
     spark: SparkSession, data: Any, description: str, settings: LogSettings, as_text: str
 ) -> Log:
     if _is_frame(data):
-        return typed_log(data if _is_spark_frame(data) else _lift(spark, data))
+        return typed_log(data if _is_spark_frame(data) else from_pandas(spark, data))
     inputs = _inputs(data)
     if is_table(inputs[0]):
         return typed_log(spark.table(inputs[0].removeprefix(TABLE).strip()))
@@ -134,11 +134,6 @@ def _partition_value(guess: Guess, values: Sequence[str]) -> Expression:
         number = F.expr(f"try_cast({column.slot} AS decimal(38, 12))")
         return F.when(~F.col(column.slot).isin(*column.missing), number).alias(column.name)
     return typed_value(guess).alias(column.name)
-
-
-def _lift(spark: SparkSession, table: Any) -> DataFrame:
-    """A pandas DataFrame. Its NaN and NA are nulls, whatever the column's type."""
-    return session.frame_of(spark, pa.Table.from_pandas(table, preserve_index=False))
 
 
 def _with_missing(log: Log, markers: Sequence[str]) -> Log:

@@ -14,12 +14,18 @@ from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
 from logsieve.options.log import LogSettings, Reading
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
-from logsieve.sources.text.dialect import Dialect, find_dialect
+from logsieve.sources.text.dialect import (
+    ALIGNED,
+    ALIGNED_FIELD,
+    ALIGNED_PREFIX,
+    Dialect,
+    find_dialect,
+)
 from logsieve.sources.text.first_lines import MOST_REMOTE_TOPS
-from logsieve.sources.text.guessing import MISSING_MARKERS, guess_columns
+from logsieve.sources.text.guessing import MISSING_MARKERS, Guess, guess_columns
 from logsieve.sources.text.layouts import Layout, absences, find_layouts, shared_names
-from logsieve.sources.text.lines import flaw, is_wide, long_line_flaw, text_log
-from logsieve.sources.text.units import shared_unit
+from logsieve.sources.text.lines import flaw, is_wide, long_line_flaw, read_lines, text_log
+from logsieve.sources.text.units import Unit, shared_unit
 
 _UNPARSED = "_logsieve_unparsed"
 _JOINED = "_logsieve_joined"
@@ -35,6 +41,7 @@ def open_delimited(
     label = (settings.label or [settings.clicks or ""])[0]
     label = label if any(label in line for line in head[:30]) else label.partition(",")[0]
     sep = settings.sep or ("\t" if settings.format == "tsv" else None)
+    sep = ALIGNED if sep == "spaces" else sep
     dialect = find_dialect(head, sep, not settings.no_header, label)
     layouts = find_layouts(spark, files, dialect, settings.encoding, label)
     names = shared_names(layouts)
@@ -43,7 +50,9 @@ def open_delimited(
 
     frames, samples = [], {slot: list[str]() for slot in slots.values()}
     for layout, own in zip(layouts, names, strict=True):
-        frames.append(_aligned(read_rows(spark, layout, settings, label), layout, own, slots))
+        frames.append(
+            _in_shared_slots(read_rows(spark, layout, settings, label), layout, own, slots)
+        )
         for name, values in zip(own, zip(*layout.dialect.rows, strict=True), strict=False):
             samples[slots[name]] += set(values)
     frame = reduce(lambda rows, more: rows.union(more), frames)
@@ -56,6 +65,7 @@ def open_delimited(
 
     columns = [Column(name, slot, "text") for name, slot in slots.items()]
     guesses = guess_columns(columns, samples, settings, dialect.sep)
+    guesses = [_with_bare_markers(g, units.get(g.column.name), settings.missing) for g in guesses]
     guesses += guess_columns(*files.partition_columns(len(slots)), settings)
     absent = absences(layouts, names)
     hint = "" if settings.no_header else " If the first line is data, add --no-header."
@@ -67,7 +77,7 @@ def open_delimited(
     )
 
 
-def _aligned(
+def _in_shared_slots(
     frame: DataFrame, layout: Layout, names: Sequence[str], slots: Mapping[str, str]
 ) -> DataFrame:
     """Move each field to its name's slot. The parser leaves the spaces inside quotes."""
@@ -76,6 +86,18 @@ def _aligned(
     moves = (layout.files.partition_slots(start) for start in (layout.dialect.width, len(slots)))
     partitions = [f"{old} as {new}" for old, new in zip(*moves, strict=True)]
     return frame.selectExpr(*fields, *partitions, FLAW_SLOT)
+
+
+def _with_bare_markers(guess: Guess, unit: Unit | None, markers: Sequence[str]) -> Guess:
+    """A marker such as -999% must lose its unit, as the column's values have."""
+    if not unit:
+        return guess
+    parts = (marker.rpartition("=") for marker in markers)
+    own = [
+        value for name, _, value in parts if name.casefold() in ("", guess.column.name.casefold())
+    ]
+    bare = sorted(set(unit.removed_from(own)) - set(own))
+    return replace(guess, column=replace(guess.column, missing=(*guess.column.missing, *bare)))
 
 
 def _looks_like_data(dialect: Dialect, label: str) -> bool:
@@ -87,18 +109,8 @@ def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str)
     """Read the data rows of files that share a header, and mark those that do not fit it."""
     files, dialect = layout.files, layout.dialect
     slots = [slot_at(position) for position in range(dialect.width)]
-    quote, escape = _QUOTE_AND_ESCAPE[dialect.quoting]
-    frame = files.reader(spark).csv(
-        files.paths,
-        schema=files.schema([*slots, _UNPARSED]),
-        sep=dialect.sep,
-        encoding=reading.encoding,
-        quote=quote,
-        escape=escape,
-        multiLine=reading.multiline or dialect.multiline or is_wide(reading.encoding),
-        ignoreLeadingWhiteSpace=True,
-        ignoreTrailingWhiteSpace=True,
-        columnNameOfCorruptRecord=_UNPARSED,
+    frame = (_split_aligned if dialect.sep == ALIGNED else _split_csv)(
+        spark, layout, reading, slots
     )
     # Do not use `toDF` here. The filter below names every field, and Spark's optimiser doubles
     # its work for each alias of a column that a filter names.
@@ -115,6 +127,44 @@ def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str)
         .withColumn(FLAW_SLOT, F.coalesce(*_flaws(anchor, dialect, reading)))
         .drop(_UNPARSED, _JOINED)
     )
+
+
+def _split_csv(
+    spark: SparkSession, layout: Layout, reading: Reading, slots: list[str]
+) -> DataFrame:
+    files, dialect = layout.files, layout.dialect
+    quote, escape = _QUOTE_AND_ESCAPE[dialect.quoting]
+    return files.reader(spark).csv(
+        files.paths,
+        schema=files.schema([*slots, _UNPARSED]),
+        sep=dialect.sep,
+        encoding=reading.encoding,
+        quote=quote,
+        escape=escape,
+        multiLine=reading.multiline or dialect.multiline or is_wide(reading.encoding),
+        ignoreLeadingWhiteSpace=True,
+        ignoreTrailingWhiteSpace=True,
+        columnNameOfCorruptRecord=_UNPARSED,
+    )
+
+
+def _split_aligned(
+    spark: SparkSession, layout: Layout, reading: Reading, slots: list[str]
+) -> DataFrame:
+    """Split lines at runs of spaces, into the same columns as `_split_csv` returns."""
+    lines = read_lines(spark, layout.files, reading.encoding)
+    line = F.col("_logsieve_line")
+    fields = F.regexp_extract_all(
+        F.regexp_replace(line, ALIGNED_PREFIX, ""), F.lit(ALIGNED_FIELD), 0
+    )
+    # Without `explode`, the optimiser would copy the pattern into each field's filter.
+    lines = lines.withColumn("_logsieve_fields", F.explode(F.array(fields)))
+    values = {
+        slot: F.expr(f"""trim(both '"' from get(_logsieve_fields, {position}))""")
+        for position, slot in enumerate(slots)
+    }
+    unparsed = F.when(F.size("_logsieve_fields") != len(slots), line)
+    return lines.withColumns(values | {_UNPARSED: unparsed})
 
 
 def _is_no_data(anchor: str, dialect: Dialect) -> Expression:
@@ -153,6 +203,8 @@ def _flaws(anchor: str, dialect: Dialect, reading: Reading) -> Iterator[Expressi
     yield long_line_flaw(joined, shown)
     fault = f"The number of fields is not {dialect.width:,}"
     way_out = "Mend the file, or add --multiline if quoted values hold line breaks."
+    if dialect.sep == ALIGNED:
+        way_out = "Write a marker such as NA in each empty cell, and quote values that hold spaces."
     yield F.when(unparsed.isNotNull(), flaw(fault, unparsed, way_out))
     if len(dialect.names) < dialect.width:
         beyond = flaw("A value stands after the last column", shown, "Name its column in a header.")

@@ -14,6 +14,13 @@ from logsieve.errors import InputError, counted, shortened
 # In order of preference, where several fit equally well.
 _SEPARATORS = ("\t", "\x01", ";", "|", ",", " ")
 MOST_TITLE_ROWS = 30
+# Stands for the separator of a table whose columns are lined up by any run of spaces and tabs.
+ALIGNED = "  "
+# Patterns for both Python and Java: one field of such a table, and what precedes its first field.
+# NIST's files open with a long description, and start their header with "Data:".
+ALIGNED_FIELD = r'"[^"]*"|[^ \t\r]+'
+ALIGNED_PREFIX = "^\ufeff?(Data:[ \t])?"
+MOST_DESCRIPTION_ROWS = 100
 # Longer fields are cut, since the csv module's own limit can only be raised for the whole process.
 _LONG_RUN = 20_000
 
@@ -41,16 +48,20 @@ def find_dialect(head: Sequence[str], sep: str | None, has_header: bool, label: 
     """Work out the dialect from the first lines. The header is expected to name `label`."""
     sep = sep or find_separator(head, label)
     _refuse_too_wide(max(map(len, split(head[:1], sep, "doubled")), default=0))
-    quoting = _find_quoting(head, sep)
+    quoting = "none" if sep == ALIGNED else _find_quoting(head, sep)
     rows = split(head, sep, quoting)
     if not rows:
         raise InputError("The input is empty: it has no rows.")
     # The last row may be cut short inside a quoted line break.
-    whole = rows if _is_well_quoted(head, sep, quoting, may_be_cut=False) else rows[:-1]
+    whole = (
+        rows
+        if sep == ALIGNED or _is_well_quoted(head, sep, quoting, may_be_cut=False)
+        else rows[:-1]
+    )
     multiline = any("\n" in cell for row in whole for cell in row)
     titles, header = [], None
     if has_header:
-        start = _header_row(rows, label)
+        start = _aligned_header_row(head, label) if sep == ALIGNED else _header_row(rows, label)
         titles, header, rows = rows[:start], rows[start], rows[start + 1 :]
     width = len(header) if header else _usual_width(rows)
     _refuse_too_wide(width)
@@ -67,12 +78,23 @@ def find_dialect(head: Sequence[str], sep: str | None, has_header: bool, label: 
 
 def find_separator(head: Sequence[str], label: str) -> str:
     sample = head[: 200 if sum(map(len, head[:200])) < 200_000 else MOST_TITLE_ROWS + 10]
-    return max(_SEPARATORS, key=lambda one: _fit(split(sample, one, "doubled"), label))
+    fits = {sep: _fit(split(sample, sep, "doubled"), label) for sep in _SEPARATORS}
+    best = max(fits, key=lambda sep: fits[sep])
+    # A run of spaces may also hold an empty field, or lie inside a value between two tabs.
+    run = {" ": r"^[ \t]|[ \t]{2}\S", "\t": r"\d  +[-+.]?\d"}.get(best, r"\S  +\S")
+    if not any(re.search(run, line) for line in sample[-MOST_TITLE_ROWS:]):
+        return best
+    aligned = _fit(split(sample, ALIGNED, "none"), label)
+    wins_ties = best in (" ", "\t") and aligned[2] > 0
+    return ALIGNED if aligned > fits[best] or (wins_ties and aligned == fits[best]) else best
 
 
 def split(lines: Sequence[str], sep: str, quoting: Quoting) -> list[Row]:
     """Split lines into fields, and drop the blank rows."""
     rows: list[Row] = []
+    if sep == ALIGNED:
+        fields = (re.findall(ALIGNED_FIELD, re.sub(ALIGNED_PREFIX, "", line)) for line in lines)
+        return [[cell.strip('"').strip() for cell in row] for row in fields if row]
     # A quote that is never closed may outgrow the module's limit. The scan reports it.
     with suppress(csv.Error):
         rows.extend([cell.strip() for cell in row] for row in _read(lines, sep, quoting, False))
@@ -154,14 +176,35 @@ def _header_row(rows: Sequence[Row], label: str) -> int:
     return (named[:1] if named and named[0][0] == 0 else fitting or named or filled or top)[0][0]
 
 
+def _aligned_header_row(head: Sequence[str], label: str) -> int:
+    """Find the header below a description: it tops a table, and has the label or "Data:"."""
+    lines = [line for line in head if split([line], ALIGNED, "none")]
+    rows = split(lines, ALIGNED, "none")
+    width = _usual_width(rows)
+    for index, row in enumerate(rows[:MOST_DESCRIPTION_ROWS]):
+        is_announced = _holds(row, label) or lines[index].startswith("Data:")
+        is_table = all(len(below) == width for below in rows[index : index + 6])
+        if is_announced and is_table:
+            # Rows of the same width above it are data, in which a value equals the label's name.
+            if index > 1 and all(len(above) == width for above in rows[:index]):
+                break
+            return index
+    return _header_row(rows, label)
+
+
 def _mismatch(row: Row, rows: Sequence[Row], sep: str, width: int, has_header: bool) -> InputError:
     if sep == " " and sum("" in one[:-1] for one in rows) > len(rows) / 2:
         return InputError(
             f"The columns are lined up with runs of spaces, as in {shortened(sep.join(rows[-1]))!r}"
-            ". Save the table alone, with one separator between its fields."
+            ". Read them with --sep spaces, and write a marker such as NA in each empty cell."
         )
     expected = f"the header has {counted(width, 'name')}" if has_header else f"most have {width}"
     way_out = f"Check the separator (read as {sep!r}; see --sep) and the quotes."
+    if sep == ALIGNED:
+        way_out = (
+            "The columns were read as lined up with spaces. Write a marker such as NA in each "
+            "empty cell, quote values that hold spaces, and put any description above a header."
+        )
     if has_header and _usual_width(rows) == len(row) == width + 1:
         way_out = "If the rows start with a row number, add a name for it to the header."
         if not any(one[-1] for one in rows):

@@ -10,6 +10,8 @@ from logsieve import limits
 from logsieve.errors import InputError
 from logsieve.sources.files import Files, absence
 from logsieve.sources.text.dialect import (
+    ALIGNED,
+    MOST_DESCRIPTION_ROWS,
     MOST_TITLE_ROWS,
     Dialect,
     Row,
@@ -39,7 +41,8 @@ def find_layouts(
     usual = tuple(main.header)
     paths: dict[Header, list[str]] = defaultdict(list)
     titles: dict[Header, set[Header]] = defaultdict(set, {usual: set(map(tuple, main.titles))})
-    for path, top in each_top(spark, files, encoding, MOST_TITLE_ROWS + 1):
+    most_titles = MOST_DESCRIPTION_ROWS if main.sep == ALIGNED else MOST_TITLE_ROWS
+    for path, top in each_top(spark, files, encoding, most_titles + 1):
         refuse_undecoded(top, replace(files, description=path), encoding)
         *above, header = [*map(tuple, _down_to_header(top, main.sep, main, label))] or [usual]
         if top and main.sep not in top[-1]:
@@ -108,7 +111,11 @@ def _down_to_header(top: Sequence[str], sep: str, main: Dialect, label: str) -> 
 
 def _refuse_other_separator(path: str, top: Sequence[str], main: Dialect, label: str) -> None:
     sep = find_separator(top, label)
-    if sep != main.sep and _down_to_header(top, sep, main, label):
+    if (
+        sep != main.sep
+        and (main.sep, sep) != (ALIGNED, " ")
+        and _down_to_header(top, sep, main, label)
+    ):
         raise InputError(
             f"The fields of {path} are separated by {sep!r}, and those of other files by "
             f"{main.sep!r}. Save them alike, since their numbers may be spelled differently too."
