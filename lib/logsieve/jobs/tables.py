@@ -6,13 +6,14 @@ meaning, and is the source of both the Parquet schema and `docs/reference/tables
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from logsieve.measures.value import Undefined
+from logsieve.measures.value import OVERFLOW, Undefined
 
 TEXT, FLOAT, INT, BOOL = pa.string(), pa.float64(), pa.int64(), pa.bool_()
 TEXTS = pa.list_(TEXT)
@@ -58,6 +59,9 @@ class Table:
         if undeclared := set().union(*rows) - set(schema.names):
             raise TypeError(f"The table {self.name!r} does not declare {sorted(undeclared)}.")
         for row in rows:
+            # NaN is what is left of a sum that overflowed. No table holds it.
+            lost = [k for k, v in row.items() if isinstance(v, float) and math.isnan(v)]
+            row = {**row, **dict.fromkeys(lost, OVERFLOW)}
             reasons = {k: v.reason for k, v in sorted(row.items()) if isinstance(v, Undefined)}
             record = {"run_id": run_id, "label": label, **row, "undefined": reasons}
             records.append(record | dict.fromkeys(reasons))

@@ -54,13 +54,14 @@ class TableSums(Storable, tag="TableSums"):
         full_cells = cells.select(full.take(cells.row))
         explained = 0.0
         if target.task == "continuous":
-            explained = float((cells.by_row("y", levels) ** 2 / weight).sum())
+            excess = cells.by_row("y", levels)
+            explained = float(excess @ (excess / weight))
         deviation = _deviation(cells, events, events.sum(), target)
         return TableSums(
             levels=levels,
             entropy=float(-shares @ np.log(shares)),
             mi=mutual_information(cells, levels, target),
-            expected_mi=expected_mi(events, target.events, target.weights),
+            expected_mi=expected_mi(events, target.events, target.shares),
             explained=explained,
             chi2=float((deviation / target.events).sum() * target.events.sum()),
             full_levels=int(full.sum()),

@@ -72,19 +72,19 @@ class GainScale:
 
     def losses_removed(self, cells: Cells, levels: int) -> dict[str, Floats]:
         """Return each view's loss removed, from cells by class and fold. It adds up over shards."""
-        found = {}
+        cells, found = self.target.in_units(cells), {}
         for start in self.starts:
             shrinkages = self._shrinkages(start)
             if self._is_exact(start):
                 found[f"{start} rows"] = gain.exact(cells.over_all_folds(), levels, self.target)
             else:
-                residuals = self.residuals(cells, start)
+                residuals = self._residuals(cells, start)
                 each = [gain.second_order(own, levels, shrinkages) for own in residuals]
                 found[f"{start} rows"] = np.sum(each, axis=0)
             for basis in self.rules.held_out:
                 is_exact, centred = self._predicts_classes(start), []
                 if basis == "units" or not is_exact:
-                    pairs = zip(self.residuals(cells, start), self._totals[start], strict=True)
+                    pairs = zip(self._residuals(cells, start), self._totals[start], strict=True)
                     centred = [gain.centred_by_fold(own, totals, basis) for own, totals in pairs]
                 if is_exact:
                     removed = gain.exact_held_out(cells, self._fold_totals, basis, self.target)
@@ -122,6 +122,9 @@ class GainScale:
 
     def residuals(self, cells: Cells, start: str) -> list[Cells]:
         """Return the cells with the sums r, h and rr: once, or for each class against the rest."""
+        return self._residuals(self.target.in_units(cells), start)
+
+    def _residuals(self, cells: Cells, start: str) -> list[Cells]:
         if start == "offset":
             intercept, slope = self._recalibration
             sums = {name: cells[name] for name in ("h", "rr", "loss")}
@@ -152,11 +155,11 @@ class GainScale:
 
     @cached_property
     def _fold_totals(self) -> Cells:
-        return self.target.by_class_and_fold(self.target.labels.totals)
+        return self.target.in_units(self.target.by_class_and_fold(self.target.labels.totals))
 
     @cached_property
     def _totals(self) -> dict[str, list[Cells]]:
-        return {start: self.residuals(self._fold_totals, start) for start in self.starts}
+        return {start: self._residuals(self._fold_totals, start) for start in self.starts}
 
     @cached_property
     def _dispersion(self) -> dict[str, float]:
@@ -188,7 +191,7 @@ class GainScale:
 
     def _ceiling(self, cells: Cells, levels: int) -> Floats:
         """Estimate the most that the levels' own rates could remove, from the exact deviance."""
-        [residuals] = self.residuals(cells, "offset")
+        [residuals] = self._residuals(cells, "offset")
         weight = cells.by_row("weight", levels)
         rate = ratio(sum_by(cells.row, cells["weight"] * cells.label, levels), weight)
         expected = np.clip(rate - ratio(residuals.by_row("r", levels), weight), 1e-12, 1 - 1e-12)

@@ -16,6 +16,7 @@ from logsieve.measures.target import Target
 from logsieve.measures.value import Measure, Undefined, finite
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
+from logsieve.state.units import unit_of
 
 BLOCKS = 128
 LEAST_BLOCKS = 5
@@ -93,4 +94,5 @@ def standard_error(left_out: Floats) -> Measure:
         return Undefined("too_few_units")
     if not np.isfinite(left_out).all():
         return Undefined("rests_on_one_unit")
-    return float(np.sqrt((len(left_out) - 1) * left_out.var()))
+    unit = unit_of(left_out)
+    return float(np.sqrt((len(left_out) - 1) * (left_out / unit).var())) * unit

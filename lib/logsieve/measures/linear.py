@@ -43,12 +43,13 @@ def raw_sums(by_class: Moments, target: Target) -> dict[str, Measure]:
         return dict.fromkeys(["n", "sum_x", "sum_y", "sum_xx", "sum_yy", "sum_xy"], 0.0)
     n = by_class.weight
     x, y = by_class.origin_x + by_class.mean_x, by_class.origin_y + by_class.mean_y
+    unit = target.units.label if target.task == "continuous" else 1.0
     with np.errstate(over="ignore", invalid="ignore"):
         sums = {"n": n, "sum_x": n * x, "sum_xx": by_class.m2_x + n * x * x}
         of_y = {
-            "sum_y": n * y,
-            "sum_yy": by_class.m2_y + n * y * y,
-            "sum_xy": by_class.cross + n * x * y,
+            "sum_y": n * y * unit,
+            "sum_yy": (by_class.m2_y + n * y * y) * unit * unit,
+            "sum_xy": (by_class.cross + n * x * y) * unit,
         }
         found = {name: finite(parts.sum()) for name, parts in (sums | of_y).items()}
     return found | dict.fromkeys(of_y, target.not_binary) if target.task == "multiclass" else found

@@ -24,6 +24,8 @@ def recalibrated(column: Column, state: SubjectStates, target: Target) -> tuple[
     mean = float(moments.origin_x[0] + moments.mean_x[0])
     if target.task == "continuous":
         slope = float(moments.cross[0] / moments.m2_x[0]) if moments.m2_x[0] else 0.0
+        # The squares of such scores do not fit in a double. Gain still corrects their slope.
+        slope = slope if target.units.label == 1 else 1.0
         return Baseline(column, False, mean, target.mean, slope), mean
     if target.task != "binary":
         raise InputError("--baseline needs two classes or a continuous label. Add --positive.")

@@ -16,6 +16,7 @@ from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.labels import CONTINUOUS_BINS, Labels
 from logsieve.state.moments import Moments
+from logsieve.state.units import SQUARED_WEIGHT_SUMS, Units
 
 Task = Literal["binary", "multiclass", "continuous"]
 TRUTHS = {"yes": 1, "y": 1, "true": 1, "t": 1, "no": 0, "n": 0, "false": 0, "f": 0}
@@ -55,6 +56,12 @@ class Target:
     negative_weight: float = 1.0
     # With --positive, every other value is negative.
     against_rest: bool = False
+    # For a segment, the units of all rows, in which its sums were counted.
+    shared_units: Units | None = None
+
+    @cached_property
+    def units(self) -> Units:
+        return self.shared_units or self.labels.units
 
     @cached_property
     def totals(self) -> Cells:
@@ -87,22 +94,23 @@ class Target:
 
     @cached_property
     def mean_weight(self) -> float:
+        """The mean weight of an event, in the weight's unit."""
         totals = self.labels.totals
-        return float(totals["weight"].sum() / totals["events"].sum())
+        return float(totals["weight"].sum() / totals["events"].sum()) / self.units.weight
 
     @cached_property
     def mean(self) -> float:
         """The positive rate, or a continuous label's mean."""
         if self.task != "continuous":
             return float(self.shares[-1])
-        return float(self.labels.numbers.lower[0] - self._from_mean[0])
+        return float(self.labels.numbers.lower[0] - self._from_mean[0] * self.units.label)
 
     @cached_property
     def _from_mean(self) -> Floats:
-        """Each label bin's least value, as a distance from the mean."""
+        """Each label bin's least value, as a distance from the mean in the label's unit."""
         if self.task != "continuous":
             return np.zeros(len(self.labels))
-        totals, lower = self.labels.totals, self.labels.numbers.lower
+        totals, lower = self.labels.totals, self.labels.numbers.lower / self.units.label
         rise = lower - lower[0]
         total = totals["weight"] @ rise[totals.label] + totals["y"].sum()
         return rise - total / totals["weight"].sum()
@@ -130,6 +138,13 @@ class Target:
     def by_class(self, cells: Cells) -> Cells:
         return self.by_class_and_fold(cells.over_all_folds())
 
+    def in_units(self, cells: Cells) -> Cells:
+        """Express the plain sums of weights in their unit too, so that they can be multiplied."""
+        if self.units.weight == 1:
+            return cells
+        plain = cells.sums.keys() - {"events", "rows", *SQUARED_WEIGHT_SUMS}
+        return replace(cells, sums=cells.sums | {n: cells[n] / self.units.weight for n in plain})
+
     def of_segment(self, totals: Cells) -> Target | None:
         """Return the target for one segment's rows, or None if they hold only one class."""
         present, place = np.unique(self.class_of.take(totals.label), return_inverse=True)
@@ -139,7 +154,9 @@ class Target:
         class_of[totals.label] = place
         classes = [self.classes[index] for index in present]
         labels = replace(self.labels, totals=totals)
-        return replace(self, labels=labels, classes=classes, class_of=class_of)
+        return replace(
+            self, labels=labels, classes=classes, class_of=class_of, shared_units=self.units
+        )
 
     def by_class_and_fold(self, cells: Cells) -> Cells:
         """Relabel by class, and undo negative sampling. The sums of y are then about its mean."""

@@ -13,18 +13,20 @@ weight and d the label's distance from the least value of its bin, a cell can su
     r, h, rr, hz  residuals from a baseline or a group's mean: see the module `residuals`
 
 A sum that the others imply is left out, so an unweighted click log keeps `events` alone.
+Extreme weights and labels are measured in other units: see the module `units`.
 Under --unit or --time, cells are further split by fold.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from logsieve.kernels.arrays import Floats, Ints, Mask, ascending, factorize, run_starts, sum_by
 from logsieve.state.codec import Storable
+from logsieve.state.units import Units
 
 _IMPLIED_BY = {"rows": "events", "weight": "events", "weight_sq": "events"}
 _IMPLIED_BY |= {"y_w": "y", "yy_w": "yy"}
@@ -38,11 +40,13 @@ class Relabel:
     offset: Floats
     # The least value of each new label's bin.
     origins: Floats
+    old_units: Units = field(default_factory=Units)
+    new_units: Units = field(default_factory=Units)
 
     def of_blocks(self, blocks: int) -> Relabel:
         """Return this renumbering for labels that are numbered label × blocks + block."""
         label = (self.label[:, None] * blocks + np.arange(blocks)).ravel()
-        return Relabel(label, np.zeros(len(label)), self.origins)
+        return replace(self, label=label, offset=np.zeros(len(label)))
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,9 @@ class Cells(Storable, tag="Cells"):
 
     def relabelled(self, move: Relabel) -> Cells:
         """Renumber the labels. The result may repeat a cell until it is merged or regrouped."""
+        if move.old_units != move.new_units:
+            sums = {n: move.old_units.converted(n, v, move.new_units) for n, v in self.sums.items()}
+            return replace(self, sums=sums).relabelled(replace(move, old_units=move.new_units))
         sums = dict(self.sums)
         if move.offset.any():
             offset = move.offset.take(self.label)

@@ -16,9 +16,9 @@ from logsieve.state.cells import Cells
 from logsieve.state.labels import CONTINUOUS_BINS, Labels, refuse_too_many_classes
 from logsieve.state.ranges import Ranges
 from logsieve.state.sieve import Sieve
+from logsieve.state.units import SQUARED_WEIGHT_SUMS, unit_of
 
 _PLAIN_SUMS = ("events", "rows", "weight", "weight_sq")
-_SQUARED_SUMS = ("weight_sq", "weight_xy", "y_w", "yy_w", "rr")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Entries:
     label: Ints
     # What each entry adds to its cell. Empty if each adds just one event.
     sums: dict[str, Floats]
-    # The label's distance from the least value of its bin. None while the bins are exact.
+    # The label's distance from the least value of its bin, in its unit. None if the bins are exact.
     offset: Floats | None
     labels: Labels
     fold: Ints | None = None
@@ -84,7 +84,7 @@ class Entries:
                 sums[squared] = self.sums[name]
         sums |= self.sums
         for name in sums.keys() - {"rows"}:
-            sums[name] = sums[name] * (share**2 if name in _SQUARED_SUMS else share)
+            sums[name] = sums[name] * (share**2 if name in SQUARED_WEIGHT_SUMS else share)
         return replace(self, sums=sums)
 
     def spans(self) -> list[slice]:
@@ -99,7 +99,7 @@ class Entries:
     def label_values(self) -> Floats:
         """Return each entry's label as a number. A word counts as 0."""
         least = self.labels.least_values.take(self.label)
-        return least if self.offset is None else least + self.offset
+        return least if self.offset is None else least + self.offset * self.labels.units.label
 
     def select(self, entries: Mask) -> Entries:
         return self.take(np.flatnonzero(entries))
@@ -137,14 +137,16 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
     sums, offset = {}, None
     if weight is not None:
         weight = weight.take(row)
-        sums = {"weight": weight, "weight_sq": weight**2}
+        in_unit = weight / unit_of(weight.sum() / max(len(weight), 1))
+        sums = {"weight": weight, "weight_sq": in_unit**2}
     if not ranges.is_exact:
         least = np.append(ranges.lower, np.zeros(len(used))).take(label)
-        offset = np.nan_to_num(numbers.take(row) - least)
+        offset = np.nan_to_num(numbers.take(row) - least) / unit_of(ranges.lower)
         sums["y"] = offset if weight is None else offset * weight
         sums["yy"] = sums["y"] * offset
         if weight is not None:
-            sums |= {"y_w": sums["y"] * weight, "yy_w": sums["yy"] * weight}
+            sums["y_w"] = sums["weight_sq"] * offset
+            sums["yy_w"] = sums["y_w"] * offset
     totals = Cells.of(np.zeros_like(row), label, sums)
     return Entries(row, label, sums, offset, Labels(ranges, [words[i] for i in used], totals))
 
@@ -164,12 +166,13 @@ def _merged_entries(sieve: Sieve, roles: Roles, impressions_column: Column) -> E
     ranges, label = Ranges.of(clicked.astype(np.float64), roles.label_bins)
     events = np.where(clicked, clicks.take(row), others.take(row))
     scale = 1.0 if weight is None else weight.take(row)
+    in_unit = scale / unit_of((events * scale).sum() / (events.sum() or 1))
     sums = {
         "events": events,
         "rows": (~clicked | (others.take(row) == 0)).astype(np.float64),
         "weight": events * scale,
-        "weight_sq": (events * scale) ** 2,
-        "weight_xy": clicked * events * others.take(row) * scale**2,
+        "weight_sq": (events * in_unit) ** 2,
+        "weight_xy": clicked * events * others.take(row) * in_unit**2,
     }
     totals = Cells.of(np.zeros_like(row), label, sums)
     return Entries(row, label, sums, None, Labels(ranges, [], totals))

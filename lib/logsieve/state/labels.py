@@ -20,6 +20,7 @@ from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
 from logsieve.state.ranges import Ranges
+from logsieve.state.units import Units, unit_of
 
 CONTINUOUS_BINS = 64
 
@@ -44,6 +45,11 @@ class Labels(Storable, tag="Labels"):
         """The least value in each label's bin, and 0 for a word."""
         return np.append(self.numbers.lower, np.zeros(len(self.words)))
 
+    @property
+    def units(self) -> Units:
+        """The units of all the sums that are counted by these labels."""
+        return _units(self.numbers, [self.totals])
+
     @staticmethod
     def merge(parts: Sequence[Labels]) -> tuple[Labels, list[Relabel]]:
         """Return the labels of all parts, and the renumbering that each part's cells need."""
@@ -51,11 +57,15 @@ class Labels(Storable, tag="Labels"):
         words = sorted({word for part in parts for word in part.words})
         refuse_too_many_classes(words)
         position = {word: len(numbers) + index for index, word in enumerate(words)}
+        units = _units(numbers, [part.totals for part in parts])
         moves = [
             Relabel(
                 np.concatenate([bins, np.array([position[w] for w in part.words], np.intp)]),
-                np.append(part.numbers.lower - numbers.lower[bins], np.zeros(len(part.words))),
+                np.append(part.numbers.lower - numbers.lower[bins], np.zeros(len(part.words)))
+                / units.label,
                 np.append(numbers.lower, np.zeros(len(words))),
+                part.units,
+                units,
             )
             for part, bins in zip(parts, new_bins, strict=True)
         ]
@@ -82,6 +92,11 @@ class Totals(Storable, Statistic, tag="Totals"):
 
     def split(self, shards: int) -> list[Totals]:
         return [self] * shards
+
+
+def _units(numbers: Ranges, totals: Sequence[Cells]) -> Units:
+    weight, events = (sum(one[name].sum() for one in totals) for name in ("weight", "events"))
+    return Units(unit_of(weight / events if events else 1), unit_of(numbers.lower))
 
 
 def refuse_too_many_classes(words: Sequence[str | None]) -> None:

@@ -2,6 +2,7 @@
 
 The sums are centred because raw sums cancel. A mean is kept as a distance from an origin, which is
 one of the values seen, because a float cannot hold the mean of values near 1e12 precisely enough.
+y is measured in the label's unit.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from logsieve.kernels.arrays import Floats, Ints, Mask, Values, factorize, sum_b
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries
+from logsieve.state.units import rescaled, unit_of
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Moments(Storable, tag="Moments"):
         ]
         label, *sums = np.array(found).reshape(-1, 9).T
         label = label.astype(np.int32)
-        sums.insert(5, entries.labels.least_values[label])
+        sums.insert(5, entries.labels.least_values[label] / entries.labels.units.label)
         return Moments(label, *sums)
 
     @staticmethod
@@ -64,7 +66,7 @@ class Moments(Storable, tag="Moments"):
         mean_y = cells["y"] / weight
         m2_y = np.maximum(cells["yy"] - mean_y * cells["y"], 0)
         x = (origin.take(cells.row), remainder.take(cells.row), zero)
-        y = (origins.take(cells.label), mean_y, m2_y)
+        y = (origins.take(cells.label) / unit_of(origins), mean_y, m2_y)
         return Moments(cells.label, cells["events"], weight, *x, *y, zero).pooled()
 
     @staticmethod
@@ -73,7 +75,10 @@ class Moments(Storable, tag="Moments"):
         return Moments(*columns).pooled()
 
     def relabelled(self, move: Relabel) -> Moments:
-        return replace(self, label=move.label.take(self.label))
+        old, new = move.old_units.label, move.new_units.label
+        powers = {"origin_y": 1, "mean_y": 1, "m2_y": 2, "cross": 1}
+        of_y = {name: rescaled(getattr(self, name), old, new, n) for name, n in powers.items()}
+        return replace(self, label=move.label.take(self.label), **of_y)
 
     def select(self, places: Mask) -> Moments:
         return Moments(*(getattr(self, f.name)[places] for f in fields(Moments)))

@@ -57,7 +57,8 @@ def with_residuals(
     group: Ints | None,
 ) -> Entries:
     """Add the residual sums. `y` and `weight` are by entry; the scores and `group` by row."""
-    z, r, h, loss = np.zeros(len(y)), weight * y, weight, None
+    units = entries.labels.units
+    z, r, h, loss = np.zeros(len(y)), weight * (y / units.label), weight, None
     if scored:
         baseline, score = scored[0], scored[1].take(entries.row)
         z = (logit(score) if baseline.is_logistic else score) - baseline.centre
@@ -66,7 +67,7 @@ def with_residuals(
             loss = weight * np.logaddexp(0, np.where(y > 0, -p, p))
             p = np.exp(-np.logaddexp(0, -p))
             h = weight * p * (1 - p)
-        r = weight * (y - p)
+        r, z = weight * ((y - p) / units.label), z / units.label
     if group is not None:
         group, groups = group.take(entries.row), int(group.max(initial=0)) + 1
         some = np.zeros(groups)
@@ -80,8 +81,9 @@ def with_residuals(
     if "rows" in entries.sums:
         rows = int(entries.row.max(initial=0)) + 1
         of_row = entries.sums["rows"] * sum_by(entries.row, r, rows)[entries.row]
-    loss = ratio(r * r, 2 * h) if loss is None else loss
-    sums = {"r": r, "h": h, "rr": of_row**2, "hz": h * z, "hzz": h * z * z, "rz": r * z}
+    loss = r * ratio(r, 2 * h) if loss is None else loss
+    rr = (of_row / units.weight) ** 2
+    sums = {"r": r, "h": h, "rr": rr, "hz": h * z, "hzz": h * z * z, "rz": r * z}
     return replace(entries, sums=entries.sums | sums | {"loss": loss})
 
 

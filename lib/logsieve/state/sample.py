@@ -89,7 +89,10 @@ class Sample(Storable, Statistic, tag="Sample"):
             floors = np.zeros(len(move.origins))
             floors[move.label] = self.label_floors
         label = move.label.astype(np.int16).take(self.columns["label"])
-        return replace(self, label_floors=floors, columns=self.columns | {"label": label})
+        columns: dict[str, Values] = self.columns | {"label": label}
+        for name in columns.keys() & {"r", "hz"}:
+            columns[name] = move.old_units.converted(name, columns[name], move.new_units)
+        return replace(self, label_floors=floors, columns=columns)
 
     def split(self, shards: int) -> list[Sample]:
         return [self.cut_to(self.quota)]

@@ -168,7 +168,7 @@ def _error_sums(score: Floats, entries: Entries) -> dict[str, Floats]:
         error = np.abs(score - y)
         return {
             "absolute": error,
-            "squared": error * error,
+            "squared": (error / entries.labels.units.label) ** 2,
             "relative": np.where(nonzero, error / np.abs(y), 0),
             "nonzero": nonzero.astype(np.float64),
             "log_squared": np.where(has_log, (np.log1p(score) - np.log1p(y)) ** 2, 0),

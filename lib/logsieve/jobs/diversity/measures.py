@@ -88,7 +88,7 @@ def pair_measures(ballots: Ballots, basis: str, a: int, b: int) -> dict[str, Mea
     if ballots.binary:
         return found | _of_two_by_two(_two_by_two(ballots.by_class[1], a, b, weight))
     agreed = sum(table[a, b] for table in ballots.by_class) / weight
-    chance = sum(table[a, a] * table[b, b] for table in ballots.by_class) / weight**2
+    chance = sum(table[a, a] / weight * (table[b, b] / weight) for table in ballots.by_class)
     found |= dict.fromkeys([*right, "correlation", "q"], Undefined("multiclass_label"))
     return found | {"disagreement": max(1 - agreed, 0.0), "kappa": _kappa(agreed, chance)}
 

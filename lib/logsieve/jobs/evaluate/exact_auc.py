@@ -94,7 +94,7 @@ class ExactAucJob(Job[SubjectStates, RangeCounts]):
         for slot, positive_class in self.classes.items():
             for key, scores in state.with_whole(slot, SortedScores).items():
                 curve = Curve.of(scores.histogram, positive_class, target)
-                sides = (curve.negative, curve.positive)
+                sides = [side / target.units.weight for side in (curve.negative, curve.positive)]
                 totals = (*map(np.sum, sides), concordance(*sides))
                 found.counts[slot][key] = [shard.number, *map(float, totals)]
         return found

@@ -94,7 +94,7 @@ def day_gauges(day: Day, target: Target) -> list[Gauge]:
     gauges = [Gauge("rows", float(rows), 1 / sqrt(rows))]
     if target.task == "continuous":
         variance = target.totals["yy"].sum() / target.weight
-        gauges.append(Gauge("label_mean", target.mean, sqrt(variance / rows)))
+        gauges.append(Gauge("label_mean", target.mean, sqrt(variance / rows) * target.units.label))
     elif target.task == "binary":
         # The error comes from each class's events, so it holds under negative sampling too.
         spread = sqrt(sum(1 / events for events in target.events if events))

@@ -66,7 +66,9 @@ def _cells(found: Findings, kind: str, buckets: Rows) -> Cells | None:
 
 def _rates(cells: Cells, buckets: Rows, found: Findings, whole: Target) -> Rows:
     target, rules, size = found.target, found.scale.rules, len(buckets)
-    means = (_student if target.task == "continuous" else _wilson)(cells, size, target)
+    means = (_student if target.task == "continuous" else _wilson)(
+        target.in_units(cells), size, target
+    )
     count = cells.by_row("weight", size)
     # The last column of `means` is that of the positive class, or of a continuous label.
     columns: list[tuple[int, str | None]] = [(-1, None)]
@@ -77,7 +79,8 @@ def _rates(cells: Cells, buckets: Rows, found: Findings, whole: Target) -> Rows:
     baseline = [None] * size
     # A residual is w(y − p), which gives the mean of p, unless it was centred within its group.
     if rules.has_baseline and not rules.has_groups:
-        baseline = (means[0][:, -1] - ratio(cells.by_row("r", size), count)).tolist()
+        residual = ratio(cells.by_row("r", size), count) * target.units.label
+        baseline = (means[0][:, -1] - residual).tolist()
     mean, low, high = (np.where(np.isnan(v), np.array(None), v).tolist() for v in means)
     return [
         buckets[index]
@@ -101,7 +104,7 @@ def _wilson(cells: Cells, buckets: int, target: Target) -> tuple[Floats, Floats,
     Wilson's interval is taken on the events really seen, and the weights then rescale its odds.
     """
     own, own_each, rest, rest_each = _sides(cells, buckets, target)
-    _, usual_own, _, usual_rest = _sides(target.totals, 1, target)
+    _, usual_own, _, usual_rest = _sides(target.in_units(target.totals), 1, target)
     own_each = np.where(own > 0, own_each, usual_own)
     rest_each = np.where(rest > 0, rest_each, usual_rest)
     seen, others = ratio(own, own_each), ratio(rest, rest_each)
@@ -136,5 +139,5 @@ def _student(cells: Cells, buckets: int, target: Target) -> tuple[Floats, Floats
     squares = np.maximum(yy_w - 2 * rise * y_w + rise**2 * weight_sq, 0)
     freedom = np.where(rows > 1.5, rows - 1, np.nan)
     reach = special.stdtrit(freedom, _LEVEL) * ratio(np.sqrt(squares * rows / freedom), weight)
-    mean = target.mean + rise
+    mean, reach = target.mean + rise * target.units.label, reach * target.units.label
     return mean[:, None], (mean - reach)[:, None], (mean + reach)[:, None]

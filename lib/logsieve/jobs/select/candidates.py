@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,8 +16,10 @@ from logsieve.jobs.select.examples import FOLDS, Examples
 from logsieve.jobs.select.options import SelectSettings
 from logsieve.jobs.tables import Rows
 from logsieve.kernels.arrays import Floats, Ints, Values, factorize, ratio, steadied
+from logsieve.kernels.float32 import from_widened
 from logsieve.kernels.hashing import Hashes, mixed
 from logsieve.measures.target import Target
+from logsieve.state.features import Feature, subject
 from logsieve.state.folds import part_of
 from logsieve.state.residuals import Baseline
 from logsieve.state.sample import Sample
@@ -148,8 +150,12 @@ def ranked(features: Sequence[int], scores: Floats) -> list[int]:
     return [features[at] for at in np.argsort(-steadied(scores), kind="stable")]
 
 
-def shuffled(sample: Sample, seed: int) -> Sample:
+def shuffled(sample: Sample, features: Sequence[Feature], seed: int) -> Sample:
     """Put the sample in an order that depends on the seed and its rows, not on partitioning."""
+    # Rows are hashed by content, which must not depend on whether a number came as a float32.
+    narrow = {subject("numbers", one.name) for one in features if one.column.is_float32}
+    written = {name: from_widened(sample.columns[name]) for name in narrow & sample.columns.keys()}
+    sample = replace(sample, columns=sample.columns | written)
     order = np.lexsort((sample.columns["priority"], _hashes(sample, _NOT_CONTENT)))
     return sample.take(np.random.default_rng(seed).permutation(order))
 
@@ -172,7 +178,8 @@ def _examples(
     offset, unit, classes = None, 1.0, 0
     y: Values
     if baseline:
-        offset = baseline.intercept + baseline.slope * ratio(columns["hz"], columns["h"])
+        score = ratio(columns["hz"], columns["h"]) * target.units.label
+        offset = baseline.intercept + baseline.slope * score
     if target.task == "continuous":
         y = columns["y"] - target.mean
         offset = None if offset is None else offset - target.mean
@@ -195,8 +202,9 @@ def _examples(
     by_unit = "units" in held_out
     fold = part_of(columns["fold"], "units") if by_unit else fold
     day = part_of(columns["fold"], "time") if "time" in held_out else None
+    weight = pairs.weight / target.units.weight
     return Examples(
-        np.arange(size), y, classes, float(unit), pairs.weight, offset, row, fold, by_unit, day
+        np.arange(size), y, classes, float(unit), weight, offset, row, fold, by_unit, day
     ).as_evidence()
 
 

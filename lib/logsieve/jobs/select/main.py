@@ -55,7 +55,7 @@ def _outcome(
 ) -> Outcome:
     assert label.sample
     with run.step("pairs"):
-        label = replace(label, sample=shuffled(label.sample, settings.seed))
+        label = replace(label, sample=shuffled(label.sample, label.job.features, settings.seed))
         screened = screen_outcome([label], settings.for_scan())
         features = screened.tables["features"]
         candidates = Candidates.of(label, features, in_use, settings)

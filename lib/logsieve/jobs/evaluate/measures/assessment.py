@@ -184,7 +184,7 @@ def _regressor(state: ModelState, target: Target) -> Assessment:
     metrics = [
         Metric.of("mae", over(total("absolute"), weight)),
         Metric.of("wmae", over(total("absolute"), total("events"))),
-        Metric.of("rmse", rmse),
+        Metric.of("rmse", rmse * target.units.label),
         Metric.of("rmsle", no_log if sums["without_log"].any() else rmsle),
         Metric.of("mape", 100 * over(total("relative"), total("nonzero")), "all_labels_zero"),
         Metric.of("mape_excluded", weight[0] - total("nonzero")[0]),

@@ -14,6 +14,7 @@ from logsieve.measures.roc import concordance
 from logsieve.measures.target import Target
 from logsieve.state.histogram import Histogram
 from logsieve.state.ranges import Ranges
+from logsieve.state.units import unit_of
 
 CURVE_POINTS = 1_000
 
@@ -53,8 +54,9 @@ class Curve:
             for name, measure in (("auc", _auc), ("pr_auc", _average_precision))
         ]
         # Pairs inside a bin of several scores could fall either way.
-        unknown = (self.negative * self.positive)[self.ranges.lower != self.ranges.upper].sum()
-        reach = over(unknown / 2, self.negative.sum() * self.positive.sum())
+        negative, positive = (side / unit_of(side) for side in (self.negative, self.positive))
+        unknown = (negative * positive)[self.ranges.lower != self.ranges.upper].sum()
+        reach = over(unknown / 2, negative.sum() * positive.sum())
         area = _auc(self.negative, self.positive)
         bracket = {"auc_low": area - reach, "auc_high": area + reach}
         return found + [Metric.of(name, end, "one_class", **keys) for name, end in bracket.items()]
@@ -91,6 +93,7 @@ class Curve:
 
 
 def _auc(negative: Floats, positive: Floats) -> Floats:
+    negative, positive = negative / unit_of(negative), positive / unit_of(positive)
     return over(concordance(negative, positive), negative.sum(axis=-1) * positive.sum(axis=-1))
 
 

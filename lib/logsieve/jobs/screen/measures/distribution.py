@@ -44,7 +44,7 @@ class Response:
         with np.errstate(over="ignore", invalid="ignore"):
             dx = x - x[len(x) // 2]
             dx -= self.weight @ dx / total
-            m2_y = self.yy.sum() - self.y.sum() ** 2 / total
+            m2_y = self.yy.sum() - self.y.sum() * (self.y.sum() / total)
             m2_y = m2_y if m2_y > _ROUNDING * self.yy.sum() else 0.0
             return correlation(self.weight @ dx**2, m2_y, dx @ self.y)
 

@@ -32,7 +32,7 @@ def interactions(pairs: Pairs, target: Target, noise_nats: float) -> dict[tuple[
     if not squares or not loss:
         return {}
     bar = (noise_nats + math.log(max(math.comb(len(places), 2), 1))) * squares / curvature
-    shrinkages = _SHRINKAGES[:, None, None] * pairs.weight.mean()
+    shrinkages = _SHRINKAGES[:, None, None] * pairs.weight.mean() / target.units.weight
     sums = [(r, h, r * r) for r, h, _ in residuals]
     found = {}
     for a, b in combinations(range(len(places)), 2):
@@ -55,13 +55,13 @@ def _coarse(codes: Ints) -> Ints:
 
 def _residuals(pairs: Pairs, target: Target) -> Iterator[tuple[Floats, Floats, float]]:
     """Yield the residuals, curvatures and starting loss: once, or per class against the rest."""
-    columns, weight = pairs.sample.columns, pairs.weight
+    columns, weight = pairs.sample.columns, pairs.weight / target.units.weight
     if "r" in columns:
-        stands_for = pairs.sample.represented()
-        loss = float(target.labels.totals["loss"].sum())
+        stands_for = pairs.sample.represented() / target.units.weight
+        loss = float(target.labels.totals["loss"].sum()) / target.units.weight
         yield columns["r"] * stands_for, columns["h"] * stands_for, loss
     elif target.task == "continuous":
-        error = columns["y"] - target.mean
+        error = (columns["y"] - target.mean) / target.units.label
         yield weight * error, weight, float(weight @ error**2 / 2)
     else:
         for label in [1] if target.task == "binary" else range(len(target.classes)):

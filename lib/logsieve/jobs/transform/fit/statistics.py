@@ -258,7 +258,8 @@ def _woe(target: Target, cells: Cells, rows: int) -> Floats:
 def _mean(target: Target, cells: Cells, rows: int, smoothing: float) -> Floats:
     """(Σwy + m·mean) ÷ (Σw + m). A continuous label's sums are already centred on its mean."""
     if target.task == "continuous":
-        excess = cells.by_row("y", rows)
+        excess, unit = cells.by_row("y", rows), target.units.label
     else:
         excess = sum_by(cells.row, cells["weight"] * (cells.label - target.mean), rows)
-    return target.mean + ratio(excess, cells.by_row("weight", rows) + smoothing)
+        unit = 1.0
+    return target.mean + ratio(excess, cells.by_row("weight", rows) + smoothing) * unit
