@@ -3,6 +3,7 @@
 import re
 from datetime import date, datetime, timedelta, timezone
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -12,6 +13,7 @@ import logsieve
 from logsieve import InputError
 from logsieve.cli.main import main
 from logsieve.jobs.nightly.day_input import date_pattern
+from logsieve.jobs.nightly.history import shaping_settings
 from tests import sparkless
 from tests.jobs.nightly.warehouse import (
     all_days,
@@ -92,6 +94,32 @@ def test_a_timestamps_day_is_its_utc_day_and_states_rest_on_any_hadoop_file_syst
     assert_same_rows(result, rescan(1, 2), OF_FEATURES, ["undefined"])
     assert len(written(tmp_path / "out", "runs")) == 2
     assert not list(tmp_path.rglob("part=summaries"))
+
+
+def test_a_derived_window_sees_the_other_days_folders(spark, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"ts": range(600), "user": rng.integers(0, 40, 600)})
+    log["click"] = (rng.random(600) < log.user / 40).astype(int)
+    log["dt"] = [day(n) for n in log.ts // 200]
+    days = {when: pa.table(own.drop(columns="dt")) for when, own in log.groupby("dt")}
+    write_partitions(days, tmp_path / "log")
+    window = "partition by user order by ts rows between unbounded preceding and 1 preceding"
+    options = {"derive": f"past=coalesce(sum(click) over ({window}), 0)", "exclude": "ts,user"}
+
+    def as_released(*arguments):
+        return {k: v for k, v in shaping_settings(*arguments).items() if k != "window past"}
+
+    with monkeypatch.context() as patch:
+        patch.setattr("logsieve.jobs.nightly.one_date.shaping_settings", as_released)
+        nightly(tmp_path / "log", tmp_path / "out", day(1), **options)
+    result = nightly(tmp_path / "log", tmp_path / "out", day(2), **options)
+
+    log["past"] = log.groupby("user").click.cumsum() - log.click
+    both = log[log.dt > day(0)].assign(dt=lambda log: pd.to_datetime(log.dt).dt.date)
+    direct = sparkless.screen(both[["click", "past", "dt"]].to_dict("list"), "click", time="dt")
+    for measure in ("mean", "max", "auc", "gain"):
+        assert feature(result, "past")[measure] == pytest.approx(feature(direct, "past")[measure])
+    assert f"again with --date {day(1)}..{day(2)}" in " ".join(rows(result, "runs")[0]["warnings"])
 
 
 def test_a_row_whose_date_cannot_be_read_stops_the_run(spark, tmp_path):

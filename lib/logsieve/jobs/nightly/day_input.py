@@ -45,13 +45,17 @@ def open_day(spark: SparkSession, data: Any, settings: NightlySettings, day: dat
         log = open_input(spark, folders, settings, as_text=name)
     except EmptyInput:
         return None
-    sql = " ".join([*settings.derive, settings.where or ""])
+    own, sql = settings, " ".join([*settings.derive, settings.where or ""])
     if not log.matching(name) and re.search(rf"\b{re.escape(name)}\b", sql, re.IGNORECASE):
         # The date is not a column of its own folder, so the user's SQL gets it as a constant.
         written = unquote(folders[0].rpartition("=")[2])
         constant = f"{name}=decode(X'{written.encode().hex()}', 'UTF-8')"
-        settings = settings.model_copy(update={"derive": [constant, *settings.derive]})
-    return with_settings(log, settings)
+        own = settings.model_copy(update={"derive": [constant, *settings.derive]})
+    log = with_settings(log, own)
+    if any(lineage.has_window for lineage in log.derived.values()):
+        # A window needs the rows of other days, as it would get them from a table.
+        return _filtered(open_log(spark, data, settings), data, name, day, order)
+    return log
 
 
 def date_pattern(day: date | None, order: str | None) -> str:

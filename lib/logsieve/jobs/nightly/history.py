@@ -77,7 +77,14 @@ class History:
             warnings.append(
                 f"{listing(left_out)} were stored under other settings, and are left out."
             )
-        return [day for day in self._earlier if day.date not in others]
+        days = [day for day in self._earlier if day.date not in others]
+        if old := [d.date for d in days if d.date in self.window and _lacks_window(d, shaping)]:
+            warnings.append(
+                f"Release 0.1.0 stored {listing(old)}. If the input has a folder for each date, "
+                "its --derive windows saw only one day's rows, and they now read every day. Read "
+                f"those days again with --date {old[0]}..{self.date}."
+            )
+        return days
 
     def original_gauges(self, shaping: dict[str, Any]) -> list[Gauge]:
         """Return the stored gauges of a day that --restate reads again, and else none.
@@ -99,6 +106,7 @@ def shaping_settings(log: Log, settings: NightlySettings, job: DayJob) -> dict[s
     for given in settings.derive:
         name, _, sql = given.partition("=")
         shaping[f"derive {name.strip()}"] = sql.strip()
+    shaping |= {f"window {name}": True for name, own in log.derived.items() if own.has_window}
     markers = [marker.partition("=") for marker in settings.missing]
     shaping["missing"] = sorted("".join(m) for m in markers if not (m[0] and m[1]))
     for name in {column.name for column in job.columns}:
@@ -145,6 +153,12 @@ def _difference(day: Day, shaping: dict[str, Any]) -> str | None:
             name = f"{flag(option)} of {column!r}" if column else flag(option)
             return f"with {name} {_as_text(then)}, where it is now {_as_text(now)}"
     return None
+
+
+def _lacks_window(day: Day, shaping: dict[str, Any]) -> bool:
+    """Return whether the day derived a column by a window, before that was recorded."""
+    names = [key.removeprefix("window ") for key in shaping if key.startswith("window ")]
+    return any(f"derive {n}" in day.settings and f"window {n}" not in day.settings for n in names)
 
 
 def _as_text(value: Any) -> str:
