@@ -21,7 +21,7 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
     if not derive and not where:
         return log
     derived = dict(log.derived)
-    frame, names, slots = log.frame.select("*", *_visible(log)), list[str](), list[str]()
+    frame, names, slots = log.frame.select("*", *visible(log)), list[str](), list[str]()
     for index, given in enumerate(derive):
         name, _, sql = (part.strip() for part in given.partition("="))
         if name.casefold() in (known.casefold() for known in (*log.names, *names)):
@@ -46,7 +46,7 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
         return with_typed_columns(log, names, slots)
 
 
-def _visible(log: Log) -> list[Expression]:
+def visible(log: Log) -> list[Expression]:
     """SQL sees a float32 as its decimal. Spark would widen it, and find 0.7 to be below 0.7."""
     written = {
         column.slot: F.col(column.slot).cast("string").cast("double").alias(column.name)

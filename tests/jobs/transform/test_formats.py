@@ -144,3 +144,39 @@ def test_applying_to_typed_columns_runs_no_python(spark, table, capsys):
     assert "BroadcastHashJoin" in plan
     assert "Python" not in plan
     assert "InArrow" not in plan
+
+
+def test_executors_need_no_pandas(spark, applied, tmp_path, monkeypatch):
+    blocker = tmp_path / "modules" / "pandas.py"
+    blocker.parent.mkdir()
+    blocker.write_text("raise ImportError('pandas is not installed')")
+    monkeypatch.setitem(spark.sparkContext.environment, "PYTHONPATH", str(blocker.parent))
+    with pytest.raises(Exception, match="pandas is not installed"):
+        spark.sparkContext.range(1, numSlices=1).map(lambda _: __import__("pandas")).count()
+
+    path = tmp_path / "log.csv"
+    path.write_text("id,x,z\n" + "".join(f"{i},{i / 2},{i % 7}\n" for i in range(30)))
+    steps = [
+        {"op": "count", "columns": "x"},
+        {"op": "spectral", "columns": "x,z,x_count", "dimensions": 1, "name": "place"},
+    ]
+    made = applied(path, steps)
+    assert made.x.tolist() == [i / 2 for i in range(30)]
+    assert set(made.x_count) == {1}
+    assert abs(made.place_1.corr(made.x)) > 0.5
+
+
+def test_columns_of_any_type_pass_through_python_unchanged(spark):
+    log = spark.range(3).selectExpr(
+        "id",
+        "timestamp'1500-03-31 02:30:00.25' as at",
+        "timestamp_ntz'2024-03-31 02:30:00' as naive",
+        "map('a', array(id, null)) as nested",
+        "named_struct('a.b', 1.50) as fields",
+        "null as nothing",
+        "interval 2 days as gap",
+        "string(id * id) as x",
+    )
+    fitted = logsieve.transform.fit(pd.DataFrame({"x": [1.0]}), [{"op": "sqrt", "columns": "x"}])
+    made = logsieve.transform.apply(log, fitted).orderBy("id").collect()
+    assert made == [(*row, row.id) for row in log.collect()]

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from logsieve.columns.spec import FLAW_SLOT, Column
-from logsieve.engine.scan import scan
+from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
+from logsieve.engine.scan import known_causes, scan
 from logsieve.engine.shipping import ship_package
 from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import InputError, listing
-from logsieve.jobs.transform.fit.fitting import check_words
-from logsieve.jobs.transform.fit.task import FitJob
+from logsieve.jobs.transform.fit.fitting import check_words, hashed_columns
+from logsieve.jobs.transform.fit.task import CHECKSUM, FitJob
 from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.sql.columns import ColumnBuilder
 from logsieve.options.features import Features
@@ -22,6 +23,7 @@ from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.features import reading_warnings
 from logsieve.sources.log import Log
 from logsieve.sources.roles import refuse_ambiguous
+from logsieve.sources.sql import visible, with_sql
 from logsieve.sources.typed import with_typed_columns
 from logsieve.state.spellings import Spellings
 
@@ -58,13 +60,22 @@ def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[Da
     warnings += check_words({name: spellings[name] for name in numeric})
     if is_text_file:
         warnings += reading_notes(log, pipeline, [])
+    if not out_of_fold and _holds_fitted_rows(log, pipeline):
+        refit = "" if pipeline.folds else "fit again with --unit or --folds, and "
+        warnings.append(
+            "The input holds the rows of the fit, so each row's own label leaks into "
+            f"{listing(pipeline.supervised_outputs, 3)}. To train a model on these rows, "
+            f"{refit}apply with --out-of-fold."
+        )
 
     columns = _own_columns(log)
     for name in decoded:
         sql = builder.column(name).as_output(spellings[name] if name in typed else None)
         columns[name] = F.expr(sql).alias(name)
     outputs = [builder.column(name).spec.slot for name in pipeline.outputs]
-    frame = builder.query.frame().select(*columns.values(), *outputs)
+    frame = builder.query.frame(unwanted=[FLAW_SLOT, UNSEEN_SLOT]).select(
+        *columns.values(), *outputs
+    )
     return frame.toDF(*columns, *pipeline.outputs), warnings
 
 
@@ -78,10 +89,32 @@ def reading_notes(log: Log, pipeline: Pipeline, names: Collection[str]) -> list[
     return reading_warnings(replace(log, marked=marked), Features(features=list(names)))
 
 
+def _holds_fitted_rows(log: Log, pipeline: Pipeline) -> bool:
+    """Whether the log's rows that meet the fit's --where are exactly those of the fit.
+
+    The rows are counted first, so other logs are almost never scanned.
+    """
+    fingerprint = pipeline.fingerprint
+    if not fingerprint:
+        return False
+    try:
+        job = FitJob([], hashed=hashed_columns(log, pipeline))
+    except InputError:
+        return False  # The log has no label.
+    # A log that lacks the filter's columns may have been filtered already.
+    with suppress(InputError):
+        log = with_sql(log, [], fingerprint.where)
+    with known_causes(log.description):
+        if log.frame.count() != pipeline.record["rows"]:
+            return False
+    [summary] = scan(log, job, TO_DRIVER, reader="auto", shards=1, size=None).results
+    return summary.tally.noted.get(CHECKSUM, 0) == fingerprint.checksum
+
+
 def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[Log, ColumnBuilder]:
     """Add the fit's derived columns, and refuse a log whose columns do not suit the pipeline."""
     pipeline = fitted.pipeline
-    log = _with_derived(log, pipeline.derive)
+    log = _with_derived(log, pipeline)
     needed = [
         name for one in pipeline.transforms for name in one.columns if name in pipeline.inputs
     ]
@@ -106,14 +139,15 @@ def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[Log, 
     return log, ColumnBuilder(log, fitted, out_of_fold)
 
 
-def _with_derived(log: Log, derive: Sequence[str]) -> Log:
+def _with_derived(log: Log, pipeline: Pipeline) -> Log:
     """Compute the fit's --derive columns again, unless the log has them."""
-    for index, given in enumerate(derive):
+    for index, given in enumerate(pipeline.derive):
         name, _, sql = (part.strip() for part in given.partition("="))
         if not log.matching(name):
             slot = f"_logsieve_refitted_{index}"
             with reading_mistakes(f"the fit's --derive {name}", "use"):
-                named = log.frame.select("*", *log.view(), *_derived(log).values())
+                view = log.view() if pipeline.float32 == "widened" else visible(log)
+                named = log.frame.select("*", *view, *_derived(log).values())
                 frame = named.select(*log.frame.columns, F.expr(sql).alias(slot))
                 log = with_typed_columns(replace(log, frame=frame), [name], [slot])
     return log

@@ -55,6 +55,18 @@ class Folds:
 
 
 @dataclass(frozen=True)
+class Fingerprint:
+    """Recognises the rows that woe and target were fitted on, in any order and any format."""
+
+    # The label, and the log's columns that woe and target depend on.
+    columns: dict[str, Input]
+    # The fit's --where.
+    where: str | None
+    # The sum of the rows' hashes in those columns.
+    checksum: int = 0
+
+
+@dataclass(frozen=True)
 class Pipeline:
     inputs: dict[str, Input]
     transforms: list[Transform]
@@ -63,6 +75,9 @@ class Pipeline:
     not_missing: list[str] = field(default_factory=list)
     # Describes the run of the fit: its input, rows, scans and warnings.
     record: dict[str, Any] = field(default_factory=dict)
+    # How a float32 is read. Release 0.1.0, whose fits lack this key, took 0.3 for 0.30000001192….
+    float32: Literal["decimal", "widened"] = "widened"
+    fingerprint: Fingerprint | None = None
 
     @property
     def outputs(self) -> list[str]:

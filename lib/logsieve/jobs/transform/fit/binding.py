@@ -13,6 +13,7 @@ from logsieve.jobs.transform.pipeline import (
     EMBEDDINGS,
     ENCODINGS,
     SUPERVISED,
+    Fingerprint,
     Folds,
     Input,
     Kind,
@@ -82,8 +83,16 @@ class Binder:
                 )
         if mistakes:
             raise InputError("\n".join(dict.fromkeys(mistakes)))
-        inputs, transforms = self._inputs, self._transforms
-        return Pipeline(inputs, transforms, folds, settings.derive, settings.not_missing), label
+        pipeline = Pipeline(
+            self._inputs,
+            self._transforms,
+            folds,
+            settings.derive,
+            settings.not_missing,
+            float32="decimal",
+            fingerprint=self._fingerprint(label[0].label) if label else None,
+        )
+        return pipeline, label
 
     def _add_step(self, step: steps.Step, mistakes: list[str]) -> None:
         """Add the step's transforms if it is valid, and else add to `mistakes`."""
@@ -194,6 +203,18 @@ class Binder:
         if column.name not in self._ready:
             self._inputs[column.name] = Input(self._kind(column), list(column.missing))
         return column.name
+
+    def _fingerprint(self, label: Column) -> Fingerprint | None:
+        """Choose the label and the inputs of woe and target, following chains back to the log."""
+        used: set[str] = set()
+        for one in reversed(self._transforms):
+            if one.op in SUPERVISED or used.intersection(one.outputs):
+                used.update(one.columns)
+        if not used:
+            return None
+        columns = {name: read for name, read in self._inputs.items() if name in used}
+        columns[label.name] = Input(self._kind(label), list(label.missing))
+        return Fingerprint(columns, self._settings.where)
 
     def _fold_columns(self) -> list[str]:
         """Choose the columns to hash. The label is never one, or a row's fold would reveal it."""

@@ -16,7 +16,7 @@ from logsieve.jobs.transform import vocabularies
 from logsieve.jobs.transform.fit import parameters
 from logsieve.jobs.transform.fit.binding import Label
 from logsieve.jobs.transform.fit.statistics import Request, Statistics
-from logsieve.jobs.transform.fit.task import FitJob
+from logsieve.jobs.transform.fit.task import CHECKSUM, FitJob
 from logsieve.jobs.transform.pipeline import (
     EMBEDDINGS,
     SUPERVISED,
@@ -49,6 +49,7 @@ class Fitter:
         self._tables: dict[int, DataFrame] = {}
         self._taken = {name.casefold() for name in (*run.log.names, *pipeline.outputs)}
         self._rows: int | None = None
+        self._checksum = 0
 
     def fit(self, checkpoint: vocabularies.Checkpoint) -> FittedPipeline:
         run, pipeline = self._run, self._pipeline
@@ -62,6 +63,9 @@ class Fitter:
             )
         source, warnings = run.log.description, list(dict.fromkeys(run.warnings))
         record = {"input": source, "rows": self._rows, "warnings": warnings, "scans": run.scans}
+        if pipeline.fingerprint:
+            fingerprint = replace(pipeline.fingerprint, checksum=self._checksum)
+            pipeline = replace(pipeline, fingerprint=fingerprint)
         return FittedPipeline(replace(pipeline, record=record), self._tables)
 
     def _fit_scan(self, scan: int) -> None:
@@ -71,11 +75,12 @@ class Fitter:
         due = [at for at, one in enumerate(transforms) if one.scan == scan]
         job = FitJob([self._request(builder, at) for at in due], seed=self._seed)
         if any(request.is_supervised for request in job.requests):
-            job = replace(job, label=self._label)
+            job = replace(job, label=self._label, hashed=hashed_columns(log, self._pipeline))
             if (fold := builder.fold()) and (folds := self._pipeline.folds):
                 job = replace(job, fold=Column("fold", fold, "integer"), folds=folds.count)
         if {column.slot for column in job.columns} - {column.slot for column in log.columns}:
-            log = replace(log, frame=builder.query.frame())
+            unread = {c.slot for c in log.columns} - {c.slot for c in job.columns}
+            log = replace(log, frame=builder.query.frame(unread))
 
         found, levels = self._scan(log, job, "scan" if scan == 1 else "chain")
         cuts = {r.subject: cut for r in job.requests if (cut := found[r.key][0].get("cuts"))}
@@ -117,6 +122,7 @@ class Fitter:
         if self._rows not in (None, shards[0].tally.rows_read):
             raise InputError(INPUT_CHANGED)
         self._rows = shards[0].tally.rows_read
+        self._checksum = shards[0].tally.noted.get(CHECKSUM, self._checksum)
         if (labelled := shards[0].labelled) and labelled.excluded:
             run.warnings.append(f"woe and target left out {labelled.exclusions()}.")
         run.warnings += check_words({k: v for shard in shards for k, v in shard.spellings.items()})
@@ -156,6 +162,14 @@ class Fitter:
             _refuse_overflow(one, fitted)
         names = claim_names((f"{one.params['name']}_{part}" for part in parts), self._taken)
         return replace(one, outputs=one.outputs or names, params=one.params | fitted)
+
+
+def hashed_columns(log: Log, pipeline: Pipeline) -> dict[Column, bool]:
+    """Return `FitJob.hashed` for the pipeline's fingerprint, with the fit's missing markers."""
+    inputs = pipeline.fingerprint.columns if pipeline.fingerprint else {}
+    unfitted = FittedPipeline(replace(pipeline, inputs=inputs, transforms=[]), {})
+    builder = ColumnBuilder(log, unfitted, out_of_fold=False)
+    return {builder.column(name).spec: read.kind == "text" for name, read in inputs.items()}
 
 
 def _doubts(one: Transform, shards: Sequence[Statistics], rows: int) -> Iterator[str]:

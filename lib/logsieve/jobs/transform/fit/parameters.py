@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from logsieve.errors import InputError, listing
+from logsieve.jobs.transform.fit.rounding import as_decimal, interpolated, is_one_value
 from logsieve.jobs.transform.fit.statistics import LISTED_LEVELS, Statistics, most_frequent
 from logsieve.jobs.transform.pipeline import SUPERVISED, Params, Transform
 from logsieve.jobs.transform.steps import MOST_DEPTH, MOST_ONE_HOT
@@ -39,7 +41,8 @@ def of_numbers(transform: Transform, found: Statistics) -> Params:
     if op == "clip":
         return {"lower": quantiles[0], "upper": quantiles[1]}
     if op == "bin":
-        edges = np.unique(quantiles or np.linspace(low, high, params["bins"] + 1))
+        shares = (Fraction(edge, params["bins"]) for edge in range(params["bins"] + 1))
+        edges = np.unique(quantiles or [interpolated(low, high, share) for share in shares])
         return {"edges": edges[1:-1].tolist()}
     if op == "scale":
         center, spread = found["mean"], found["std"]
@@ -53,8 +56,9 @@ def of_numbers(transform: Transform, found: Statistics) -> Params:
         fitted["value"] = quantiles[1] if params["method"] == "median" else found["mean"]
     # With an interquartile range of 0, every value but the median would be an outlier.
     if params["outliers"] is not None and quantiles[0] < quantiles[2]:
-        reach = params["outliers"] * (quantiles[2] - quantiles[0])
-        fitted |= {"median": quantiles[1], "fences": [quantiles[0] - reach, quantiles[2] + reach]}
+        reach = as_decimal(params["outliers"])
+        fences = [interpolated(quantiles[0], quantiles[2], share) for share in (-reach, 1 + reach)]
+        fitted |= {"median": quantiles[1], "fences": fences}
     return fitted
 
 
@@ -130,7 +134,8 @@ def of_embedding(transform: Transform, rows: Floats, seed: int) -> tuple[Params,
     points = center = spread = np.zeros(0)
     if len(known):
         center, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-        spread = np.where((spread > 0) & params["standardize"], spread, 1)
+        is_constant = is_one_value(known.min(axis=0).filled(0), known.max(axis=0).filled(0))
+        spread = np.where((spread > 0) & ~is_constant & params["standardize"], spread, 1)
         # Duplicates must get the same place, and would be each other's only neighbours.
         points = np.unique((np.ma.filled(known - center, 0)) / spread, axis=0)
     if len(points) <= needed:

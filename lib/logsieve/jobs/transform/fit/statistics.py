@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from math import ceil, floor
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +15,7 @@ import pyarrow.compute as pc
 from logsieve.columns.decode import key_bytes
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
+from logsieve.jobs.transform.fit.rounding import interpolated, is_one_value, joined_bins
 from logsieve.kernels.arrays import Floats, Ints, ratio, sum_by
 from logsieve.measures.association import smoothed_shares
 from logsieve.measures.buckets import quantile_buckets, spans_of
@@ -82,39 +85,44 @@ def _of_numbers(request: Request, numbers: Numbers) -> Statistics:
     histogram, moments = Histogram.chained(numbers.zones), numbers.moments
     if not len(moments):
         return {}
-    ranges = histogram.ranges
-    counts = histogram.cells.by_row("events", len(ranges))
-    found = {
+    ranges, index = joined_bins(histogram.ranges)
+    counts = sum_by(index, histogram.cells.by_row("events", len(index)), len(ranges))
+    knots = _knots(ranges, counts) if request.op == "rank" else {}
+    low, high = ranges.lower[0], ranges.upper[-1]
+    high = low if is_one_value(low, high) else high
+    # A bin that holds one value stands for its lower end, so that no edge falls inside it.
+    single = is_one_value(ranges.lower, ranges.upper)
+    ranges = replace(ranges, upper=np.where(single, ranges.lower, ranges.upper))
+    return knots | {
         "mean": moments.origin_x[0] + moments.mean_x[0],
-        "std": np.sqrt(moments.m2_x[0] / moments.weight[0]),
-        "min": ranges.lower[0],
-        "max": ranges.upper[-1],
-        "quantiles": quantiles(ranges, counts, request.shares).tolist(),
+        "std": np.sqrt(moments.m2_x[0] / moments.weight[0]) if low < high else 0.0,
+        "min": low,
+        "max": high,
+        "quantiles": quantiles(ranges, counts, request.shares),
         "cuts": _finer_cuts(ranges, counts) if request.needs_quantiles else [],
     }
-    return found | _knots(ranges, counts) if request.op == "rank" else found
 
 
-def quantiles(ranges: Ranges, counts: Floats, shares: Sequence[float]) -> Floats:
+def quantiles(ranges: Ranges, counts: Floats, shares: Sequence[float]) -> list[float]:
     """Interpolate between the two nearest rows, like numpy. Assume even spacing within a bin."""
     ends = np.cumsum(counts)
 
-    def value_of(row: Floats) -> Floats:
-        at = np.searchsorted(ends, row, side="right")
-        within = ratio(row - (ends[at] - counts[at]), counts[at] - 1)
+    def values_of(rows: list[int]) -> Floats:
+        at = np.searchsorted(ends, rows, side="right")
+        within = ratio(np.array(rows) - (ends[at] - counts[at]), counts[at] - 1)
         return ranges.lower[at] + within * (ranges.upper[at] - ranges.lower[at])
 
-    rows = np.array(shares) * (ends[-1] - 1)
-    # 0.29 * 100 is just below 29, and that rounding error would put row 29 in the wrong bin.
-    rows = np.where(np.isclose(rows, np.round(rows), rtol=1e-14, atol=0), np.round(rows), rows)
-    below, above = value_of(np.floor(rows)), value_of(np.ceil(rows))
-    return below + (rows - np.floor(rows)) * (above - below)
+    # As fractions, since 0.29 * 100 is just below 29, which would put row 29 in the wrong bin.
+    rows = [Fraction(share).limit_denominator(10**9) * int(ends[-1] - 1) for share in shares]
+    below, above = values_of(list(map(floor, rows))), values_of(list(map(ceil, rows)))
+    return list(map(interpolated, below, above, [row % 1 for row in rows]))
 
 
 def _knots(ranges: Ranges, counts: Floats) -> Statistics:
     """Return the ends of the quantile buckets, and the mid-rank of each as a share of the rows."""
     first, last = spans_of(quantile_buckets(counts, _RANK_BUCKETS))
-    ends, half = np.cumsum(counts), np.where(ranges.lower == ranges.upper, counts, 1) / 2
+    ends = np.cumsum(counts)
+    half = np.where(is_one_value(ranges.lower, ranges.upper), counts, 1) / 2
     knots, at = np.unique(np.append(ranges.lower[first], ranges.upper[last]), return_index=True)
     ranks = np.append((ends - counts + half)[first], (ends - half)[last]) / ends[-1]
     return {"knots": knots.tolist(), "ranks": ranks[at].tolist()}
@@ -123,7 +131,7 @@ def _knots(ranges: Ranges, counts: Floats) -> Statistics:
 def _finer_cuts(ranges: Ranges, weights: Floats) -> list[float]:
     """Return cuts around each crowded bin, which a second scan then divides more finely."""
     is_heavy = weights > COARSE_SHARE * weights.sum()
-    coarse = np.flatnonzero(is_heavy & (ranges.lower != ranges.upper))
+    coarse = np.flatnonzero(is_heavy & ~is_one_value(ranges.lower, ranges.upper))
     starts = np.union1d(coarse, coarse + 1)
     return ranges.lower[starts[(starts > 0) & (starts < len(ranges))]].tolist()
 
@@ -131,11 +139,12 @@ def _finer_cuts(ranges: Ranges, weights: Floats) -> list[float]:
 def _of_buckets(request: Request, numbers: Numbers, encoder: TargetEncoder) -> Statistics:
     """Encode a number by the screen's quantile buckets. Missing values form one more bucket."""
     histogram = Histogram.chained(numbers.zones)
-    ranges = histogram.ranges
-    weights = encoder.target.by_class(histogram.cells).by_row("weight", len(ranges))
+    ranges, index = joined_bins(histogram.ranges)
+    weights = encoder.target.by_class(histogram.cells).by_row("weight", len(index))
+    weights = sum_by(index, weights, len(ranges))
     bucket = quantile_buckets(weights, request.params["buckets"])
     count = int(bucket.max(initial=-1)) + 1
-    cells = Cells.merge([histogram.cells, numbers.missing], [bucket, np.array([count])])
+    cells = Cells.merge([histogram.cells, numbers.missing], [bucket[index], np.array([count])])
     values = encoder.values(request.op, cells, count + 1, request.params.get("smoothing", 0))
     return {
         # JSON has no infinity, so the largest finite number stands in for an infinite edge.

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.decode import Coded, read_coded, read_floats
+from logsieve.columns.decode import Coded, read_coded, read_floats, read_hashes, read_quantity
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
 from logsieve.engine.job import Job, Shard, SinkRows
 from logsieve.errors import InputError
 from logsieve.jobs.transform.fit.statistics import Request, Statistics, TargetEncoder, compute
 from logsieve.kernels.arrays import Floats
-from logsieve.kernels.hashing import seeded_by
+from logsieve.kernels.hashing import mixed, seeded_by
 from logsieve.measures.target import LabelRules
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
@@ -40,6 +40,8 @@ _FINE_BINS, _FINE_COLUMNS = 65_536, 100
 # Without quantiles, a histogram only has to give the minimum and the maximum.
 _FEW_BINS = 16
 _BATCH_ROWS = 1 << 16
+# The key of `Tally.noted` that sums the rows' hashes.
+CHECKSUM = "checksum"
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,20 @@ class FitJob(Job[LabelStates, FitSummary]):
     seed: int = 0
     # By subject, the values at which a crowded histogram is divided.
     cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    # The columns of the checksum, each with whether it is read as text rather than as numbers.
+    hashed: Mapping[Column, bool] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[Column]:
         roles = self.label[0].columns if self.label else []
         fold = [self.fold] if self.fold else []
         requested = [column for request in self.requests for column in request.columns]
-        return [*roles, *fold, *requested, *self.checked]
+        return [*roles, *fold, *requested, *self.checked, *self.hashed]
 
     def accumulate(self, chunk: Chunk) -> LabelStates:
         sieve, entries = Sieve(chunk), _every_row(len(chunk))
+        if self.hashed:
+            sieve.tally.noted[CHECKSUM] = _checksum(chunk, self.hashed)
         sides = [(SubjectStates(sieve.tally, entries.labels, {}), entries)]
         if self.label:
             sieve = Sieve(chunk)
@@ -147,6 +153,20 @@ class FitJob(Job[LabelStates, FitSummary]):
             return FitSummary(plain.tally, mistake=str(mistake))
         shard.emit(_vocabulary_rows(tables))
         return summary
+
+
+def _checksum(chunk: Chunk, columns: Mapping[Column, bool]) -> int:
+    """Sum a 32-bit hash of each row. The sum depends on neither row order nor file format."""
+    rows = np.zeros(len(chunk), np.uint64)
+    for column, is_text in columns.items():
+        if is_text:
+            values = read_hashes(chunk, column)[0]
+        else:
+            numbers = read_quantity(chunk, column)[0]
+            # All NaNs get the same bits, and so do 0.0 and -0.0.
+            values = np.where(np.isnan(numbers), np.nan, numbers + 0.0).view(np.uint64)
+        rows = mixed(rows + values)
+    return int((rows >> np.uint64(32)).sum())
 
 
 def _vocabulary_rows(tables: dict[str, pa.Table]) -> Iterator[SinkRows]:

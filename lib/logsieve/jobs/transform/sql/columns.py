@@ -7,10 +7,10 @@ file's 7.0 are all "7".
 from dataclasses import replace
 from functools import partial
 
-import pyarrow as pa
+from pyspark.sql.types import DoubleType, LongType
 
 from logsieve.columns.spec import Column
-from logsieve.columns.spelling import Spelling, parse
+from logsieve.columns.spelling import Spelling, marker_values
 from logsieve.jobs.transform import vocabularies
 from logsieve.jobs.transform.pipeline import ENCODINGS, FittedPipeline, Kind, Transform
 from logsieve.jobs.transform.sql import ops, udfs
@@ -25,15 +25,26 @@ _SECONDS = {
     "timestamp_ntz": "unix_date(date({0})) * 86400D + " + _CLOCK,
     "time": _CLOCK,
 }
+_PARSED: dict[str, DoubleType | LongType] = {
+    "number": DoubleType(),
+    "whole": LongType(),
+    "spelling": LongType(),
+}
 
 
 class SqlColumn:
-    """One column. `sql_type` is its type in the frame, and `kind` is how the fit read it."""
+    """One column. `sql_type` is its type in the frame, and `kind` is how the fit read it.
 
-    def __init__(self, query: Query, column: Column, sql_type: str, kind: Kind) -> None:
+    With `widens`, a float32 keeps its bits instead of becoming the decimal that it stands for.
+    """
+
+    def __init__(
+        self, query: Query, column: Column, sql_type: str, kind: Kind, widens: bool = False
+    ) -> None:
         self._query, self._type, self.kind = query, sql_type.partition("(")[0], kind
         self._is_text = column.from_text or column.type == "text"
         self._parsed_slot: str | None = None
+        self._widens = widens
         if self._is_text and kind in ("time", "boolean") and column.type in ("integer", "text"):
             column = replace(column, type="time" if kind == "time" else "boolean")
         self.spec = column
@@ -47,7 +58,10 @@ class SqlColumn:
 
     def as_text(self) -> str:
         """Return a text column unchanged, except that its missing markers become null."""
-        value = f"{'hex' if self._type == 'binary' else 'string'}({self.spec.slot})"
+        value = self._raw_text()
+        if self.spec.from_text and marker_values(self.spec):
+            # The marker -200 also means -200.0, which only the parser can tell.
+            return self._query.let(f"if({self._is_parsed_as_missing()}, null, {value})")
         markers = ", ".join(map(text, self.spec.missing))
         return self._query.let(f"if({value} in ({markers}), null, {value})" if markers else value)
 
@@ -56,7 +70,9 @@ class SqlColumn:
         if self._is_text:
             return self._query.let(f"nanvl({self._parsed()}.number, null)")
         value = _SECONDS.get(self._type, "double({0})").format(self._typed())
-        return self._query.let(f"nanvl({self._unless_marked(value)}, null)")
+        value = self._query.let(f"nanvl({self._unless_marked(value)}, null)")
+        is_decimal = self._type == "float" and not self._widens
+        return shortest_decimal(self._query, value) if is_decimal else value
 
     def as_level(self) -> str:
         if self._is_text and (self.kind == "text" or self._type == "decimal"):
@@ -75,7 +91,11 @@ class SqlColumn:
             level = f"string({self._typed()})"
         else:
             level = f"if({self.as_number()} is null, null, {self._float_level()})"
-        return self._query.let(f"coalesce({level}, {self.as_text()})" if self._is_text else level)
+        if self._is_text:
+            level = (
+                f"coalesce({level}, if({self._is_parsed_as_missing()}, null, {self._raw_text()}))"
+            )
+        return self._query.let(level)
 
     def as_output(self, spellings: Spellings | None) -> str:
         """Return a text file's column in the type that all its values have, or else as text."""
@@ -86,12 +106,18 @@ class SqlColumn:
             return by_type.get(self.spec.type, "{}").format(self.as_number())
         if spellings.rows[Spelling.CODE] or not spellings.rows[Spelling.INTEGER]:
             return self.as_text()
-        return f"if({self.as_text()} is null, null, {self._parsed()}.whole)"
+        return f"if({self._is_parsed_as_missing()}, null, {self._parsed()}.whole)"
+
+    def _raw_text(self) -> str:
+        return f"{'hex' if self._type == 'binary' else 'string'}({self.spec.slot})"
+
+    def _is_parsed_as_missing(self) -> str:
+        return f"{self._parsed()}.spelling = {Spelling.MISSING:d}"
 
     def _parsed(self) -> str:
         if not self._parsed_slot:
             parser = partial(udfs.parsed, self.spec)
-            self._parsed_slot = self._query.call(parser, udfs.PARSED, self.as_text())
+            self._parsed_slot = self._query.call(parser, [self._raw_text()], _PARSED)
         return self._parsed_slot
 
     def _typed(self) -> str:
@@ -99,26 +125,22 @@ class SqlColumn:
         slot = self.spec.slot
         if self.spec.type != "integer":
             return slot
-        whole = [f"{int(v)}L" for v in self._markers() if abs(v) < 2**63 and v == int(v)]
+        whole = [f"{int(v)}L" for v in marker_values(self.spec) if abs(v) < 2**63 and v == int(v)]
         return f"if({slot} in ({', '.join(whole)}), null, {slot})" if whole else slot
 
     def _unless_marked(self, value: str) -> str:
-        if self.spec.type == "integer" or not (markers := self._markers()):
+        if self.spec.type == "integer" or not (markers := marker_values(self.spec)):
             return value
         narrowed = "float" if self._type == "float" else "double"
         listed = ", ".join(f"double({narrowed}({number(marker)}))" for marker in markers)
         return f"if({value} in ({listed}), null, {value})"
-
-    def _markers(self) -> list[float]:
-        read = [parse(pa.array([marker]), self.spec) for marker in self.spec.missing]
-        return [one.values[0].item() for one in read if one.is_number[0]]
 
     def _float_level(self) -> str:
         slot = self.spec.slot
         if self._type == "decimal":
             whole = f"string(try_cast({slot} as decimal(38, 0)))"
             return f"if({slot} % 1 = 0, {whole}, string({self.as_number()}))"
-        return _number_level(slot)
+        return _number_level(slot if self._widens else self.as_number())
 
     def _time_level(self) -> str:
         """Format the time in UTC by arithmetic, since Spark would use the session's time zone."""
@@ -151,7 +173,8 @@ class ColumnBuilder:
                 own = [one for one in spec.missing if one not in self._pipeline.not_missing]
                 spec = replace(spec, missing=tuple(dict.fromkeys([*own, *fitted.missing])))
             kind = fitted.kind if fitted else "number"
-            self._built[name] = SqlColumn(self.query, spec, self._types[spec.slot], kind)
+            widens = self._pipeline.float32 == "widened"
+            self._built[name] = SqlColumn(self.query, spec, self._types[spec.slot], kind, widens)
         return self._built[name]
 
     def fold(self) -> str | None:
@@ -182,6 +205,29 @@ class ColumnBuilder:
                 self._built[name] = SqlColumn(self.query, spec, "string", "text")
             else:
                 self._built[name] = SqlColumn(self.query, spec, "", "number")
+
+
+def shortest_decimal(query: Query, widened: str) -> str:
+    """Turn a widened float32 into the decimal that it stands for, as `kernels.float32` does.
+
+    Casting through a string would be simpler, but Java before 19 prints too many digits for some
+    values, which would then miss the edges that the fit found. Only extreme values go that way.
+    """
+    # The factor keeps the logarithm of a power of two from falling just below a whole number.
+    exponent = f"floor(log2(abs({widened}) * 1.000000001D))"
+    # A step in this decimal place is at least the gap between float32 values. The next is less.
+    places = f"floor(log10(2D) * (23 - {exponent}))"
+    places = query.let(f"if(abs({widened}) between 1e-13D and 1e28D, {places}, null)")
+    cases = []
+    for count in (places, f"({places} + 1)"):
+        scale = query.let(f"pow(10D, abs({count}))")
+        fraction, whole = (
+            f"rint({widened} * {scale}) / {scale}",
+            f"rint({widened} / {scale}) * {scale}",
+        )
+        rounded = query.let(f"if({count} >= 0, {fraction}, {whole})")
+        cases.append(f"when float({rounded}) = float({widened}) then {rounded}")
+    return query.let(f"case {' '.join(cases)} else double(string(float({widened}))) end")
 
 
 def _number_level(value: str) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from pyspark.sql.types import DoubleType
 
 from logsieve.jobs.transform.pipeline import EMBEDDINGS, Params, Transform
 from logsieve.jobs.transform.sql import udfs
@@ -127,8 +128,8 @@ def _embedding(query: Query, params: Params, values: Sequence[str]) -> list[str]
     usable = [f"if(abs({z}) < {number(_FARTHEST)}, {z}, null)" for z in scaled]
     fields = [f"d{index}" for index in range(places.shape[1])]
     place = partial(udfs.embedded, points, places, int(params["neighbors"]))
-    returns = ", ".join(f"{field} double" for field in fields)
-    found = query.call(place, returns, *(f"coalesce({z}, 0D)" for z in usable))
+    arguments = [f"coalesce({z}, 0D)" for z in usable]
+    found = query.call(place, arguments, dict.fromkeys(fields, DoubleType()))
     is_empty = query.let(f"coalesce({', '.join(usable)}) is null")
     return [f"if({is_empty}, null, {found}.{field})" for field in fields]
 

@@ -8,14 +8,18 @@ Arrays are read with `get`, since in ANSI mode `array[index]` can take a null in
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from pyspark.sql import Column as Expression
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.functions import pandas_udf
+from pyspark.sql.types import DoubleType, LongType, StructField, StructType
 
-_SLOT = re.compile(r"_logsieve_made_\d+")
+from logsieve.jobs.transform.sql.udfs import Call, with_results
+
+_SLOT = re.compile(r"_logsieve_\w+")
 NULL = "cast(null as double)"
 
 
@@ -36,38 +40,51 @@ def text(value: str) -> str:
     return f"string(X'{value.encode().hex()}')"
 
 
+@dataclass(frozen=True)
+class _Definition:
+    """How a slot is computed: by `sql`, or by looking `sql` up in `table`."""
+
+    sql: str
+    # A slot uses only slots of a lower depth, so those of one depth share a projection.
+    depth: int
+    table: DataFrame | None = None
+
+
 class Query:
     """Adds named expressions to a frame. Each is computed once per row, however often used."""
 
     def __init__(self, frame: DataFrame) -> None:
         self._frame = frame
-        self._depths: dict[str, int] = {}
-        self._slots: dict[str, str] = {}
-        self._sql: dict[int, list[str]] = defaultdict(list)
-        self._expressions: dict[int, list[Expression]] = defaultdict(list)
-        self._joins: dict[int, list[tuple[DataFrame, Expression, str]]] = defaultdict(list)
+        self._definitions: dict[str, _Definition] = {}
+        self._slot_of_sql: dict[str, str] = {}
+        # By depth, the Python calls and the fields of their results.
+        self._calls: dict[int, list[Call]] = defaultdict(list)
+        self._results: dict[int, list[StructField]] = defaultdict(list)
 
     def let(self, sql: str) -> str:
         """Name an expression. Return its slot, for use in later ones."""
-        if sql not in self._slots:
-            self._slots[sql], depth = self._new_slot(sql)
-            self._sql[depth].append(f"{sql} as {self._slots[sql]}")
-        return self._slots[sql]
+        if sql not in self._slot_of_sql:
+            self._slot_of_sql[sql] = self._define(sql)
+        return self._slot_of_sql[sql]
 
-    def call(self, function: Callable[..., object], returns: str, *arguments: str) -> str:
-        """Name the result of a Python function of column batches. `returns` is its SQL type."""
-        # The lambda hides the function's type hints, from which Spark would infer another UDF type.
-        udf = pandas_udf(lambda *columns: function(*columns), returns)  # type: ignore[call-overload]
-        slot, depth = self._new_slot(" ".join(arguments))
-        self._expressions[depth].append(udf(*map(F.expr, arguments)).alias(slot))
+    def call(
+        self,
+        function: Callable[..., Mapping[str, pa.Array]],
+        arguments: Sequence[str],
+        returns: Mapping[str, DoubleType | LongType],
+    ) -> str:
+        """Name the struct that a Python function makes of Arrow arrays, one for each argument."""
+        slots = [self.let(argument) for argument in arguments]
+        slot = self._define(", ".join(slots))
+        depth = self._definitions[slot].depth
+        self._calls[depth].append(Call(function, slots, slot))
+        fields = StructType([StructField(*field) for field in returns.items()])
+        self._results[depth].append(StructField(slot, fields))
         return slot
 
     def look_up(self, key: str, table: DataFrame, hint: str) -> str:
         """Name the key's value in a table of distinct keys and values. An absent key gives null."""
-        slot, depth = self._new_slot(key)
-        right = table.toDF(f"{slot}_key", slot).hint(hint)
-        self._joins[depth].append((right, F.expr(f"{key} = {slot}_key"), f"{slot}_key"))
-        return slot
+        return self._define(key, table.hint(hint))
 
     def search(self, edges: Sequence[float], value: str) -> str:
         """Count the ascending edges at or below the value, by binary search. Null gives null."""
@@ -80,20 +97,45 @@ class Query:
             place = self.let(f"{place} + if({reached}, {step}, 0)")
         return place
 
-    def frame(self) -> DataFrame:
-        """Return the original frame with a column added for every slot."""
-        frame = self._frame
-        for depth in sorted(set(self._depths.values())):
-            if self._sql[depth]:
-                frame = frame.selectExpr("*", *self._sql[depth])
-            if self._expressions[depth]:
-                frame = frame.select("*", *self._expressions[depth])
-            for right, condition, key in self._joins[depth]:
-                frame = frame.join(right, condition, "left").drop(key)
-        return frame
+    def frame(self, unwanted: Collection[str] = ()) -> DataFrame:
+        """Return the original frame with a column added for every slot.
 
-    def _new_slot(self, sql: str) -> tuple[str, int]:
-        slot = f"_logsieve_made_{len(self._depths)}"
-        used = (self._depths[one] for one in _SLOT.findall(sql))
-        self._depths[slot] = max(used, default=0) + 1
-        return slot, self._depths[slot]
+        Every column has to pass through the Python calls, and Spark cannot prune them there. So
+        the `unwanted` columns are dropped first, unless an expression uses them.
+        """
+        used = {slot for one in self._definitions.values() for slot in _SLOT.findall(one.sql)}
+        frame = self._frame.drop(*set(unwanted) - used)
+        for depth, calls in sorted(self._calls.items()):
+            # A pandas UDF would spare the other columns the trip, but executors may lack pandas.
+            arguments = {slot for call in calls for slot in call.arguments}
+            kept, schema = frame.columns, StructType([*frame.schema.fields, *self._results[depth]])
+            frame = self._with_slots(frame, arguments).select(*kept, *sorted(arguments))
+            frame = frame.mapInArrow(partial(with_results, kept, calls), schema)
+        return self._with_slots(frame, self._definitions)
+
+    def _define(self, sql: str, table: DataFrame | None = None) -> str:
+        slot = f"_logsieve_made_{len(self._definitions)}"
+        depth = max((self._definitions[used].depth for used in self._uses(sql)), default=0) + 1
+        self._definitions[slot] = _Definition(sql, depth, table)
+        return slot
+
+    def _uses(self, sql: str) -> list[str]:
+        return [slot for slot in _SLOT.findall(sql) if slot in self._definitions]
+
+    def _with_slots(self, frame: DataFrame, slots: Iterable[str]) -> DataFrame:
+        """Add the slots and all that they use, except those that the frame has already."""
+        needed, present = set(slots), set(frame.columns)
+        by_depth: dict[int, dict[str, _Definition]] = defaultdict(dict)
+        for slot, one in reversed(self._definitions.items()):
+            if slot in needed and slot not in present:
+                needed.update(self._uses(one.sql))
+                by_depth[one.depth][slot] = one
+        for _, layer in sorted(by_depth.items()):
+            plain = [f"{one.sql} as {slot}" for slot, one in layer.items() if one.table is None]
+            frame = frame.selectExpr("*", *plain)
+            for slot, one in layer.items():
+                if one.table is not None:
+                    key = f"{slot}_key"
+                    found = one.table.toDF(key, slot)
+                    frame = frame.join(found, F.expr(f"{one.sql} = {key}"), "left").drop(key)
+        return frame

@@ -1,38 +1,59 @@
-"""Parses text and places rows in an embedding, which SQL cannot do. Runs on executors.
+"""Parses text and places rows in an embedding, which SQL cannot do. Runs on executors."""
 
-Spark passes batches as pandas objects, but the functions compute with numpy and pyarrow.
-"""
-
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from logsieve.columns.decode import read_coded
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
 from logsieve.kernels.arrays import Floats
 
-PARSED = "number double, whole bigint, spelling int"
 _BLOCK_DISTANCES = 1 << 20
 
 
-def parsed(column: Column, texts: Any) -> Any:
-    """Read texts with the scan's own parser. `whole` holds only where `spelling` is INTEGER."""
-    codes, distinct = texts.factorize()
-    # The code of a missing text is −1, which finds the null at the end.
-    keys = pa.array(np.append(np.asarray(distinct, object), [None]), pa.string())
-    found = parse(keys, column)
+@dataclass(frozen=True)
+class Call:
+    """A function of the columns `arguments`. Its arrays become the struct column `result`."""
+
+    function: Callable[..., Mapping[str, pa.Array]]
+    arguments: Sequence[str]
+    result: str
+
+
+def with_results(
+    kept: Sequence[str], calls: Sequence[Call], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        made = batch.select(kept)
+        for call in calls:
+            fields = call.function(*(batch.column(slot) for slot in call.arguments))
+            struct = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+            made = made.append_column(call.result, struct)
+        yield made
+
+
+def parsed(column: Column, texts: pa.Array) -> dict[str, pa.Array]:
+    """Read texts as the scan does. `whole` is meaningful only where `spelling` is INTEGER."""
+    column = replace(column, from_text=True, decoded=False)
+    coded = read_coded(pa.table({column.slot: texts}), column)
+    found = parse(coded.keys, column)
     is_whole = found.spelling == Spelling.INTEGER
-    whole = np.zeros(len(keys), np.int64)
-    whole[is_whole] = parse(keys.filter(is_whole), column).values
-    fields = {"number": found.floats(), "whole": whole, "spelling": found.spelling.astype(np.int32)}
-    return pa.table({name: values[codes] for name, values in fields.items()}).to_pandas()
+    # Parsed apart from the fractions, which would turn long integers into doubles.
+    whole = np.zeros(len(coded.keys), np.int64)
+    whole[is_whole] = parse(coded.keys.filter(is_whole), column).values
+    fields = {"number": found.floats(), "whole": whole, "spelling": found.spelling.astype(np.int64)}
+    return {name: pa.array(values[coded.codes]) for name, values in fields.items()}
 
 
-def embedded(points: Floats, places: Floats, neighbors: int, *columns: Any) -> Any:
-    rows = np.column_stack([column.to_numpy(np.float64) for column in columns])
+def embedded(
+    points: Floats, places: Floats, neighbors: int, *columns: pa.Array
+) -> dict[str, pa.Array]:
+    rows = np.column_stack([column.to_numpy() for column in columns])
     found = placed(points, places, neighbors, rows)
-    return pa.table({f"d{index}": values for index, values in enumerate(found.T)}).to_pandas()
+    return {f"d{index}": pa.array(values) for index, values in enumerate(found.T)}
 
 
 def placed(points: Floats, places: Floats, neighbors: int, rows: Floats) -> Floats:
