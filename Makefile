@@ -26,7 +26,9 @@ demo: java
 test: java
 	$(PYTEST) -m "$(EVERYDAY)"
 
-test-all: test test-rest compat test-warehouse
+# Each of the last three is a single process, so they share the cores.
+test-all: test test-rest
+	$(MAKE) --jobs=$(JOBS) test-warehouse compat-connect compat-3.5
 
 test-rest: java $(CLASSES)
 	$(PYTEST) -m "not ($(EVERYDAY))"

@@ -28,4 +28,5 @@ def test_only_inputs_known_to_be_small_forgo_the_optimising_compiler(
     for name in range(600):
         (tmp_path / "many" / str(name)).touch()
     prefer_quick_start(inputs)
-    assert os.environ["SPARK_SUBMIT_OPTS"] == "-XX:TieredStopAtLevel=1 " * is_quick + "-Dmine=1"
+    expected = "-XX:TieredStopAtLevel=1 -Dmine=1" if is_quick else "-Dmine=1"
+    assert os.environ["SPARK_SUBMIT_OPTS"] == expected
