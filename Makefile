@@ -14,6 +14,7 @@ OLD := build/spark-3.5
 AIRFLOW := build/airflow
 JARS := build/jars
 PORTABLE := tests/jobs/test_portable.py \
+	tests/jobs/screen/test_advice.py::test_which_expressions_read_their_own_label \
 	tests/jobs/transform/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
 	tests/jobs/transform/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
 BENCHMARKS ?= screen scale sizing start models pairs sparse decisions selection transforms nightly report
