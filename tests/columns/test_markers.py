@@ -5,9 +5,10 @@ import pyarrow as pa
 import pytest
 from pytest import approx
 
+import logsieve
 from logsieve.columns.decode import read_coded, read_floats, read_quantity
 from logsieve.columns.spec import Column
-from tests.sparkless import evaluate, metric, rows, screen
+from tests.sparkless import evaluate, feature, metric, rows, screen
 
 
 def kept(values, *markers, kind="integer", from_text=True, **spec):
@@ -67,3 +68,12 @@ def test_labels_weights_and_scores():
     assert run["label_mean"] == approx(20.5 / 5)
     log["p"] = list(map(float, log["p"]))
     assert metric(evaluate(log, score="p", **options), "mae") == approx(3 / 4)
+
+
+def test_a_spreadsheets_file_with_decimal_commas_and_units(spark, tmp_path):
+    x, share = ["1,5", "2,5", "-200,0", "3,5", "-200,0", "4,5"], ["10%", "-999%", "30%"] * 2
+    lines = [f"{a};{b};{row % 2}\n" for row, (a, b) in enumerate(zip(x, share, strict=True))]
+    (tmp_path / "log.csv").write_text("x;share;y\n" + "".join(lines))
+    result = logsieve.screen(tmp_path / "log.csv", "y", missing=["-200", "share=-999%"])
+    assert feature(result)["mean"] == approx(3.0)
+    assert feature(result, "share")["mean"] == approx(0.2)

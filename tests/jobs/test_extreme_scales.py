@@ -38,9 +38,11 @@ RUNS = {
     "weights: screen": weighted(screen, CLICKS, unit="u", baseline="p", parts=3),
     "weights: screen of amounts": weighted(screen, amounts(1), features="x,c"),
     "weights: select": weighted(select, CLICKS),
-    "weights: evaluate": weighted(evaluate, CLICKS, **COMPARED),
+    "weights: evaluate": weighted(evaluate, CLICKS, exact_auc=True, **COMPARED),
     "weights: diversity": weighted(diversity, CLICKS, **MODELS),
     "label: screen": lambda scale: screen(amounts(scale), features="x,c", unit="u", parts=3),
+    "label: baseline": lambda scale: screen(amounts(scale), features="c", baseline="p"),
+    "label: diversity": lambda scale: diversity(amounts(scale), parts=3, **MODELS),
     "label: select": lambda scale: select(amounts(scale)),
     "label: evaluate": lambda scale: evaluate(amounts(scale), **COMPARED),
 }

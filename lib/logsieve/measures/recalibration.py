@@ -23,9 +23,13 @@ def recalibrated(column: Column, state: SubjectStates, target: Target) -> tuple[
     moments = overall(target.moments_by_class(score.moments))
     mean = float(moments.origin_x[0] + moments.mean_x[0])
     if target.task == "continuous":
-        slope = float(moments.cross[0] / moments.m2_x[0]) if moments.m2_x[0] else 0.0
-        # The squares of such scores do not fit in a double. Gain still corrects their slope.
-        slope = slope if target.units.label == 1 else 1.0
+        unit, squares = target.units.label, moments.m2_x[0]
+        if unit != 1:
+            # The squares of such scores did not fit in a double, so take them from the histogram.
+            ranges, cells = score.zones[0].ranges, score.zones[0].cells
+            deviation = (ranges.lower / 2 + ranges.upper / 2 - mean) / unit
+            squares = cells.by_row("weight", len(ranges)) @ deviation**2 * unit
+        slope = float(moments.cross[0] / squares) if squares else 0.0
         return Baseline(column, False, mean, target.mean, slope), mean
     if target.task != "binary":
         raise InputError("--baseline needs two classes or a continuous label. Add --positive.")

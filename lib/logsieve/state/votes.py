@@ -15,6 +15,7 @@ from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
 from logsieve.state.scores import LEAST_PROBABILITY
+from logsieve.state.units import rescaled
 
 # The first model's share in the blends that are tried.
 BLEND_WEIGHTS = np.linspace(0, 1, 11)
@@ -41,7 +42,7 @@ class Votes(Storable, Statistic, tag="Votes"):
 
     label: Ints
     weight: Floats
-    # The means and the centred sums of products, of the T scores and then the label's value.
+    # The means and the centred sums of products, of the T scores and the label, in its unit.
     mean: Floats
     products: Floats
     sums: dict[str, Floats]
@@ -84,7 +85,9 @@ class Votes(Storable, Statistic, tag="Votes"):
         return Votes(label, weight, mean, product, sums)
 
     def relabelled(self, move: Relabel) -> Votes:
-        return replace(self, label=move.label.take(self.label))
+        old, new = move.old_units.label, move.new_units.label
+        mean, products = rescaled(self.mean, old, new), rescaled(self.products, old, new, 2)
+        return replace(self, label=move.label.take(self.label), mean=mean, products=products)
 
 
 def pooled_moments(

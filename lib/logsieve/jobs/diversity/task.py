@@ -96,7 +96,9 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
                 # The keys no longer show the other values, which tell classes from scores.
                 sums |= {f"value={name}": weights.sum() for name in named[1]}
             sums |= named_class_sums(place.take(named[0]), place[-1], names.tolist(), weights)
-        return Votes.of_label(label, np.vstack([scores, entries.label_values()]), weights, sums)
+        values = np.vstack([scores, entries.label_values()])
+        values /= entries.labels.units.label
+        return Votes.of_label(label, values, weights, sums)
 
     def _key(self, name: str) -> str:
         """Spellings of one class share a key. With --positive, so do all the other classes."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from logsieve.errors import InputError, suggestion
 from logsieve.jobs.screen.measures.findings import Findings
@@ -17,9 +18,9 @@ from logsieve.jobs.select.options import SelectSettings
 from logsieve.jobs.tables import Rows
 from logsieve.kernels.arrays import Floats, Ints, Values, factorize, ratio, steadied
 from logsieve.kernels.float32 import from_widened
-from logsieve.kernels.hashing import Hashes, mixed
+from logsieve.kernels.hashing import Hashes, mixed, sampled_levels
 from logsieve.measures.target import Target
-from logsieve.state.features import Feature, subject
+from logsieve.state.features import subject
 from logsieve.state.folds import part_of
 from logsieve.state.residuals import Baseline
 from logsieve.state.sample import Sample
@@ -150,14 +151,32 @@ def ranked(features: Sequence[int], scores: Floats) -> list[int]:
     return [features[at] for at in np.argsort(-steadied(scores), kind="stable")]
 
 
-def shuffled(sample: Sample, features: Sequence[Feature], seed: int) -> Sample:
+def shuffled(sample: Sample, findings: Sequence[Findings], seed: int) -> Sample:
     """Put the sample in an order that depends on the seed and its rows, not on partitioning."""
-    # Rows are hashed by content, which must not depend on whether a number came as a float32.
-    narrow = {subject("numbers", one.name) for one in features if one.column.is_float32}
-    written = {name: from_widened(sample.columns[name]) for name in narrow & sample.columns.keys()}
-    sample = replace(sample, columns=sample.columns | written)
+    sample = replace(sample, columns=_as_if_typed(sample, findings))
     order = np.lexsort((sample.columns["priority"], _hashes(sample, _NOT_CONTENT)))
     return sample.take(np.random.default_rng(seed).permutation(order))
+
+
+def _as_if_typed(sample: Sample, findings: Sequence[Findings]) -> dict[str, Values]:
+    """Return the columns that a float64 Parquet file would give, since rows are hashed by them.
+
+    Otherwise the folds, and so the held-out gains, would depend on the format of the log.
+    """
+    columns = dict(sample.columns)
+    for found in findings:
+        column, kind = found.feature.column, found.inferred.type
+        numbers, levels = subject("numbers", found.name), subject("levels", found.name)
+        if numbers not in columns:
+            continue
+        if column.is_float32:
+            columns[numbers] = from_widened(columns[numbers])
+        elif column.from_text and kind != "integer":
+            columns.pop(numbers if kind == "text" else levels, None)
+        elif column.from_text and not (np.abs(columns[numbers]) >= 2**53).any():
+            whole = pa.array(columns[numbers], from_pandas=True).cast(pa.int64())
+            columns[levels] = sampled_levels(whole)
+    return columns
 
 
 def _by_column(label: LabelFindings) -> dict[str, list[Findings]]:

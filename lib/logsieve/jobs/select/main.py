@@ -25,6 +25,7 @@ from logsieve.jobs.select.tables import TABLES
 from logsieve.jobs.tables import Rows
 from logsieve.jobs.transform.main import with_fitted
 from logsieve.options.loading import load_settings
+from logsieve.state.segments import WHOLE
 
 
 def select(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
@@ -55,7 +56,7 @@ def _outcome(
 ) -> Outcome:
     assert label.sample
     with run.step("pairs"):
-        label = replace(label, sample=shuffled(label.sample, label.job.features, settings.seed))
+        label = replace(label, sample=shuffled(label.sample, label.findings[WHOLE], settings.seed))
         screened = screen_outcome([label], settings.for_scan())
         features = screened.tables["features"]
         candidates = Candidates.of(label, features, in_use, settings)
