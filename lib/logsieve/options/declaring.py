@@ -33,7 +33,10 @@ def option(default: Any, metavar: str | None, description: str, **bounds: Any) -
 class Options(BaseModel):
     """A group of options. Its docstring heads them in --help."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # Before 2.10, pydantic warns of any field whose name starts with `model_`.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
+    )
     # The inherited options that this command does not accept.
     not_offered: ClassVar[frozenset[str]] = frozenset()
 

@@ -173,11 +173,14 @@ class Trials:
             return None
         weighted = {} if np.allclose(weight, 1) else {"sample_weight": weight}
         estimator = clone(self.model.estimator).set_params(**parameters)
+        # In float32, older scikit-learn crashes when its Newton solver falls back to L-BFGS.
+        precision = np.float64 if self.model.name == "linear" else np.float32
+        rows = x.take(split.train, axis=0).astype(precision, copy=False)
         with warnings.catch_warnings():
             # A fit that stops short of convergence is judged on held-out rows like any other.
             warnings.simplefilter("ignore")
             try:
-                return estimator.fit(x.take(split.train, axis=0), y, **weighted)
+                return estimator.fit(rows, y, **weighted)
             except (ValueError, TypeError) as error:
                 cause = shortened(" ".join(str(error).split()), 400)
                 raise InputError(f"The model {self.model.name} cannot be fitted: {cause}") from None
