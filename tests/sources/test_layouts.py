@@ -191,8 +191,8 @@ def test_every_float16_is_read_as_the_decimal_that_numpy_prints(spark, tmp_path)
 def test_inputs_that_are_different_tables_get_a_warning(spark, tmp_path):
     pq.write_table(pa.table({"ad": [1, 2], "size": [3, 4]}), tmp_path / "ads.parquet")
     write(tmp_path / "log.parquet", ad=[1, 2])
-    (tmp_path / "ads.csv").write_text("ad,size\n1,3\n2,4\n")
-    (tmp_path / "log.csv").write_text("ad,y\n1,0\n2,1\n1,1\n")
+    (tmp_path / "ads.csv").write_text("ad,day,size\n1,1,3\n")
+    (tmp_path / "log.csv").write_text("ad,day,y\n1,1,0\n2,1,1\n1,1,1\n")
     warned = rows(logsieve.screen(f"{tmp_path}/*.parquet", "y"), "runs")[0]["warnings"]
     warned += opened(spark, f"{tmp_path}/*.csv").warnings("y")
     for ending in ("parquet", "csv"):
