@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -95,6 +95,19 @@ def test_only_old_dates_in_the_old_calendar_need_spark(tmp_path):
                 values(chunks, X)
         else:
             assert values(chunks, X) == [date(year, 1, 1)]
+
+
+def test_an_int96_before_1970_is_read_right_or_left_to_spark(tmp_path):
+    """Whether pyarrow can read back what it wrote depends on its version."""
+    for time in (datetime(1969, 12, 31, 23, 59, 59), datetime(1700, 1, 1, 12)):
+        table = pa.table({"x": [time]})
+        pq.write_table(table, tmp_path / "log", use_deprecated_int96_timestamps=True)
+        chunks = read([tmp_path / "log"], types={"x": pa.timestamp("us")})
+        if pq.read_table(tmp_path / "log", coerce_int96_timestamp_unit="us")["x"] == table["x"]:
+            assert values(chunks, X) == [time]
+        else:
+            with pytest.raises(WhyNot, match="INT96"):
+                values(chunks, X)
 
 
 def test_files_that_store_a_type_differently_share_no_chunk(tmp_path):

@@ -14,7 +14,7 @@ from logsieve.sources.splits import WhyNot
 from tests.engine.both_readers import assert_same_rows, direct_rows, spark_rows
 
 NAN, INF = float("nan"), float("inf")
-TIMES = [datetime(2024, 5, 1), datetime(2024, 4, 30, 16), datetime(1969, 12, 31, 23, 59, 59)]
+TIMES = [datetime(2024, 5, 1), datetime(2024, 4, 30, 16), datetime(1970, 1, 1)]
 TIME_LITERALS = ["'2024-05-01'", "'2024-04-30 16:00:00'", "'1970-01-01'"]
 FLOAT_LITERALS = ["0", "0.1", "double('NaN')", "-0.0D", "float(0.1)", "double('inf')"]
 TEXT_LITERALS = ["''", "'a'", "'a b'", "'é'", "'😀'", "'007'"]

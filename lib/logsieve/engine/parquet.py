@@ -50,6 +50,9 @@ _MOST_GROUPS = 256
 _FOOTER_BYTES = 1_024
 # Spark's old calendar agrees with Arrow's from 1900 on.
 _DAYS_TO_1900 = -25_567
+# Old versions of pyarrow write an INT96 before 1970 with a negative time of day. Spark reads it
+# as it was meant, and pyarrow 584 years later, in this range of microseconds (2100 to 2555).
+_MISREAD_INT96 = (4_102 * 10**12, 18_461 * 10**12)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class _Layout:
     fields: Sequence[pa.Field]
     texts: Sequence[int]
     is_julian: bool
+    arrow_int96: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,8 @@ class _Rows:
             values = values.cast(column.type)
         if layout.is_julian and _has_old_dates(values):
             raise WhyNot(f"{column.name!r} holds dates before 1900 in Spark's old calendar")
+        if place in layout.arrow_int96 and _has_times_within(values, *_MISREAD_INT96):
+            raise WhyNot(f"{column.name!r} holds INT96 times that pyarrow may read wrongly")
         return values
 
     def _partition_values(self, column: Partition) -> pa.ChunkedArray:
@@ -281,7 +287,8 @@ def _row_groups(splits: Splits, pieces: Iterable[Piece]) -> Iterator[_RowGroup]:
 
 
 def _same_schema(one: pq.FileMetaData, other: pq.FileMetaData) -> bool:
-    return one.schema.equals(other.schema) and one.metadata == other.metadata
+    is_same_writer = one.created_by == other.created_by and one.metadata == other.metadata
+    return is_same_writer and one.schema.equals(other.schema)
 
 
 def _middle(group: pq.RowGroupMetaData) -> int:
@@ -321,7 +328,10 @@ def _layout(scan: Scan, number: int, footer: pq.FileMetaData, split: Split) -> _
         places[column] = place
         stored.append(found[0])
     texts = [place for place in places.values() if leaves[place].physical_type == "BYTE_ARRAY"]
-    return _Layout(number, places, stored, texts, _is_julian(footer, scan))
+    int96 = [place for place in places.values() if leaves[place].physical_type == "INT96"]
+    is_by_arrow = footer.created_by.startswith("parquet-cpp")
+    is_julian = _is_julian(footer, scan)
+    return _Layout(number, places, stored, texts, is_julian, int96 if is_by_arrow else [])
 
 
 def _reads_alike(stored: pa.DataType, leaf: pq.ColumnSchema, wanted: pa.DataType) -> bool:
@@ -357,6 +367,11 @@ def _has_old_dates(values: pa.ChunkedArray) -> bool:
         return False
     ticks_per_day = 1 if values.type == pa.date32() else 86_400 * 10**6
     return first.value < _DAYS_TO_1900 * ticks_per_day
+
+
+def _has_times_within(values: pa.ChunkedArray, start: int, end: int) -> bool:
+    micros = values.cast(pa.int64())
+    return bool(pc.any(pc.and_(pc.greater(micros, start), pc.less(micros, end))).as_py())
 
 
 @contextmanager
