@@ -157,7 +157,7 @@ def out_of(cluster, tmp_path_factory):
     nights = [f"--date={day(0)}..{day(1)}", "--date-column=dt", "--unit=user"]
     selection = [f"--{name}={value}" for name, value in SELECTION.items()]
     jobs = {
-        "nightly": ["nightly.py", *scored, *nights, "--shards=2", "--reader=direct"],
+        "nightly": ["nightly.py", *scored, *nights, "--shards=2"],
         "evaluate": ["evaluate_models.py", *scored],
         "diversity": ["measure_diversity.py", *scored],
         "select": ["select_features.py", log, "--label=click", *selection],
@@ -181,6 +181,7 @@ def out_of(cluster, tmp_path_factory):
 def test_nights(out_of, tmp_path):
     local = nightly(DAYS, tmp_path / "local", score="old,new", unit="user")
     sparkless.assert_same_tables(result_in(out_of("nightly")), local)
+    assert result_in(out_of("nightly")).tables["runs"]["reader"].to_pylist() == ["direct"]
 
 
 @pytest.mark.parametrize("job", ["evaluate", "diversity"])

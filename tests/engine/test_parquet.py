@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
@@ -13,8 +14,10 @@ from logsieve.measures.target import LabelRules
 from logsieve.sources.expressions import Call, Constant, Stored
 from logsieve.sources.file_systems import FileSystems
 from logsieve.sources.splits import Scan, Split, Splits, WhyNot
+from logsieve.state.contract import merged
 from logsieve.state.entries import Roles
 from logsieve.state.features import Feature
+from logsieve.state.sample import Sample
 from tests.engine.both_readers import chunks_of
 
 Y, X, TEXT = Column("y", "_y", "integer"), Column("x", "_x", "float"), Column("t", "_t", "text")
@@ -144,3 +147,19 @@ def test_whatever_bytes_lie_under_a_null_integer_count_as_missing():
     for part in (array, array[1:], array[4:5]):
         coded = read_coded(pa.table({Y.slot: part}), Y)
         assert coded.keys.take(coded.codes).to_pylist() == part.to_pylist()
+
+
+def test_column_parts_agree_on_a_sample_that_one_of_them_cut_more_often():
+    table = log(3_000).rename_columns(["_t", "_x", "_y"])
+    job = replace(JOB, sample_rows=400, sample_quota=100)
+    first, second = (
+        [part.accumulate(table[:1_000]), part.accumulate(table[1_001:])]
+        for part in job.by_columns(2)
+    )
+    handed_on = merged([state.split(1)[0] for state in second])
+    [states] = job.side_by_side([merged(first), handed_on]).by_label
+    [sample] = states.segments("sample", Sample).values()
+    assert {len(values) for values in sample.columns.values()} == {len(sample)}
+    assert 100 < len(sample) < 400
+    [x] = [values for name, values in sample.columns.items() if name.endswith(" x")]
+    assert np.array_equal(np.round(x * 3) % 2, sample.columns["y"])

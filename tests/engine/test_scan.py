@@ -15,7 +15,11 @@ from logsieve import InputError
 from logsieve.engine import batches, readers, scan, tasks
 from logsieve.engine.readers import packed
 from logsieve.engine.shards import shard_keys
+from logsieve.engine.shipping import ship_package
+from logsieve.sources.plan import frame_splits
+from logsieve.sources.splits import WhyNot
 from logsieve.state.codec import decode
+from logsieve.store.folders import unglobbed
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature, rows
 
@@ -212,3 +216,15 @@ def test_executors_load_only_numpy_and_pyarrow():
         "print(*{'pyspark', 'scipy', 'pandas', 'pydantic', 'rich'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_an_executor_settles_the_reader_on_a_cluster(spark, parquet, monkeypatch):
+    monkeypatch.setattr(readers.session, "is_local", lambda _: False)
+    frame = spark.read.schema("tiny tinyint").parquet(unglobbed(str(parquet)))
+    splits = frame_splits(frame)
+    pieces = [(0, split) for split in splits.scans[0].splits]
+    ship_package(spark)
+    assert sum(map(len, readers._surveyed(spark, splits, pieces))) == 4
+    unmounted = pieces[0][1]._replace(uri=(parquet / "not mounted").as_uri())
+    with pytest.raises(WhyNot, match=r"on an executor, pyarrow cannot read .*not mounted"):
+        readers._surveyed(spark, splits, [(0, unmounted)])

@@ -232,3 +232,11 @@ def test_both_readers_screen_a_filtered_table_alike(spark, table):
     results = [logsieve.screen(table, "y", reader=name, **options) for name in ("auto", "general")]
     assert_same_tables(*results)
     assert [rows(results[0], "runs")[0][name] for name in ("rows_read", "reader")] == [30, "direct"]
+
+
+def test_a_pandas_time_without_a_zone_belongs_to_the_day_that_it_names(spark):
+    times = pd.date_range("2024-04-30 17:00", periods=400, freq="6min")
+    frame = pd.DataFrame({"y": [0, 1] * 200, "dt": times, "small": np.uint8(200)})
+    with setting(spark, "spark.sql.session.timeZone", "America/Los_Angeles"):
+        found = spark_rows(night(spark, frame).frame)
+    assert (len(found), {row[2] for row in found}) == (240, {200})

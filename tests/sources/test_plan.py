@@ -15,7 +15,7 @@ from tests.engine.both_readers import assert_same_rows, direct_rows, spark_rows
 
 NAN, INF = float("nan"), float("inf")
 TIMES = [datetime(2024, 5, 1), datetime(2024, 4, 30, 16), datetime(1970, 1, 1)]
-TIME_LITERALS = ["'2024-05-01'", "'2024-04-30 16:00:00'", "'1970-01-01'"]
+TIME_LITERALS = [f"TIMESTAMP'{time}'" for time in TIMES]
 FLOAT_LITERALS = ["0", "0.1", "double('NaN')", "-0.0D", "float(0.1)", "double('inf')"]
 TEXT_LITERALS = ["''", "'a'", "'a b'", "'é'", "'😀'", "'007'"]
 # By name: the type in Spark and in Arrow, the values, and literals to compare them with.
@@ -29,10 +29,10 @@ COLUMNS = {
     "price": ("decimal(9,2)", pa.decimal128(9, 2), [Decimal("0.10"), Decimal(3)], ["0.1", "0.105"]),
     "flag": ("boolean", pa.bool_(), [True, False], ["true", "false"]),
     "text": ("string", pa.string(), ["", "a", "B", "é", "\uffee", "😀"], TEXT_LITERALS),
-    "day": ("date", pa.date32(), [date(2024, 5, 1), date(1969, 1, 1)], ["'2024-05-01'"]),
+    "day": ("date", pa.date32(), [date(2024, 5, 1), date(1969, 1, 1)], ["DATE'2024-05-01'"]),
     "at": ("timestamp", pa.timestamp("ms", "UTC"), TIMES, TIME_LITERALS),
     "site": ("string", None, ["a", "a b", "007", "x:y/z"], TEXT_LITERALS),
-    "dt": ("date", None, [date(2024, 5, 1), date(2024, 5, 2)], ["'2024-05-01'"]),
+    "dt": ("date", None, [date(2024, 5, 1), date(2024, 5, 2)], ["DATE'2024-05-01'"]),
 }
 PAIRS = [
     ("single", "double"),
@@ -103,6 +103,7 @@ def condition(rng, depth):
 MANY = ", ".join(map(str, range(3, 20)))
 CHOSEN = [
     "flag",
+    "at >= '2024-05-01' AND day < '2024-05-02'",
     "isnan(`double`) OR NOT isnan(single)",
     "`double` > double('inf')",
     "single = 0 OR `double` = double('NaN')",

@@ -24,8 +24,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from logsieve.columns.chunk import Chunk
+from logsieve.columns.decode import contiguous
 from logsieve.engine.batches import CHUNK_BYTES, CHUNK_ROWS, Batches
 from logsieve.sources.expressions import (
+    Call,
     Expression,
     Partition,
     Stored,
@@ -130,8 +132,14 @@ class _Rows:
         return pa.chunked_array(taken, values.type)
 
     def _computed(self, expression: Expression) -> pa.ChunkedArray:
+        def in_one_part(column: Stored | Partition) -> pa.ChunkedArray:
+            # Over an array of several parts, the AND and OR of pyarrow 17 can lose nulls.
+            return pa.chunked_array([contiguous(self._read(column))])
+
         with _reading(self._groups[0].split):
-            values = evaluate(expression, self._read)
+            values = evaluate(
+                expression, in_one_part if isinstance(expression, Call) else self._read
+            )
         if isinstance(values, pa.Scalar):
             return pa.chunked_array([pa.repeat(values, sum(self._lengths))])
         return values

@@ -70,8 +70,10 @@ class Files:
         # Without mergeSchema, a column that one file lacks may vanish.
         frame = self.reader(spark).format(kind).option("mergeSchema", True).load(self.paths)
         fields = frame.schema.fields
-        if not self.partitions:
-            return frame
+        return self.read(spark, kind, fields) if self.partitions else frame
+
+    def read(self, spark: SparkSession, kind: str, fields: Sequence[StructField]) -> DataFrame:
+        """Read these stored columns, and then the partition columns as text."""
         partitions = {name.lower() for name in self.partitions}
         stored = [column for column in fields if column.name.lower() not in partitions]
         schema = StructType([*stored, *self.schema([]).fields])

@@ -62,7 +62,10 @@ class Log:
         """
         if any(column.decoded for column in self.columns):
             return WhyNot("the input is text. Saved as Parquet, it would be read faster")
-        return frame_splits(self.frame.selectExpr(*slots))
+        # Each name costs a call to the JVM, so pass the shorter list.
+        unread = set(self.frame.columns) - set(slots)
+        is_most = len(unread) < len(slots)
+        return frame_splits(self.frame.drop(*unread) if is_most else self.frame.selectExpr(*slots))
 
     def warnings(self, label: str) -> list[str]:
         """Return the warnings about the input, for a run with this label."""

@@ -24,7 +24,6 @@ from pyspark.sql.types import (
     IntegerType,
     LongType,
     StructField,
-    StructType,
 )
 
 from logsieve import session
@@ -36,6 +35,8 @@ from logsieve.sources.splits import WhyNot
 # On a cluster, the driver reads the footers of more files only if Spark cannot merge them.
 _FEW_FILES = 200
 _FOOTERS_AT_ONCE = 16
+_OBVIOUS = {pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()}
+_OBVIOUS |= {pa.string(), pa.date32()}
 _SIGNED = {
     pa.uint8(): pa.int16(),
     pa.uint16(): pa.int32(),
@@ -61,11 +62,19 @@ class _Alike:
     types: dict[str, pa.DataType]
     # The types as Spark wrote them down, which tell a vector from a struct.
     declared: dict[str, DataType]
+    # Whether Spark is sure to infer just these types, whatever its settings.
+    is_obvious: bool
 
 
 def read_parquet(spark: SparkSession, files: Files) -> ParquetTable:
     is_cheap = session.is_local(spark) or len(files.found) <= _FEW_FILES
     groups = _by_schema(spark, files) if is_cheap and not session.is_connect(spark) else []
+    if len(groups) == 1 and groups[0].is_obvious:
+        # This spares the Spark job that would infer the same schema.
+        stored = [
+            StructField(name, from_arrow_type(kind)) for name, kind in groups[0].types.items()
+        ]
+        return ParquetTable(files.read(spark, "parquet", stored))
     if not any(_needs_decoding(kind) for group in groups for kind in group.types.values()):
         try:
             return ParquetTable(files.typed_frame(spark, "parquet"), {}, _absences(groups))
@@ -113,7 +122,14 @@ def _described(footer: pq.FileMetaData) -> _Alike:
     written = (footer.metadata or {}).get(b"org.apache.spark.sql.parquet.row.metadata")
     declared = json.loads(written)["fields"] if written else []
     vectors = [one for one in declared if "ml.linalg.VectorUDT" in str(one["type"])]
-    return _Alike([], types, {one["name"]: StructField.fromJson(one).dataType for one in vectors})
+    is_obvious = (
+        len(types) == footer.num_columns
+        and _OBVIOUS.issuperset(types.values())
+        and not any(one["metadata"] or not isinstance(one["type"], str) for one in declared)
+        and "interval" not in str(declared)
+    )
+    vector_types = {one["name"]: StructField.fromJson(one).dataType for one in vectors}
+    return _Alike([], types, vector_types, is_obvious)
 
 
 def _needs_decoding(kind: pa.DataType) -> bool:
@@ -217,9 +233,8 @@ def _converted(
         read_as, value = _reading(kind, wanted, slot_at(len(fields)))
         fields.append(StructField(name, read_as))
         values.append(value)
-    schema = StructType([*fields, *files.schema([]).fields])
-    slots = [slot_at(position) for position in range(len(schema))]
-    frame = files.reader(spark).schema(schema).parquet(*files.paths).toDF(*slots)
+    slots = [slot_at(position) for position in range(len(fields) + len(files.partitions))]
+    frame = files.read(spark, "parquet", fields).toDF(*slots)
     return frame.select(*values, *slots[len(fields) :])
 
 
