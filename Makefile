@@ -17,7 +17,7 @@ PORTABLE := tests/jobs/test_portable.py \
 	tests/jobs/screen/test_advice.py::test_which_expressions_read_their_own_label \
 	tests/jobs/transform/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
 	tests/jobs/transform/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
-BENCHMARKS ?= screen scale sizing start models pairs sparse decisions selection transforms nightly report
+BENCHMARKS ?= screen readers scale sizing start models pairs sparse decisions selection transforms nightly report
 
 .PHONY: demo test test-all test-rest test-warehouse compat compat-connect compat-3.5 lint bench java
 
