@@ -6,7 +6,7 @@ from collections import Counter
 import pyarrow as pa
 
 from logsieve.engine.parquet import read_task
-from logsieve.sources.plan import frame_splits
+from logsieve.sources.plan.scans import frame_splits
 from logsieve.sources.splits import WhyNot
 
 

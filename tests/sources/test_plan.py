@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from logsieve.sources import plan
+from logsieve.sources.plan import scans
 from logsieve.sources.splits import WhyNot
 from tests.engine.both_readers import assert_same_rows, direct_rows, spark_rows
 
@@ -178,8 +178,8 @@ def test_whatever_is_not_proven_equal_is_left_to_spark(spark, path):
 
 
 def test_a_surprise_in_the_plan_is_a_reason_and_no_error(spark, path, monkeypatch):
-    monkeypatch.setitem(plan._LEAVES, "FileSourceScanExec", lambda _, node: node.renamed())
-    assert "was not understood" in str(plan.frame_splits(spark.read.parquet(path).select("y")))
+    monkeypatch.setitem(scans._LEAVES, "FileSourceScanExec", lambda _, node: node.renamed())
+    assert "was not understood" in str(scans.frame_splits(spark.read.parquet(path).select("y")))
 
 
 def test_more_files_and_columns_take_no_more_calls_to_the_jvm(spark, tmp_path, monkeypatch):
@@ -194,7 +194,7 @@ def test_more_files_and_columns_take_no_more_calls_to_the_jvm(spark, tmp_path, m
         frame = spark.read.schema(", ".join(f"c{n} long" for n in range(size))).parquet(str(folder))
         renamed = frame.toDF(*(f"d{n}" for n in range(size)))
         calls.clear()
-        assert len(plan.frame_splits(renamed).scans[0].splits) == size
-        assert len(plan.listed_files(frame)[0]) == size
+        assert len(scans.frame_splits(renamed).scans[0].splits) == size
+        assert len(scans.listed_files(frame)[0]) == size
         counts.append(calls.count("c"))
     assert counts[1] == counts[2]

@@ -325,6 +325,8 @@ def _layout(scan: Scan, number: int, footer: pq.FileMetaData, split: Split) -> _
         found = fields.get(spelled(column.name) if column.field_id is None else column.field_id, [])
         if len(found) > 1:
             raise WhyNot(f"two columns of {unquote(split.uri)} are named {column.name!r}")
+        if not found and column.is_required:
+            raise WhyNot(f"{unquote(split.uri)} lacks {column.name!r}, which the table fills in")
         if not found or found[0].type == pa.null():
             continue
         place = plain.get(found[0].name)

@@ -25,6 +25,8 @@ class Stored:
     name: str
     type: pa.DataType
     field_id: int | None = None
+    # Whether the table would fill in something other than null where a file lacks it.
+    is_required: bool = False
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 from logsieve import session
 from logsieve.columns.spec import Column, slot_at
 from logsieve.errors import EmptyInput, InputError, counted, listing
-from logsieve.sources.plan import listed_files
+from logsieve.sources.plan.scans import listed_files
 from logsieve.store.folders import open_folder, unglobbed
 
 _FORMATS = {"parquet": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, listing, suggestion
 from logsieve.sources.lineage import Lineage
-from logsieve.sources.plan import frame_splits
+from logsieve.sources.plan.scans import frame_splits
 from logsieve.sources.splits import Splits, WhyNot
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import Column as Expression
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from logsieve import session
@@ -20,6 +20,7 @@ from logsieve.sources.files import Files, list_files
 from logsieve.sources.log import Log
 from logsieve.sources.pandas_input import from_pandas
 from logsieve.sources.parquet import read_parquet
+from logsieve.sources.plan.tables import pinned
 from logsieve.sources.sql import with_sql
 from logsieve.sources.text.delimited import open_delimited
 from logsieve.sources.text.first_lines import first_lines, refuse_undecoded
@@ -61,22 +62,27 @@ def _open(
     spark: SparkSession, data: Any, description: str, settings: LogSettings, as_text: str
 ) -> Log:
     if _is_frame(data):
-        return typed_log(data if _is_spark_frame(data) else from_pandas(spark, data))
+        return _open_frame(data if _is_spark_frame(data) else from_pandas(spark, data))
     inputs = _inputs(data)
     if is_table(inputs[0]):
-        return typed_log(spark.table(inputs[0].removeprefix(TABLE).strip()))
+        return _open_frame(spark.table(inputs[0].removeprefix(TABLE).strip()))
     if inputs[0].startswith(QUERY):
         query = inputs[0].removeprefix(QUERY).strip().rstrip(";")
         # As a subquery, it cannot be a command that changes a table.
-        return typed_log(spark.sql(f"SELECT * FROM ({query}\n)"))
+        return _open_frame(spark.sql(f"SELECT * FROM ({query}\n)"))
     if settings.format not in _FILE_FORMATS:
-        return typed_log(spark.read.format(settings.format or "").load(inputs))
+        return _open_frame(spark.read.format(settings.format or "").load(inputs))
 
     files = list_files(spark, inputs, shortened(description))
     # With no values to guess its type from, a partition column stays text.
     hints = {n: [] if n.lower() == as_text.lower() else v for n, v in files.partitions.items()}
     log = _open_files(spark, replace(files, partitions=hints), settings)
     return replace(log, partitions=files.partitions, cautions=files.cautions())
+
+
+def _open_frame(frame: DataFrame) -> Log:
+    frame, version = pinned(frame)
+    return replace(typed_log(frame), version=version)
 
 
 def _open_files(spark: SparkSession, files: Files, settings: LogSettings) -> Log:

@@ -1,6 +1,6 @@
 """A frame's rows, described so that a task can read them from Parquet files without Spark.
 
-`plan.py` builds this description on the driver, and `engine/parquet.py` follows it on executors.
+`plan/scans.py` builds it on the driver, and `engine/parquet.py` follows it on executors.
 """
 
 from __future__ import annotations

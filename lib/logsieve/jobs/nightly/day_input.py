@@ -22,7 +22,7 @@ from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.locations import TABLE, is_path, is_table
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_input, open_log, with_settings
-from logsieve.sources.plan import catalog_column
+from logsieve.sources.plan.tables import catalog_column, partitions_in_metadata
 from logsieve.store.folders import open_folder
 
 # Where one of these lies beside the folders, only it knows which files count.
@@ -123,6 +123,8 @@ def _partition_values(log: Log, data: Any, column: Column) -> list[str]:
     """Return a partition column's values, which a metastore knows without listing any folder."""
     if column.name in log.partitions:
         return log.partitions[column.name]
+    if values := partitions_in_metadata(log.frame, column.slot):
+        return values
     origin = catalog_column(log.frame, column.slot)
     if not origin and isinstance(data, str) and is_table(data):
         origin = data.removeprefix(TABLE), column.name

@@ -1,8 +1,7 @@
-"""Asks Spark's plan which files hold a frame's rows. No other module touches the JVM's plan.
+"""Finds the files that hold a frame's rows, and the filter that Spark would apply to them.
 
-The plan's classes are private, so this works from an allow-list: scans of Parquet files, under
-unions, filters and projections that `expressions.py` can compute. Anything else, and any surprise,
-is a WhyNot. A call through Py4J is slow, so lists of files or columns cross in one call each.
+This works from an allow-list: scans of Parquet, Delta and Iceberg files, under unions, filters and
+projections that `expressions.py` can compute. Anything else, and any surprise, is a WhyNot.
 """
 
 from __future__ import annotations
@@ -11,8 +10,8 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache, reduce
-from typing import Any, TypeAlias
+from functools import reduce
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -23,10 +22,9 @@ from logsieve import session
 from logsieve.errors import shortened
 from logsieve.sources.expressions import FUNCTIONS, Call, Constant, Expression, Partition, Stored
 from logsieve.sources.file_systems import file_systems
+from logsieve.sources.plan import delta, iceberg, jvm
+from logsieve.sources.plan.jvm import Java
 from logsieve.sources.splits import Scan, Split, Splits, WhyNot
-
-# An object in the JVM.
-Java: TypeAlias = Any
 
 _TYPES = {
     "void": pa.null(),
@@ -49,14 +47,14 @@ _PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 # These choose files or concern writing, and change no value that is read.
 _HARMLESS_OPTIONS = re.compile(
     r"paths?|basepath|mergeschema|recursivefilelookup|pathglobfilter|modified(before|after)"
-    r"|(parquet\.)?compression|serialization\.format|(datetime|int96)rebasemode",
+    r"|(parquet\.)?compression|serialization\.format|(datetime|int96)rebasemode"
+    r"|(version|timestamp)asof",
     re.IGNORECASE,
 )
 _UNUSUAL_SETTINGS = (
     "spark.sql.files.ignoreCorruptFiles",
     "spark.sql.files.ignoreMissingFiles",
     "spark.sql.parquet.int96TimestampConversion",
-    "spark.sql.parquet.fieldId.read.enabled",
 )
 _COLUMN_FEATURES = {"EXISTS_DEFAULT": "a default value", "__COLLATIONS": "a collation"}
 _SAVE_IT = "Saved as Parquet, the same rows would be read faster"
@@ -71,11 +69,11 @@ def frame_splits(frame: DataFrame) -> Splits | WhyNot:
     try:
         query = frame._jdf.queryExecution()
         # Optimising can be slow, as for a pandas table, so look at what is read first.
-        for leaf in _items(query.analyzed().collectLeaves()):
+        for leaf in jvm.items(query.analyzed().collectLeaves()):
             if leaf.nodeName() not in _RELATIONS:
                 raise WhyNot(f"the input is a {leaf.nodeName()}, not Parquet files. {_SAVE_IT}")
         plan = query.sparkPlan()
-        scans = _renamed(_scans(spark, plan), _ids(plan), frame.columns)
+        scans = _renamed(_scans(spark, plan), jvm.ids(plan), frame.columns)
         return Splits(scans, file_systems(spark, (s.uri for scan in scans for s in scan.splits)))
     except WhyNot as obstacle:
         return obstacle
@@ -92,38 +90,20 @@ def listed_files(frame: DataFrame) -> tuple[list[str], list[str]] | None:
         return None
     try:
         index = frame._jdf.queryExecution().analyzed().relation().location()
-        inputs = _plain(frame.sparkSession, index.inputFiles())
-        return [unquote(uri) for uri in inputs], _texts(index.leafFiles().keySet())
+        inputs = jvm.plain(frame.sparkSession, index.inputFiles())
+        return [unquote(uri) for uri in inputs], jvm.texts(index.leafFiles().keySet())
     except Py4JError:
-        return None
-
-
-def catalog_column(frame: DataFrame, slot: str) -> tuple[str, str] | None:
-    """Return the catalog table and the column that a slot comes from unchanged, if there is one."""
-    if session.is_connect(frame.sparkSession):
-        return None
-    try:
-        node = frame._jdf.queryExecution().analyzed()
-        wanted = _ids(node)[frame.columns.index(slot)]
-        while node.children().size() == 1:
-            if node.nodeName() == "Project":
-                wanted = _origins(node, node.child())[_ids(node).index(wanted)] or ""
-            node = node.children().head()
-        is_hive = node.nodeName() == "HiveTableRelation"
-        table = node.tableMeta() if is_hive else node.catalogTable().get()
-        return table.identifier().quotedString(), _fields(node)[_ids(node).index(wanted)]["name"]
-    except (Py4JError, ValueError):
         return None
 
 
 def _scans(spark: SparkSession, node: Java) -> list[Scan]:
     """Describe a physical plan. The scans' values are keyed by the ids of its output."""
-    kind = _class_name(node)
+    kind = jvm.class_name(node)
     if kind in _LEAVES:
         return _LEAVES[kind](spark, node)
     if kind == "UnionExec":
-        children = _items(node.children())
-        return [s for c in children for s in _renamed(_scans(spark, c), _ids(c), _ids(node))]
+        children = jvm.items(node.children())
+        return [s for c in children for s in _renamed(_scans(spark, c), jvm.ids(c), jvm.ids(node))]
     if kind == "FilterExec":
         return [_filtered(spark, scan, node) for scan in _scans(spark, node.child())]
     if kind == "ProjectExec":
@@ -133,9 +113,11 @@ def _scans(spark: SparkSession, node: Java) -> list[Scan]:
 
 def _file_scan(spark: SparkSession, node: Java) -> list[Scan]:
     relation = node.relation()
-    if relation.fileFormat().getClass().getName() != _PARQUET:
-        raise WhyNot(f"the format is {_class_name(relation.fileFormat())}, not plain Parquet")
-    options = _plain(spark, relation.options())
+    file_format = relation.fileFormat()
+    is_delta = file_format.getClass().getName() == delta.FILE_FORMAT
+    if not is_delta and file_format.getClass().getName() != _PARQUET:
+        raise WhyNot(f"the format is {jvm.class_name(file_format)}, not plain Parquet")
+    options = jvm.plain(spark, relation.options())
     if unknown := [name for name in options if not _HARMLESS_OPTIONS.fullmatch(name)]:
         raise WhyNot(f"the read option {unknown[0]} is one that only Spark follows")
     for setting in _UNUSUAL_SETTINGS:
@@ -146,10 +128,18 @@ def _file_scan(spark: SparkSession, node: Java) -> list[Scan]:
         spark.conf.get(f"spark.sql.parquet.{k}RebaseModeInRead") for k in ("datetime", "int96")
     ]
 
-    stored = {field["name"]: field for field in _fields(node.requiredSchema())}
-    partitions = [field["name"] for field in _fields(relation.partitionSchema())]
+    files = [
+        f for task in jvm.plain(spark, node.inputRDD().filePartitions()) for f in task["files"]
+    ]
+    stored = {field["name"]: field for field in jvm.fields(node.requiredSchema())}
+    if is_delta:
+        delta.refuse_unproven(file_format, stored)
+    has_ids = any("parquet.field.id" in field["metadata"] for field in stored.values())
+    if has_ids and _is_on(spark, "spark.sql.parquet.fieldId.read.enabled"):
+        raise WhyNot("the schema names Parquet field ids, which only Spark follows")
+    partitions = [field["name"] for field in jvm.fields(relation.partitionSchema())]
     values: dict[str, Expression] = {}
-    for key, field in zip(_ids(node), _fields(node), strict=True):
+    for key, field in zip(jvm.ids(node), jvm.fields(node), strict=True):
         name = field["name"]
         if name in partitions:
             values[key] = Partition(partitions.index(name), _column_type(field))
@@ -159,16 +149,30 @@ def _file_scan(spark: SparkSession, node: Java) -> list[Scan]:
             raise WhyNot(f"column {name!r} is not stored in the files")
     splits = [
         Split(f["filePath"], f["start"], f["length"], f["fileSize"], f["partitionValues"]["values"])
-        for task in _plain(spark, node.inputRDD().filePartitions())
-        for f in task["files"]
+        for f in files
     ]
+    if is_delta:
+        values = delta.as_stored(file_format, values)
     is_julian = any(str(mode).upper() == "LEGACY" for mode in modes)
     return [Scan(splits, values, None, _is_on(spark, "spark.sql.caseSensitive"), is_julian)]
 
 
+def _batch_scan(spark: SparkSession, node: Java) -> list[Scan]:
+    if node.scan().getClass().getName() != iceberg.SCAN:
+        raise WhyNot(f"the input is read by a {jvm.class_name(node.scan())}. {_SAVE_IT}")
+    values = {
+        key: Stored(field["name"], _column_type(field))
+        for key, field in zip(jvm.ids(node), jvm.fields(node), strict=True)
+    }
+    return [iceberg.scan_of(spark, node, values)]
+
+
 # The leaves of an analysed plan that are worth planning, and the physical ones that can be read.
-_RELATIONS = {"LogicalRelation"}
-_LEAVES: dict[str, Callable[[SparkSession, Java], list[Scan]]] = {"FileSourceScanExec": _file_scan}
+_RELATIONS = {"LogicalRelation", "DataSourceV2Relation"}
+_LEAVES: dict[str, Callable[[SparkSession, Java], list[Scan]]] = {
+    "FileSourceScanExec": _file_scan,
+    "BatchScanExec": _batch_scan,
+}
 
 
 def _filtered(spark: SparkSession, scan: Scan, node: Java) -> Scan:
@@ -183,17 +187,17 @@ def _projected(spark: SparkSession, scan: Scan, node: Java) -> Scan:
         scan.values[origin]
         if origin
         else _translated(spark, node.projectList().apply(at), scan.values)
-        for at, origin in enumerate(_origins(node, node.child()))
+        for at, origin in enumerate(origins(node, node.child()))
     ]
-    return replace(scan, values=dict(zip(_ids(node), values, strict=True)))
+    return replace(scan, values=dict(zip(jvm.ids(node), values, strict=True)))
 
 
-def _origins(projection: Java, child: Java) -> list[str | None]:
+def origins(projection: Java, child: Java) -> list[str | None]:
     """For each item of a projection, the id of the column that it only copies or renames."""
-    columns = {text: _id(text) for text in _texts(child.output())}
+    columns = {text: jvm.id_of(text) for text in jvm.texts(child.output())}
     return [
         columns.get(renamed[1] if (renamed := _RENAMED.fullmatch(text)) else text)
-        for text in _texts(projection.projectList())
+        for text in jvm.texts(projection.projectList())
     ]
 
 
@@ -203,9 +207,9 @@ def _renamed(scans: list[Scan], old: list[str], new: list[str]) -> list[Scan]:
 
 
 def _translated(spark: SparkSession, node: Java, columns: Mapping[str, Expression]) -> Expression:
-    kind = _class_name(node)
+    kind = jvm.class_name(node)
     if kind == "AttributeReference":
-        return columns[_id(node.toString())]
+        return columns[jvm.id_of(node.toString())]
     if kind == "Alias":
         return _translated(spark, node.child(), columns)
     kind = {"TimestampAddInterval": "TimeAdd"}.get(kind, kind)  # Its name from Spark 4.1.
@@ -222,16 +226,16 @@ def _translated(spark: SparkSession, node: Java, columns: Mapping[str, Expressio
     if kind == "Literal":
         if result == pa.binary():
             raise _not_simple(node)
-        return Constant(_plain(spark, node.value()), result)
+        return Constant(jvm.plain(spark, node.value()), result)
 
-    arguments = tuple(_translated(spark, child, columns) for child in _items(node.children()))
+    arguments = tuple(_translated(spark, child, columns) for child in jvm.items(node.children()))
     if not _means_the_same(kind, arguments[0].type, result):
         raise _not_simple(node)
     if kind == "In":
         tests = [Call("EqualTo", (arguments[0], member), result) for member in arguments[1:]]
         return reduce(lambda one, other: Call("Or", (one, other), result), tests)
     if kind == "InSet":
-        return Call(kind, arguments, result, tuple(_plain(spark, node.hset())))
+        return Call(kind, arguments, result, tuple(jvm.plain(spark, node.hset())))
     return Call("Cast" if kind == "MicrosToTimestamp" else kind, arguments, result)
 
 
@@ -282,53 +286,3 @@ def _arrow_type(described: object) -> pa.DataType | None:
 
 def _is_on(spark: SparkSession, setting: str) -> bool:
     return str(spark.conf.get(setting)).strip().lower() == "true"
-
-
-def _class_name(java: Java) -> str:
-    return str(java.getClass().getSimpleName())
-
-
-def _items(sequence: Java) -> list[Java]:
-    return [sequence.apply(index) for index in range(sequence.size())]
-
-
-def _texts(sequence: Java) -> list[str]:
-    joined = sequence.mkString("\0")
-    return joined.split("\0") if joined else []
-
-
-def _ids(node: Java) -> list[str]:
-    return [_id(text) for text in _texts(node.output())]
-
-
-def _id(attribute: str) -> str:
-    """Spark prints a column as its name and a unique number: price#12, or clicks#13L."""
-    return attribute.rpartition("#")[2].removesuffix("L")
-
-
-def _fields(schema_or_plan: Java) -> list[dict[str, Any]]:
-    is_schema = _class_name(schema_or_plan) == "StructType"
-    schema = schema_or_plan if is_schema else schema_or_plan.schema()
-    return list(json.loads(schema.json())["fields"])
-
-
-def _plain(spark: SparkSession, java: Java) -> Any:
-    """Copy a JVM object's fields into Python's lists and dictionaries, through one JSON text."""
-    return json.loads(_json_writer(spark._jvm).writeValueAsString(java))
-
-
-@lru_cache(1)
-def _json_writer(jvm: Java) -> Java:
-    def found(name: str) -> Java:
-        return getattr(jvm, name)  # One call, where each dot of jvm.a.b.C would be another.
-
-    jackson = "com.fasterxml.jackson"
-    as_text = found(f"{jackson}.databind.module.SimpleModule")()
-    for name in ("unsafe.types.UTF8String", "sql.types.Decimal", "paths.SparkPath"):
-        as_text.addSerializer(
-            found("java.lang.Class").forName(f"org.apache.spark.{name}"),
-            found(f"{jackson}.databind.ser.std.ToStringSerializer").instance,
-        )
-    mapper = found(f"{jackson}.databind.ObjectMapper")()
-    mapper.registerModule(found(f"{jackson}.module.scala.DefaultScalaModule")())
-    return mapper.registerModule(as_text)
