@@ -1,4 +1,4 @@
-"""Feature transforms: fit once, apply anywhere. docs/transforms.md lists the ops."""
+"""Feature transforms: fit once, apply anywhere. docs/reference/transforms.md lists the ops."""
 
 import os
 import warnings

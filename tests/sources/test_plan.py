@@ -46,12 +46,15 @@ SCHEMA = ", ".join(["id bigint", *(f"`{name}` {kind}" for name, (kind, *_) in CO
 
 @contextmanager
 def setting(spark, name, value):
-    before = spark.conf.get(name)
+    before = spark.conf.get(name, None)
     spark.conf.set(name, value)
     try:
         yield
     finally:
-        spark.conf.set(name, before)
+        if before is None:
+            spark.conf.unset(name)
+        else:
+            spark.conf.set(name, before)
 
 
 def write_table(rng, folder):

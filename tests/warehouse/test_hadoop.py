@@ -40,6 +40,9 @@ def test_a_night_reads_and_writes_hdfs_and_finds_the_day_before_there(spark, hdf
     found = night_in(hdfs, out, day(1), tmp_path / "out")
     assert_same_rows(found, nightly(days, tmp_path / "local", **OPTIONS), TABLES)
     assert spark.read.parquet(f"{out}/runs").count() == 2
+    # Hadoop's jars hold no libhdfs, so this reads directly only where the machine has one.
+    [run] = found.tables["runs"].to_pylist()
+    assert run["reader"] == "direct" or "With libhdfs in ARROW_LIBHDFS_DIR" in run["reader_why"]
     assert "<html" in (tmp_path / "out" / "report.html").read_text()
 
 

@@ -183,14 +183,14 @@ def read_task(
     groups = _row_groups(splits, chain.from_iterable(map(pickle.loads, own)))
     if not (first := next(groups, None)):
         return
-    bounded = 0
-    if first.rows <= CHUNK_ROWS and (
-        rows := _Rows(splits.scans[first.layout.scan_number], [first])
-    ):
-        bounded = len(bounded_slots(rows))
+    # A request to a remote store is slow to begin, so all columns are fetched in one.
+    bounded, at_once = 0, bool(splits.file_systems.remote)
+    if not at_once and first.rows <= CHUNK_ROWS:
+        rows = _Rows(splits.scans[first.layout.scan_number], [first])
+        bounded = len(bounded_slots(rows)) if rows else 0
     for run in _runs(chain([first], groups), bounded):
         scan = splits.scans[run[0].layout.scan_number]
-        yield from filter(len, _chunks(scan, run, slots, bounded))
+        yield from filter(len, _chunks(scan, run, slots, bounded, at_once))
 
 
 def _runs(groups: Iterable[_RowGroup], bounded: int) -> Iterator[list[_RowGroup]]:
@@ -214,7 +214,7 @@ def _are_alike(one: _RowGroup, other: _RowGroup) -> bool:
 
 
 def _chunks(
-    scan: Scan, groups: Sequence[_RowGroup], slots: Collection[str], bounded: int
+    scan: Scan, groups: Sequence[_RowGroup], slots: Collection[str], bounded: int, at_once: bool
 ) -> Iterator[_Rows]:
     first = groups[0]
     if first.rows > CHUNK_ROWS or first.size(bounded) > CHUNK_BYTES:
@@ -227,7 +227,7 @@ def _chunks(
                 yield _Rows(scan, groups, dict(zip(places, columns, strict=True)), [len(batch)])
         return
     are_short = sum(group.rows for group in groups) < _FEW_ROWS * len(groups)
-    if are_short and sum(group.size() for group in groups) <= CHUNK_BYTES:
+    if (at_once or are_short) and sum(group.size() for group in groups) <= CHUNK_BYTES:
         places = _places(scan, first.layout, slots)
         table = pa.concat_tables(group.read(places) for group in groups)
         yield _Rows(scan, groups, dict(zip(places, table.columns, strict=True)))
@@ -284,6 +284,7 @@ def _row_groups(splits: Splits, pieces: Iterable[Piece]) -> Iterator[_RowGroup]:
                 metadata=footer,
                 read_dictionary=layout.texts,
                 buffer_size=1 << 18,
+                pre_buffer=bool(splits.file_systems.remote),
                 coerce_int96_timestamp_unit="us",
             )
         infos = enumerate(map(footer.row_group, range(footer.num_row_groups)))

@@ -28,8 +28,8 @@ from pyspark.sql.types import (
 
 from logsieve import session
 from logsieve.columns.spec import slot_at
-from logsieve.sources.file_systems import file_systems
 from logsieve.sources.files import Files, absence, as_uri
+from logsieve.sources.plan.hadoop import file_systems
 from logsieve.sources.splits import WhyNot
 
 # On a cluster, the driver reads the footers of more files only if Spark cannot merge them.

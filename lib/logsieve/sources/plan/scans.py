@@ -21,8 +21,8 @@ from pyspark.sql import DataFrame, SparkSession
 from logsieve import session
 from logsieve.errors import shortened
 from logsieve.sources.expressions import FUNCTIONS, Call, Constant, Expression, Partition, Stored
-from logsieve.sources.file_systems import file_systems
 from logsieve.sources.plan import delta, iceberg, jvm
+from logsieve.sources.plan.hadoop import file_systems
 from logsieve.sources.plan.jvm import Java
 from logsieve.sources.splits import Scan, Split, Splits, WhyNot
 

@@ -12,7 +12,7 @@ from logsieve.sources.plan.jvm import Java
 from logsieve.sources.plan.scans import origins
 
 # What a class of another version, or a missing method, raises.
-_SURPRISES = (Py4JError, PySparkException, LookupError, TypeError, ValueError)
+_SURPRISES = (Py4JError, PySparkException, AttributeError, LookupError, TypeError, ValueError)
 
 
 def pinned(frame: DataFrame) -> tuple[DataFrame, str | None]:
