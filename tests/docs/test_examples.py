@@ -22,6 +22,8 @@ NOT_RUN = {
     "pip install ": "it changes the environment that these tests run in",
     "INPUT=clicks.parquet": "it needs Docker",
     "flowchart": "a diagram",
+    "@measure": "it goes into the source, which test_new_measure.py does",
+    "Data: ": "a file's content",
     "D = H": "a formula",
     "_states/date=D": "a tree of files",
     "fitted/": "a tree of files",

@@ -125,7 +125,7 @@ def test_a_screen_gives_the_tables_of_local_mode_though_an_executor_is_killed(cl
         os.kill(ended, signal.SIGKILL)
         job.result()
     started = "".join(file.read_text() for file in executor_logs(cluster) - earlier)
-    assert re.search(r"Running task (\d+\.1 in stage 1\.0|\S+ in stage 1\.1)", started), (
+    assert re.search(r"Running task (\d+\.1 in stage 0\.0|\S+ in stage 0\.1)", started), (
         "no task had to run again"
     )
     sparkless.assert_same_tables(result_in(out), sparkless.screen(pq.read_table(log), "click"))
@@ -137,8 +137,7 @@ def executor_logs(cluster):
 
 def executor_that_ended_a_task(logs):
     for log in logs:
-        # Stage 0 only reads the files' footers.
-        if re.search(r"Finished task \S+ in stage 1\.", text := log.read_text()):
+        if re.search(r"Finished task \S+ in stage 0\.", text := log.read_text()):
             return int(re.search(r"process name: (\d+)@", text)[1])
     return None
 

@@ -16,7 +16,7 @@ from logsieve.engine import batches, readers, scan, tasks
 from logsieve.engine.readers import packed
 from logsieve.engine.shards import shard_keys
 from logsieve.engine.shipping import ship_package
-from logsieve.sources.plan import frame_splits
+from logsieve.sources.plan.scans import frame_splits
 from logsieve.sources.splits import WhyNot
 from logsieve.state.codec import decode
 from logsieve.store.folders import unglobbed

@@ -82,7 +82,8 @@ def test_json_numbers_in_strings_and_pythons_nan(spark, tmp_path):
     (tmp_path / "log.json").write_text(lines + '{"y":1,"x":4}')
     result = logsieve.screen(tmp_path / "log.json", "y")
     assert (feature(result, "price")["mean"], feature(result, "id")["type"]) == (2.25, "text")
-    assert (feature(result, "x")["mean"], rows(result, "runs")[0]["warnings"]) == (4, [])
+    [warning] = rows(result, "runs")[0]["warnings"]
+    assert (feature(result, "x")["mean"], warning[:34]) == (4, "Column 'id' holds numbers as text ")
 
 
 @pytest.mark.parametrize("later", ['"k"', "k"])

@@ -60,7 +60,7 @@ SAVED = {
 
 @pytest.fixture(scope="module")
 def expected(spark):
-    return sparkless.screen(LOG)
+    return sparkless.screen(LOG, categorical="code")
 
 
 @pytest.fixture
@@ -85,9 +85,10 @@ def test_typed_files_tables_queries_and_frames(spark, expected, tmp_path):
     pq.write_table(LOG, tmp_path / "000000_0")
     spark.read.orc(str(tmp_path / "log.orc")).write.saveAsTable("clicks", mode="overwrite")
     for data in (tmp_path / "log.orc", tmp_path / "000000_0", "table:default.clicks", FRAME):
-        assert_same_tables(logsieve.screen(data, "y"), expected)
+        assert_same_tables(logsieve.screen(data, "y", categorical="code"), expected)
     twice = "sql:SELECT *, '{a}' AS part FROM clicks UNION ALL SELECT *, 'b' FROM clicks;"
-    assert_same_tables(logsieve.screen(twice, "Y", where="part = 'b'", exclude="part"), expected)
+    options = {"where": "part = 'b'", "exclude": "part", "categorical": "code"}
+    assert_same_tables(logsieve.screen(twice, "Y", **options), expected)
     with pytest.raises(InputError, match="Cannot read sql:DROP"):
         logsieve.screen("sql:DROP TABLE clicks", "y")
     spark.sql("DROP TABLE clicks")
