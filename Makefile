@@ -17,9 +17,12 @@ PORTABLE := tests/jobs/test_portable.py \
 	tests/jobs/screen/test_advice.py::test_which_expressions_read_their_own_label \
 	tests/jobs/transform/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
 	tests/jobs/transform/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
-BENCHMARKS ?= screen readers scale sizing start models pairs sparse decisions selection transforms nightly report
+BENCHMARKS ?= screen
+ALL_BENCHMARKS := screen flags spark_peers scale sizing start models pairs sparse decisions selection \
+	transforms nightly report
 
-.PHONY: demo test test-all test-rest test-warehouse compat compat-connect compat-3.5 lint bench java
+.PHONY: demo test test-all test-rest test-warehouse compat compat-connect compat-3.5 lint java \
+	bench bench-all bench-warehouse
 
 demo: java
 	$(BIN)/logsieve demo
@@ -58,10 +61,16 @@ bench: java
 	@missed=; for name in $(BENCHMARKS); do $(BIN)/python -m tests.bench.$$name || missed="$$missed $$name"; done; \
 	test -z "$$missed" || { echo "Missed a target:$$missed"; exit 1; }
 
+bench-all:
+	$(MAKE) --keep-going bench bench-warehouse BENCHMARKS="$(ALL_BENCHMARKS)"
+
+bench-warehouse: java $(OLD)/.installed $(JARS)/.installed
+	$(OLD)/bin/python -m tests.bench.warehouse
+
 java: $(INSTALLED)
 	@$(BIN)/python -m logsieve.session
 
-$(INSTALLED): pyproject.toml
+$(INSTALLED): pyproject.toml setup.py lib/logsieve/kernels/compiled_loops.pyx
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "logsieve needs Python 3.10 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
@@ -71,9 +80,10 @@ $(CLASSES): $(INSTALLED) tests/jvm.py
 	$(BIN)/python -m tests.jvm
 	touch $@
 
-$(OLD)/.installed: pyproject.toml
+# This install has no compiler, so that it cannot replace the compiled kernel under running tests.
+$(OLD)/.installed: pyproject.toml | $(INSTALLED)
 	$(PYTHON) -m venv $(OLD)
-	$(OLD)/bin/pip install --quiet --editable . 'pyspark==3.5.*' 'numpy<2' 'pandas<3' 'pyarrow==17.*' setuptools \
+	CC=false $(OLD)/bin/pip install --quiet --editable . 'pyspark==3.5.*' 'numpy<2' 'pandas<3' 'pyarrow==17.*' setuptools \
 		pytest hypothesis 'moto[s3]' flask flask-cors
 	touch $@
 

@@ -6,9 +6,9 @@ ARG SPARK_VERSION
 
 USER root
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends python3-venv \
+    && apt-get install --yes --no-install-recommends python3-venv python3-dev gcc \
     && rm -rf /var/lib/apt/lists/*
-COPY pyproject.toml README.md LICENSE /opt/logsieve/
+COPY pyproject.toml setup.py README.md LICENSE /opt/logsieve/
 COPY lib /opt/logsieve/lib
 RUN python3 -m venv /opt/venv \
     && /opt/venv/bin/pip install --no-cache-dir /opt/logsieve "pyspark==${SPARK_VERSION}"

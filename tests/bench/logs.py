@@ -54,6 +54,15 @@ def clicks_part(rng, rows):
     return pa.table({"click": draw_clicks(rng, logit), **columns})
 
 
+def scored_part(rng, rows):
+    """`clicks_part` with a model's score, one of 200,000 users, and one of 7 days in order."""
+    log = clicks_part(rng, rows)
+    logit = 0.3 * log["click"].to_numpy() + rng.normal(-2, 0.5, rows)
+    log = log.append_column("score", pa.array(1 / (1 + np.exp(-logit))))
+    log = log.append_column("user", pa.array(rng.integers(0, 200_000, rows)))
+    return log.append_column("day", pa.array(np.sort(rng.integers(0, 7, rows))))
+
+
 def wide_part(rng, rows, columns=200):
     """Normal doubles, of which the first 20 bear on the label."""
     values = rng.standard_normal((columns, rows))

@@ -4,7 +4,12 @@ The two in SQL find each number's moments by class, and each column's count tabl
 for a double in equal bins. They reduce a table to its MI inside the engine, and return it by name.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.ml.feature import QuantileDiscretizer, StringIndexer, VectorAssembler
 from pyspark.ml.feature import UnivariateFeatureSelector as Selector
 from pyspark.ml.stat import ChiSquareTest, Correlation
@@ -75,7 +80,11 @@ def spark_queries(frame, types):
 
 
 def mllib_chain(frame):
-    """Pearson, ANOVA F and χ², as a user would get them. It gives no MI, IV, AUC or gain."""
+    """Pearson, ANOVA F and χ², as a user would get them. It gives no MI, IV, AUC or gain.
+
+    The log is cached, since each step reads it again.
+    """
+    frame.cache()
     numbers = [name for name, kind in frame.dtypes if kind != "string" and name != "click"]
     texts = [name for name, kind in frame.dtypes if kind == "string"]
     filled = frame.fillna(0, numbers)
@@ -97,3 +106,17 @@ def mllib_chain(frame):
     capped = binned.select("click", *(F.least(c, F.lit(MLLIB_LEVELS)).alias(c) for c in coded))
     vectors = VectorAssembler(inputCols=coded, outputCol="v").transform(capped)
     ChiSquareTest.test(vectors, "v", "click").collect()
+    frame.unpersist()
+
+
+def decode_only(path, threads):
+    """Decode every file with pyarrow, and keep nothing. Text stays a dictionary."""
+
+    def decode(file):
+        with pq.ParquetFile(file, read_dictionary=texts, pre_buffer=False) as source:
+            source.read(use_threads=False)
+
+    files = sorted(Path(path).glob("*.parquet"))
+    texts = [field.name for field in pq.read_schema(files[0]) if field.type == pa.string()]
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(decode, files))

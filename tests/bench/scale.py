@@ -19,8 +19,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import logsieve
+from logsieve import session
 from logsieve.engine import scan
-from tests.bench import harness, logs
+from tests.bench import harness, logs, peers
 
 ROWS, WIDE_ROWS, IDS, SMALL_FILES = 4_000_000, 400_000, 50_000_000, 5_000
 NEAR = 1.5
@@ -30,8 +31,8 @@ def even():
     return logs.cached("clicks", ROWS, logs.clicks_part)
 
 
-def wide(columns):
-    return logs.cached(f"wide{columns}", WIDE_ROWS, partial(logs.wide_part, columns=columns), 4)
+def wide(columns, rows=WIDE_ROWS):
+    return logs.cached(f"wide{columns}", rows, partial(logs.wide_part, columns=columns), 4)
 
 
 def ids_part(rng, rows):
@@ -67,15 +68,28 @@ CASES = {
     "small files": (
         lambda: logs.recut("small", even(), partial(in_files, SMALL_FILES)),
         {},
-        "even",
-        NEAR,
+        None,
+        None,
     ),
     "200 columns": (partial(wide, 200), {}, None, None),
     "2,000 columns": (partial(wide, 2_000), {}, "200 columns", 11),
+    "20,000 columns": (partial(wide, 20_000, 20_000), {}, None, None),
     "50M ids": (lambda: logs.cached("ids", IDS, ids_part, 50), {}, None, None),
     "200 tasks": (partial(tiny_tasks, 200), {"shards": 16}, None, None),
     "2,000 tasks": (partial(tiny_tasks, 2_000), {"shards": 16}, "200 tasks", 11),
 }
+
+
+# The most that a case may take, over what pyarrow needs only to decode its files.
+TO_DECODING = {"10x rows": 2, "small files": 2}
+
+
+def decoded_elsewhere(path, cores):
+    """In a child process, so that the driver's peak of memory stays its own."""
+    if not (child := os.fork()):
+        peers.decode_only(path, cores)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def measure(case, rounds):
@@ -100,12 +114,13 @@ def measure(case, rounds):
                     while source.read(1 << 22):
                         pass
         received.clear()
-        times = harness.medians({case: partial(screen, data)}, rounds, warm_up=False)
-    if case == "small files":
-        bare = harness.seconds(lambda: spark.read.parquet(data).write.save(None, "noop", "append"))
-        print(f"Spark's bare scan of the small files: {bare:.1f} s", file=sys.stderr)
+        contenders = {case: partial(screen, data)}
+        if case in TO_DECODING:
+            contenders["decoding"] = partial(decoded_elsewhere, data, session.cores(spark))
+        times = harness.medians(contenders, rounds, warm_up=False)
     return {
         "seconds": times[case],
+        "decoding": times.get("decoding"),
         "worker": harness.worker_peak_megabytes(),
         "driver": harness.peak_megabytes(Path("/proc/self/status").read_text()),
         "received": sum(received) / rounds / 2**20,
@@ -135,6 +150,9 @@ def main():
             f"and receives {own['received']:.1f} MB"
         )
         met.append(harness.report("largest Python worker, MB", own["worker"], most=1_500))
+        if case in TO_DECODING:
+            ratio = own["seconds"] / own["decoding"]
+            met.append(harness.report("time / decoding alone", ratio, most=TO_DECODING[case]))
         *_, base, most = CASES[case]
         if base in found:
             ratio = own["seconds"] / found[base]["seconds"]

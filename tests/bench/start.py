@@ -1,4 +1,4 @@
-"""From the shell to a result on a small CSV, against a bare Spark start and count."""
+"""From the shell to a result on a small log, against starting Spark and counting its rows."""
 
 import subprocess
 import sys
@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 from tests.bench import harness, logs
 
-ROWS = 10_000
+ROWS, DAY = 10_000, "2024-06-01"
 BARE = """
 import sys
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.master("local[*]").config("spark.ui.enabled", "false").getOrCreate()
-assert spark.read.csv(sys.argv[1], header=True).count() == int(sys.argv[2])
+assert spark.read.load(*sys.argv[1:3], header=True).count() == int(sys.argv[3])
 """
 
 
@@ -28,20 +29,27 @@ def python(*arguments, status=0):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         log, out = Path(folder, "clicks.csv"), Path(folder, "out")
-        pyarrow.csv.write_csv(logs.clicks_part(np.random.default_rng(0), ROWS), log)
+        rows, days = logs.clicks_part(np.random.default_rng(0), ROWS), Path(folder, "days")
+        pyarrow.csv.write_csv(rows, log)
+        (days / f"dt={DAY}").mkdir(parents=True)
+        pq.write_table(rows, days / f"dt={DAY}" / "log.parquet")
+        night = ["-m", "logsieve", "nightly", days, "--label=click", f"--date={DAY}"]
         screen = ["-m", "logsieve", "screen", log, "--label=click", "--overwrite", f"--out={out}"]
         contenders = {
-            "Spark's start and count": partial(python, "-c", BARE, log, ROWS),
+            "start and count the CSV": partial(python, "-c", BARE, log, "csv", ROWS),
             "logsieve screen": partial(python, *screen),
+            "start and count the day": partial(python, "-c", BARE, days, "parquet", ROWS),
+            "logsieve nightly": partial(python, *night, "--date-column=dt", f"--out={out}-night"),
             "--help": partial(python, *screen, "--help"),
             "an unknown flag": partial(python, *screen, "--bukets=4", status=2),
             "a wrong value": partial(python, *screen, "--buckets=many", status=2),
         }
         times = harness.medians(contenders, rounds=3)
     harness.report_times(times)
-    bare, whole, *quick = times.values()
+    bare, whole, bare_day, one_night, *quick = times.values()
     met = [
         harness.report("screen / start and count", whole / bare, most=1.5),
+        harness.report("nightly / start and count", one_night / bare_day, most=2),
         harness.report("slowest answer without Spark, s", max(quick), most=1),
     ]
     sys.exit(not all(met))

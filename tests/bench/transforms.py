@@ -67,8 +67,8 @@ def run(spark, rows, rounds, fit_only):
             options = {"reader": reader, "out": f"{folder}/fitted", "overwrite": True}
             return lambda: logsieve.transform.fit(path, CONFIGURATION, label="click", **options)
 
-        def consume(frame):
-            frame.write.save(None, "noop", "append")
+        def save(frame):
+            frame.write.parquet(f"{folder}/rows", mode="overwrite")
 
         def mllib(source):
             models = []
@@ -89,10 +89,12 @@ def run(spark, rows, rounds, fit_only):
         print(f"  {'both with saving':<42}{(fitting + saving) / ours:>9.2f}")
         others = {
             "fit and save, general reader": fit("general"),
-            "bare scan": lambda: consume(spark.read.parquet(path)),
-            "apply": lambda: consume(logsieve.transform.apply(path, f"{folder}/fitted")),
+            "copy": lambda: save(spark.read.parquet(path)),
+            "apply": lambda: save(logsieve.transform.apply(path, f"{folder}/fitted")),
         }
-        harness.report_times({} if fit_only else harness.medians(others, rounds))
+        if not fit_only:
+            harness.report_times(times := harness.medians(others, rounds))
+            met &= harness.report("apply / copy", times["apply"] / times["copy"], most=2)
     return met
 
 

@@ -7,7 +7,7 @@ from scipy.stats import chisquare
 
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse, parse_times
-from logsieve.kernels import hashing
+from logsieve.kernels import numpy_loops
 from logsieve.kernels.hashing import mixed, stable_hash
 
 
@@ -78,10 +78,11 @@ def test_the_mixer_is_splitmix64():
 
 
 def test_a_key_hashes_alike_wherever_it_stands(monkeypatch):
-    monkeypatch.setattr(hashing, "_BLOCK", 4)
+    monkeypatch.setattr(numpy_loops, "_BLOCK", 4)
     keys = pa.array([b"", b"a", b"a\0", None, b"12345678", b"123456789" * 9], pa.large_binary())
     hashes = stable_hash(keys)
     assert [stable_hash(keys[i : i + 1])[0] for i in range(len(keys))] == list(hashes)
+    assert list(numpy_loops.stable_hash(keys)) == list(hashes)
     assert len(set(hashes)) == len(keys) - 1
 
 
@@ -89,15 +90,3 @@ def test_keys_that_differ_only_in_the_middle_spread_evenly():
     urls = [f"https://example.com/item/{i:07}/index.html".encode() for i in range(20_000)]
     shard = stable_hash(pa.array(urls, pa.large_binary())) >> np.uint64(58)
     assert chisquare(np.bincount(shard.astype(int))).pvalue > 0.001
-
-
-@pytest.mark.parametrize("kind", [pa.int64(), pa.large_string()])
-def test_keys_looked_up_in_pieces_keep_the_order_that_they_first_appear_in(monkeypatch, kind):
-    monkeypatch.setattr(hashing, "_MOST_AT_ONCE", 0)
-    monkeypatch.setattr(hashing, "_PIECE", 3)
-    numbers = np.random.default_rng(0).integers(0, 150, 300)
-    keys = pa.array(numbers, mask=numbers % 40 == 1).cast(kind)
-    keys = keys if kind == pa.int64() else keys.cast(pa.large_binary())
-    found, codes = hashing.distinct(keys)
-    assert found.to_pylist() == list(dict.fromkeys(keys.to_pylist()))
-    assert found.take(codes) == keys

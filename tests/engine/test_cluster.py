@@ -21,6 +21,7 @@ import pytest
 
 import logsieve
 from logsieve import Result
+from logsieve.kernels import KERNEL
 from logsieve.store.folders import LocalFolder
 from logsieve.store.loading import read_result
 from tests import jvm, sparkless
@@ -129,6 +130,7 @@ def test_a_screen_gives_the_tables_of_local_mode_though_an_executor_is_killed(cl
         "no task had to run again"
     )
     sparkless.assert_same_tables(result_in(out), sparkless.screen(pq.read_table(log), "click"))
+    assert result_in(out).runs.kernel[0] == KERNEL, "the executors did not get the compiled code"
 
 
 def executor_logs(cluster):

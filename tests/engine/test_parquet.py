@@ -1,5 +1,6 @@
 from dataclasses import replace
 from datetime import date, datetime
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -163,3 +164,20 @@ def test_column_parts_agree_on_a_sample_that_one_of_them_cut_more_often():
     assert 100 < len(sample) < 400
     [x] = [values for name, values in sample.columns.items() if name.endswith(" x")]
     assert np.array_equal(np.round(x * 3) % 2, sample.columns["y"])
+
+
+def test_column_parts_agree_on_a_sample_whose_chunks_arrived_in_another_order():
+    job = replace(JOB, sample_rows=400, sample_quota=400)
+    chunks = []
+    for number in range(2):
+        table = log(3_000).rename_columns(["_t", "_x", "_y"]).slice(1_001 * number, 1_000)
+        chunks.append(mock.MagicMock(wraps=table, number=number, column_names=table.column_names))
+        chunks[-1].__len__.return_value = len(table)
+    first, second = ([part.accumulate(chunk) for chunk in chunks] for part in job.by_columns(2))
+    [states] = job.side_by_side([merged(first), merged(second[::-1])]).by_label
+    [sample] = states.segments("sample", Sample).values()
+    [x] = [values for name, values in sample.columns.items() if name.endswith(" x")]
+    [expected] = job.side_by_side([merged(first), merged(second)]).by_label
+    assert np.array_equal(np.round(x * 3) % 2, sample.columns["y"])
+    for name, values in expected.segments("sample", Sample)[""].columns.items():
+        assert np.array_equal(values, sample.columns[name]), name

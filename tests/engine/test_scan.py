@@ -109,6 +109,30 @@ def test_one_row_group_is_split_by_columns_and_gives_the_same_tables(spark, tmp_
     assert rows(whole, "runs")[0]["reader"] == "direct"
 
 
+def test_a_wide_log_is_split_by_rows_and_columns_and_its_sample_keeps_rows_whole(
+    spark, tmp_path, monkeypatch
+):
+    """The files have the same labels, so their rows draw the same priorities."""
+    rng = np.random.default_rng(0)
+    for part in range(4):
+        x = rng.normal(size=500)
+        columns = {"y": np.arange(500) % 2, "a": x, "b": 2 * x, "c": -x}
+        pq.write_table(pa.table(columns), tmp_path / f"{part}.parquet")
+    whole = logsieve.screen(tmp_path, "y")
+    planned = []
+    monkeypatch.setattr(readers, "_LEAST_TASK_BYTES", 1)
+    monkeypatch.setattr(readers, "_MOST_COLUMNS", 2)
+    monkeypatch.setattr(readers, "task_bytes", lambda columns: 1)
+    monkeypatch.setattr(
+        scan, "direct_reader", lambda *a: planned.append(readers.direct_reader(*a)) or planned[-1]
+    )
+    split = logsieve.screen(tmp_path, "y", shards=2)
+    assert planned[0].frame.rdd.getNumPartitions() == 4 * 2
+    assert_same_tables(split, whole)
+    sampled = logsieve.screen(tmp_path, "y", sample_rows=300)
+    assert sampled.feature_pairs.pearson.abs().tolist() == pytest.approx([1, 1, 1])
+
+
 @pytest.mark.parametrize("kind", ["frame", "parquet", "csv", "json"])
 def test_the_number_of_columns_adds_no_scan_and_no_job(spark, tmp_path, kind):
     context, n = spark.sparkContext, 6_000

@@ -15,3 +15,11 @@ class Chunk(Protocol):
     def __len__(self) -> int: ...
 
     def column(self, slot: str, /) -> pa.ChunkedArray: ...
+
+
+def number_of(chunk: Chunk) -> int:
+    """Return a number that tells a chunk from the others of its scan, or 0 if it has none.
+
+    The direct reader numbers its chunks, alike in all the tasks that read the same rows.
+    """
+    return getattr(chunk, "number", 0)

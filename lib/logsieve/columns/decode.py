@@ -14,7 +14,7 @@ from logsieve.columns.spelling import Spelling, is_marker, marker_values, parse
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats, Ints, Mask, factorize
 from logsieve.kernels.float32 import as_written, from_widened
-from logsieve.kernels.hashing import Hashes, stable_hash
+from logsieve.kernels.hashing import Hashes, distinct, stable_hash
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _JOIN = " × "
@@ -42,7 +42,7 @@ def read_coded(chunk: Chunk, column: Column) -> Coded:
         if column.decoded:
             _refuse_undecoded(keys, column)
     else:
-        keys, codes = _encode_integers(_as_integers(contiguous(array), column))
+        keys, codes = distinct(_as_integers(contiguous(array), column))
     if column.missing and not (kept := ~_is_marked(keys, column)).all():
         position = np.where(kept, np.cumsum(kept) - 1, kept.sum())
         keys, codes = keys.filter(kept), np.append(position, kept.sum())[codes]
@@ -117,29 +117,14 @@ def contiguous(array: pa.ChunkedArray) -> pa.Array:
 def _encode_text(array: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
     if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
         array = array.cast(pa.string())
-    is_coded = pa.types.is_dictionary(array.type)
-    array = array.unify_dictionaries() if is_coded else array.dictionary_encode()
+    if not pa.types.is_dictionary(array.type):
+        return distinct(contiguous(array.cast(pa.large_binary())))
+    array = array.unify_dictionaries()
     # The parts now share one dictionary, which `combine_chunks` would compare part by part.
     parts = array.chunks or [array.combine_chunks()]
     keys = parts[0].dictionary.cast(pa.large_binary())
     indices = contiguous(pa.chunked_array([part.indices for part in parts]))
     return keys, (indices.fill_null(len(keys)) if indices.null_count else indices).to_numpy()
-
-
-def _encode_integers(array: pa.Array) -> tuple[pa.Array, Ints]:
-    if not array.null_count:
-        keys, codes = factorize(array.to_numpy())
-        return pa.array(keys), codes
-    if array.null_count == len(array):
-        return array[:0], np.zeros(len(array), np.intp)
-    # A null's bytes may hold anything, so they are first replaced by one of the values. Arithmetic
-    # does that several times faster than `np.where`.
-    valid = array.is_valid().to_numpy(zero_copy_only=False)
-    stored = np.frombuffer(array.buffers()[1], np.int64, len(array), array.offset * 8)
-    some = valid.argmax()
-    keys, codes = factorize((stored - stored[some]) * valid + stored[some])
-    codes += ~valid * (len(keys) - codes[some])
-    return pa.array(keys), codes
 
 
 def _as_integers(array: pa.Array, column: Column) -> pa.Array:

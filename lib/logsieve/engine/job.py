@@ -60,7 +60,8 @@ class Job(Protocol[S, R_co]):
     def by_columns(self, count: int) -> Sequence[Job[S, R_co]]:
         """Divide the job into at most `count` jobs that read the same rows, but fewer columns.
 
-        The direct reader asks for this when there are too few row groups to occupy the cores.
+        The direct reader asks for this if the log is very wide, or has too few row groups for the
+        cores.
         """
         return [self]
 

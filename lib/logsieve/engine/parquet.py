@@ -15,7 +15,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, count, groupby
 from urllib.parse import unquote
 
 import numpy as np
@@ -72,6 +72,16 @@ class _Layout:
 
 
 @dataclass(frozen=True)
+class _Load:
+    """How much of a row a task holds at once."""
+
+    # The columns are divided among this many tasks.
+    parts: int
+    # This many of all columns are read one at a time, and little is kept of them.
+    bounded: int = 0
+
+
+@dataclass(frozen=True)
 class _RowGroup:
     split: Split
     layout: _Layout
@@ -83,12 +93,12 @@ class _RowGroup:
         with _reading(self.split):
             return self.reader.read_row_group(self.index, places, use_threads=False)
 
-    def size(self, bounded: int = 0) -> int:
-        """Estimate the bytes that a job holds of it at once, but for `bounded` of the columns."""
+    def size(self, load: _Load) -> int:
+        """Estimate the bytes that a task holds of it at once."""
         info = self.reader.metadata.row_group(self.index)
         texts = sum(info.column(place).total_uncompressed_size for place in self.layout.texts)
-        held = max(texts, 8 * self.rows * (len(self.layout.places) - bounded))
-        return held + _FOOTER_BYTES * info.num_columns
+        held = max(texts, 8 * self.rows * (len(self.layout.places) - load.bounded))
+        return held // load.parts + _FOOTER_BYTES * info.num_columns
 
 
 class _Rows:
@@ -104,6 +114,7 @@ class _Rows:
         """`decoded` holds columns that were read already, and `lengths` their rows by group."""
         self._scan, self._groups, self._decoded = scan, groups, decoded or {}
         self._lengths = lengths or [group.rows for group in groups]
+        self.number = 0
         self._kept: pa.Array | None = None
         if scan.condition:
             meets = self._computed(scan.condition).combine_chunks()
@@ -174,31 +185,37 @@ def read_task(
     bounded_slots: BoundedSlots,
     slots: Collection[str],
     numbers: Batches,
+    parts: int = 1,
 ) -> Iterator[Chunk]:
     """Read the tasks with these numbers. Each is a pickled list of pieces.
 
-    Only `slots` may be asked of the chunks, but they begin and end as if all columns were read.
+    The columns may be divided into `parts`, of which this reads `slots`. The chunks of all parts
+    begin and end at the same rows, and have the same numbers.
     """
-    own = (tasks[number] for batch in numbers for number in batch.column(0).to_pylist())
-    groups = _row_groups(splits, chain.from_iterable(map(pickle.loads, own)))
+    own = [number for batch in numbers for number in batch.column(0).to_pylist()]
+    groups = _row_groups(splits, chain.from_iterable(pickle.loads(tasks[n]) for n in own))
     if not (first := next(groups, None)):
         return
     # A request to a remote store is slow to begin, so all columns are fetched in one.
-    bounded, at_once = 0, bool(splits.file_systems.remote)
+    load, at_once = _Load(parts), bool(splits.file_systems.remote)
     if not at_once and first.rows <= CHUNK_ROWS:
         rows = _Rows(splits.scans[first.layout.scan_number], [first])
-        bounded = len(bounded_slots(rows)) if rows else 0
-    for run in _runs(chain([first], groups), bounded):
+        load = _Load(parts, len(bounded_slots(rows)) if rows else 0)
+    numbering = count(own[0] << 32)
+    for run in _runs(chain([first], groups), load):
         scan = splits.scans[run[0].layout.scan_number]
-        yield from filter(len, _chunks(scan, run, slots, bounded, at_once))
+        for chunk in filter(len, _chunks(scan, run, slots, load, at_once)):
+            chunk.number = next(numbering)
+            yield chunk
+            del chunk  # Or it would stay in memory while the next is read.
 
 
-def _runs(groups: Iterable[_RowGroup], bounded: int) -> Iterator[list[_RowGroup]]:
+def _runs(groups: Iterable[_RowGroup], load: _Load) -> Iterator[list[_RowGroup]]:
     """Gather row groups that fit one chunk together."""
     held: list[_RowGroup] = []
     rows = size = 0
     for group in groups:
-        own = group.size(bounded)
+        own = group.size(load)
         is_full = rows >= _ENOUGH_ROWS or len(held) == _MOST_GROUPS
         overflows = rows + group.rows > CHUNK_ROWS or size + own > CHUNK_BYTES
         if held and (is_full or overflows or not _are_alike(group, held[-1])):
@@ -214,20 +231,21 @@ def _are_alike(one: _RowGroup, other: _RowGroup) -> bool:
 
 
 def _chunks(
-    scan: Scan, groups: Sequence[_RowGroup], slots: Collection[str], bounded: int, at_once: bool
+    scan: Scan, groups: Sequence[_RowGroup], slots: Collection[str], load: _Load, at_once: bool
 ) -> Iterator[_Rows]:
-    first = groups[0]
-    if first.rows > CHUNK_ROWS or first.size(bounded) > CHUNK_BYTES:
+    first, whole = groups[0], _Load(load.parts)
+    if first.rows > CHUNK_ROWS or first.size(load) > CHUNK_BYTES:
         # A part of a row group can only be decoded with all of its columns at once.
         places = _places(scan, first.layout, slots)
-        rows = -(-first.rows // max(-(-first.size() // CHUNK_BYTES), -(-first.rows // CHUNK_ROWS)))
+        batches = max(-(-first.size(whole) // CHUNK_BYTES), -(-first.rows // CHUNK_ROWS))
+        rows = -(-first.rows // batches)
         with _reading(first.split):
             for batch in first.reader.iter_batches(rows, [first.index], places, use_threads=False):
                 columns = [pa.chunked_array([column]) for column in batch.columns]
                 yield _Rows(scan, groups, dict(zip(places, columns, strict=True)), [len(batch)])
         return
     are_short = sum(group.rows for group in groups) < _FEW_ROWS * len(groups)
-    if (at_once or are_short) and sum(group.size() for group in groups) <= CHUNK_BYTES:
+    if (at_once or are_short) and sum(group.size(whole) for group in groups) <= CHUNK_BYTES:
         places = _places(scan, first.layout, slots)
         table = pa.concat_tables(group.read(places) for group in groups)
         yield _Rows(scan, groups, dict(zip(places, table.columns, strict=True)))

@@ -24,6 +24,7 @@ from logsieve.sources.splits import Splits, WhyNot
 _PACKED_TYPES = ("boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string")
 _LEAST_IN_PACK, _MOST_IN_PACK = 4, 200
 _LEAST_TASK_BYTES = 1 << 20
+_MOST_COLUMNS = 1_024
 # Before a scan, the footers of so many splits are read.
 _SURVEYED = 16
 
@@ -59,24 +60,25 @@ def direct_reader(log: Log, job: Job[S, R], why: str) -> Reader:
     splits = splits.without_files()
     cores, affordable = session.cores(spark), sum(sizes) // _LEAST_TASK_BYTES
 
-    parts = job.by_columns(min(cores, affordable)) if 0 < 2 * len(pieces) <= cores else []
-    if len(parts) > len(pieces):
-        # Too few row groups for the cores: each task reads all of them, but only some columns.
-        tasks = [pickle.dumps(pieces)] * len(parts)
-        reads = [
-            partial(read_task, splits, tasks, job.bounded_slots, _slots(log, p)) for p in parts
-        ]
-        task = partial(map_column_parts, parts, reads)
-    else:
-        waves = -(-sum(sizes) // (task_bytes(len(slots)) * cores))
-        shares: list[list[Piece]] = [
-            [] for _ in range(min(waves * cores, len(pieces), affordable) or 1)
-        ]
-        for piece, number in zip(pieces, dealt(sizes, len(shares)), strict=True):
-            shares[number].append(piece)
-        tasks = [pickle.dumps(share) for share in shares]
-        task = partial(map_task, job, partial(read_task, splits, tasks, job.bounded_slots, slots))
-    return Reader("direct", why, spark.range(len(tasks), numPartitions=len(tasks)), task)
+    # A task holds a state for each of its columns, so a wide log's are divided among tasks. So are
+    # those of a log with too few row groups for the cores.
+    wanted = -(-len(slots) // _MOST_COLUMNS)
+    if 0 < 2 * len(pieces) <= cores:
+        wanted = max(wanted, min(cores, affordable) // len(pieces))
+    parts = job.by_columns(wanted) if wanted > 1 else [job]
+
+    at_once = -(-cores // len(parts))
+    waves = -(-sum(sizes) // (task_bytes(len(slots)) * at_once))
+    shares: list[list[Piece]] = [
+        [] for _ in range(min(waves * at_once, len(pieces), affordable) or 1)
+    ]
+    for piece, number in zip(pieces, dealt(sizes, len(shares)), strict=True):
+        shares[number].append(piece)
+    read = partial(read_task, splits, [pickle.dumps(share) for share in shares], job.bounded_slots)
+    reads = [partial(read, _slots(log, part), parts=len(parts)) for part in parts]
+    count = len(shares) * len(parts)
+    tasks = spark.range(count, numPartitions=count)
+    return Reader("direct", why, tasks, partial(map_column_parts, parts, reads))
 
 
 def _slots(log: Log, job: Job[S, R]) -> list[str]:

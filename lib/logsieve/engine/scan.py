@@ -24,11 +24,12 @@ from logsieve.engine.shards import shard_count, shard_keys
 from logsieve.engine.shipping import ship_package
 from logsieve.engine.sinks import Sink
 from logsieve.engine.tasks import (
-    COLUMN_PART,
+    MAPPED,
     MISTAKE_MARK,
     OBSTACLE_MARK,
     REDUCED,
     RESULTS,
+    Answer,
     reduce_task,
 )
 from logsieve.errors import EmptyInput, InputError
@@ -37,17 +38,25 @@ from logsieve.sources.log import Log
 from logsieve.sources.splits import WhyNot
 from logsieve.state.codec import decode
 
-BLOBS = "shard int, blob binary"
-
 
 @dataclass(frozen=True)
 class Scanned(Generic[R]):
-    # What `job.summarise` returned for each shard, unless the sink joined some of them.
-    results: list[R]
+    # One for each shard, unless the sink joined some of them.
+    answers: list[Answer]
     # The rows that the job emitted, as the sink stored them.
     emitted: DataFrame
     shards: int
     reader: Reader
+
+    @property
+    def results(self) -> list[R]:
+        """What `job.summarise` returned."""
+        return [answer.result for answer in self.answers]
+
+    @property
+    def kernel(self) -> str:
+        """`compiled` if every task had the compiled kernel, and else `numpy`."""
+        return "numpy" if any("numpy" in one.kernels for one in self.answers) else "compiled"
 
 
 def scan(
@@ -73,7 +82,7 @@ def scan(
 
 
 def _scanned(log: Log, job: Job[S, R], sink: Sink, reader: Reader, keys: list[int]) -> Scanned[R]:
-    states = reader.frame.mapInArrow(partial(reader.task, keys), f"{BLOBS}, {COLUMN_PART} int")
+    states = reader.frame.mapInArrow(partial(reader.task, keys), MAPPED)
     schema = pa.schema([*REDUCED, *sink.columns])
     reduced = states.repartition(len(keys), "shard").mapInArrow(
         partial(reduce_task, job, schema, keys), from_arrow_schema(schema)
@@ -83,10 +92,10 @@ def _scanned(log: Log, job: Job[S, R], sink: Sink, reader: Reader, keys: list[in
         # Filter only if the job emits rows. A filter makes Spark derive constraints from the whole
         # plan below it, which is very slow for a wide text file.
         blobs = rows.where(f"part = '{RESULTS}'") if sink.columns else rows
-        results = collected(blobs.select("shard", "blob"))
-    if not results:
+        answers = collected(blobs.select("shard", "blob"))
+    if not answers:
         raise EmptyInput(f"The input {log.description} is empty: it has no rows{log.filtered}.")
-    return Scanned(results, rows.where(f"part IS DISTINCT FROM '{RESULTS}'"), len(keys), reader)
+    return Scanned(answers, rows.where(f"part IS DISTINCT FROM '{RESULTS}'"), len(keys), reader)
 
 
 def collected(blobs: DataFrame) -> list[Any]:

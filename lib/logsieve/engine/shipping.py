@@ -12,6 +12,7 @@ from weakref import WeakSet
 from pyspark.sql import SparkSession
 
 from logsieve import session
+from logsieve.kernels import COMPILED_FILE
 
 _PACKAGE = Path(__file__).parents[1]
 _served: WeakSet[object] = WeakSet()
@@ -34,7 +35,8 @@ def ship_package(spark: SparkSession) -> None:
 def _archive() -> str:
     folder = tempfile.mkdtemp(prefix="logsieve-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    sources = {path: path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))}
+    paths = sorted([*_PACKAGE.rglob("*.py"), *_PACKAGE.glob(f"kernels/{COMPILED_FILE}")])
+    sources = {path: path.read_bytes() for path in paths}
     # Spark refuses a second file of the same name, so the name follows the content.
     digest = hashlib.sha256(b"".join(sources.values())).hexdigest()[:12]
     archive = Path(folder, f"logsieve-{digest}.zip")

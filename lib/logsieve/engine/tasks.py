@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -15,8 +16,9 @@ from logsieve.columns.chunk import Chunk
 from logsieve.engine.batches import Batches
 from logsieve.engine.job import Job, R, S, Shard, SinkRows
 from logsieve.errors import InputError
+from logsieve.kernels import KERNEL
 from logsieve.sources.splits import WhyNot
-from logsieve.state.codec import Storable, decode, encode
+from logsieve.state.codec import Storable, decode, encoded
 from logsieve.state.contract import State, merged
 
 # A task that holds this much state merges it, and hands it on if that did not halve it.
@@ -26,13 +28,21 @@ STATE_PARTS = 64
 MISTAKE_MARK = "<logsieve-input-error>"
 # Marks the direct reader's reason for giving up in the same way.
 OBSTACLE_MARK = "<logsieve-why-not>"
-# The column of a map task's output that says which of `Job.by_columns` made a blob.
-COLUMN_PART = "column_part"
+# The columns of a map task's output. `column_part` says which of `Job.by_columns` made the blob.
+MAPPED = "shard int, blob binary, column_part int, kernel string"
 # The columns of every reducer's output. A row whose `part` is RESULTS holds a shard's result.
 REDUCED = pa.schema({"shard": pa.int32(), "blob": pa.binary(), "part": pa.string()})
 RESULTS = "summaries"
 
 Read = Callable[[Batches], Iterator[Chunk]]
+
+
+@dataclass(frozen=True)
+class Answer(Storable, tag="Answer"):
+    """A shard's result, and the kernels of all the tasks that it comes from."""
+
+    result: Any
+    kernels: list[str]
 
 
 def map_task(
@@ -56,35 +66,41 @@ def map_task(
 def map_column_parts(
     jobs: Sequence[Job[S, R]], reads: Sequence[Read], shard_keys: Sequence[int], numbers: Batches
 ) -> Batches:
-    """Run `map_task` for the part of `Job.by_columns` that this task's one row names."""
+    """Run `map_task` for one share of the rows, and one part of `Job.by_columns`.
+
+    The task's one row holds share × parts + part.
+    """
     for batch in filter(len, numbers):
-        [part] = batch.column(0).to_pylist()
-        yield from map_task(jobs[part], reads[part], shard_keys, iter([batch]), part)
+        share, part = divmod(batch.column(0)[0].as_py(), len(jobs))
+        rows = iter([pa.record_batch({"share": [share]})])
+        yield from map_task(jobs[part], reads[part], shard_keys, rows, part)
 
 
 def reduce_task(
     job: Job[S, R], schema: pa.Schema, shard_keys: Sequence[int], batches: Batches
 ) -> Batches:
     """Merge each shard's blobs. Yield the rows that the job emits for it, and then its result."""
+    kernels = {KERNEL}
     with mistakes_marked():
-        for key, parts in _merged_by_shard(batches):
+        for key, parts in _merged_by_shard(batches, kernels):
             state = job.side_by_side(parts) if len(parts) > 1 else parts[0]
             shard = Shard(shard_keys.index(key), len(shard_keys))
-            result = job.summarise(state, shard)
-            for rows in chain(*shard.emitted, [_result_row(shard.number, result)]):
+            answer = Answer(job.summarise(state, shard), sorted(kernels))
+            for rows in chain(*shard.emitted, [_result_row(shard.number, answer)]):
                 yield _batch(rows, schema)
 
 
 def join_task(join: Callable[[list[R]], R], batches: Batches) -> Batches:
     """Join the results of several shards into one."""
     if rows := sorted((row["shard"], row["blob"]) for b in batches for row in b.to_pylist()):
-        joined = join([decode(blob) for _, blob in rows])
+        answers = [decode(blob) for _, blob in rows]
+        kernels = sorted({kernel for answer in answers for kernel in answer.kernels})
+        joined = Answer(join([answer.result for answer in answers]), kernels)
         yield _batch(_result_row(rows[0][0], joined), REDUCED)
 
 
-def _result_row(shard: int, result: Storable) -> SinkRows:
-    row = {"shard": shard, "blob": encode(result), "part": RESULTS}
-    return {name: pa.array([value]) for name, value in row.items()}
+def _result_row(shard: int, answer: Answer) -> SinkRows:
+    return {"shard": pa.array([shard]), "blob": encoded(answer), "part": pa.array([RESULTS])}
 
 
 def _batch(rows: SinkRows, schema: pa.Schema) -> pa.RecordBatch:
@@ -99,14 +115,18 @@ def _batch(rows: SinkRows, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def _merged_by_shard(batches: Batches) -> Iterator[tuple[int, list[Any]]]:
-    """Yield each shard's key, and its merged state for each part of the columns."""
+def _merged_by_shard(batches: Batches, kernels: set[str]) -> Iterator[tuple[int, list[Any]]]:
+    """Yield each shard's key, and its merged state for each part of the columns.
+
+    The map tasks' kernels are added to `kernels`.
+    """
     _keep_freed_memory()
     by_shard: dict[int, dict[int, list[State]]] = {}
     for batch in batches:
-        for shard, blob, part in zip(*batch.columns, strict=True):
+        for shard, blob, part, kernel in zip(*batch.columns, strict=True):
+            kernels.add(kernel.as_py())
             held = by_shard.setdefault(shard.as_py(), {}).setdefault(part.as_py(), [])
-            held.append(decode(blob.as_py()))
+            held.append(decode(blob.as_buffer()))
             # Merging only once the new states rival the merged one keeps the total work linear.
             waiting = sum(state.nbytes for state in held[1:])
             if _is_full(held[1:]) and (waiting > held[0].nbytes / 2 or len(held) > 1_024):
@@ -131,11 +151,12 @@ def _is_full(states: Sequence[State]) -> bool:
 
 def _blobs(state: State, shard_keys: Sequence[int], part: int) -> Batches:
     for key, share in zip(shard_keys, state.split(len(shard_keys)), strict=True):
-        yield blob_row(key, share).append_column(COLUMN_PART, pa.array([part], pa.int32()))
+        row = blob_row(key, share).append_column("column_part", pa.array([part], pa.int32()))
+        yield row.append_column("kernel", pa.array([KERNEL]))
 
 
 def blob_row(shard: int, state: Storable | State) -> pa.RecordBatch:
-    return pa.record_batch({"shard": pa.array([shard], pa.int32()), "blob": [encode(state)]})
+    return pa.record_batch({"shard": pa.array([shard], pa.int32()), "blob": encoded(state)})
 
 
 @contextmanager

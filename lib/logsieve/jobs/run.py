@@ -127,7 +127,7 @@ class Run:
         reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
         self.scans.append({"purpose": purpose, **reading})
         if purpose == "scan":
-            self.record |= reading | {"shards": scanned.shards}
+            self.record |= reading | {"shards": scanned.shards, "kernel": scanned.kernel}
         return scanned
 
     def tables(self, outcomes: Sequence[Outcome], declared: Sequence[Table]) -> dict[str, pa.Table]:

@@ -88,6 +88,7 @@ RUNS = Table(
         Field("scans", INT, "How many times the log was read."),
         Field("scan_purposes", TEXTS, "What each scan was for."),
         Field("reader reader_why", TEXT, "`direct` or `general`, and why that one was used."),
+        Field("kernel", TEXT, "`compiled`, or `numpy` if some task of the scan lacked that code."),
         Field("shards", INT, "The number of reducers."),
         Field("warnings", TEXTS, "Every warning. The terminal shows the first five."),
         Field("tables", TEXTS, "The run's tables, which `--overwrite` may replace."),

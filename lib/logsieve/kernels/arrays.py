@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
+
+from logsieve.kernels import loops, numpy_loops
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
@@ -13,37 +14,8 @@ Mask = NDArray[np.bool_]
 # int64 or float64. Integers stay integers, because a float cannot tell 19-digit ids apart.
 Values = NDArray[Any]
 
-# Keys that span more than this are hashed, not looked up.
-_LARGEST_TABLE = 1 << 23
-
-
-def factorize(keys: Ints) -> tuple[Ints, Ints]:
-    """Return the distinct keys, in no promised order, and each key's position among them."""
-    if not len(keys):
-        return keys, np.zeros(0, np.intp)
-    low, high = int(keys.min()), int(keys.max())
-    if high - low > min(64 * len(keys) + 1024, _LARGEST_TABLE):
-        encoded = pa.array(keys).dictionary_encode()
-        return encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)
-    offsets = keys - low
-    seen = np.zeros(high - low + 1, bool)
-    seen[offsets] = True
-    distinct = np.flatnonzero(seen)
-    position = np.empty(len(seen), np.intp)
-    position[distinct] = np.arange(len(distinct))
-    return distinct + low, position.take(offsets)
-
-
-def ascending(keys: Ints, bound: int) -> Ints:
-    """Return the order that sorts keys in [0, bound). It uses numpy's radix sort of 16 bits."""
-    if bound > 1 << 32:
-        return np.argsort(keys)
-    order = np.argsort(keys.astype(np.uint16), kind="stable")
-    return order.take(np.argsort((keys >> 16).astype(np.uint16).take(order), kind="stable"))
-
-
-def sum_by(group: Ints, values: Values, groups: int) -> Floats:
-    return np.bincount(group, values, groups).astype(np.float64, copy=False)
+sum_by = loops.sum_by
+factorize = numpy_loops.factorize
 
 
 def pieces(values: Values, sizes: Iterable[int]) -> list[Values]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ _SMOOTH_VARIANCE = 400
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 # Distributions are evaluated this many at a time, each batch as wide as its widest needs.
 _BLOCK = 256
+_KNOWN_SIZES = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -146,15 +148,33 @@ def expected_mi(level_events: Floats, class_events: Floats, class_weights: Float
     """
     sizes, levels = np.unique(np.maximum(np.round(level_events), 1), return_counts=True)
     in_class = np.maximum(np.round(class_events), 1)
+    # Small levels are the costly ones, and every feature of a label has the same small sizes.
+    known = _known_sizes(in_class.tobytes(), class_weights.tobytes())
+    place = np.minimum(sizes, len(known) - 1).astype(np.intp)
+    each = known.take(place)
+    is_new = np.isnan(each)
+    each[is_new] = _expected_by_size(sizes[is_new], in_class, class_weights)
+    known[place], known[-1] = each, np.nan
+    return float(levels @ each)
+
+
+@lru_cache(64)
+def _known_sizes(class_events: bytes, class_weights: bytes) -> Floats:
+    """Return the table of `_expected_by_size` for these classes. NaN is not yet computed."""
+    return np.full(_KNOWN_SIZES, np.nan)
+
+
+def _expected_by_size(sizes: Floats, in_class: Floats, class_weights: Floats) -> Floats:
+    """Return the expected MI of one level of each size."""
     total, weight = in_class.sum(), class_weights.sum()
-    size, repeats = (np.repeat(v, len(in_class)) for v in (np.minimum(sizes, total), levels))
+    size = np.repeat(np.minimum(sizes, total), len(in_class))
     drawn, class_weight = (np.tile(v, len(sizes)) for v in (in_class, class_weights))
 
     share = drawn / total
     variance = size * share * (1 - share) * (total - size) / (total - 1)
     order = np.argsort(variance)
     rough, smooth = np.split(order, [np.searchsorted(variance[order], _SMOOTH_VARIANCE)])
-    expected = 0.0
+    expected = np.zeros(len(size))
     for places, law in ((rough, _exact_law), (smooth, _smooth_law)):
         for start in range(0, len(places), _BLOCK):
             at = places[start : start + _BLOCK, None]
@@ -163,8 +183,8 @@ def expected_mi(level_events: Floats, class_events: Floats, class_weights: Float
             others = (size[at] - count) * (weight - class_weight[at]) / (total - drawn[at])
             lift = ratio(own * weight, (own + others) * class_weight[at])
             information = own * np.log(np.where(own > 0, lift, 1))
-            expected += float((repeats[at] * chance * information).sum())
-    return expected / float(weight)
+            expected[at[:, 0]] = (chance * information).sum(axis=1)
+    return expected.reshape(len(sizes), len(in_class)).sum(axis=1) / float(weight)
 
 
 def _exact_law(

@@ -21,7 +21,7 @@ from logsieve.kernels.arrays import (
 )
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
-from logsieve.state.folds import part_of
+from logsieve.state.folds import UNIT_FOLDS, part_of
 
 BUCKET_COUNTS = (4, 16, 64, 256)
 SHRINKAGES = 4.0 ** np.arange(7)
@@ -58,6 +58,16 @@ def second_order(residuals: Cells, levels: int, shrinkages: Floats) -> Floats:
     return np.array([((reward - cost / d) / d).sum() for d in (others + lam for lam in shrinkages)])
 
 
+def on_basis(cells: Cells, basis: str) -> Cells:
+    """Add up the folds that this basis does not tell apart, which leaves far fewer cells."""
+    assert cells.fold is not None
+    part = part_of(cells.fold, basis)
+    fold = part if basis == "units" else part * UNIT_FOLDS
+    if np.array_equal(fold, cells.fold):
+        return cells
+    return Cells.of(cells.row, cells.label, cells.sums, fold)
+
+
 def by_basis(cells: Cells, basis: str, keep_labels: bool) -> Cells:
     """Keep only the units' or only the days' part of the folds."""
     assert cells.fold is not None
@@ -76,7 +86,7 @@ def exact_held_out(cells: Cells, totals: Cells, basis: str, target: Target) -> F
     folds, place = np.unique(totals.fold, return_inverse=True)
     priors = np.zeros((len(folds), len(target.classes)))
     priors[place, totals.label] = _training_shares(totals, basis)
-    fold = np.searchsorted(folds, part_of(cells.fold, basis)).astype(np.uint16)
+    fold = _places(part_of(cells.fold, basis), folds).astype(np.uint16)
     by_fold = places_by(fold)
 
     cell = np.cumsum(run_starts(cells.row) | run_starts(cells.label)) - 1
@@ -113,7 +123,8 @@ def second_order_held_out(centred: Cells, basis: str, shrinkages: Floats) -> Flo
 
 def centred_by_fold(residuals: Cells, totals: Cells, basis: str) -> Cells:
     """Give each fold its own intercept, or a drift of the overall rate would count as gain."""
-    cells, totals = by_basis(residuals, basis, False), by_basis(totals, basis, False)
+    needed = replace(residuals, sums={name: residuals[name] for name in ("r", "h")})
+    cells, totals = by_basis(needed, basis, False), by_basis(totals, basis, False)
     drift = ratio(totals["r"], totals["h"]).take(_matching(cells, totals, by_label=True))
     return replace(cells, sums=cells.sums | {"r": cells["r"] - cells["h"] * drift})
 
@@ -176,7 +187,15 @@ def _matching(cells: Cells, among: Cells, by_label: bool) -> Ints:
     folds = np.unique(among.fold)
     keys = [
         (table.label if by_label else table.row).astype(np.int64) * len(folds)
-        + np.searchsorted(folds, fold)
+        + _places(fold, folds)
         for table, fold in ((among, among.fold), (cells, cells.fold))
     ]
-    return np.searchsorted(keys[0], keys[1])
+    return _places(keys[1], keys[0])
+
+
+def _places(keys: Ints, ascending: Ints) -> Ints:
+    """Find each key in a sorted array. A table of answers is faster than a search for each."""
+    first, last = int(ascending[0]), int(ascending[-1])
+    if last - first > len(keys):
+        return np.searchsorted(ascending, keys)
+    return np.searchsorted(ascending, np.arange(first, last + 1)).take(keys - first)

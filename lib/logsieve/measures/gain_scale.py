@@ -72,22 +72,24 @@ class GainScale:
 
     def losses_removed(self, cells: Cells, levels: int) -> dict[str, Floats]:
         """Return each view's loss removed, from cells by class and fold. It adds up over shards."""
-        cells, found = self.target.in_units(cells), {}
+        by_fold, found = self.target.in_units(cells), {}
+        on_basis = {basis: gain.on_basis(by_fold, basis) for basis in self.rules.held_out}
+        cells = min(on_basis.values(), key=len, default=by_fold).over_all_folds()
         for start in self.starts:
             shrinkages = self._shrinkages(start)
             if self._is_exact(start):
-                found[f"{start} rows"] = gain.exact(cells.over_all_folds(), levels, self.target)
+                found[f"{start} rows"] = gain.exact(cells, levels, self.target)
             else:
                 residuals = self._residuals(cells, start)
                 each = [gain.second_order(own, levels, shrinkages) for own in residuals]
                 found[f"{start} rows"] = np.sum(each, axis=0)
-            for basis in self.rules.held_out:
+            for basis, folded in on_basis.items():
                 is_exact, centred = self._predicts_classes(start), []
                 if basis == "units" or not is_exact:
-                    pairs = zip(self._residuals(cells, start), self._totals[start], strict=True)
+                    pairs = zip(self._residuals(folded, start), self._totals[start], strict=True)
                     centred = [gain.centred_by_fold(own, totals, basis) for own, totals in pairs]
                 if is_exact:
-                    removed = gain.exact_held_out(cells, self._fold_totals, basis, self.target)
+                    removed = gain.exact_held_out(folded, self._fold_totals, basis, self.target)
                 else:
                     removed = gain.second_order_held_out(centred[0], basis, shrinkages)
                 found[f"{start} {basis}"] = removed

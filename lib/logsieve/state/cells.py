@@ -24,7 +24,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from logsieve.kernels.arrays import Floats, Ints, Mask, ascending, factorize, run_starts, sum_by
+from logsieve.kernels import loops
+from logsieve.kernels.arrays import Floats, Ints, Mask, sum_by
 from logsieve.state.codec import Storable
 from logsieve.state.units import Units
 
@@ -71,33 +72,18 @@ class Cells(Storable, tag="Cells"):
         return len(self) * 8 * (1 + len(self.sums) + (self.fold is not None))
 
     @staticmethod
-    def of(row: Ints, label: Ints, sums: Mapping[str, Floats], fold: Ints | None = None) -> Cells:
-        """Add up entries that may repeat a cell. Without `events`, each entry is one event."""
-        if fold is not None:
-            keys, place = factorize(fold)
-            order, folds = np.argsort(keys), max(len(keys), 1)
-            both = Cells.of(row, label.astype(np.intp) * folds + np.argsort(order)[place], sums)
-            return Cells(both.row, both.label // folds, both.sums, keys[order][both.label % folds])
-        labels = int(label.max(initial=0)) + 1
-        cell = np.multiply(row, labels, dtype=np.intp)
-        cell += label
-        size = int(cell.max(initial=0)) + 1
-        if size <= 8 * len(cell) + 1024:
-            events = np.bincount(cell, sums.get("events"), size)
-            occupied = ids = np.flatnonzero(events != 0)
-        else:
-            order = ascending(cell, size).astype(np.intp, copy=False)
-            starts = run_starts(cell[order])
-            ids = cell[order[starts]]
-            cell[order] = np.cumsum(starts) - 1
-            size, occupied = len(ids), np.arange(len(ids))
-            events = np.bincount(cell, sums.get("events"), size)
-        totals: dict[str, Floats] = {"events": events.take(occupied).astype(np.float64, copy=False)}
-        for name, values in sums.items():
-            if name != "events":
-                totals[name] = sum_by(cell, values, size).take(occupied)
-        rows = ids // labels
-        return Cells(rows.astype(np.int32), (ids - rows * labels).astype(np.int32), totals)
+    def of(
+        row: Ints,
+        label: Ints,
+        sums: Mapping[str, Floats],
+        fold: Ints | None = None,
+        at: Ints | None = None,
+    ) -> Cells:
+        """Add up entries that may repeat a cell. Without `events`, each entry is one event.
+
+        With `at`, entry i lies in the row `row[at[i]]`.
+        """
+        return Cells(*loops.tabulate(row, at, label, fold, sums))
 
     @staticmethod
     def merge(parts: Sequence[Cells], new_rows: Sequence[Ints] | None = None) -> Cells:
@@ -115,7 +101,7 @@ class Cells(Storable, tag="Cells"):
         )
 
     def regrouped(self, new_row: Ints) -> Cells:
-        return Cells.of(new_row.take(self.row), self.label, self.sums, self.fold)
+        return Cells.of(new_row, self.label, self.sums, self.fold, at=self.row)
 
     def collapsed(self) -> Cells:
         """Add all rows up into row 0."""

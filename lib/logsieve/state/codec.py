@@ -104,6 +104,11 @@ _CLASS_BY_TAG: dict[str, type[Storable]] = {}
 
 def encode(state: Storable | State, compression: str | None = None) -> bytes:
     """Return the state as a blob. `compression` is one that Arrow knows, such as "zstd"."""
+    return encoded(state, compression)[0].as_py()
+
+
+def encoded(state: Storable | State, compression: str | None = None) -> pa.Array:
+    """Return an array that holds the state's blob. This spares a large blob two copies."""
     pools: dict[str, list[Any]] = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)
 
@@ -133,14 +138,17 @@ def encode(state: Storable | State, compression: str | None = None) -> bytes:
         values = pa.array(np.concatenate(arrays)) if is_numpy else pa.concat_arrays(arrays)
         columns[pool] = pa.LargeListArray.from_arrays([0, len(values)], values)
     batch = pa.RecordBatch.from_pydict(columns)
-    sink = pa.BufferOutputStream()
+    # Room for all of it, since a stream that grows copies itself each time.
+    room = pa.allocate_buffer(int(1.01 * batch.get_total_buffer_size()) + 1024 * len(columns))
+    sink = pa.FixedSizeBufferWriter(room)
     options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
     with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)
-    return sink.getvalue().to_pybytes()
+    offsets = pa.array([0, sink.tell()], pa.int32()).buffers()[1]
+    return pa.Array.from_buffers(pa.binary(), 1, [None, offsets, room.slice(0, sink.tell())])
 
 
-def decode(blob: bytes) -> Any:
+def decode(blob: bytes | pa.Buffer) -> Any:
     """Return the state in a blob, migrated to the current version of each class."""
     options = pa.ipc.IpcReadOptions(use_threads=False)
     batch = pa.ipc.open_stream(blob, options=options).read_next_batch()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -42,6 +43,7 @@ class Entries:
     An entry is a row, except that a merged row (clicks out of impressions) gives one to each class.
     """
 
+    # The kernel is fastest if these two are int32.
     row: Ints
     label: Ints
     # What each entry adds to its cell. Empty if each adds just one event.
@@ -53,7 +55,7 @@ class Entries:
 
     def count(self, codes: Ints) -> Cells:
         """Tabulate one code for each row of the chunk."""
-        return self.cells(codes.take(self.row))
+        return Cells.of(codes, self.label, self.sums, self.fold, at=self.row)
 
     def cells(self, codes: Ints) -> Cells:
         """Tabulate one code for each entry."""
@@ -87,8 +89,9 @@ class Entries:
             sums[name] = sums[name] * (share**2 if name in SQUARED_WEIGHT_SUMS else share)
         return replace(self, sums=sums)
 
+    @cached_property
     def spans(self) -> list[slice]:
-        """Return the slice of the entries that holds each label."""
+        """The slice of the entries that holds each label."""
         bounds = np.searchsorted(self.label, np.arange(len(self.labels) + 1)).tolist()
         return [slice(*pair) for pair in pairwise(bounds)]
 
@@ -132,7 +135,7 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
     label[~is_word] = number_label
     label[is_word] = len(ranges) + np.searchsorted(used, word_codes.take(row[is_word]))
     order = np.argsort(label, kind="stable")
-    row, label = row.take(order), label.take(order)
+    row, label = row.take(order).astype(np.int32), label.take(order).astype(np.int32)
 
     sums, offset = {}, None
     if weight is not None:
@@ -161,7 +164,7 @@ def _merged_entries(sieve: Sieve, roles: Roles, impressions_column: Column) -> E
 
     others = np.where(sieve.usable, impressions, 0) - np.where(sieve.usable, clicks, 0)
     by_class = [np.flatnonzero(sieve.usable & (events > 0)) for events in (others, clicks)]
-    row = np.concatenate(by_class)
+    row = np.concatenate(by_class, dtype=np.int32)
     clicked = np.arange(len(row)) >= len(by_class[0])
     ranges, label = Ranges.of(clicked.astype(np.float64), roles.label_bins)
     events = np.where(clicked, clicks.take(row), others.take(row))

@@ -31,7 +31,8 @@ def read_folds(sieve: Sieve, unit: Column | None, time: Column | None, seed: int
 
 
 def part_of(fold: Ints, basis: str) -> Ints:
-    return fold % UNIT_FOLDS if basis == "units" else fold // UNIT_FOLDS
+    period = fold // UNIT_FOLDS  # numpy divides several times as fast as it takes a remainder.
+    return fold - period * UNIT_FOLDS if basis == "units" else period
 
 
 def refuse_too_many_periods(periods: Ints) -> None:

@@ -36,10 +36,22 @@ class Histogram(Storable, tag="Histogram"):
         return Histogram(ranges, entries.cells(bins))
 
     @staticmethod
+    def of_rows(values: Values, entries: Entries, limit: int) -> tuple[Histogram, Cells]:
+        """`values` holds one for each row of the chunk. Also return the cells of those with NaN."""
+        ranges, final_bin, draft_bin = Ranges.drafted(values, entries.row, limit)
+        cells = Cells.of(final_bin, entries.label, entries.sums, entries.fold, at=draft_bin)
+        end = int(cells.row.searchsorted(np.int32(len(ranges))))
+        missing = cells.select(slice(end, None))
+        missing = replace(missing, row=np.zeros_like(missing.row))
+        return Histogram(ranges, cells.select(slice(end))), missing
+
+    @staticmethod
     def of_cells(values: Values, cells: Cells, limit: int) -> Histogram:
         """Each row of `cells` holds the one value `values[row]`."""
-        ranges, bins = Ranges.of(values.take(cells.row), limit)
-        return Histogram(ranges, Cells.of(bins, cells.label, cells.sums, cells.fold))
+        ranges, final_bin, draft_bin = Ranges.drafted(values, cells.row, limit)
+        return Histogram(
+            ranges, Cells.of(final_bin, cells.label, cells.sums, cells.fold, draft_bin)
+        )
 
     @staticmethod
     def merge(parts: Sequence[Histogram]) -> Histogram:

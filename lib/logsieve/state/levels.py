@@ -42,6 +42,8 @@ class Levels(Storable, Statistic, tag="Levels"):
     @staticmethod
     def merge(parts: Sequence[Levels]) -> Levels:
         keys, codes = distinct(pa.concat_arrays([part.keys for part in parts]))
+        if any(part.keys.null_count for part in parts):
+            keys = pa.concat_arrays([keys, pa.nulls(1, keys.type)])
         new_rows = pieces(codes, (len(part.keys) for part in parts))
         return Levels(keys, Cells.merge([part.cells for part in parts], new_rows))
 

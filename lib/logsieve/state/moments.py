@@ -12,6 +12,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from logsieve.kernels import loops
 from logsieve.kernels.arrays import Floats, Ints, Mask, Values, factorize, sum_by
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
@@ -38,13 +39,14 @@ class Moments(Storable, tag="Moments"):
         return len(self.label)
 
     @staticmethod
-    def of_entries(x: Floats, entries: Entries) -> Moments:
-        """`x` holds one finite value for each entry."""
-        found = [
-            (label, *_of_span(x[span], entries, span))
-            for label, span in enumerate(entries.spans())
-            if span.stop > span.start
-        ]
+    def of_rows(values: Floats, entries: Entries) -> Moments:
+        """`values` holds one for each row of the chunk. Only the finite ones count."""
+        given = entries.sums.get("events"), entries.sums.get("weight"), entries.offset
+        found = []
+        for index, span in enumerate(entries.spans):
+            own = (None if array is None else array[span] for array in given)
+            if moments := loops.centred_sums(values, entries.row[span], *own):
+                found.append((index, *moments))
         label, *sums = np.array(found).reshape(-1, 9).T
         label = label.astype(np.int32)
         sums.insert(5, entries.labels.least_values[label] / entries.labels.units.label)
@@ -106,21 +108,3 @@ class Moments(Storable, tag="Moments"):
             y = (origin_y, mean_y, total(self.m2_y + self.weight * dy * dy))
             cross = total(self.cross + self.weight * dx * dy)
         return Moments(labels.astype(np.int32), total(self.events), weight, *x, *y, cross)
-
-
-def _of_span(x: Floats, entries: Entries, span: slice) -> tuple[float, ...]:
-    w = entries.sums["weight"][span] if "weight" in entries.sums else None
-    events = entries.sums["events"][span].sum() if "events" in entries.sums else len(x)
-    weight = len(x) if w is None else w.sum()
-    origin = x[len(x) // 2]
-    with np.errstate(over="ignore", invalid="ignore"):
-        dx = x - origin
-        mean_x = (dx.sum() if w is None else w @ dx) / weight
-        dx -= mean_x
-        weighted_dx = dx if w is None else w * dx
-        of_y = (0.0, 0.0, 0.0)
-        if entries.offset is not None:
-            mean_y = entries.sums["y"][span].sum() / weight
-            dy = entries.offset[span] - mean_y
-            of_y = (mean_y, (dy if w is None else w * dy) @ dy, weighted_dx @ dy)
-        return (events, weight, origin, mean_x, weighted_dx @ dx, *of_y)

@@ -39,19 +39,12 @@ class Numbers(Storable, Statistic, tag="Numbers"):
         values: Floats, entries: Entries, cuts: Cuts = (), bins: int = FEATURE_BINS
     ) -> Numbers:
         """`values` holds one float for each row of the chunk, NaN where it is missing."""
-        x = values.take(entries.row)
-        missing = entries.take(np.zeros(0, np.intp)).totals()
-        if np.isfinite(x).all():
-            moments = Moments.of_entries(x, entries)
-        else:
-            absent, finite = np.isnan(x), np.isfinite(x)
-            moments = Moments.of_entries(x[finite], entries.select(finite))
-            missing = entries.select(absent).totals()
-            x, entries = x[~absent], entries.select(~absent)
-        if not cuts:
-            return Numbers(moments, [Histogram.of_entries(x, entries, bins)], missing)
-        zones = [Histogram.of_entries(x[z], entries.select(z), bins) for z in _zones(x, cuts)]
-        return Numbers(moments, zones, missing)
+        zones = [entries]
+        if cuts:
+            zones = [entries.select(zone) for zone in _zones(values.take(entries.row), cuts)]
+        counted = [Histogram.of_rows(values, zone, bins) for zone in zones]
+        missing = counted[-1][1]  # NaN sorts last.
+        return Numbers(Moments.of_rows(values, entries), [one for one, _ in counted], missing)
 
     @staticmethod
     def of_cells(

@@ -7,20 +7,16 @@ property of the set of values alone, which is why any order of merges ends in th
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
-from logsieve.kernels.arrays import Ints, Values, factorize, pieces, run_starts
+from logsieve.kernels import loops
+from logsieve.kernels.arrays import Ints, Values, pieces, run_starts
 from logsieve.kernels.float32 import from_widened
+from logsieve.kernels.numpy_loops import EXACT, bin_keys
 from logsieve.state.codec import Storable
-
-# Every distinct value has its own bin. For int64 this is finer than a shift of 0.
-EXACT = -1
-_TABLE_BITS = 21
 
 
 @dataclass(frozen=True)
@@ -45,19 +41,20 @@ class Ranges(Storable, tag="Ranges"):
 
     @staticmethod
     def of(values: Values, limit: int) -> tuple[Ranges, Ints]:
-        """Bin values that hold no NaN. Also return each value's bin."""
-        shift = _least_shift(values, limit)
-        keys, draft_bin = factorize(bin_keys(values, shift))
-        lower = np.empty(len(keys), values.dtype)
-        if shift == EXACT:
-            lower[draft_bin] = values
-            upper = lower
-        else:
-            lower[:], upper = values.max(), np.full_like(lower, values.min())
-            np.minimum.at(lower, draft_bin, values)
-            np.maximum.at(upper, draft_bin, values)
-        ranges, [final_bin] = Ranges.union([Ranges(limit, shift, lower, upper)])
+        """Bin the values. Also return each value's bin, which for NaN is one past the last."""
+        ranges, final_bin, draft_bin = Ranges.drafted(values, None, limit)
         return ranges, final_bin.take(draft_bin)
+
+    @staticmethod
+    def drafted(values: Values, at: Ints | None, limit: int) -> tuple[Ranges, Ints, Ints]:
+        """As `of`, for `values[at]`. The bin of value i is `final_bin[draft_bin[i]]`."""
+        shift = _least_shift(values, at, limit)
+        draft_bin, lower, upper = loops.bin_numbers(values, at, shift)
+        used = np.flatnonzero(lower <= upper)
+        ranges, [bins] = Ranges.union([Ranges(limit, shift, lower[used], upper[used])])
+        final_bin = np.full(len(lower) + 1, len(ranges), np.int32)
+        final_bin[used] = bins
+        return ranges, final_bin, draft_bin
 
     @staticmethod
     def union(parts: Sequence[Ranges]) -> tuple[Ranges, list[Ints]]:
@@ -66,8 +63,8 @@ class Ranges(Storable, tag="Ranges"):
         lower = np.concatenate([part.lower for part in filled]) + 0  # −0.0 becomes 0.0
         upper = np.concatenate([part.upper for part in filled]) + 0
         limit = parts[0].limit
-        # A stable sort merges runs that are already in order.
-        order = np.argsort(lower, kind="stable")
+        # A stable sort merges runs that are already in order, and is slower if there are none.
+        order = np.argsort(lower, kind="stable" if len(parts) > 1 else None)
         shift = _fitting_shift(lower[order], max(part.shift for part in parts), limit)
         starts = run_starts(bin_keys(lower[order], shift))
         new_bin = np.empty(len(lower), np.intp)
@@ -77,30 +74,14 @@ class Ranges(Storable, tag="Ranges"):
         return merged, pieces(new_bin, map(len, parts))
 
 
-def bin_keys(values: Values, shift: int) -> Ints:
-    """Return keys that are equal within a bin. Those of negative values run backwards."""
-    if shift == EXACT and values.dtype.kind == "i":
-        return values
-    keys = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
-    keys >>= np.uint64(max(shift, 0))
-    return keys.view(np.int64)
-
-
-def _least_shift(values: Values, limit: int) -> int:
+def _least_shift(values: Values, at: Ints | None, limit: int) -> int:
     """Return a lower bound of the shift, from a sample, which never needs more than the whole."""
-    if len(values) <= limit:
+    count = len(values if at is None else at)
+    step = max(count // (3 * limit), 1)
+    sample = values[::step] if at is None else values.take(at[::step])
+    if len(sample := sample[sample == sample]) <= limit:
         return EXACT
-    sample = values[:: max(len(values) // (3 * limit), 1)]
-    # Marking keys in a table puts them in order at a fraction of a sort's cost, if they are coarse
-    # enough to fit one and still too many.
-    keys = bin_keys(sample, 0).view(np.uint64)
-    low, high = int(keys.min()), int(keys.max())
-    if (shift := (high - low).bit_length() - _TABLE_BITS) > 0:
-        seen = np.zeros((high >> shift) - (low >> shift) + 1, bool)
-        seen[(keys >> np.uint64(shift)).view(np.int64) - (low >> shift)] = True
-        if len(occupied := np.flatnonzero(seen) + (low >> shift)) > limit:
-            return shift + _bits_to_drop(occupied, limit)
-    return _fitting_shift(np.sort(pa.array(sample).unique().to_numpy()), EXACT, limit)
+    return _fitting_shift(np.sort(sample), EXACT, limit)
 
 
 def _fitting_shift(ascending: Values, shift: int, limit: int) -> int:
@@ -115,8 +96,5 @@ def _fitting_shift(ascending: Values, shift: int, limit: int) -> int:
 def _bits_to_drop(keys: Ints, limit: int) -> int:
     """Two neighbours stay apart until the shift passes the highest bit in which they differ."""
     differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
-
-    def fits(bits: int) -> bool:
-        return bool(np.count_nonzero(differences >= np.uint64(1 << bits)) < limit)
-
-    return bisect_left(range(64), True, key=fits)
+    # At most limit − 1 of the differences may survive.
+    return int(np.partition(differences, -limit)[-limit]).bit_length()

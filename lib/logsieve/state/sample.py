@@ -75,13 +75,17 @@ class Sample(Storable, Statistic, tag="Sample"):
         """Join samples of the same rows that hold different features.
 
         A task may have cut its sample more often than another did. Above the highest floors, all
-        of them hold the same rows.
+        of them hold the same rows. Each has the column `chunk`, by which those are put in order.
         """
         floor = max(part.floor for part in parts)
         known = [part.label_floors for part in parts if part.label_floors is not None]
         floors = np.max(known, axis=0) if len(known) == len(parts) else None
-        cut = [replace(p, floor=floor, label_floors=floors).cut_to(p.size) for p in parts]
-        return replace(cut[0], columns={n: v for part in cut for n, v in part.columns.items()})
+        columns: dict[str, Values] = {}
+        for part in parts:
+            cut = replace(part, floor=floor, label_floors=floors).cut_to(part.size)
+            columns |= cut.take(np.argsort(cut.columns["chunk"], kind="stable")).columns
+        del columns["chunk"]
+        return replace(cut, columns=columns)
 
     def relabelled(self, move: Relabel) -> Sample:
         floors = None

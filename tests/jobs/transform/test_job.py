@@ -36,7 +36,7 @@ def answered(table, ends, shards):
     blobs = [b for p in pieces for b in map_task(JOB, chunks, range(shards), iter(p.to_batches()))]
     schema = pa.schema([*REDUCED, *ToVocabularies.columns])
     rows = pa.Table.from_batches(reduce_task(JOB, schema, range(shards), iter(blobs))).to_pylist()
-    summaries = [decode(row["blob"]) for row in rows if row["blob"]]
+    summaries = [decode(row["blob"]).result for row in rows if row["blob"]]
     numbers = {key: one for s in summaries for key, one in s.statistics.items() if key in "01"}
     levels = {
         (row["vocabulary"], row["level"]): [row["value"], *(row["folds"] or [])]

@@ -51,7 +51,7 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
         for key, entries in scored.segments:
             batches = [
                 (label, entries.take(np.arange(start, min(start + step, span.stop))))
-                for label, span in enumerate(entries.spans())
+                for label, span in enumerate(entries.spans)
                 for start in range(span.start, span.stop, step)
             ]
             parts = [self._votes(scored, label, rows, sides[label]) for label, rows in batches]

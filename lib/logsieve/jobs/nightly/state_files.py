@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from logsieve.engine.scan import BLOBS, collected, known_causes
+from logsieve.engine.scan import collected, known_causes
 from logsieve.engine.shards import dealt, shard_count, shard_keys
 from logsieve.engine.shipping import ship_package
 from logsieve.jobs.nightly.window_task import WindowJob, window_task
@@ -61,7 +61,7 @@ def reduce_files(spark: SparkSession, files: Sequence[str], job: WindowJob) -> l
     with known_causes("the stored states"):
         rows = spark.sql(ROUTING, stored=_read(spark, files, _COLUMNS), routes=table)
         rows = rows.repartition(len(keys), "task").sortWithinPartitions("merge_id")
-        return collected(rows.mapInArrow(partial(window_task, job), BLOBS))
+        return collected(rows.mapInArrow(partial(window_task, job), "shard int, blob binary"))
 
 
 def routes(job: WindowJob, tasks: Sequence[int]) -> list[dict[str, str | int]]:

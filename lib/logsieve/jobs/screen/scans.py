@@ -23,6 +23,8 @@ from logsieve.sources.roles import choose_labels, expand, key_column, quantity, 
 _SAMPLE_VALUES = 500_000
 _SAMPLE_ROWS = (5_000, 50_000)
 _LEAST_QUOTA = 250
+# With more features than this, full histograms can outweigh a short log up to six times.
+_MANY_FEATURES, _HISTOGRAM_BYTES = 1_000, 200_000
 
 
 def scan_features(
@@ -34,7 +36,7 @@ def scan_features(
     if job.context.group:
         run.log = replace(run.log, together=job.context.group.slot)
 
-    shards = run.scan(job, purpose, ToDriver(job.join), growth=_growth(job)).results
+    shards = run.scan(job, purpose, ToDriver(job.join), growth=_growth(run, job)).results
     with run.step("measure"):
         found = LabelFindings.of(job, shards)
     if any(label.coarse for label in found):
@@ -99,10 +101,13 @@ def with_sample(run: Run, job: ScreenJob, asked: int | None, usual: int, columns
     return replace(job, sample_rows=rows, sample_quota=quota)
 
 
-def _growth(job: ScreenJob) -> float:
+def _growth(run: Run, job: ScreenJob) -> float:
     """Estimate the states' size over the input's. Histograms grow only with segments or folds."""
     growing = sum(feature.as_category for feature in job.features) / len(job.features)
-    return len(job.labels) * (1 if job.context.columns else min(growing + 0.1, 1))
+    growth = 1 if job.context.columns else min(growing + 0.1, 1)
+    if len(job.features) > _MANY_FEATURES and run.input_bytes:
+        growth = max(growth, min(len(job.features) * _HISTOGRAM_BYTES / run.input_bytes, 6))
+    return len(job.labels) * growth
 
 
 def with_baseline(run: Run, job: ScreenJob, name: str) -> ScreenJob:

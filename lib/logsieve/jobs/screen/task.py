@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from logsieve.columns.chunk import Chunk
+from logsieve.columns.chunk import Chunk, number_of
 from logsieve.columns.decode import read_coded
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
@@ -138,6 +138,8 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         if self.sample_rows and len(entries.row):
             rng = seeded_by(_fingerprint(entries), self.seed)
             sample = Sample.draw(entries, rng, self.sample_rows, self.sample_quota)
+            if self.parts > 1:
+                sample.columns["chunk"] = np.full(len(sample), number_of(chunk))
             states["sample"][WHOLE] = sample
         segments = [(key, for_features(rows)) for key, rows in segments]
         return SubjectStates(sieve.tally, entries.labels, states), (segments, sample)

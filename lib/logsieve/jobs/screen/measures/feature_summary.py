@@ -169,8 +169,8 @@ class LevelSummary(Storable, tag="LevelSummary"):
     def of(levels: Levels, scale: GainScale) -> LevelSummary:
         target, count = scale.target, len(levels.keys)
         by_fold = target.by_class_and_fold(levels.cells)
-        cells = by_fold.over_all_folds()
         levels = replace(levels, cells=levels.cells.over_all_folds())
+        cells = target.by_class(levels.cells)
         rates, above_rate = None, np.zeros(2)
         if target.task == "binary":
             weights = cells.dense("weight", count, 2)

@@ -203,4 +203,4 @@ def _every_row(rows: int) -> Entries:
     """Return an entry for every row, as if all rows had the same label."""
     totals = Cells(np.zeros(1, np.int32), np.zeros(1, np.int32), {"events": np.array([rows * 1.0])})
     labels = Labels(Ranges.of(np.zeros(1), CONTINUOUS_BINS)[0], [], totals)
-    return Entries(np.arange(rows), np.zeros(rows, np.int16), {}, None, labels)
+    return Entries(np.arange(rows, dtype=np.int32), np.zeros(rows, np.int32), {}, None, labels)

@@ -1,0 +1,528 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""The loops of `numpy_loops`, compiled. That module says what each function returns.
+
+Sums are added in the order of their entries, as numpy's `bincount` adds them, so both modules give
+the same bits. Only `centred_sums` rounds differently. Cython's own bounds checks are off, so every
+index that comes from a caller is checked here.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from logsieve.kernels import numpy_loops
+
+from libc.math cimport isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcmp, memcpy
+
+cdef extern from *:
+    const uint64_t GOLDEN "0x9E3779B97F4A7C15ULL"
+    void prefetch "__builtin_prefetch"(const void *) noexcept
+
+ctypedef fused integer:
+    int32_t
+    int64_t
+
+ctypedef fused number:
+    double
+    int64_t
+
+cdef enum:
+    # Work is done in blocks of so many values where that hides a cache miss or a rounding error.
+    BLOCK = 256
+    # The most (label, fold) pairs that `tabulate` keeps a mark for.
+    MOST_COLUMNS = 1 << 20
+
+
+cdef as_int32(values):
+    return None if values is None else np.ascontiguousarray(values, np.int32)
+
+
+cdef as_float64(values):
+    return None if values is None else np.ascontiguousarray(values, np.float64)
+
+
+cdef int require_length(Py_ssize_t length, arrays) except -1:
+    for array in arrays:
+        if array is not None and len(array) != length:
+            raise ValueError("The arrays differ in length.")
+
+
+cdef inline Py_ssize_t checked(Py_ssize_t index, Py_ssize_t length) except -1:
+    if <size_t>index >= <size_t>length:
+        raise IndexError("An index is out of range.")
+    return index
+
+
+# Sums by group
+
+
+def sum_by(group, values, Py_ssize_t groups):
+    group, values = np.ascontiguousarray(group), as_float64(values)
+    require_length(len(group), [values])
+    totals = np.zeros(groups)
+    if group.dtype == np.int32:
+        fits = add_by[int32_t](group, values, totals)
+    else:
+        fits = add_by[int64_t](group.astype(np.int64, casting="safe", copy=False), values, totals)
+    return totals if fits else numpy_loops.sum_by(group, values, groups)
+
+
+cdef bint add_by(const integer[::1] group, const double[::1] values, double[::1] totals) except -1:
+    """Return False if a group lies outside the totals."""
+    cdef Py_ssize_t i
+    for i in range(group.shape[0]):
+        if <size_t>group[i] >= <size_t>totals.shape[0]:
+            return False
+        totals[group[i]] += values[i]
+    return True
+
+
+# Tables of cells. A column is a (label, fold) pair, numbered label × folds + fold − the least fold.
+
+
+def tabulate(row, at, label, fold, sums):
+    cdef Py_ssize_t count = len(label), rows, labels, folds = 1, least_fold = 0
+    require_length(count, [row if at is None else at, fold, *sums.values()])
+    if not count:
+        return numpy_loops.tabulate(row, at, label, fold, sums)
+    column = as_int32(label)
+    labels = bound_of(column)
+    if fold is not None:
+        least_fold = fold.min()
+        folds = min(int(fold.max()) - int(fold.min()) + 1, MOST_COLUMNS + 1)
+    cell = np.array(row, np.int32) if at is None else gathered(as_int32(row), as_int32(at))
+    rows = bound_of(cell)
+    if labels * folds > MOST_COLUMNS or rows > 8 * count + (1 << 16):
+        return numpy_loops.tabulate(row, at, label, fold, sums)
+    if fold is not None:
+        column = with_folds(column, np.ascontiguousarray(fold, np.int64), least_fold, folds)
+
+    # Either function turns `cell` from each entry's row into the number of its cell.
+    if rows * labels * folds <= min(4 * count + 1024, 1 << 30):
+        row, column, events = cells_by_table(cell, column, rows, labels * folds, bool(sums))
+    else:
+        row, column, events = cells_by_sorting(cell, column, rows, labels * folds)
+    totals = {"events": events}
+    for name, values in sums.items():
+        totals[name] = np.zeros(len(row))
+        add_by[int32_t](cell, as_float64(values), totals[name])
+    if "events" in sums and not (filled := totals["events"] != 0).all():
+        row, column = row[filled], column[filled]
+        totals = {name: values[filled] for name, values in totals.items()}
+    if fold is None:
+        return row, column, totals, None
+    return row, column, totals, without_folds(column, least_fold, folds)
+
+
+cdef Py_ssize_t bound_of(const int32_t[::1] indices) except -1:
+    cdef Py_ssize_t i
+    cdef int32_t most = 0, signs = 0
+    for i in range(indices.shape[0]):
+        most = max(most, indices[i])
+        signs |= indices[i]
+    if signs < 0:
+        raise ValueError("An index is negative.")
+    return <Py_ssize_t>most + 1
+
+
+cdef gathered(const int32_t[::1] values, const int32_t[::1] at):
+    cdef Py_ssize_t i
+    result = np.empty(at.shape[0], np.int32)
+    cdef int32_t[::1] out = result
+    for i in range(at.shape[0]):
+        out[i] = values[checked(at[i], values.shape[0])]
+    return result
+
+
+cdef with_folds(const int32_t[::1] label, const int64_t[::1] fold, int64_t least, int32_t folds):
+    cdef Py_ssize_t i
+    result = np.empty(label.shape[0], np.int32)
+    cdef int32_t[::1] column = result
+    for i in range(label.shape[0]):
+        column[i] = label[i] * folds + <int32_t>(fold[i] - least)
+    return result
+
+
+cdef without_folds(int32_t[::1] column, int64_t least, uint32_t folds):
+    """Turn columns into labels in place, and return their folds."""
+    cdef Py_ssize_t i
+    result = np.empty(column.shape[0], np.int64)
+    cdef int64_t[::1] fold = result
+    for i in range(column.shape[0]):
+        fold[i] = least + <uint32_t>column[i] % folds
+        column[i] = <uint32_t>column[i] // folds
+    return result
+
+
+cdef cells_by_table(
+    int32_t[::1] cell, const int32_t[::1] column, int32_t rows, int32_t columns, bint renumber
+):
+    """Count the entries in a dense table. Return the rows, columns and counts of its cells."""
+    cdef Py_ssize_t i, found = 0, filled = 0
+    cdef int32_t r, c, held
+    cdef int32_t[::1] table = np.zeros(rows * columns, np.int32)
+    for i in range(cell.shape[0]):
+        table[cell[i] * columns + column[i]] += 1
+    for i in range(table.shape[0]):
+        filled += table[i] != 0
+    # An empty cell is written too, and then overwritten, because a branch would cost more.
+    arrays = np.empty(filled + 1, np.int32), np.empty(filled + 1, np.int32), np.empty(filled + 1)
+    cdef int32_t[::1] out_row = arrays[0], out_column = arrays[1]
+    cdef double[::1] out_count = arrays[2]
+    for r in range(rows):
+        for c in range(columns):
+            held = table[r * columns + c]
+            out_row[found], out_column[found], out_count[found] = r, c, held
+            table[r * columns + c] = found
+            found += held != 0
+    if renumber:
+        for i in range(cell.shape[0]):
+            cell[i] = table[cell[i] * columns + column[i]]
+    return [array[:filled] for array in arrays]
+
+
+cdef cells_by_sorting(
+    int32_t[::1] cell, const int32_t[::1] column, Py_ssize_t rows, Py_ssize_t columns
+):
+    """As `cells_by_table`, for a sparse table: sort the entries by row, and go row by row."""
+    cdef Py_ssize_t i, r, start = 0, first, found = 0, count = cell.shape[0]
+    cdef int32_t c
+    cdef int32_t[::1] end = np.zeros(rows + 1, np.int32)
+    for i in range(count):
+        end[cell[i] + 1] += 1
+    for r in range(rows):
+        end[r + 1] += end[r]
+    # Each entry's column, in the order of the rows. It is then replaced by the entry's cell.
+    cdef int32_t[::1] in_order = np.empty(count, np.int32)
+    for i in range(count):
+        r = cell[i]
+        cell[i] = end[r]
+        in_order[end[r]] = column[i]
+        end[r] += 1
+
+    arrays = np.empty(count + 1, np.int32), np.empty(count + 1, np.int32), np.zeros(count + 1)
+    cdef int32_t[::1] out_row = arrays[0], out_column = arrays[1]
+    cdef double[::1] out_count = arrays[2]
+    cdef int32_t[::1] seen_in = np.zeros(columns, np.int32), cell_of = np.empty(columns, np.int32)
+    for r in range(rows):
+        first = found
+        for i in range(start, end[r]):
+            c = out_column[found] = in_order[i]
+            found += seen_in[c] != r + 1
+            seen_in[c] = r + 1
+        sort_few(&out_column[first], found - first)
+        for i in range(first, found):
+            out_row[i], cell_of[out_column[i]] = r, i
+        for i in range(start, end[r]):
+            in_order[i] = cell_of[in_order[i]]
+            out_count[in_order[i]] += 1
+        start = end[r]
+    for i in range(count):
+        cell[i] = in_order[cell[i]]
+    return [array[:found].copy() for array in arrays]
+
+
+cdef inline void sort_few(int32_t *values, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t i, j
+    cdef int32_t moving
+    if count > 128:
+        qsort(values, count, sizeof(int32_t), compare)
+        return
+    for i in range(1, count):
+        moving, j = values[i], i
+        while j and values[j - 1] > moving:
+            values[j] = values[j - 1]
+            j -= 1
+        values[j] = moving
+
+
+cdef int compare(const void *one, const void *other) noexcept nogil:
+    return (<const int32_t *>one)[0] - (<const int32_t *>other)[0]
+
+
+# Numbers
+
+
+def bin_numbers(values, at, int shift):
+    """A bin is a slot of a hash table, which holds only its bounds: they imply its key."""
+    values, at = np.ascontiguousarray(values), as_int32(at)
+    bins = np.empty(len(values if at is None else at), np.int32)
+    cdef int bits = min((2 * len(bins) + 1).bit_length(), 14)
+    while True:
+        bounds = np.zeros((1 << bits, 2), values.dtype)
+        bounds[:, 0] = 1
+        if values.dtype == np.int64:
+            fits = fill_bins[int64_t](values, at, shift, bins, bounds.ravel())
+        else:
+            fits = fill_bins[double](values, at, shift, bins, bounds.ravel())
+        if fits:
+            return bins, bounds[:, 0], bounds[:, 1]
+        bits += 2
+
+
+cdef inline uint64_t bin_key(number value, int shift) noexcept:
+    cdef double wide = <double>value + 0.0  # −0.0 becomes 0.0.
+    cdef uint64_t word
+    if number is int64_t:
+        if shift < 0:
+            return <uint64_t>value
+    memcpy(&word, &wide, 8)
+    return word >> max(shift, 0)
+
+
+cdef bint fill_bins(
+    const number[::1] values, const int32_t[::1] at, int shift, int32_t[::1] bins, number[::1] bounds
+) except -1:
+    """Return False as soon as the table is too full."""
+    cdef Py_ssize_t i, slot, slots = bounds.shape[0] // 2, room = slots * 5 // 8
+    cdef bint is_all = at is None
+    cdef number value, lower, upper
+    cdef uint64_t key
+    for i in range(bins.shape[0]):
+        value = values[i if is_all else checked(at[i], values.shape[0])]
+        key = bin_key(value, shift)
+        # Neighbouring bins get neighbouring slots, with the two signs in turn, so the bins of a
+        # smooth distribution never collide. After a collision, each key takes steps of its own.
+        slot = (2 * key + (value < 0)) & (slots - 1)
+        while not ((bounds[2 * slot] <= value) & (value <= bounds[2 * slot + 1])):
+            lower, upper = bounds[2 * slot], bounds[2 * slot + 1]
+            if number is double and value != value:
+                slot = slots
+                break
+            if lower > upper:
+                if not room:
+                    return False
+                room -= 1
+                bounds[2 * slot] = bounds[2 * slot + 1] = value
+                break
+            if bin_key(lower, shift) == key:
+                bounds[2 * slot + (value > upper)] = value
+                break
+            slot = (slot + (mixed(key) | 1)) & (slots - 1)
+        bins[i] = slot
+    return True
+
+
+cdef struct Sums:
+    double events, weight, x, xx, y, yy, xy
+
+
+def centred_sums(values, at, events, weight, y):
+    """Sum around a typical value in one pass. If that was far from the mean, sum around the mean."""
+    cdef const double[::1] x = as_float64(values), ys = as_float64(y)
+    cdef const double[::1] counts = as_float64(events), weights = as_float64(weight)
+    cdef const int32_t[::1] places = as_int32(at)
+    cdef Py_ssize_t i, middle, count = len(at)
+    require_length(count, [events, weight, y])
+    for i in range(count):
+        middle = (count // 2 + i) % count
+        if isfinite(x[checked(places[middle], x.shape[0])]):
+            break
+    else:
+        return None
+    cdef double origin = x[places[middle]], from_y = 0 if y is None else ys[middle]
+    cdef Sums s = sums_around(x, places, counts, weights, ys, origin, 0, from_y)
+    cdef double mean_x = s.x / s.weight, dy = s.y / s.weight
+    if isfinite(s.xx) and mean_x * s.x <= 0.95 * s.xx and dy * s.y <= 0.95 * s.yy:
+        s.xx, s.yy, s.xy = s.xx - mean_x * s.x, s.yy - dy * s.y, s.xy - mean_x * s.y
+    else:
+        s = sums_around(x, places, counts, weights, ys, origin, mean_x, from_y + dy)
+    cross = 0.0 if y is None else s.xy
+    return s.events, s.weight, origin, mean_x, s.xx, from_y + dy, s.yy, cross
+
+
+cdef Sums sums_around(
+    const double[::1] x,
+    const int32_t[::1] at,
+    const double[::1] events,
+    const double[::1] weight,
+    const double[::1] y,
+    double origin,
+    double centre_x,
+    double centre_y,
+) except *:
+    cdef Py_ssize_t i, start
+    cdef bint has_events = events is not None, has_weight = weight is not None
+    cdef bint has_y = y is not None
+    cdef double value, w, dx, dy
+    cdef Sums total = Sums(0, 0, 0, 0, 0, 0, 0), part
+    for start in range(0, at.shape[0], BLOCK):
+        part = Sums(0, 0, 0, 0, 0, 0, 0)
+        for i in range(start, min(start + BLOCK, at.shape[0])):
+            value = x[checked(at[i], x.shape[0])]
+            if not isfinite(value):
+                continue
+            w, dx = weight[i] if has_weight else 1, (value - origin) - centre_x
+            part.events += events[i] if has_events else 1
+            part.weight += w
+            part.x += w * dx
+            part.xx += w * dx * dx
+            if has_y:
+                dy = y[i] - centre_y
+                part.y += w * dy
+                part.yy += w * dy * dy
+                part.xy += w * dx * dy
+        total.events += part.events
+        total.weight += part.weight
+        total.x += part.x
+        total.xx += part.xx
+        total.y += part.y
+        total.yy += part.yy
+        total.xy += part.xy
+    return total
+
+
+# Levels
+
+
+cdef inline uint64_t mixed(uint64_t word) noexcept:
+    word += GOLDEN
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ULL
+    word = (word ^ word >> 27) * 0x94D049BB133111EBULL
+    return word ^ word >> 31
+
+
+cdef struct Keys:
+    # The buffers of an Arrow array, which must outlive this.
+    Py_ssize_t count, offset, content_size
+    bint is_text
+    # The integers, or the offsets of the texts.
+    const int64_t *words
+    const uint8_t *content
+    # NULL if no key is null.
+    const uint8_t *validity
+
+
+cdef Keys buffers_of(array) except *:
+    if array.type not in (pa.int64(), pa.large_binary()):
+        raise TypeError(f"Keys cannot be of the type {array.type}.")
+    cdef Keys keys = Keys(len(array), array.offset, 0, array.type != pa.int64(), NULL, NULL, NULL)
+    buffers = array.buffers()
+    if keys.count:
+        keys.words = <const int64_t *><size_t>buffers[1].address + keys.offset
+    if array.null_count:
+        keys.validity = <const uint8_t *><size_t>buffers[0].address
+    if keys.is_text and buffers[2] is not None:
+        keys.content = <const uint8_t *><size_t>buffers[2].address
+        keys.content_size = buffers[2].size
+    return keys
+
+
+cdef void hash_block(Keys keys, Py_ssize_t first, uint64_t *hashes, int64_t *lengths) noexcept:
+    """Hash up to BLOCK keys. An integer has the length 0, and a null −1, whatever its bytes hold."""
+    cdef Py_ssize_t i, bit, count = min(keys.count - first, BLOCK)
+    cdef const int64_t *words = keys.words + first
+    for i in range(count):
+        lengths[i] = words[i + 1] - words[i] if keys.is_text else 0
+    if keys.validity:
+        for i in range(count):
+            bit = keys.offset + first + i
+            lengths[i] |= <int64_t>(keys.validity[bit >> 3] >> (bit & 7) & 1) - 1
+    if keys.is_text:
+        for i in range(count):
+            hashes[i] = hash_bytes(&keys, words[i], max(lengths[i], 0))
+    else:
+        for i in range(count):
+            hashes[i] = mixed(words[i] & ~lengths[i])
+
+
+cdef inline uint64_t hash_bytes(const Keys *keys, int64_t start, int64_t remaining) noexcept:
+    cdef uint64_t word, total = 0
+    cdef Py_ssize_t j
+    while True:
+        if start + 8 <= keys.content_size:
+            memcpy(&word, keys.content + start, 8)
+            word &= (1ULL << 8 * remaining) - 1 if remaining < 8 else ~0ULL
+        else:
+            word = 0
+            for j in range(remaining):
+                word |= <uint64_t>keys.content[start + j] << 8 * j
+        total += mixed(word + <uint64_t>remaining * GOLDEN)
+        if remaining <= 8:
+            return total
+        start, remaining = start + 8, remaining - 8
+
+
+def stable_hash(keys):
+    cdef Keys own = buffers_of(keys)
+    cdef Py_ssize_t start
+    cdef int64_t[BLOCK] lengths
+    result = np.empty(own.count, np.uint64)
+    cdef uint64_t[::1] hashes = result
+    for start in range(0, own.count, BLOCK):
+        hash_block(own, start, &hashes[start], lengths)
+    return result
+
+
+cdef struct Slot:
+    uint64_t hash
+    int32_t length
+    # The key's place plus 1; −1 for null, and 0 in an empty slot.
+    int32_t code
+
+
+cdef Slot[::1] grown(Slot[::1] old, Py_ssize_t slots):
+    cdef Slot[::1] new = np.zeros(slots, [("hash", "u8"), ("length", "i4"), ("code", "i4")])
+    cdef Py_ssize_t i, at
+    for i in range(0 if old is None else old.shape[0]):
+        if old[i].code:
+            at = old[i].hash & (slots - 1)
+            while new[at].code:
+                at = (at + 1) & (slots - 1)
+            new[at] = old[i]
+    return new
+
+
+def distinct(keys):
+    cdef Keys own = buffers_of(keys)
+    if own.count >= 1 << 31:
+        raise ValueError("There are too many keys.")
+    codes, firsts = np.empty(own.count, np.int32), np.empty(own.count, np.int32)
+    cdef int32_t[::1] code = codes, first = firsts
+    cdef Slot[::1] table = grown(None, 16 * BLOCK)
+    cdef Py_ssize_t start, i
+    cdef int32_t found = 0
+    for start in range(0, own.count, BLOCK):
+        if 2 * (found + BLOCK) > table.shape[0]:
+            table = grown(table, table.shape[0] * (4 if found < own.count // 4 else 2))
+        found = look_up(own, start, &table[0], table.shape[0] - 1, &code[0], &first[0], found)
+    if own.validity:
+        for i in range(own.count):
+            code[i] = found if code[i] < 0 else code[i]
+    return keys.take(firsts[:found]), codes
+
+
+cdef int32_t look_up(
+    Keys keys, Py_ssize_t start, Slot *table, size_t mask, int32_t *code, int32_t *first, int32_t found
+) noexcept:
+    """Give a block of keys their codes, and return how many distinct keys have now been found.
+
+    The hash of up to 8 bytes is one to one, so only longer keys are compared.
+    """
+    cdef uint64_t[BLOCK] hashes
+    cdef int64_t[BLOCK] lengths
+    cdef Py_ssize_t i, count = min(keys.count - start, BLOCK)
+    cdef Slot *slot
+    hash_block(keys, start, hashes, lengths)
+    for i in range(count):
+        if mask >> 15 and i + 16 < count:
+            prefetch(&table[hashes[i + 16] & mask])
+        slot = &table[hashes[i] & mask]
+        while slot.code:
+            if slot.hash == hashes[i] and slot.length == <int32_t>lengths[i]:
+                if lengths[i] <= 8 or are_equal(&keys, start + i, first[slot.code - 1]):
+                    break
+            slot = &table[(slot - table + 1) & mask]
+        else:
+            slot[0] = Slot(hashes[i], lengths[i], -1 if lengths[i] < 0 else found + 1)
+            first[found] = start + i
+            found += lengths[i] >= 0
+        code[start + i] = slot.code - 1
+    return found
+
+
+cdef inline bint are_equal(const Keys *keys, Py_ssize_t i, Py_ssize_t j) noexcept:
+    cdef const int64_t *at = keys.words
+    return not memcmp(keys.content + at[i], keys.content + at[j], at[i + 1] - at[i])

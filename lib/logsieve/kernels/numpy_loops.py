@@ -1,0 +1,211 @@
+"""The loops in numpy. They say what the compiled ones must give, and run where those cannot.
+
+Several take `at`, which lists the positions to read: they work on `values[at]`, or on all the
+values if it is None. The compiled loops do so without making that copy.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+# The module `arrays` has these too, but it imports this one.
+Array = NDArray[Any]
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# With this shift, every distinct value has its own bin. For int64 it is finer than a shift of 0.
+EXACT = -1
+
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+# Keys that are hashed together, so that the temporary arrays stay in the processor's cache.
+_BLOCK = 8_192
+# Arrow's hash table takes up to 160 bytes a key, so many keys are looked up in pieces.
+_MOST_AT_ONCE, _PIECES = 1 << 20, 64
+# Integers that span more than this are hashed, not looked up.
+_LARGEST_TABLE = 1 << 23
+
+
+def sum_by(group: Array, values: Array, groups: int) -> Array:
+    """Add up the values of each group. The result has a place for at least `groups` groups."""
+    return np.bincount(group, values, groups).astype(np.float64, copy=False)
+
+
+def tabulate(
+    row: Array, at: Array | None, label: Array, fold: Array | None, sums: Mapping[str, Array]
+) -> tuple[Array, Array, dict[str, Array], Array | None]:
+    """Add up the entries of each (row, label, fold). Return the fields of `Cells`.
+
+    Only `row` is read through `at`. Cells whose events add up to zero are left out.
+    """
+    row, folds = _read(row, at), np.zeros(1, np.int64)
+    if fold is not None and len(fold):
+        folds, place = factorize(fold.astype(np.int64, copy=False))
+        order = np.argsort(folds)
+        folds, label = folds[order], label.astype(np.intp) * len(folds) + np.argsort(order)[place]
+    width = int(label.max(initial=0)) + 1
+    cell = np.multiply(row, width, dtype=np.intp) + label
+    size, ids = int(cell.max(initial=0)) + 1, None
+    if size > 8 * len(cell) + 1024:
+        ids, cell = np.unique(cell, return_inverse=True)
+        size = len(ids)
+    events = np.bincount(cell, sums.get("events"), size)
+    filled = np.flatnonzero(events != 0)
+    totals = {"events": events.take(filled).astype(np.float64, copy=False)}
+    totals |= {n: sum_by(cell, v, size).take(filled) for n, v in sums.items() if n != "events"}
+    rows, columns = np.divmod(filled if ids is None else ids.take(filled), width)
+    labels, place = np.divmod(columns, len(folds))
+    fold = None if fold is None else folds.take(place)
+    return rows.astype(np.int32), labels.astype(np.int32), totals, fold
+
+
+def bin_numbers(values: Array, at: Array | None, shift: int) -> tuple[Array, Array, Array]:
+    """Group float64 or int64 values by `bin_keys`. Return each one's bin, and the bins' bounds.
+
+    The bins come in no promised order, and one whose lower bound is above its upper is unused.
+    NaN is in a bin of its own, after the last that has bounds.
+    """
+    values = _read(values, at)
+    is_number = values == values
+    numbers = values if is_number.all() else values[is_number]
+    keys, bins = factorize(bin_keys(numbers, shift))
+    lower = np.empty(len(keys), values.dtype)
+    lower[bins] = numbers
+    upper = lower.copy()
+    if shift != EXACT:
+        np.minimum.at(lower, bins, numbers)
+        np.maximum.at(upper, bins, numbers)
+    if len(numbers) < len(values):
+        bins, of_numbers = np.full(len(values), len(keys)), bins
+        bins[is_number] = of_numbers
+    return bins, lower, upper
+
+
+def centred_sums(
+    values: Array, at: Array, events: Array | None, weight: Array | None, y: Array | None
+) -> tuple[float, ...] | None:
+    """Return the moments of the finite values, or None if there are none.
+
+    They are: events, weight, origin, mean of x − origin, Σw·dx², mean of y, Σw·dy² and Σw·dx·dy.
+    The origin is the first finite value from the middle on. Only `values` is read through `at`.
+    """
+    x = values.take(at)
+    finite = np.isfinite(x)
+    if not finite.any():
+        return None
+    origin = x[(np.roll(finite, -(len(x) // 2)).argmax() + len(x) // 2) % len(x)]
+    if not finite.all():
+        x = x[finite]
+        events, weight, y = (None if own is None else own[finite] for own in (events, weight, y))
+    total = len(x) if weight is None else weight.sum()
+
+    def centred(own: Array) -> tuple[float, Array, Array]:
+        mean = (own.sum() if weight is None else weight @ own) / total
+        distance = own - mean
+        return mean, distance, distance if weight is None else weight * distance
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean_x, dx, weighted_dx = centred(x - origin)
+        of_y = (0.0, 0.0, 0.0)
+        if y is not None:
+            mean_y, dy, weighted_dy = centred(y)
+            of_y = (mean_y, float(weighted_dy @ dy), float(weighted_dx @ dy))
+        count = len(x) if events is None else events.sum()
+        return (count, total, origin, mean_x, float(weighted_dx @ dx), *of_y)
+
+
+def distinct(keys: pa.Array) -> tuple[pa.Array, Array]:
+    """Return the distinct int64 or large_binary keys in the order that they first appear.
+
+    Also return each key's place among them. Null is not listed, and has the place after the last.
+    """
+    if len(keys) <= _MOST_AT_ONCE:
+        encoded = keys.dictionary_encode()
+        return encoded.dictionary, encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
+    is_valid = keys.is_valid().to_numpy(zero_copy_only=False)
+    piece = np.where(is_valid, stable_hash(keys) % np.uint64(_PIECES), _PIECES).astype(np.uint8)
+    first = np.full(len(keys), -1, np.int32)
+    for number in range(_PIECES):
+        places = np.flatnonzero(piece == number)
+        codes = keys.take(places).dictionary_encode().indices.to_numpy()
+        is_new = np.diff(np.maximum.accumulate(codes), prepend=-1) > 0
+        first[places] = places[is_new].take(codes)
+    is_first = first == np.arange(len(keys), dtype=np.int32)
+    place = np.cumsum(np.append(is_first, True), dtype=np.int32) - 1
+    return keys.take(np.flatnonzero(is_first)), place.take(first)
+
+
+def stable_hash(keys: pa.Array) -> Array:
+    """Hash int64 or large_binary keys, alike in every process, release and machine.
+
+    Null hashes like 0 or the empty string.
+    """
+    if pa.types.is_integer(keys.type):
+        return mixed(keys.fill_null(0).to_numpy().view(np.uint64))
+    hashes = np.empty(len(keys), np.uint64)
+    for start in range(0, len(keys), _BLOCK):
+        block = keys.slice(start, _BLOCK)
+        block = block.fill_null(b"") if block.null_count else block
+        hashes[start : start + _BLOCK] = _hash_bytes(block)
+    return hashes
+
+
+# What follows has no compiled twin.
+
+
+def bin_keys(values: Array, shift: int) -> Array:
+    """Return keys that are equal within a bin. Those of negative values run backwards."""
+    if shift == EXACT and values.dtype.kind == "i":
+        return values
+    keys = np.add(values, 0.0, dtype=np.float64).view(np.uint64)
+    keys >>= np.uint64(max(shift, 0))
+    return keys.view(np.int64)
+
+
+def factorize(keys: Array) -> tuple[Array, Array]:
+    """Return the distinct integers, in no promised order, and each one's position among them."""
+    if not len(keys):
+        return keys, np.zeros(0, np.intp)
+    low, high = int(keys.min()), int(keys.max())
+    if high - low > min(64 * len(keys) + 1024, _LARGEST_TABLE):
+        encoded = pa.array(keys).dictionary_encode()
+        return encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)
+    offsets = keys - low
+    seen = np.zeros(high - low + 1, bool)
+    seen[offsets] = True
+    found = np.flatnonzero(seen)
+    position = np.empty(len(seen), np.intp)
+    position[found] = np.arange(len(found))
+    return found + low, position.take(offsets)
+
+
+def mixed(words: Array) -> Array:
+    """Scramble uint64 words with the SplitMix64 finaliser."""
+    words = words + GOLDEN
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+def _read(values: Array, at: Array | None) -> Array:
+    return values if at is None else values.take(at)
+
+
+def _hash_bytes(keys: pa.Array) -> Array:
+    """Sum the mixed 8-byte words of each key, each salted by how many bytes remain."""
+    _, offset_buffer, data = keys.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(keys) + 1, keys.offset * 8)
+    padded = np.zeros(offsets[-1] - offsets[0] + 8, np.uint8)
+    padded[:-8] = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    word_at: Array = np.ndarray(len(padded) - 7, "<u8", padded.data, strides=(1,))
+
+    start, remaining = offsets[:-1] - offsets[0], np.diff(offsets)
+    words = np.maximum((remaining + 7) >> 3, 1)
+    first_word = np.cumsum(words) - words
+    if words.max() > 1:
+        within = (np.arange(words.sum()) - np.repeat(first_word, words)) << 3
+        start, remaining = np.repeat(start, words) + within, np.repeat(remaining, words) - within
+    content = word_at[start] & _LOW_BYTES[np.minimum(remaining, 8)]
+    hashes = mixed(content + remaining.view(np.uint64) * GOLDEN)
+    return hashes if len(hashes) == len(keys) else np.add.reduceat(hashes, first_word)
