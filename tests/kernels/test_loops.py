@@ -19,7 +19,9 @@ from logsieve.kernels import KERNEL, loops, numpy_loops
 ROOT = Path(__file__).parents[2]
 HARD_FLOATS = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, -5e-324, 1.7e308, -1.7e308]
 HARD_INTEGERS = [-(2**63), 2**63 - 1, 2**53, 2**53 + 1, -1, 0]
-cases = given(st.integers(0, 2**32), st.sampled_from([0, 1, 2, 9, 255, 256, 257, 3_000, 40_000]))
+cases = given(
+    st.integers(0, 2**32), st.sampled_from([0, 1, 2, 9, 255, 256, 257, 3_000, 9_000, 40_000])
+)
 many = settings(max_examples=100)
 
 pytestmark = pytest.mark.skipif(KERNEL != "compiled", reason="the kernel was not compiled")
@@ -34,7 +36,7 @@ def floats(rng, count):
 
 
 def integers(rng, count):
-    values = rng.integers(-3, rng.choice([3, 1_000, 2**62]), count) << rng.choice([0, 0, 32])
+    values = rng.integers(-3, rng.choice([3, 70_000, 2**62]), count) << rng.choice([0, 0, 32])
     return np.where(rng.random(count) < 0.1, rng.choice(HARD_INTEGERS, count), values)
 
 
@@ -80,6 +82,8 @@ def test_tables(seed, count):
     row = rng.integers(0, rng.choice([1, 5, 2_000, 60_000, 2**31 - 1]), count)
     label = rng.integers(0, rng.choice([1, 2, 1_000]), count).astype(np.int16)
     at = some_of(rng, count) if rng.random() < 0.5 else None
+    if at is not None and rng.random() < 0.3:
+        row = np.append(row, -1)  # It is never read.
     folds = [None, rng.integers(-3, 30, count) + 10**15, rng.choice(HARD_INTEGERS, count)]
     sums = {"r": floats(rng, count), "events": rng.integers(-1, 3, count).astype(float)}
     arguments = row, at, label, folds[rng.integers(3)], dict([*sums.items()][: rng.integers(3)])

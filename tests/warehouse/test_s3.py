@@ -23,7 +23,7 @@ def test_a_night_reads_s3_directly_and_writes_there(spark, s3, tmp_path):
     log, out = upload(s3, days, s3.new_url()), s3.new_url()
     result = logsieve.nightly(log, "click", date=day(1), date_column="dt", out=out)
     [run] = result.tables["runs"].to_pylist()
-    assert (run["reader"], run["rows_read"]) == ("direct", 2_000)
+    assert (run["reader"], run["rows_read"]) == ("direct", len(days[day(1)]))
     assert_same_rows(result, nightly(days, tmp_path), TABLES)
 
     queries = spark._jsparkSession.sharedState().statusStore().executionsList()
@@ -35,13 +35,14 @@ def test_a_night_reads_s3_directly_and_writes_there(spark, s3, tmp_path):
 
 def test_a_buckets_own_settings_win_and_a_custom_provider_is_left_to_spark(spark, s3):
     s3.files().create_dir("guarded")
-    log = upload(s3, {day(0): clicks(0, 100)}, "s3a://guarded/log")
+    rows = clicks(0, 100)
+    log = upload(s3, {day(0): rows}, "s3a://guarded/log")
     provider = "com.amazonaws.auth.SystemPropertiesCredentialsProvider"
     spark._jvm.System.setProperty("aws.accessKeyId", s3.access_key)
     spark._jvm.System.setProperty("aws.secretKey", s3.secret_key)
     with setting(spark, "fs.s3a.bucket.guarded.aws.credentials.provider", provider):
         [run] = logsieve.screen(log, "click").tables["runs"].to_pylist()
-    assert (run["reader"], run["rows_read"]) == ("general", 100)
+    assert (run["reader"], run["rows_read"]) == ("general", len(rows))
     assert provider in run["reader_why"]
 
 

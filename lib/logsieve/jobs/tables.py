@@ -6,7 +6,6 @@ meaning, and is the source of both the Parquet schema and `docs/reference/tables
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -55,17 +54,19 @@ class Table:
 
     def build(self, rows: Sequence[Mapping[str, Any]], run_id: str, label: str) -> pa.Table:
         """An undefined measure becomes null, and its reason goes into the column `undefined`."""
-        schema, records = self.schema, []
-        if undeclared := set().union(*rows) - set(schema.names):
+        schema, given = self.schema, set().union(*rows)
+        if undeclared := given - set(schema.names):
             raise TypeError(f"The table {self.name!r} does not declare {sorted(undeclared)}.")
-        for row in rows:
+        reasons: list[dict[str, str]] = [{} for _ in rows]
+        constants = {"run_id": run_id, "label": label}
+        columns = {n: [row.get(n, constants.get(n)) for row in rows] for n in schema.names}
+        for name in sorted(given - {"undefined"}):
+            values = columns[name]
             # NaN is what is left of a sum that overflowed. No table holds it.
-            lost = [k for k, v in row.items() if isinstance(v, float) and math.isnan(v)]
-            row = {**row, **dict.fromkeys(lost, OVERFLOW)}
-            reasons = {k: v.reason for k, v in sorted(row.items()) if isinstance(v, Undefined)}
-            record = {"run_id": run_id, "label": label, **row, "undefined": reasons}
-            records.append(record | dict.fromkeys(reasons))
-        return pa.Table.from_pylist(records, schema)
+            for at in [i for i, v in enumerate(values) if v != v or isinstance(v, Undefined)]:
+                why = values[at] if isinstance(values[at], Undefined) else OVERFLOW
+                reasons[at][name], values[at] = why.reason, None
+        return pa.Table.from_pydict(columns | {"undefined": reasons}, schema)
 
 
 RUNS = Table(

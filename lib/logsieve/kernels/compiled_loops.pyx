@@ -3,7 +3,7 @@
 
 Sums are added in the order of their entries, as numpy's `bincount` adds them, so both modules give
 the same bits. Only `centred_sums` rounds differently. Cython's own bounds checks are off, so every
-index that comes from a caller is checked here.
+index that comes from a caller is checked here. `nogil` makes Cython refuse Python objects in a loop.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ from libc.string cimport memcmp, memcpy
 
 cdef extern from *:
     const uint64_t GOLDEN "0x9E3779B97F4A7C15ULL"
-    void prefetch "__builtin_prefetch"(const void *) noexcept
+    void prefetch "__builtin_prefetch"(const void *) noexcept nogil
 
 ctypedef fused integer:
     int32_t
@@ -33,6 +33,8 @@ cdef enum:
     BLOCK = 256
     # The most (label, fold) pairs that `tabulate` keeps a mark for.
     MOST_COLUMNS = 1 << 20
+    # `distinct` finds integers from 0 to below this in a plain array, without hashing them.
+    SMALL = 1 << 16
 
 
 cdef as_int32(values):
@@ -49,7 +51,7 @@ cdef int require_length(Py_ssize_t length, arrays) except -1:
             raise ValueError("The arrays differ in length.")
 
 
-cdef inline Py_ssize_t checked(Py_ssize_t index, Py_ssize_t length) except -1:
+cdef inline Py_ssize_t checked(Py_ssize_t index, Py_ssize_t length) except -1 nogil:
     if <size_t>index >= <size_t>length:
         raise IndexError("An index is out of range.")
     return index
@@ -92,17 +94,24 @@ def tabulate(row, at, label, fold, sums):
     if fold is not None:
         least_fold = fold.min()
         folds = min(int(fold.max()) - int(fold.min()) + 1, MOST_COLUMNS + 1)
-    cell = np.array(row, np.int32) if at is None else gathered(as_int32(row), as_int32(at))
-    rows = bound_of(cell)
+    row, at = as_int32(row), as_int32(at)
+    rows = bound_of(row) if at is None or len(row) <= 2 * count else 2 * count + 1
+    if at is not None and rows > 2 * count:  # The rows that are not read may hold anything.
+        row, at = gathered(row, at), None
+        rows = bound_of(row)
+    if max(rows, labels) > 1 << 31:
+        raise ValueError("An index is negative.")
     if labels * folds > MOST_COLUMNS or rows > 8 * count + (1 << 16):
         return numpy_loops.tabulate(row, at, label, fold, sums)
     if fold is not None:
         column = with_folds(column, np.ascontiguousarray(fold, np.int64), least_fold, folds)
 
-    # Either function turns `cell` from each entry's row into the number of its cell.
+    # Either function fills `cell` with the number of each entry's cell.
     if rows * labels * folds <= min(4 * count + 1024, 1 << 30):
-        row, column, events = cells_by_table(cell, column, rows, labels * folds, bool(sums))
+        cell = np.empty(count, np.int32) if sums else None
+        row, column, events = cells_by_table(row, at, column, rows, labels * folds, cell)
     else:
+        cell = row.copy() if at is None else gathered(row, at)
         row, column, events = cells_by_sorting(cell, column, rows, labels * folds)
     totals = {"events": events}
     for name, values in sums.items():
@@ -116,15 +125,9 @@ def tabulate(row, at, label, fold, sums):
     return row, column, totals, without_folds(column, least_fold, folds)
 
 
-cdef Py_ssize_t bound_of(const int32_t[::1] indices) except -1:
-    cdef Py_ssize_t i
-    cdef int32_t most = 0, signs = 0
-    for i in range(indices.shape[0]):
-        most = max(most, indices[i])
-        signs |= indices[i]
-    if signs < 0:
-        raise ValueError("An index is negative.")
-    return <Py_ssize_t>most + 1
+cdef Py_ssize_t bound_of(indices) except -1:
+    """Return the greatest index plus 1. That exceeds 2³¹ if one is negative."""
+    return int(indices.view(np.uint32).max(initial=0)) + 1
 
 
 cdef gathered(const int32_t[::1] values, const int32_t[::1] at):
@@ -157,14 +160,20 @@ cdef without_folds(int32_t[::1] column, int64_t least, uint32_t folds):
 
 
 cdef cells_by_table(
-    int32_t[::1] cell, const int32_t[::1] column, int32_t rows, int32_t columns, bint renumber
+    const int32_t[::1] row,
+    const int32_t[::1] at,
+    const int32_t[::1] column,
+    int32_t rows,
+    int32_t columns,
+    int32_t[::1] cell,
 ):
     """Count the entries in a dense table. Return the rows, columns and counts of its cells."""
     cdef Py_ssize_t i, found = 0, filled = 0
+    cdef bint is_all = at is None
     cdef int32_t r, c, held
     cdef int32_t[::1] table = np.zeros(rows * columns, np.int32)
-    for i in range(cell.shape[0]):
-        table[cell[i] * columns + column[i]] += 1
+    for i in range(column.shape[0]):
+        table[row[i if is_all else checked(at[i], row.shape[0])] * columns + column[i]] += 1
     for i in range(table.shape[0]):
         filled += table[i] != 0
     # An empty cell is written too, and then overwritten, because a branch would cost more.
@@ -177,16 +186,16 @@ cdef cells_by_table(
             out_row[found], out_column[found], out_count[found] = r, c, held
             table[r * columns + c] = found
             found += held != 0
-    if renumber:
+    if cell is not None:
         for i in range(cell.shape[0]):
-            cell[i] = table[cell[i] * columns + column[i]]
+            cell[i] = table[row[i if is_all else at[i]] * columns + column[i]]
     return [array[:filled] for array in arrays]
 
 
 cdef cells_by_sorting(
     int32_t[::1] cell, const int32_t[::1] column, Py_ssize_t rows, Py_ssize_t columns
 ):
-    """As `cells_by_table`, for a sparse table: sort the entries by row, and go row by row."""
+    """As `cells_by_table`, for a sparse table. `cell` holds each entry's row at first."""
     cdef Py_ssize_t i, r, start = 0, first, found = 0, count = cell.shape[0]
     cdef int32_t c
     cdef int32_t[::1] end = np.zeros(rows + 1, np.int32)
@@ -224,7 +233,7 @@ cdef cells_by_sorting(
     return [array[:found].copy() for array in arrays]
 
 
-cdef inline void sort_few(int32_t *values, Py_ssize_t count) noexcept:
+cdef inline void sort_few(int32_t *values, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef int32_t moving
     if count > 128:
@@ -262,7 +271,7 @@ def bin_numbers(values, at, int shift):
         bits += 2
 
 
-cdef inline uint64_t bin_key(number value, int shift) noexcept:
+cdef inline uint64_t bin_key(number value, int shift) noexcept nogil:
     cdef double wide = <double>value + 0.0  # −0.0 becomes 0.0.
     cdef uint64_t word
     if number is int64_t:
@@ -274,7 +283,7 @@ cdef inline uint64_t bin_key(number value, int shift) noexcept:
 
 cdef bint fill_bins(
     const number[::1] values, const int32_t[::1] at, int shift, int32_t[::1] bins, number[::1] bounds
-) except -1:
+) except -1 nogil:
     """Return False as soon as the table is too full."""
     cdef Py_ssize_t i, slot, slots = bounds.shape[0] // 2, room = slots * 5 // 8
     cdef bint is_all = at is None
@@ -377,7 +386,7 @@ cdef Sums sums_around(
 # Levels
 
 
-cdef inline uint64_t mixed(uint64_t word) noexcept:
+cdef inline uint64_t mixed(uint64_t word) noexcept nogil:
     word += GOLDEN
     word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ULL
     word = (word ^ word >> 27) * 0x94D049BB133111EBULL
@@ -410,16 +419,20 @@ cdef Keys buffers_of(array) except *:
     return keys
 
 
-cdef void hash_block(Keys keys, Py_ssize_t first, uint64_t *hashes, int64_t *lengths) noexcept:
+cdef inline int is_valid(const Keys *keys, Py_ssize_t i) noexcept nogil:
+    cdef size_t bit = keys.offset + i
+    return keys.validity[bit >> 3] >> (bit & 7) & 1 if keys.validity else 1
+
+
+cdef void hash_block(Keys keys, Py_ssize_t first, uint64_t *hashes, int64_t *lengths) noexcept nogil:
     """Hash up to BLOCK keys. An integer has the length 0, and a null −1, whatever its bytes hold."""
-    cdef Py_ssize_t i, bit, count = min(keys.count - first, BLOCK)
+    cdef Py_ssize_t i, count = min(keys.count - first, BLOCK)
     cdef const int64_t *words = keys.words + first
     for i in range(count):
         lengths[i] = words[i + 1] - words[i] if keys.is_text else 0
     if keys.validity:
         for i in range(count):
-            bit = keys.offset + first + i
-            lengths[i] |= <int64_t>(keys.validity[bit >> 3] >> (bit & 7) & 1) - 1
+            lengths[i] |= is_valid(&keys, first + i) - 1
     if keys.is_text:
         for i in range(count):
             hashes[i] = hash_bytes(&keys, words[i], max(lengths[i], 0))
@@ -428,7 +441,7 @@ cdef void hash_block(Keys keys, Py_ssize_t first, uint64_t *hashes, int64_t *len
             hashes[i] = mixed(words[i] & ~lengths[i])
 
 
-cdef inline uint64_t hash_bytes(const Keys *keys, int64_t start, int64_t remaining) noexcept:
+cdef inline uint64_t hash_bytes(const Keys *keys, int64_t start, int64_t remaining) noexcept nogil:
     cdef uint64_t word, total = 0
     cdef Py_ssize_t j
     while True:
@@ -482,47 +495,97 @@ def distinct(keys):
     codes, firsts = np.empty(own.count, np.int32), np.empty(own.count, np.int32)
     cdef int32_t[::1] code = codes, first = firsts
     cdef Slot[::1] table = grown(None, 16 * BLOCK)
-    cdef Py_ssize_t start, i
+    cdef Py_ssize_t start
     cdef int32_t found = 0
+    cdef int32_t[::1] small = np.zeros(SMALL + 1, np.int32) if are_mostly_small(own) else None
     for start in range(0, own.count, BLOCK):
         if 2 * (found + BLOCK) > table.shape[0]:
             table = grown(table, table.shape[0] * (4 if found < own.count // 4 else 2))
-        found = look_up(own, start, &table[0], table.shape[0] - 1, &code[0], &first[0], found)
-    if own.validity:
-        for i in range(own.count):
-            code[i] = found if code[i] < 0 else code[i]
+        found = look_up(own, start, table, small, &code[0], &first[0], found)
+    if own.validity:  # Null's code is negative so far.
+        np.minimum(codes.view(np.uint32), found, out=codes.view(np.uint32))
     return keys.take(firsts[:found]), codes
 
 
+cdef bint are_mostly_small(Keys keys) noexcept nogil:
+    cdef Py_ssize_t i, large = 0
+    if keys.is_text or keys.count < SMALL // 8:
+        return False
+    for i in range(BLOCK):
+        large += <uint64_t>keys.words[i] >= SMALL and is_valid(&keys, i) != 0
+    return large < BLOCK // 4
+
+
 cdef int32_t look_up(
-    Keys keys, Py_ssize_t start, Slot *table, size_t mask, int32_t *code, int32_t *first, int32_t found
-) noexcept:
+    Keys keys,
+    Py_ssize_t start,
+    Slot[::1] table,
+    int32_t[::1] small,
+    int32_t *code,
+    int32_t *first,
+    int32_t found,
+) noexcept nogil:
     """Give a block of keys their codes, and return how many distinct keys have now been found.
 
-    The hash of up to 8 bytes is one to one, so only longer keys are compared.
+    `small` holds what a slot's `code` would, for each small integer and then for null.
     """
     cdef uint64_t[BLOCK] hashes
     cdef int64_t[BLOCK] lengths
     cdef Py_ssize_t i, count = min(keys.count - start, BLOCK)
-    cdef Slot *slot
-    hash_block(keys, start, hashes, lengths)
-    for i in range(count):
-        if mask >> 15 and i + 16 < count:
-            prefetch(&table[hashes[i + 16] & mask])
-        slot = &table[hashes[i] & mask]
-        while slot.code:
-            if slot.hash == hashes[i] and slot.length == <int32_t>lengths[i]:
-                if lengths[i] <= 8 or are_equal(&keys, start + i, first[slot.code - 1]):
-                    break
-            slot = &table[(slot - table + 1) & mask]
+    cdef size_t mask = table.shape[0] - 1
+    cdef uint64_t word, kept
+    cdef int32_t *held
+    if small is None:
+        hash_block(keys, start, hashes, lengths)
+        for i in range(count):
+            if mask >> 15 and i + 16 < count:
+                prefetch(&table[hashes[i + 16] & mask])
+            held = slot_of(&keys, start + i, hashes[i], lengths[i], &table[0], mask, first)
+            if not held[0]:
+                first[found] = start + i
+                found += lengths[i] >= 0
+                held[0] = found if lengths[i] >= 0 else -1
+            code[start + i] = held[0] - 1
+        return found
+    small[SMALL] = -1
+    for i in range(start, start + count):
+        kept = -<uint64_t>is_valid(&keys, i)
+        word = keys.words[i] & kept
+        if word < SMALL:
+            held = &small[word | (SMALL & ~kept)]
         else:
-            slot[0] = Slot(hashes[i], lengths[i], -1 if lengths[i] < 0 else found + 1)
-            first[found] = start + i
-            found += lengths[i] >= 0
-        code[start + i] = slot.code - 1
+            held = slot_of(&keys, i, mixed(word), 0, &table[0], mask, first)
+        if not held[0]:
+            first[found] = i
+            found += 1
+            held[0] = found
+        code[i] = held[0] - 1
     return found
 
 
-cdef inline bint are_equal(const Keys *keys, Py_ssize_t i, Py_ssize_t j) noexcept:
+cdef inline int32_t *slot_of(
+    const Keys *keys,
+    Py_ssize_t i,
+    uint64_t hash,
+    int64_t length,
+    Slot *table,
+    size_t mask,
+    const int32_t *first,
+) noexcept nogil:
+    """Return the `code` of a key's slot, which is 0 if the key is new.
+
+    The hash of up to 8 bytes is one to one, so only longer keys are compared.
+    """
+    cdef Slot *slot = &table[hash & mask]
+    while slot.code:
+        if slot.hash == hash and slot.length == <int32_t>length:
+            if length <= 8 or are_equal(keys, i, first[slot.code - 1]):
+                return &slot.code
+        slot = &table[(slot - table + 1) & mask]
+    slot.hash, slot.length = hash, length
+    return &slot.code
+
+
+cdef inline bint are_equal(const Keys *keys, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     cdef const int64_t *at = keys.words
     return not memcmp(keys.content + at[i], keys.content + at[j], at[i + 1] - at[i])

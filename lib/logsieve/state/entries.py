@@ -128,14 +128,16 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
     weight = _read_weight(sieve, roles)
 
     row = np.flatnonzero(sieve.usable)
-    is_word = word_codes.take(row) >= 0
-    ranges, number_label = Ranges.of(numbers.take(row[~is_word]), roles.label_bins)
-    used = np.flatnonzero(np.bincount(word_codes.take(row[is_word]), minlength=len(words)))
-    label = np.empty(len(row), np.int16)
-    label[~is_word] = number_label
-    label[is_word] = len(ranges) + np.searchsorted(used, word_codes.take(row[is_word]))
-    order = np.argsort(label, kind="stable")
-    row, label = row.take(order).astype(np.int32), label.take(order).astype(np.int32)
+    # A word's number is NaN, which is binned after all numbers.
+    ranges, label = Ranges.of(numbers.take(row), roles.label_bins)
+    used = np.zeros(0, np.intp)
+    if words:
+        is_word = label == len(ranges)
+        codes = word_codes.take(row[is_word])
+        used = np.flatnonzero(np.bincount(codes))
+        label[is_word] += np.searchsorted(used, codes)
+    order = np.argsort(label.astype(np.int16), kind="stable")
+    row, label = row.take(order).astype(np.int32), label.take(order)
 
     sums, offset = {}, None
     if weight is not None:

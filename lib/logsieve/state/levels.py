@@ -36,8 +36,10 @@ class Levels(Storable, Statistic, tag="Levels"):
     def of(keys: pa.Array, cells: Cells) -> Levels:
         """Keep the keys that have cells. The cells of one key must lie together."""
         starts = run_starts(cells.row)
-        row = np.cumsum(starts, dtype=np.int32) - 1
-        return Levels(keys.take(cells.row[starts]), replace(cells, row=row))
+        used = cells.row.compress(starts)
+        if np.array_equal(used, np.arange(len(used))):
+            return Levels(keys[: len(used)], cells)
+        return Levels(keys.take(used), replace(cells, row=np.cumsum(starts, dtype=np.int32) - 1))
 
     @staticmethod
     def merge(parts: Sequence[Levels]) -> Levels:

@@ -15,6 +15,7 @@ from logsieve.measures.buckets import quantile_buckets
 from logsieve.measures.gain import BUCKET_COUNTS
 from logsieve.measures.target import Target
 from logsieve.measures.value import CATEGORICAL, CONSTANT, Measure
+from logsieve.state.cells import Cells
 from logsieve.state.features import subject
 from logsieve.state.sample import Sample
 
@@ -149,8 +150,8 @@ class Pairs:
         return self.levels(index, finest if number and number.bins <= finest else None)
 
     def _joint_entropy(self, first: Ints, second: Ints) -> float:
-        cell = first * (second.max() + 1) + second
-        return self._entropy(cell if cell.max() < 4 * len(cell) else factorize(cell)[1])
+        shares = Cells.of(first, second, {"events": self._shares})["events"]
+        return float(-shares @ np.log(shares))
 
     def _entropy(self, codes: Ints) -> float:
         shares = sum_by(codes, self._shares, 0)
