@@ -1,5 +1,6 @@
 """From the shell to a result on a small log, against starting Spark and counting its rows."""
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -27,6 +28,9 @@ def python(*arguments, status=0):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
     with tempfile.TemporaryDirectory() as folder:
         log, out = Path(folder, "clicks.csv"), Path(folder, "out")
         rows, days = logs.clicks_part(np.random.default_rng(0), ROWS), Path(folder, "days")
@@ -44,7 +48,7 @@ if __name__ == "__main__":
             "an unknown flag": partial(python, *screen, "--bukets=4", status=2),
             "a wrong value": partial(python, *screen, "--buckets=many", status=2),
         }
-        times = harness.medians(contenders, rounds=3)
+        times = harness.medians(contenders, rounds)
     harness.report_times(times)
     bare, whole, bare_day, one_night, *quick = times.values()
     met = [

@@ -19,9 +19,8 @@ from logsieve.kernels import KERNEL, loops, numpy_loops
 ROOT = Path(__file__).parents[2]
 HARD_FLOATS = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, -5e-324, 1.7e308, -1.7e308]
 HARD_INTEGERS = [-(2**63), 2**63 - 1, 2**53, 2**53 + 1, -1, 0]
-cases = given(
-    st.integers(0, 2**32), st.sampled_from([0, 1, 2, 9, 255, 256, 257, 3_000, 9_000, 40_000])
-)
+COUNTS = [0, 1, 2, 9, 255, 256, 257, 3_000, 9_000, 40_000]
+cases = given(st.integers(0, 2**32), st.sampled_from(COUNTS))
 many = settings(max_examples=100)
 
 pytestmark = pytest.mark.skipif(KERNEL != "compiled", reason="the kernel was not compiled")
