@@ -297,16 +297,18 @@ def _row_groups(splits: Splits, pieces: Iterable[Piece]) -> Iterator[_RowGroup]:
             if not (known and known[1].scan_number == number and _same_schema(footer, known[0])):
                 known = footer, _layout(splits.scans[number], number, footer, own[0])
             layout, reader = known[1], pq.ParquetReader()
+            infos = list(map(footer.row_group, range(footer.num_row_groups)))
+            # Only a very large row group is streamed, because the buffer of pyarrow 17 can fail.
+            is_large = any(info.total_byte_size > CHUNK_BYTES for info in infos)
             reader.open(
                 source,
                 metadata=footer,
                 read_dictionary=layout.texts,
-                buffer_size=1 << 18,
+                buffer_size=1 << 18 if is_large else 0,
                 pre_buffer=bool(splits.file_systems.remote),
                 coerce_int96_timestamp_unit="us",
             )
-        infos = enumerate(map(footer.row_group, range(footer.num_row_groups)))
-        groups = sorted((_middle(info), at, info.num_rows) for at, info in infos if info.num_rows)
+        groups = sorted((_middle(g), at, g.num_rows) for at, g in enumerate(infos) if g.num_rows)
         for split in own:
             first, last = (bisect_left(groups, (split.start + n,)) for n in (0, split.length))
             for _, index, rows in groups[first:last]:
