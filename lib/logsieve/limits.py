@@ -1,6 +1,6 @@
 """Sizes past which a run is refused. docs/reference/limits.md gives the reasons."""
 
-FEATURES = 20_000
+FEATURES = 10_000
 CLASSES = 1_000
 LABELS = 20
 PERIODS = 1_000
