@@ -53,8 +53,9 @@ SAVED = {
     ),
     "gbk.csv": (CSV.encode("gbk"), {"encoding": "GBK"}),
     "utf16.csv": (CSV.encode("utf-16"), {"encoding": "utf-16"}),
-    "log.jsonl": (JSONL.encode(), {}),
-    "json-without-ending": (JSONL.encode(), {}),
+    # JSON tells text from numbers, so quoted digits get a remark unless they are declared.
+    "log.jsonl": (JSONL.encode(), {"categorical": "code"}),
+    "json-without-ending": (JSONL.encode(), {"categorical": "code"}),
 }
 
 
