@@ -24,7 +24,7 @@ def test_a_night_reads_s3_directly_and_writes_there(spark, s3, tmp_path):
     result = logsieve.nightly(log, "click", date=day(1), date_column="dt", out=out)
     [run] = result.tables["runs"].to_pylist()
     assert (run["reader"], run["rows_read"]) == ("direct", len(days[day(1)]))
-    assert_same_rows(result, nightly(days, tmp_path), TABLES)
+    assert_same_rows(result, nightly(days, tmp_path, day(1)), TABLES)
 
     queries = spark._jsparkSession.sharedState().statusStore().executionsList()
     plans = "".join(queries.apply(n).physicalPlanDescription() for n in range(queries.size()))
