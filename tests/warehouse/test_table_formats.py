@@ -159,3 +159,12 @@ def test_iceberg_files_that_iceberg_did_not_write_are_left_to_spark(spark, tmp_p
         direct_rows(spark.table("iceberg.db.added"))
     with pytest.raises(WhyNot, match="not Parquet"):
         direct_rows(spark.table("iceberg.db.added.files").select("record_count"))
+
+
+def test_an_iceberg_table_is_sharded_by_its_size_on_disk(spark):
+    """Decoded, these rows would take 40 MB and several shards."""
+    words = [f"string(id % 3) AS word{number}" for number in range(10)]
+    rows = spark.range(200_000, numPartitions=1).selectExpr("id % 2 AS y", *words)
+    rows.writeTo("iceberg.db.compressible").create()
+    runs = logsieve.screen("table:iceberg.db.compressible", "y", where="word0 <> '1'").runs
+    assert (runs.reader[0], runs.shards[0]) == ("direct", 1)

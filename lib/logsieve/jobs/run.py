@@ -27,6 +27,7 @@ from logsieve.measures.target import Target
 from logsieve.options.log import LogSettings
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_log, start_spark
+from logsieve.sources.splits import Splits
 from logsieve.state.tally import Tally
 from logsieve.store.loading import FORMAT_VERSION
 
@@ -103,6 +104,9 @@ class Run:
 
     @cached_property
     def input_bytes(self) -> float | None:
+        """The input's size on disk. Spark's estimate for an Iceberg table is of decoded rows."""
+        if self.log.version and isinstance(files := self.log.splits([]), Splits):
+            return sum(split.length for own in files.scans for split in own.splits)
         return estimated_bytes(self.log.frame)
 
     def scan(
