@@ -26,7 +26,9 @@ def part(rng, rows, heavy=0.0):
 
 
 def by_logsieve(spark, path):
-    settings = LogSettings(label="click", time="ts", history=KEYS, history_window=WINDOWS)
+    settings = LogSettings(
+        label="click", time="ts", history=KEYS, history_window=WINDOWS, label_delay="0s"
+    )
     open_log(spark, path, settings).frame.write.format("noop").mode("overwrite").save()
 
 

@@ -11,7 +11,7 @@ from logsieve.cli.main import main
 from logsieve.jobs.demo.sample_log import write_sample_log
 from tests.sparkless import feature
 
-HISTORY = {"time": "ts", "history": "user", "history_window": "1h,1d"}
+HISTORY = {"time": "ts", "history": "user", "history_window": "1h,1d", "label_delay": "0s"}
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_a_night_gives_the_values_of_a_screen_and_reads_only_its_days(spark, log
             assert feature(result, name)[measure] == approx(feature(screened, name)[measure])
     later = night | {"date": "2024-05-05", "window": 2}
     with pytest.raises(logsieve.InputError, match="--label-delay"):
-        logsieve.nightly(log, "click", **later, **options, label_delay="1h")
+        logsieve.nightly(log, "click", **later, **options | {"label_delay": "1h"})
     with pytest.raises(logsieve.InputError, match="cannot be `all`"):
         logsieve.nightly(log, "click", **night, **options | {"history_window": "all"})
 

@@ -86,6 +86,7 @@ def test_history_and_side_tables(spark, log):
     teams = pd.DataFrame({"team": ["0", "1", "2", "3"], "since": 0, "size": [3, 1, 4, 1]})
     join = {"input": teams, "key": "team", "asof": "since"}
     options = {"time": "t", "history": "team", "history_window": "all", "join": join}
+    options["label_delay"] = "0s"
     made = logsieve.transform.fit(timed, [{"op": "scale", "columns": "p"}], label="y", **options)
     rows = logsieve.transform.apply(timed, made, time="t", join=join).toPandas().sort_values("t")
     assert rows.team_past_sum_all.tolist() == (timed.groupby("team").y.cumsum() - timed.y).tolist()

@@ -150,7 +150,7 @@ def test_a_text_file_gives_the_values_of_a_typed_one(spark, tmp_path):
 
 
 def test_where_filters_afterwards_and_a_short_warm_up_is_a_warning(spark):
-    log, options = drawn(2), {"history": "user", "history_window": "1d"}
+    log, options = drawn(2), {"history": "user", "history_window": "1d", "label_delay": "0s"}
     whole = added(spark, log, **options)
     late = added(spark, log, where=f"t >= {START + 90_000}", **options)
     pd.testing.assert_frame_equal(late, whole[log.t >= START + 90_000].reset_index(drop=True))
@@ -175,7 +175,8 @@ def test_one_shuffle_for_each_key(spark):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"time": None}, "Name its column with --time"),
+        ({"time": "none"}, "--time"),
+        ({"label_delay": None}, "such as --label-delay 30m, or 0s"),
         ({"history": "y"}, "holds the row's own label"),
         ({"history": "usr"}, "Column 'usr' not found .--history."),
         ({"history_window": "1week"}, "a whole number and a unit"),
@@ -188,5 +189,13 @@ def test_one_shuffle_for_each_key(spark):
     ],
 )
 def test_mistakes(spark, options, message):
+    usual = {"label": "y", "time": "t", "history": "user", "label_delay": "0s"}
     with pytest.raises(logsieve.InputError, match=message):
-        logsieve.screen(drawn(0), **{"label": "y", "time": "t", "history": "user"} | options)
+        logsieve.screen(drawn(0), **usual | options)
+
+
+def test_a_delay_of_zero_is_recorded():
+    settings = LogSettings(label="y", history="user", label_delay=0)
+    assert not settings.conflicts()
+    assert settings.model_dump(exclude_defaults=True)["label_delay"] == "0s"
+    assert "must know when a label arrives" in LogSettings(label="y", history="u").conflicts()[0]

@@ -84,7 +84,9 @@ def _joins(given: Any) -> list[Join]:
 class Enriching(Options):
     """history and side tables"""
 
-    time: Text | None = option(None, "COL", "each row's time, for --history and `asof`")
+    time: Text | None = option(
+        None, "COL", "each row's time, or 'none' (default: the log's evident time)"
+    )
     history: Annotated[list[Texts], BeforeValidator(as_list)] = option(
         [], "KEY[,KEY]", "add this key's earlier rows, label sum and rate; may be repeated"
     )
@@ -94,8 +96,8 @@ class Enriching(Options):
         "how far back to look, in s, m, h or d (default: 1d,7d)",
         max_length=limits.HISTORY_WINDOWS,
     )
-    label_delay: Annotated[str, BeforeValidator(_duration)] = option(
-        "0s", "30m", "a label is known only this long after its row"
+    label_delay: Annotated[str, BeforeValidator(_duration)] | None = option(
+        None, "30m", "a label is known only this long after its row; --history needs it"
     )
     join: Annotated[list[Join], BeforeValidator(_joins)] = option(
         [], "'INPUT on KEY [asof TIME]'", "add the columns of a side table; may be repeated"
@@ -111,14 +113,22 @@ class Enriching(Options):
         return None if ALL in self.windows else max(map(seconds_of, self.windows))
 
     @property
+    def delay(self) -> int:
+        """--label-delay in seconds."""
+        return seconds_of(self.label_delay) if self.label_delay else 0
+
+    @property
     def needs_time(self) -> bool:
         return bool(self.history) or any(join.asof for join in self.join)
 
     def conflicts(self) -> list[str]:
         found = super().conflicts()
-        if self.needs_time and not self.time:
-            found.append("--history and `asof` need each row's time. Name its column with --time.")
-        if not self.history and (self.history_window or seconds_of(self.label_delay)):
+        if self.history and self.label_delay is None:
+            found.append(
+                "--history counts earlier labels, so it must know when a label arrives. Give the "
+                "time from a row to its label, such as --label-delay 30m, or 0s if there is none."
+            )
+        if not self.history and (self.history_window or self.delay):
             found.append("--history-window and --label-delay need a key. Name it with --history.")
         if len(self.history) + len(self.join) > limits.SHUFFLES:
             found.append(f"A run takes up to {limits.SHUFFLES} of --history and --join together.")

@@ -33,6 +33,9 @@ def read_document(folder: Folder, location: str) -> tuple[Pipeline, dict[int, li
         raise InputError(damaged.format(f"{JSON} is not as a fit writes it")) from None
     if not pipeline or any(one.op not in OPS for one in pipeline.transforms):
         raise InputError(f"{location} was written by a newer logsieve. Upgrade to apply it.")
+    if "history" in pipeline.enriching:
+        # Format 1 left a delay of 0s out.
+        pipeline.enriching.setdefault("label_delay", "0s")
     for at, parts in files.items():
         # A lost file would turn its levels into unseen ones, with no sign of it.
         if parts_in(folder, folder_of(at)) != parts:

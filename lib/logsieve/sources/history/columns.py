@@ -38,9 +38,7 @@ _PRIOR, _PRIOR_HOUR = "_logsieve_past_prior", "_logsieve_past_prior_hour"
 
 def days_needed(settings: Enriching) -> int:
     """Return how many earlier days hold the past of a day's rows. The windows must be finite."""
-    hours = prior_hours(settings.longest_window or 0) + -(
-        -seconds_of(settings.label_delay) // 3_600
-    )
+    hours = prior_hours(settings.longest_window or 0) + -(-settings.delay // 3_600)
     return -(-hours // 24)
 
 
@@ -58,7 +56,7 @@ def with_history(log: Log, settings: LogSettings) -> Log:
         keys = [events.key_slots(index) for index in range(len(events.keys))]
         tiles = Tiles.of(narrow, keys, timeline)
 
-    delay = seconds_of(settings.label_delay) * SECOND
+    delay = settings.delay * SECOND
     lags = [None if one == ALL else delay + seconds_of(one) * SECOND for one in settings.windows]
     priors = session.frame_of(narrow.sparkSession, timeline.priors(delay, settings.longest_window))
     frame = events.beside(log.frame).join(
