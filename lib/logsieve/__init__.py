@@ -7,6 +7,8 @@ this package with nothing but numpy and pyarrow installed.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from logsieve.redaction import redacting_errors
+
 if TYPE_CHECKING:
     from logsieve import transform
     from logsieve.errors import InputError
@@ -53,4 +55,7 @@ def __getattr__(name: str) -> Any:
         return import_module("logsieve.transform")
     if name not in _HOMES:
         raise AttributeError(f"module 'logsieve' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    found = getattr(import_module(_HOMES[name]), name)
+    # Spark's errors quote the addresses that it was given.
+    globals()[name] = found if isinstance(found, type) else redacting_errors()(found)
+    return globals()[name]

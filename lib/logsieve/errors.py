@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from logsieve.redaction import redacted
+
 # Control characters could drive the terminal, and direction marks could reorder a line.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 INPUT_CHANGED = (
@@ -12,7 +14,12 @@ INPUT_CHANGED = (
 )
 
 
-class InputError(ValueError):
+class _Redacted(Exception):
+    def __init__(self, *args: object) -> None:
+        super().__init__(*redacted(args))
+
+
+class InputError(_Redacted, ValueError):
     """A mistake in the input or the settings. The message names the cause and the way out."""
 
 
@@ -20,11 +27,11 @@ class EmptyInput(InputError):
     """A scan found no rows."""
 
 
-class WriteError(OSError):
+class WriteError(_Redacted, OSError):
     """Writing failed through no mistake of the user's. The command exits with status 1."""
 
 
-class AlertsRaised(Exception):
+class AlertsRaised(_Redacted):
     """A run found what `--fail-on` names. The command exits with status 3."""
 
 
@@ -47,6 +54,8 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def shortened(text: str, most: int = 120) -> str:
+    """Cut a text for a message. It is redacted first, as half an address would not be known."""
+    text = redacted(text)
     return text if len(text) <= most else text[: most - 1] + "…"
 
 

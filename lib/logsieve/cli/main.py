@@ -10,11 +10,13 @@ from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.cli.small_inputs import prefer_quick_start
 from logsieve.errors import AlertsRaised, InputError, WriteError, printable
 from logsieve.options.loading import load_settings
+from logsieve.redaction import redacted, redacting_errors
 
 
 def main(arguments: list[str] | None = None) -> int:
     try:
-        return _run(sys.argv[1:] if arguments is None else arguments)
+        with redacting_errors():
+            return _run(sys.argv[1:] if arguments is None else arguments)
     except (InputError, WriteError) as error:
         lines = map(printable, str(error).split("\n"))
         print("error:", "\n       ".join(lines), file=sys.stderr)
@@ -56,7 +58,7 @@ def _report(out: str) -> None:
     from logsieve.store.loading import REPORT
 
     save_report(open_folder(None, out), out)
-    print(printable(f"Wrote {out.rstrip('/')}/{REPORT}"))
+    print(printable(f"Wrote {redacted(out.rstrip('/'))}/{REPORT}"))
 
 
 def _compare(before: str, after: str) -> None:

@@ -16,11 +16,12 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 from logsieve import session
 from logsieve.errors import AlertsRaised, InputError, printable
+from logsieve.redaction import redacted
 
 if TYPE_CHECKING:
     from logsieve.jobs import run
 
-_TAIL_BYTES = 4_000
+_TAIL_CHARACTERS = 4_000
 _STEPS = {
     "start": "Starting Spark",
     "open": "Opening the input",
@@ -55,8 +56,9 @@ def spark_silenced() -> Iterator[TextIO]:
             raise
         except Exception:
             size = chatter.seek(0, os.SEEK_END)
-            chatter.seek(max(size - _TAIL_BYTES, 0))
-            real.write(chatter.read().decode(errors="replace"))
+            # More is read than shown, so that the cut falls in no address before it is redacted.
+            chatter.seek(max(size - 4 * _TAIL_CHARACTERS, 0))
+            real.write(redacted(chatter.read().decode(errors="replace"))[-_TAIL_CHARACTERS:])
             raise
         finally:
             sys.stderr.flush()
@@ -79,7 +81,7 @@ def showing_progress(console: Console) -> Iterator[run.Progress]:
 
     def on_step(name: str, current: SparkSession | None, doing: str) -> None:
         nonlocal step, spark
-        doing = printable(doing or _STEPS[name])
+        doing = printable(redacted(doing) or _STEPS[name])
         if not console.is_terminal and doing != step:
             console.print(f"{doing}...", highlight=False, markup=False)
         step, spark = doing, current

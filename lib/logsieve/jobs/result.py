@@ -14,6 +14,7 @@ from logsieve import session
 from logsieve.errors import InputError
 from logsieve.jobs import terminal
 from logsieve.locations import is_path, is_table
+from logsieve.redaction import redacted_tables, redacting_errors
 from logsieve.report import page
 from logsieve.report.saving import has_report, save_report
 from logsieve.store.catalog import TableCatalog
@@ -26,7 +27,7 @@ class Result:
     """A run's tables. `result.features` and `result["features"]` give one as a pandas DataFrame."""
 
     def __init__(self, tables: Mapping[str, pa.Table], spark: SparkSession | None = None) -> None:
-        self._tables = dict(tables)
+        self._tables = redacted_tables(tables)
         self._spark = spark
 
     @property
@@ -34,6 +35,7 @@ class Result:
         """Every table by name, as an Arrow table, which unlike pandas tells null from NaN."""
         return dict(self._tables)
 
+    @redacting_errors()
     def write(
         self, out: str | os.PathLike[str], overwrite: bool = False, report: bool = False
     ) -> None:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from logsieve.errors import counted, percent
+from logsieve.redaction import redacted
 from logsieve.report.text import Tables, by_label, exclusions, label_summary, plain
 
 _MOST_WARNINGS = 5
@@ -21,7 +22,7 @@ def show_result(result: Any, settings: Any, console: Console) -> None:
     """Print a `Result`, and say where it was written."""
     show(result.tables, console)
     if settings.out:
-        console.print(plain(f"Wrote {', '.join(result.tables)} to {settings.out}"))
+        console.print(plain(f"Wrote {', '.join(result.tables)} to {redacted(settings.out)}"))
 
 
 def show(tables: Tables, console: Console) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from logsieve.errors import InputError, WriteError, shortened
+from logsieve.redaction import redacted
 from logsieve.report.page import build_page
 from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows
 from logsieve.store.loading import REPORT, to_parquet
@@ -76,7 +77,9 @@ def _tracked(experiment: str, name: str, settings: Mapping[str, Any]) -> Iterato
         )
         with started, tempfile.TemporaryDirectory() as folder:
             given = {key: value for key, value in settings.items() if value not in (None, [])}
-            mlflow.log_params({key: shortened(str(value), 500) for key, value in given.items()})
+            mlflow.log_params(
+                {key: shortened(str(redacted(value)), 500) for key, value in given.items()}
+            )
             yield mlflow, Path(folder)
     except (mlflow.MlflowException, OSError) as error:
         cause = shortened(" ".join(str(error).split()), 400)

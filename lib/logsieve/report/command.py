@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from logsieve.options.declaring import flag
+from logsieve.redaction import redacted
 
 
 def command_line(command: str, data: Any, options: Mapping[str, Any]) -> str:
-    """`data` is what a job takes. INPUT stands for a DataFrame."""
+    """`data` is what a job takes. INPUT stands for a DataFrame, and *** for a secret."""
     inputs = data if isinstance(data, list | tuple) else [data]
     words = [os.fspath(one) if isinstance(one, str | os.PathLike) else "INPUT" for one in inputs]
     for name, given in options.items():
@@ -22,4 +23,4 @@ def command_line(command: str, data: Any, options: Mapping[str, Any]) -> str:
                 words.append(flag(name))
             elif value is not None and value is not False:
                 words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
-    return shlex.join(["logsieve", command, *words])
+    return shlex.join(["logsieve", command, *redacted(words)])
