@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from pyspark.sql import Row
 from pyspark.sql.pandas.types import from_arrow_schema
 
 import logsieve
@@ -36,6 +37,18 @@ class Frame:
 
     def toDF(self, *names):
         return Frame(self.table.rename_columns(list(names)))
+
+    def select(self, *names):
+        return Frame(self.table.select(names))
+
+    def limit(self, rows):
+        return Frame(self.table[:rows])
+
+    def toArrow(self):
+        return self.table
+
+    def collect(self):
+        return [Row(**row) for row in self.table.to_pylist()]
 
 
 READER = SimpleNamespace(name="test", why="")

@@ -35,8 +35,8 @@ class LabelRules:
     one_class_ok: bool = False
     # The held-out bases on which gain is also measured: "units", "time", both or neither.
     held_out: tuple[str, ...] = ()
-    # Whether "time" is simply dropped from those if the rows span one day.
-    one_day_ok: bool = False
+    # What the periods of the basis "time" are called.
+    periods: str = "days"
     has_baseline: bool = False
     has_groups: bool = False
 

@@ -21,8 +21,9 @@ def choose_features(
     """Return the features to screen.
 
     The `taken` columns, such as the label, are never features. The `context` columns, such as the
-    segment, are features only if --features gives their exact names.
+    segment, and the event's times are features only if --features gives their exact names.
     """
+    context = [*context, *log.times]
     for name in set(options.features) & set(log.unusable):
         log.find(name, "--features")
     crosses = [_cross(log, given, taken) for given in options.cross]

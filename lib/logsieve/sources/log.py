@@ -13,6 +13,7 @@ from logsieve.errors import InputError, listing, suggestion
 from logsieve.sources.lineage import Lineage
 from logsieve.sources.plan.scans import frame_splits
 from logsieve.sources.splits import Splits, WhyNot
+from logsieve.state.periods import Periods
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,20 @@ class Log:
     scans: list[str] = field(default_factory=list)
     # The rows before any join, for Spark to size. It takes a join for a product of its sides.
     unjoined: DataFrame | None = None
+    # The columns that tell when the event happened. The first is the one in use.
+    time_names: tuple[str, ...] = ()
+    # If the user did not name that column, a sentence that says why it was taken.
+    time_why: str = ""
+    # Set by the first job that asks for them: see `jobs.periods`.
+    periods: Periods | None = None
+
+    @property
+    def times(self) -> list[Column]:
+        return [self.single(name, "--time") for name in self.time_names]
+
+    @property
+    def time(self) -> Column | None:
+        return next(iter(self.times), None)
 
     @property
     def names(self) -> list[str]:

@@ -7,10 +7,13 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from logsieve.errors import InputError
 from logsieve.options.log import LogSettings
 from logsieve.sources.enriching import enriched, with_gaps_counted, with_missing
+from logsieve.sources.event_time import with_time
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_input
+from logsieve.sources.roles import refuse_ambiguous
 from logsieve.sources.sql.derive import with_sql
 
 # The last step that sees all rows. It adds a fit's history, or keeps a night's own day.
@@ -26,6 +29,14 @@ def open_log(
 
 def prepared(log: Log, settings: LogSettings, step: Step | None = None) -> Log:
     """Add the new columns, and only then apply --where, so that earlier rows serve as warm-up."""
-    log = with_missing(enriched(log, settings), settings.missing, of_known_columns=True)
+    log = with_missing(log, settings.missing, of_known_columns=True)
+    log = with_time(log, settings, log.columns)
+    if settings.needs_time and not log.time_names:
+        raise InputError("--history and `asof` need each row's time. Name its column with --time.")
+    log = enriched(log, settings.model_copy(update={"time": next(iter(log.time_names), None)}))
+    log = with_missing(log, settings.missing, of_known_columns=True)
+    if not log.time_names:
+        log = with_time(log, settings, [c for c in log.columns if c.name in log.derived])
+    refuse_ambiguous(log, log.times[:1])
     log = with_sql(step(log) if step else log, [], settings.where)
     return with_gaps_counted(with_missing(log, settings.missing))

@@ -13,20 +13,23 @@ from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Ints, factorize
 from logsieve.kernels.hashing import mixed
+from logsieve.state.periods import Periods
 from logsieve.state.sieve import Sieve
 
 UNIT_FOLDS = 5
 
 
-def read_folds(sieve: Sieve, unit: Column | None, time: Column | None, seed: int) -> Ints | None:
-    if not (unit or time):
+def read_folds(
+    sieve: Sieve, unit: Column | None, periods: Periods | None, seed: int
+) -> Ints | None:
+    if not (unit or periods):
         return None
     fold = np.zeros(len(sieve.chunk), np.int64)
     if unit:
         hashes = mixed(read_hashes(sieve.chunk, unit)[0] + np.uint64(seed))
         fold += (hashes % np.uint64(UNIT_FOLDS)).astype(np.int64)
-    if time:
-        fold += read_periods(sieve, time) * UNIT_FOLDS
+    if periods:
+        fold += periods.read(sieve) * UNIT_FOLDS
     return fold
 
 

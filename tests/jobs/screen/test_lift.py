@@ -247,7 +247,6 @@ def test_nothing_depends_on_the_order_of_rows(log):
         ({"p": [0.1, 2, 0.3]}, {"baseline": "p"}, "must be a probability"),
         ({"p": [0.1, 0.2, 0.3], "y": list("abc")}, {"baseline": "p"}, "two classes"),
         ({}, {"baseline": "y"}, "a model's score"),
-        ({"t": [1, 1, 1]}, {"time": "t"}, "two days or more"),
         ({"t": ["1", "2", "soon"]}, {"time": "t"}, "neither a date nor a number in 1 row"),
         ({"u": [1, 1, 1]}, {"unit": "u"}, "several units"),
         ({"q": [1, 1, 1], "y": list("abc")}, {"group": "q"}, "numeric grades"),

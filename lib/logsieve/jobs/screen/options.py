@@ -17,7 +17,7 @@ class Lift(Options):
     )
     unit: Text | None = option(None, "COL", "measure gain on unseen values of this, such as users")
     time: Text | None = option(
-        None, "COL", "each row's time; each day's gain is measured from the days before it"
+        None, "COL", "each row's time, or 'none' (default: the log's evident time)"
     )
     group: Text | None = option(None, "COL", "judge features within this query or list")
 

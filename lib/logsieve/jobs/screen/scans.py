@@ -7,6 +7,7 @@ from dataclasses import replace
 from logsieve import limits
 from logsieve.engine.sinks import ToDriver
 from logsieve.errors import INPUT_CHANGED, InputError
+from logsieve.jobs.periods import periods_of
 from logsieve.jobs.prescan import PrescanJob
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.options import ScreenSettings
@@ -22,7 +23,6 @@ from logsieve.sources.roles import (
     expand,
     key_column,
     quantity,
-    refuse_ambiguous,
     segment_columns,
 )
 
@@ -56,23 +56,23 @@ def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
     context = Context(
         segment_columns(log, settings.segment_by),
         key_column(log, settings.unit, "--unit"),
-        key_column(log, settings.time, "--time"),
-        key_column(log, settings.group, "--group"),
+        group=key_column(log, settings.group, "--group"),
     )
-    refuse_ambiguous(log, [context.time] if context.time else [])
-    bases = {"units": context.unit, "time": context.time}
-    held_out = tuple(basis for basis, column in bases.items() if column)
-    one_day_ok, has_groups = settings.needs_time, bool(context.group)
-    labels = [
-        (roles, replace(rules, held_out=held_out, one_day_ok=one_day_ok, has_groups=has_groups))
-        for roles, rules in choose_labels(log, settings)
-    ]
+    labels = choose_labels(log, settings)
     taken = [column for roles, _ in labels for column in roles.columns]
     if baseline := quantity(log, settings.baseline, "--baseline"):
         if len(labels) > 1 or baseline.slot in {column.slot for column in taken}:
             raise InputError("--baseline must be a model's score for the run's one label.")
         taken.append(baseline)
     features = choose_features(log, settings, taken, context.columns)
+    context = replace(context, periods=periods_of(run))
+    bases = {"units": context.unit, "time": context.periods}
+    held_out = tuple(basis for basis, folds in bases.items() if folds)
+    later = context.periods.noun if context.periods else "days"
+    labels = [
+        (roles, replace(rules, held_out=held_out, periods=later, has_groups=bool(context.group)))
+        for roles, rules in labels
+    ]
     job = ScreenJob(
         labels,
         features,

@@ -22,6 +22,7 @@ from logsieve.state.entries import Entries, Roles, read_entries
 from logsieve.state.features import Decoded, Feature, subject
 from logsieve.state.folds import read_folds
 from logsieve.state.labels import Totals
+from logsieve.state.periods import Periods
 from logsieve.state.residuals import Baseline, for_features, read_baseline, with_residuals
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE, by_segment, sampled_segment
@@ -37,12 +38,13 @@ class Context:
 
     segment: Sequence[Column] = ()
     unit: Column | None = None
-    time: Column | None = None
+    periods: Periods | None = None
     group: Column | None = None
 
     @property
     def columns(self) -> list[Column]:
-        return [*self.segment, *filter(None, (self.unit, self.time, self.group))]
+        time = self.periods.column if self.periods else None
+        return [*self.segment, *filter(None, (self.unit, time, self.group))]
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     ) -> tuple[SubjectStates, tuple[list[tuple[str, Entries]], Sample | None]]:
         """Return a label's states without any feature yet, its entries by segment, and a sample."""
         sieve, context = Sieve(chunk), self.context
-        fold = read_folds(sieve, context.unit, context.time, self.seed)
+        fold = read_folds(sieve, context.unit, context.periods, self.seed)
         scored = group = None
         if self.baseline:
             scored = (self.baseline, read_baseline(sieve, self.baseline.column))

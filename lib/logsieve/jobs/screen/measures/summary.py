@@ -16,7 +16,7 @@ from logsieve.measures.task import usable_target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.features import Feature, subject
-from logsieve.state.folds import part_of, refuse_too_many_periods
+from logsieve.state.folds import part_of
 from logsieve.state.labels import Labels, Totals
 from logsieve.state.levels import Levels
 from logsieve.state.numbers import Numbers
@@ -69,13 +69,13 @@ def scales_of(
     for basis in rules.held_out:
         folds = totals[WHOLE].fold
         assert folds is not None
-        parts = np.unique(part_of(folds, basis))
-        refuse_too_many_periods(parts)
-        if len(parts) < 2 and basis == "time" and rules.one_day_ok:
-            rules = replace(rules, held_out=tuple(one for one in rules.held_out if one != basis))
-        elif len(parts) < 2:
-            needs = "--time needs two days" if basis == "time" else "--unit needs several units"
-            raise InputError(f"{needs} or more, so that one can be predicted from another.")
+        if len(np.unique(part_of(folds, basis))) > 1:
+            continue
+        if basis == "units":
+            raise InputError(
+                "--unit needs several units, so that one can be predicted from others."
+            )
+        rules = replace(rules, held_out=tuple(one for one in rules.held_out if one != basis))
     whole = replace(whole, labels=replace(labels, totals=totals[WHOLE]))
     targets = {key: whole if key == WHOLE else whole.of_segment(c) for key, c in totals.items()}
     return {key: GainScale(target, rules) for key, target in targets.items() if target}

@@ -1,0 +1,160 @@
+"""Finds the column that tells when each event happened, if --time does not name it.
+
+A column of times is the event's if it partitions the log, if its name says so, or if the rows lie
+in its order. All of that is judged on the first rows, before the scan.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from logsieve import session
+from logsieve.columns.decode import read_quantity
+from logsieve.columns.spec import Column
+from logsieve.errors import InputError, listing
+from logsieve.kernels.arrays import Floats
+from logsieve.options.log import LogSettings
+from logsieve.sources.failures import reading_mistakes
+from logsieve.sources.log import Log
+from logsieve.state.periods import DAY, as_seconds, read_times, time_form
+from logsieve.state.sieve import Sieve
+
+NO_TIME = "none"
+_TIME_WORDS = {"time", "timestamp", "ts", "datetime", "date", "dt", "ds", "day", "hour", "epoch"}
+_TIME_WORDS |= {"at", "stamp", "t", "ymd", "日期", "时间"}
+# Words that may stand beside those in the name of the event's own time.
+_EVENT_WORDS = {"event", "log", "logged", "impression", "imp", "request", "req", "view", "show"}
+_EVENT_WORDS |= {"shown", "served", "click", "bid", "visit", "search", "occurred", "created"}
+_EVENT_WORDS |= {"order", "invoice", "transaction", "txn", "purchase", "server", "partition", "p"}
+_EVENT_WORDS |= {
+    "utc",
+    "local",
+    "unix",
+    "s",
+    "sec",
+    "seconds",
+    "ms",
+    "millis",
+    "us",
+    "micros",
+    "ns",
+}
+# A number with one of these names is a time even if it counts from the log's own start.
+_STAMP = re.compile(r"(event ?)?(time ?stamp|ts)( \w+)?|event ?time")
+# Dates in the life of a customer or a product, by which a table may well be sorted.
+_OF_A_LIFE = re.compile(
+    r"birth|\bdob\b|born|sign ?up|regist|joined|\bjoin|hire|expir|\bsince|found"
+)
+_FIRST_ROWS = 10_000
+_MOST_CANDIDATES = 100
+_LEAST_ROWS_FOR_ORDER = 20
+_NEARLY_ALL = 0.9
+# Two columns tell the same time if they differ by no more than a time zone and a late delivery do.
+_SAME_TIME = 2 * DAY
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    column: Column
+    # The first rows' times, in seconds.
+    seconds: Floats
+    # Why it is the event's time, as the end of a sentence.
+    reason: str
+    is_declared: bool
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, int]:
+        known = self.seconds[~np.isnan(self.seconds)]
+        return bool((known % DAY).any()), self.is_declared, len(known), len(np.unique(known))
+
+    def agrees_with(self, other: _Candidate) -> bool:
+        apart = np.abs(self.seconds - other.seconds)
+        return bool(np.mean(apart > _SAME_TIME) <= 1 - _NEARLY_ALL)
+
+
+def with_time(log: Log, settings: LogSettings, among: Sequence[Column]) -> Log:
+    """Record the time that the settings name, or else the evident one of these columns."""
+    if settings.time is not None:
+        is_off = settings.time.strip().casefold() == NO_TIME
+        return replace(log, time_names=() if is_off else (settings.time,))
+    roles = [*settings.label, settings.weight, settings.impressions, settings.clicks]
+    taken = {name for role in roles if role for name in log.matching(role)}
+    columns = [c for c in among if c.name not in taken and _may_be_a_time(c, log)]
+    if not (columns := [c for c in columns if len(log.matching(c.name)) == 1][:_MOST_CANDIDATES]):
+        return log
+    with reading_mistakes(log.description):
+        first = session.table_of(log.frame.select(*(c.slot for c in columns)).limit(_FIRST_ROWS))
+    found = [one for column in columns if (one := _candidate(column, first, log))]
+    # A column that never changes, such as the date of an export, contradicts no other.
+    telling = [one for one in found if _varies(one, log)] or [o for o in found if o.is_declared]
+    if not (telling := telling or found):
+        return log
+    best = max(telling, key=lambda one: one.rank)
+    if rivals := [one.column.name for one in telling if not one.agrees_with(best)]:
+        raise InputError(
+            f"The columns {listing([best.column.name, *rivals])} could each be the time of the "
+            "event, and they disagree. Name the right one with --time, or add --time none if the "
+            "rows have no order in time."
+        )
+    names = dict.fromkeys(one.column.name for one in (best, *found) if one.agrees_with(best))
+    why = (
+        f"The rows' time is {best.column.name!r}, because {best.reason}. --time names another "
+        "column, and --time none treats the rows as unordered."
+    )
+    return replace(log, time_names=tuple(names), time_why=why)
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.rpartition(".")[2])
+    joined = r"(?<=[a-z]{3})(?=(timestamp|time|date)\b)(?<!date)"
+    return re.findall(r"[^\W_]+", re.sub(joined, " ", spaced.lower()))
+
+
+def _may_be_a_time(column: Column, log: Log) -> bool:
+    words = _words(column.name)
+    if column.shape != "single" or column.type == "boolean" or _OF_A_LIFE.search(" ".join(words)):
+        return False
+    return column.type == "time" or column.name in log.partitions or bool(_TIME_WORDS & {*words})
+
+
+def _candidate(column: Column, first: pa.Table, log: Log) -> _Candidate | None:
+    words, times = _words(column.name), read_times(Sieve(first), column, is_named=False)
+    is_dated = column.type == "time" or (column.type == "text" and _holds_words(first, column))
+    form = None if is_dated else time_form(times)
+    seconds = as_seconds(times, form)
+    known = seconds[~np.isnan(seconds)]
+    # The time of an outcome, such as a click, is missing wherever there was none.
+    if not len(known) or len(known) < _NEARLY_ALL * len(seconds):
+        return None
+    if not (is_dated or form or _STAMP.fullmatch(" ".join(words))):
+        return None
+    if column.name in log.partitions:
+        return _Candidate(column, seconds, "it partitions the log", True)
+    if _TIME_WORDS & {*words} and {*words} <= _TIME_WORDS | _EVENT_WORDS:
+        return _Candidate(column, seconds, "its name says so", True)
+    if len(known) >= _LEAST_ROWS_FOR_ORDER and _is_in_order(known):
+        return _Candidate(column, seconds, "the rows lie in its order", False)
+    return None
+
+
+def _holds_words(first: pa.Table, column: Column) -> bool:
+    return bool(read_quantity(first, column)[1].any())
+
+
+def _is_in_order(times: Floats) -> bool:
+    """Whether times run one way from row to row, as within each user, or over the whole."""
+    steps = np.sign(np.diff(times))
+    if abs(steps.sum()) >= (2 * _NEARLY_ALL - 1) * np.count_nonzero(steps):
+        return True
+    ranks = np.searchsorted(np.sort(times), times)
+    return bool(abs(np.corrcoef(ranks, np.arange(len(times)))[0, 1]) >= _NEARLY_ALL)
+
+
+def _varies(candidate: _Candidate, log: Log) -> bool:
+    in_path = log.partitions.get(candidate.column.name, [])
+    return len(in_path) > 1 or bool(np.nanmin(candidate.seconds) < np.nanmax(candidate.seconds))
