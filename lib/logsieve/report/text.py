@@ -22,6 +22,16 @@ HELD_OUT = {
 }
 
 
+def held_out(basis: str, tables: Tables) -> str:
+    """Name the rows on which a figure was measured, such as "later hours"."""
+    return HELD_OUT[basis].replace("days", period_noun(tables))
+
+
+def period_noun(tables: Tables) -> str:
+    """Return what the run cut its time into. A run that does not say cut it into days."""
+    return tables["runs"].to_pylist()[0].get("periods") or "days"
+
+
 def plain(text: str, style: str = "") -> Text:
     """Return text that shows as it is: Rich reads no markup in a `Text`."""
     return Text(printable(text), style=style)
