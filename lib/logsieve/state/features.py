@@ -10,8 +10,8 @@ from logsieve.columns.decode import read_coded, read_cross, read_floats
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
-from logsieve.kernels.arrays import Ints, Values
-from logsieve.kernels.hashing import sampled_levels
+from logsieve.kernels.arrays import Floats, Ints, Values
+from logsieve.kernels.hashing import Hashes, mixed, sampled_levels
 from logsieve.state.contract import Statistic
 from logsieve.state.entries import Entries
 from logsieve.state.levels import Levels
@@ -120,3 +120,30 @@ class Decoded:
         elif self._feature.as_number:
             found["numbers"] = keys.cast(pa.float64(), safe=False).to_numpy(False)
         return found
+
+    def hashes(self, rows: Ints | None = None) -> Hashes:
+        """Return a word for each row, or for these, that equal values share. Missing gives 0."""
+        if self._floats is not None:
+            return _bits(self._floats if rows is None else self._floats.take(rows))
+        if self._coded:
+            keys, codes = self._coded.keys, self._coded.codes
+            if rows is None:
+                return sampled_levels(keys).view(np.uint64).take(codes)
+            return sampled_levels(keys.take(codes.take(rows))).view(np.uint64)
+        items = self._list[0] if self._list else self._dimensions
+        assert items
+        words = sampled_levels(items.keys.keys).view(np.uint64).take(items.keys.codes)
+        if self._dimensions and pa.types.is_floating(self._dimensions.values.type):
+            words = mixed(words + _bits(self._dimensions.values.to_numpy()))
+        elif self._dimensions:
+            words = mixed(words + mixed(sampled_levels(self._dimensions.values).view(np.uint64)))
+        sums = np.diff(np.append(np.uint64(0), np.cumsum(words)).take(items.bounds))
+        return sums if rows is None else sums.take(rows)
+
+
+def _bits(values: Floats) -> Hashes:
+    """Return the bits inverted, which leaves 0 for NaN, and the same for 0.0 and −0.0."""
+    bits = (values + 0.0).view(np.uint64)
+    np.invert(bits, out=bits)
+    bits[np.isnan(values)] = 0
+    return bits
