@@ -16,8 +16,7 @@ from logsieve.errors import percent
 from logsieve.kernels.arrays import Floats, Ints, Mask, run_starts
 from logsieve.kernels.hashing import mixed
 from logsieve.measures.gain import BUCKET_COUNTS
-from logsieve.measures.gain_scale import Gain, Gains
-from logsieve.measures.target import Target
+from logsieve.measures.gain_scale import Gain, Gains, GainScale
 from logsieve.state.copies import Fingerprints
 
 # A row is rare if chance would give it fewer equals than this in the whole log.
@@ -80,37 +79,30 @@ def copies_in(drawn: Fingerprints, rows: int) -> Copies | None:
     return Copies(float(1 - len(events) / events.sum()), float(capped @ capped / capped.sum()))
 
 
-def discounted(gains: Gains, factor: float, target: Target, levels: int | None) -> Gains:
+def discounted(gains: Gains, scale: GainScale, levels: int | None) -> Gains:
     """Count the copies of an event once in a category's gains, or without `levels` in a number's.
 
     Held-out folds keep copies together, so only their evidence is too high. By rows, each copy also
     predicts the others, which is worth up to factor − 1 nats for each rate that is estimated.
     """
-    if factor == 1:
+    if (factor := scale.rules.copies) == 1:
         return gains
-    rates = len(target.classes) - 1 if target.task == "multiclass" else 1
+    rates = len(scale.target.classes) - 1 if scale.target.task == "multiclass" else 1
     from_copies = (factor - 1) * rates * (levels or BUCKET_COUNTS[-1])
+
+    def with_share(gain: Gain, start: str, share: float) -> Gain:
+        # The scatter between folds may have lowered the evidence enough already.
+        evidence = share * scale.independent_nats(start, gain.basis) / factor
+        return replace(gain, share=share, evidence=min(gain.evidence, evidence, key=abs))
+
     views = {}
     for start, (by_rows, *held_out) in gains.views.items():
-        held_out = [_held_out(gain, by_rows, factor) for gain in held_out]
+        left = by_rows.share * (1 - from_copies / max(by_rows.evidence, from_copies))
         # That bound is loose, and what holds on other folds is not owed to copies.
-        held = max((gain.share for gain in held_out), default=0.0)
-        kept = 0.0
-        if by_rows.share > 0 and by_rows.evidence > 0:
-            kept = min(max(1 - from_copies / by_rows.evidence, held / by_rows.share, 0), 1)
-        own = replace(
-            by_rows, share=kept * by_rows.share, evidence=kept * by_rows.evidence / factor
-        )
-        views[start] = [own, *held_out]
+        left = min(max([left, *(gain.share for gain in held_out)]), by_rows.share)
+        views[start] = [with_share(by_rows, start, left)]
+        views[start] += [with_share(gain, start, gain.share) for gain in held_out]
     return replace(gains, views=views)
-
-
-def _held_out(gain: Gain, by_rows: Gain, factor: float) -> Gain:
-    """The scatter between folds of units may have lowered their evidence enough already."""
-    if gain.basis != "units" or by_rows.share <= 0:
-        return replace(gain, evidence=gain.evidence / factor)
-    if_independent = gain.share * by_rows.evidence / by_rows.share
-    return replace(gain, evidence=min(gain.evidence, if_independent / factor))
 
 
 def _share_labels(agrees: Mask, sizes: Ints, shares: Floats, label: Ints) -> bool:
