@@ -3,7 +3,8 @@
 Each row is predicted from other rows of its level, shrunk toward the starting prediction. The basis
 says which rows: all the others (`rows`), the other folds of units (`units`), or the earlier days
 (`time`). Each form has a closed formula that adds up over levels, so every shard sums its own. The
-result is the loss removed, in the loss's own units, for each strength of shrinkage.
+result is the loss removed, in the loss's own units, for each strength of shrinkage. The
+second-order form on the basis `time` is in the module `later_gain`.
 """
 
 from dataclasses import replace
@@ -92,25 +93,23 @@ def exact_held_out_loss(totals: Cells, basis: str) -> float:
     return float(-totals["weight"][prior > 0] @ np.log(prior[prior > 0]))
 
 
-def second_order_held_out(centred: Cells, basis: str, shrinkages: Floats) -> Floats:
-    """Σ G·step − H·step²/2, where a level's step is G/(H + λ) of its training folds."""
-    g, h = (_training(centred, name, basis) for name in ("r", "h"))
+def second_order_on_units(centred: Cells, shrinkages: Floats) -> Floats:
+    """Σ G·step − H·step²/2, where a level's step is G/(H + λ) of the other folds of units."""
+    g, h = (_training(centred, name, "units") for name in ("r", "h"))
     steps = (g / (h + shrinkage) for shrinkage in shrinkages)
     return np.array([step @ (centred["r"] - centred["h"] * step / 2) for step in steps])
 
 
-def centred_by_fold(residuals: Cells, totals: Cells, basis: str) -> Cells:
-    """Give each fold its own intercept, or a drift of the overall rate would count as gain."""
-    needed = replace(residuals, sums={name: residuals[name] for name in ("r", "h")})
-    cells, totals = by_basis(needed, basis, False), by_basis(totals, basis, False)
-    drift = ratio(totals["r"], totals["h"]).take(_matching(cells, totals, by_label=True))
-    return replace(cells, sums=cells.sums | {"r": cells["r"] - cells["h"] * drift})
+def by_fold(residuals: Cells, basis: str) -> Cells:
+    """Add up the classes, and keep just the sums that a held-out gain needs."""
+    needed = {name: residuals[name] for name in ("r", "h", "hz") if name in residuals.sums}
+    return by_basis(replace(residuals, sums=needed), basis, False)
 
 
-def held_out_loss(totals: Cells, basis: str) -> float:
-    """Return the starting loss of the folds that have training folds to be predicted from."""
-    totals = by_basis(totals, basis, False)
-    return float(totals["loss"][_training(totals, "events", basis) > 0].sum())
+def centred(cells: Cells, totals: Cells) -> Cells:
+    """Take each fold's own mean residual off. Both tables come from `by_fold`."""
+    mean = ratio(totals["r"], totals["h"]).take(_matching(cells, totals, by_label=True))
+    return replace(cells, sums=cells.sums | {"r": cells["r"] - cells["h"] * mean})
 
 
 def scatter(centred: Cells, levels: int) -> Floats:

@@ -14,9 +14,13 @@ import numpy as np
 
 from logsieve.kernels.arrays import Floats, ratio, sum_by
 from logsieve.measures import gain
+from logsieve.measures.later_gain import LaterSteps, Timeline
 from logsieve.measures.target import LabelRules, Target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
+
+# The place, among the shrinkages, of the one at which a feature's bets on whole periods are sized.
+_USUAL_SHRINKAGE = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Gain(Storable, tag="Gain"):
 class Gains(Storable, tag="Gains"):
     # By start: the gain by rows, and then on each held-out basis.
     views: dict[str, list[Gain]]
+    # If its levels only cut the time into stretches, as a week's name does: how many there are.
+    stretches: int = 0
 
     @staticmethod
     def best(options: Sequence[Gains]) -> Gains:
@@ -40,7 +46,17 @@ class Gains(Storable, tag="Gains"):
         for start in options[0].views:
             by_basis = zip(*(option.views[start] for option in options), strict=True)
             views[start] = [max(gains, key=lambda gain: gain.share) for gains in by_basis]
+        # Fine buckets of a number that rises with time may overlap a little. Coarse ones do not.
+        counts = [option.stretches for option in options]
+        if all(counts) or max(counts) >= gain.BUCKET_COUNTS[0]:
+            return Gains(views).as_name_of_time(max(counts))
         return Gains(views)
+
+    def as_name_of_time(self, stretches: int) -> Gains:
+        """The start of a week may predict its end, but later rows lie in weeks that nobody saw."""
+        nothing = Gain("time", 0.0, 0.0)
+        views = {s: [nothing if g.basis == "time" else g for g in v] for s, v in self.views.items()}
+        return Gains(views, stretches)
 
     def held_out(self, start: str) -> Gain:
         """Return the lowest held-out gain, or the gain by rows if nothing is held out."""
@@ -84,33 +100,50 @@ class GainScale:
                 each = [gain.second_order(own, levels, shrinkages) for own in residuals]
                 found[f"{start} rows"] = np.sum(each, axis=0)
             for basis, folded in on_basis.items():
-                is_exact, centred = self._predicts_classes(start), []
-                if basis == "units" or not is_exact:
-                    pairs = zip(self._residuals(folded, start), self._totals[start], strict=True)
-                    centred = [gain.centred_by_fold(own, totals, basis) for own, totals in pairs]
-                if is_exact:
-                    removed = gain.exact_held_out(folded, self._fold_totals, basis, self.target)
-                else:
-                    removed = gain.second_order_held_out(centred[0], basis, shrinkages)
-                found[f"{start} {basis}"] = removed
-                if basis == "units":
-                    scatters = [gain.scatter(own, levels) for own in centred]
-                    found[f"{start} scatter"] = np.sum(scatters, axis=0)
+                found |= self._held_out(folded, levels, start, basis)
         if self._is_over_logistic_baseline:
             found["ceiling"] = self._ceiling(cells, levels)
+        return found
+
+    def _held_out(self, folded: Cells, levels: int, start: str, basis: str) -> dict[str, Floats]:
+        """Return one view's loss removed, and the sums that tell how far to trust it."""
+        view, shrinkages = f"{start} {basis}", self._shrinkages(start)
+        cells = gain.by_fold(self._main_residuals(folded, start), basis)
+        centred = gain.centred(cells, self._main_totals[start, basis])
+        found = {f"{view} scatter": gain.scatter(centred, levels)}
+        steps = LaterSteps(cells, self._timelines[start]) if basis == "time" else None
+        if self._predicts_classes(start):
+            found[view] = gain.exact_held_out(folded, self._fold_totals, basis, self.target)
+        elif steps:
+            found[view] = steps.removed(shrinkages)
+        else:
+            found[view] = gain.second_order_on_units(centred, shrinkages)
+        if steps:
+            found[f"{view} exposure"] = steps.exposure(shrinkages[_USUAL_SHRINKAGE])
+        if steps and start == "alone":
+            found |= {"crossings": steps.crossings(), "levels": np.array([float(levels)])}
         return found
 
     def gains(self, removed: dict[str, Floats], mi: float) -> Gains:
         """Take each view's best shrinkage. `mi` is that of the same table."""
         bases = ["rows", *self.rules.held_out]
-        return Gains({s: [self._gain(removed, mi, s, b) for b in bases] for s in self.starts})
+        views = {s: [self._gain(removed, mi, s, b) for b in bases] for s in self.starts}
+        if "time" in bases and removed["crossings"].max() <= 1:
+            return Gains(views).as_name_of_time(int(removed["levels"][0]))
+        return Gains(views)
 
     def _gain(self, removed: dict[str, Floats], mi: float, start: str, basis: str) -> Gain:
-        best = float(removed[f"{start} {basis}"].max())
+        view = f"{start} {basis}"
+        best = float(removed[view].max())
         best = best if basis == "time" else max(best, 0.0)
         dispersion = self._dispersion[start]
-        if basis == "units":
-            dispersion = max(dispersion, float(ratio(*removed[f"{start} scatter"])))
+        if basis != "rows":
+            # The rows of one unit or period err together, which shows as folds that disagree.
+            scatter = float(ratio(*removed[f"{view} scatter"]))
+            dispersion = max(dispersion, scatter)
+        if basis == "time":
+            size, bets = removed[f"{view} exposure"][0], removed[f"{view} exposure"][1:]
+            dispersion += self._timelines[start].variance * float(ratio(bets @ bets, size))
         evidence = best / dispersion if dispersion else 0.0
         # The second-order form overshoots where a level's rate is many times the prediction, even
         # past 100%. No feature gains more on new rows than it explains on its own.
@@ -129,7 +162,9 @@ class GainScale:
     def _residuals(self, cells: Cells, start: str) -> list[Cells]:
         if start == "offset":
             intercept, slope = self._recalibration
-            sums = {name: cells[name] for name in ("h", "rr", "loss")}
+            sums = {n: cells[n] for n in ("h", "hz", "hzz", "rr", "loss") if n in cells.sums}
+            if "rz" in cells.sums:
+                sums["rz"] = cells["rz"] - intercept * cells["hz"] - slope * cells["hzz"]
             found = [sums | {"r": cells["r"] - intercept * cells["h"] - slope * cells["hz"]}]
         elif self.target.task == "continuous":
             squares = {"rr": cells["yy_w"], "loss": cells["yy"] / 2}
@@ -139,6 +174,13 @@ class GainScale:
             found = [_against_the_rest(cells, c, self.target.shares[c]) for c in classes]
         counts = {name: cells[name] for name in ("events", "rows")}
         return [replace(cells, sums=sums | counts) for sums in found]
+
+    def _main_residuals(self, cells: Cells, start: str) -> Cells:
+        """Of several classes, the commonest against the rest stands for all."""
+        if self.target.task == "continuous" or start == "offset":
+            return self._residuals(cells, start)[0]
+        label = int(self.target.shares.argmax())
+        return replace(cells, sums=_against_the_rest(cells, label, self.target.shares[label]))
 
     def _predicts_classes(self, start: str) -> bool:
         return start == "alone" and self.target.task != "continuous"
@@ -164,6 +206,21 @@ class GainScale:
         return {start: self._residuals(self._fold_totals, start) for start in self.starts}
 
     @cached_property
+    def _main_totals(self) -> dict[tuple[str, str], Cells]:
+        """By start and basis, the residuals of all rows in each fold."""
+        residuals = {s: self._main_residuals(self._fold_totals, s) for s in self.starts}
+        return {
+            (start, basis): gain.by_basis(totals, basis, False)
+            for start, totals in residuals.items()
+            for basis in self.rules.held_out
+        }
+
+    @cached_property
+    def _timelines(self) -> dict[str, Timeline]:
+        ridge = self.target.mean_weight
+        return {s: Timeline.of(self._main_totals[s, "time"], ridge) for s in self.starts}
+
+    @cached_property
     def _dispersion(self) -> dict[str, float]:
         """Σr²/Σh."""
         return {
@@ -179,9 +236,12 @@ class GainScale:
             if self._is_exact(start):
                 losses[start, "rows"] = gain.exact_starting_loss(self.target)
             for basis in self.rules.held_out:
-                losses[start, basis] = gain.held_out_loss(each[0], basis)
                 if self._predicts_classes(start):
                     losses[start, basis] = gain.exact_held_out_loss(self._fold_totals, basis)
+                elif basis == "time":
+                    losses[start, basis] = self._timelines[start].loss
+                else:
+                    losses[start, basis] = losses[start, "rows"]
         return losses
 
     @cached_property

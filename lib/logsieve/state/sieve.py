@@ -17,6 +17,8 @@ class Sieve:
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
         self.usable = np.ones(len(chunk), bool)
+        # The rows that each reason left out, if it left out any.
+        self.left_out: dict[str, Mask] = {}
         unseen = []
         if UNSEEN_SLOT in chunk.column_names:
             unseen = sorted(pc.list_flatten(chunk.column(UNSEEN_SLOT)).unique().to_pylist())
@@ -31,6 +33,7 @@ class Sieve:
     def exclude(self, reason: str, rows: Mask) -> None:
         if count := int(np.count_nonzero(rows & self.usable)):
             self.tally.excluded[reason] = self.tally.excluded.get(reason, 0) + count
+            self.left_out[reason] = rows & self.usable
             self.usable &= ~rows
 
     def note(self, what: str, rows: Mask) -> None:

@@ -36,7 +36,7 @@ def log():
             "new": [f"v{value}" for value in new],
             "user": user,
             "device": [f"d{value}" for value in user],
-            "day": pd.to_datetime(day, unit="D").date,
+            "on": pd.to_datetime(day, unit="D").date,
             "moment": [f"m{d}-{s}" for d, s in zip(day, slot, strict=True)],
             "w": rng.exponential(size=N),
         }
@@ -116,10 +116,10 @@ def test_noise_stays_noise_over_a_baseline_whose_odds_are_off_by_three(kind):
 
 @pytest.mark.parametrize("basis", ["units", "time"])
 def test_held_out_gain_is_that_of_a_refitted_table(log, basis):
-    options = {"unit": "user"} if basis == "units" else {"time": "day"}
+    options = {"unit": "user"} if basis == "units" else {"time": "on"}
     result = screen(log, features="new", weight="w", parts=4, shards=3, **options)
     users = pa.array([str(user).encode() for user in log.user], pa.large_binary())
-    fold = mixed(stable_hash(users)) % 5 if basis == "units" else log.day
+    fold = mixed(stable_hash(users)) % 5 if basis == "units" else log.on
     rate, losses = np.average(log.y, weights=log.w), np.zeros(8)
     for held in np.unique(fold)[basis == "time" :]:
         train, test = log[fold != held if basis == "units" else fold < held], log[fold == held]
@@ -147,8 +147,8 @@ def test_what_does_not_carry_over_is_unstable(log, options):
     assert "--unit" not in feature(by_row, "new")["why"]
     for held_out, unstable in (
         ({"unit": "user"}, {"device"}),
-        ({"time": "day"}, {"moment"}),
-        ({"unit": "user", "time": "day"}, {"device", "moment"}),
+        ({"time": "on"}, {"moment"}),
+        ({"unit": "user", "time": "on"}, {"device", "moment"}),
     ):
         found = verdicts(screen(log, **options, **held_out))
         assert found == {name: "unstable" if name in unstable else "keep" for name in found}
@@ -205,10 +205,10 @@ def test_labels_and_segments_share_a_scan_and_equal_their_own_runs(log):
     log = log.assign(
         late=log.y.where(log.index % 3 > 0), site=np.where(log.user < 9, None, log.user % 2)
     )
-    options = {"features": "known,new,user", "weight": "w", "time": "day", "sample_rows": 0}
+    options = {"features": "known,new,user", "weight": "w", "time": "on", "sample_rows": 0}
     together = screen(log, "y,late,amount", segment_by="site", parts=4, shards=3, **options)
     assert together.runs.rows_excluded.tolist() == [0, log.late.isna().sum(), 0]
-    assert set(together.runs.scans) == {1}
+    assert together.runs.scan_purposes.map(list).tolist() == [["span", "scan"]] * 3
     for label, segment, part in (
         ("y", None, log),
         ("late", "1", log[log.site == 1]),
@@ -234,7 +234,7 @@ def test_nothing_depends_on_the_order_of_rows(log):
     options = {
         "baseline": "p",
         "unit": "user",
-        "time": "day",
+        "time": "on",
         "cross": "new,known",
         "negative_rate": 0.5,
     }

@@ -20,7 +20,12 @@ from logsieve.jobs.screen.measures.summary import (
     SegmentSummary,
     scales_of,
 )
-from logsieve.jobs.screen.measures.verdict import ranked, shortlist, with_needed_parents
+from logsieve.jobs.screen.measures.verdict import (
+    marks_position,
+    ranked,
+    shortlist,
+    with_needed_parents,
+)
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.rates_table import rate_rows
 from logsieve.jobs.screen.rows import pair_rows, segment_tables
@@ -31,10 +36,13 @@ from logsieve.jobs.tables import RUNS, Rows
 from logsieve.measures.gain_scale import GainScale
 from logsieve.measures.target import LabelRules
 from logsieve.sources.lineage import holds
-from logsieve.state.features import Feature
+from logsieve.state.features import Feature, subject
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE, segment_name
 from logsieve.state.tally import Tally
+
+_LEAST_UNLABELLED = 20
+_ALL_BUT_A_FEW = 0.999
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,8 @@ class LabelFindings:
         columns = feature.parents or [feature.column]
         if any(holds(leak, column.name) for leak in leaks for column in columns):
             found = replace(found, knows_label=True)
+        if found.coverage >= _ALL_BUT_A_FEW:
+            found = replace(found, missing_with_label=self._missing_with_label.get(found.name, 0))
         for source, caveat in self.job.caveats.items():
             if any(holds(source, column.name) for column in columns):
                 found = replace(found, caveat=caveat)
@@ -87,6 +97,18 @@ class LabelFindings:
             note = note_on_strings(found.name, sql_name, levels)
             found = replace(found, inferred=replace(found.inferred, note=note))
         return found
+
+    @cached_property
+    def _missing_with_label(self) -> dict[str, int]:
+        """The features that most rows without a label lack too, each with the number of such rows.
+
+        If that is most of the features, those rows are merely empty.
+        """
+        least = max(self.tally.excluded.get("no_label", 0) / 2, _LEAST_UNLABELLED)
+        names = [feature.name for feature in self.job.features]
+        counts = {n: self.tally.noted.get(subject("missing_without_label", n), 0) for n in names}
+        lacking = {name: count for name, count in counts.items() if count >= least}
+        return lacking if 2 * len(lacking) <= len(names) else {}
 
     def _features(self, summary: SegmentSummary) -> list[Feature]:
         """Return the features, with each vector or map replaced by its best dimensions."""
@@ -139,7 +161,8 @@ def screen_outcome(parts: Sequence[LabelFindings], settings: ScreenSettings) -> 
         best = ranked(found for part in parts for found in part.findings[WHOLE])
         pairs = Pairs(first.sample, best[: limits.PAIRED_FEATURES], whole.target, settings.buckets)
         if settings.search_crosses:
-            crosses = interactions(pairs, whole.target, settings.noise_nats)
+            unfit = {found.name for found in best if marks_position(found, pairs)}
+            crosses = interactions(pairs, whole, settings.noise_nats, unfit)
         tables["feature_pairs"] = pair_rows(pairs, settings.pairs, crosses)
     for key in first.scales:
         findings = [found for part in parts for found in part.findings.get(key, [])]

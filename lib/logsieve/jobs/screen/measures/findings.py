@@ -29,10 +29,11 @@ from logsieve.measures.value import CATEGORICAL, Measure, Undefined
 from logsieve.state.features import Feature
 from logsieve.state.histogram import COARSE_SHARE
 from logsieve.state.numbers import Numbers
+from logsieve.state.periods import TICKS_PER_SECOND, time_form
 
 _NAMES_A_TIME = re.compile(r"(?i)time|date|stamp|epoch|(\b|_)(ts|at|t)(\b|_)")
-_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_YEAR_1990, _YEAR_2100 = 631_152_000, 4_102_444_800
+_NEARLY_ALL = 0.98
+_FEW_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Findings:
     gains: Gains
     # Whether --derive ties the feature to its own row's label.
     knows_label: bool = False
+    # If it is missing just where the label is, as an outcome would be: in how many rows.
+    missing_with_label: int = 0
     # Why a gain of this feature may not be what it seems.
     caveat: str | None = None
     # The better parent of a cross, which the shortlist sets.
@@ -115,10 +118,14 @@ class Findings:
         least, most = self.measures["min"], self.measures["max"]
         if isinstance(least, Undefined | None) or not _NAMES_A_TIME.search(self.name):
             return None
-        scales = _TICKS_PER_SECOND.items()
-        return next(
-            (u for u, by in scales if _YEAR_1990 <= least / by <= most / by < _YEAR_2100), None
-        )
+        form = time_form(np.array([least, most], np.float64))
+        return form if form in TICKS_PER_SECOND else None
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether it holds whole numbers or words, and another in nearly every row."""
+        rows = self.target.totals["rows"].sum()
+        return bool(self.category and self.category.values >= max(_NEARLY_ALL * rows, _FEW_ROWS))
 
     @property
     def coverage(self) -> float:

@@ -92,9 +92,13 @@ class Pairs:
         return self._levels[index, buckets]
 
     def follows_rows(self, name: str) -> bool:
-        """Whether a number rises, or falls, from nearly each sampled row of a chunk to the next."""
+        """Whether a feature is a row number: unique whole numbers, in the order of the rows."""
         found, columns = self._found[self.place[name]], self.sample.columns
         if not found.number or (values := self._column(found, "number")) is None:
+            return False
+        # Floats have no level counts, so the sample must tell whether they are unique.
+        whole = np.unique(values[values == np.floor(values)])
+        if not (found.is_unique if found.category else len(whole) >= _STEADY * len(values)):
             return False
         order = np.lexsort((columns["row"], columns["origin"]))
         is_next = (np.diff(columns["origin"][order]) == 0) & (np.diff(columns["row"][order]) > 0)

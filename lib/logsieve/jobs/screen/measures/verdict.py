@@ -15,7 +15,7 @@ from logsieve.measures.value import KNOWN_TO_BASELINE
 _MANY_LEVELS = 100
 # A straight line explains about r²/2 nats. Below this share of `mi_adjusted`, it misses the signal.
 _STRAIGHT = 0.25
-_WHERE = {"rows": "", "units": " on unseen units", "time": " on later days"}
+_CHECK = "Check that it is known before the label is."
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def shortlist(
     by_name = {found.name: found for found in findings}
     judged, originals = [], list[int]()
     for found in ranked(_with_parent(found, by_name) for found in findings):
-        verdict = _without_merit(found, thresholds)
+        verdict = _without_merit(found, pairs, thresholds)
         if found.parent:
             # A cross resembles its parents by design, so it is compared with them alone.
             verdict = verdict or _against_parent(found, found.parent, thresholds)
@@ -54,7 +54,7 @@ def shortlist(
             else:
                 originals.append(pairs.place[found.name])
         verdict = verdict or _on_merit(found, thresholds)
-        caveat = _caveat(found, pairs) if verdict.word in ("keep", "weak", "suspect") else None
+        caveat = _caveat(found) if verdict.word in ("keep", "weak", "suspect") else None
         why = " ".join(filter(None, (verdict.why, caveat))) + _remarks(found)
         judged.append((found, replace(verdict, why=why, caveat=caveat)))
     return judged
@@ -77,7 +77,7 @@ def with_needed_parents(
                 verdicts[name] = replace(alone, word="needed", why=why)
 
     # A pair that was also named is judged on all rows, which outweighs the sample. And since the
-    # search holds out no units or days, it cannot clear an unstable feature.
+    # search holds out no units, it cannot clear an unstable feature.
     named = {frozenset(parents) for parents in crosses.values()}
     for (a, b), gain in searched.items():
         if frozenset((a, b)) not in named and "suspect" not in (verdicts[a].word, verdicts[b].word):
@@ -95,7 +95,26 @@ def _with_parent(found: Findings, by_name: dict[str, Findings]) -> Findings:
     return replace(found, parent=parents[0]) if parents else found
 
 
-def _without_merit(found: Findings, thresholds: Verdicts) -> Verdict | None:
+def marks_position(found: Findings, pairs: Pairs | None) -> bool:
+    """Whether a feature only says where in the log a row lies, which no later row can share."""
+    return _is_row_number(found, pairs) or (found.gains.stretches > 1 and not found.is_unique)
+
+
+def _is_row_number(found: Findings, pairs: Pairs | None) -> bool:
+    if pairs and found.name in pairs.place:
+        return pairs.follows_rows(found.name)
+    # With no sample, the order of the rows is unknown, but a row number leaves no gaps.
+    if not (found.number and found.category and found.is_unique):
+        return False
+    return bool(found.measures["max"] - found.measures["min"] < found.category.values)
+
+
+def _where(found: Findings) -> str:
+    places = {"units": " on unseen units", "time": f" on later {found.scale.rules.periods}"}
+    return places.get(found.gains.deciding.basis, "")
+
+
+def _without_merit(found: Findings, pairs: Pairs | None, thresholds: Verdicts) -> Verdict | None:
     """Try the rules that need no look at other features."""
     if found.is_constant:
         why = "Every row has the same value." if found.coverage else "It is always missing."
@@ -104,7 +123,7 @@ def _without_merit(found: Findings, thresholds: Verdicts) -> Verdict | None:
         why = "It leaks: --derive ties it to the label of its own row or of a later one."
         return Verdict("suspect", why)
     if leak := _leak(found, thresholds):
-        return Verdict("suspect", f"{leak} Check that it is known before the label is.")
+        return Verdict("suspect", f"{leak} {_CHECK}")
     by_rows, held_out = found.gains.deciding_by_rows, found.gains.deciding
     if max(by_rows.evidence, held_out.evidence) <= thresholds.noise_nats:
         if found.coverage < thresholds.sparse_coverage:
@@ -113,9 +132,23 @@ def _without_merit(found: Findings, thresholds: Verdicts) -> Verdict | None:
         if found.is_coarse:
             return Verdict("weak", "No clear gain.")
         return Verdict("noise", _why_noise(found, thresholds))
-    if held_out.share < thresholds.unstable_share * by_rows.share:
-        where = f"{percent(held_out.share)}{_WHERE[held_out.basis]}"
-        return Verdict("unstable", f"It gains {percent(by_rows.share)} by row, but {where}.")
+    gains = f"It gains {percent(by_rows.share)} by row, but"
+    if _is_row_number(found, pairs):
+        why = "it is unique and follows the order of the rows, as a row number does"
+        return Verdict("unstable", f"{gains} {why}. Later rows lie beyond its values.")
+    if marks_position(found, pairs):
+        why = "each of its values belongs to one stretch of time, which later rows lie beyond"
+        return Verdict("unstable", f"{gains} {why}.")
+    # By row, a feature also gains by telling which day it is. What holds later is worth having.
+    holds = held_out.evidence > thresholds.noise_nats and held_out.share >= thresholds.weak_gain
+    if held_out.share < thresholds.unstable_share * by_rows.share and not (
+        holds and held_out.basis == "time"
+    ):
+        return Verdict("unstable", f"{gains} {percent(held_out.share)}{_where(found)}.")
+    if found.missing_with_label:
+        rows = counted(found.missing_with_label, "row")
+        why = f"It is missing only where the label is ({rows}), as an outcome would be."
+        return Verdict("suspect", f"{why} {_CHECK}")
     return None
 
 
@@ -133,9 +166,9 @@ def _against_parent(found: Findings, parent: Findings, thresholds: Verdicts) -> 
 
 def _on_merit(found: Findings, thresholds: Verdicts) -> Verdict:
     gain = found.gains.deciding
-    removes = f"{percent(gain.share)} of {_loss(found)}{_WHERE[gain.basis]}"
+    removes = f"{percent(gain.share)} of {_loss(found)}{_where(found)}"
     if gain.evidence <= thresholds.noise_nats:
-        return Verdict("weak", f"It gains by row, but not clearly{_WHERE[gain.basis]}.")
+        return Verdict("weak", f"It gains by row, but not clearly{_where(found)}.")
     if gain.share < thresholds.weak_gain:
         why = f"The signal is real, but it removes only {removes}."
         return Verdict("weak", why + _encoding(found))
@@ -211,17 +244,12 @@ def _why_noise(found: Findings, thresholds: Verdicts) -> str:
     return f"It gains no more than chance would on {counted(rows, 'row')}."
 
 
-def _caveat(found: Findings, pairs: Pairs | None) -> str | None:
-    """A column that only orders the rows gains by whatever drifts, or by how the log was sorted."""
-    what = "is a time" if found.time_unit else None
-    if not what and pairs and found.name in pairs.place and pairs.follows_rows(found.name):
-        what = "is unique and follows the order of the rows, as a row number does"
-    if not what:
-        return found.caveat
-    check = "" if "time" in found.scale.rules.held_out else "check with --time, or "
-    return (
-        f"It {what}, so later rows will lie beyond its values: {check}leave it out with --exclude."
-    )
+def _caveat(found: Findings) -> str | None:
+    if found.time_unit and "time" not in found.scale.rules.held_out:
+        return (
+            "It is a time. If it is the event's own, name it with --time: later rows lie beyond it."
+        )
+    return found.caveat
 
 
 def _remarks(found: Findings) -> str:
