@@ -24,6 +24,7 @@ from logsieve.errors import counted, listing
 from logsieve.jobs.result import Result, table_publisher
 from logsieve.jobs.tables import Rows, Table
 from logsieve.jobs.tracking import require_mlflow, track_tables
+from logsieve.measures.evidence import effective_rows, label_mean_error
 from logsieve.measures.target import Target
 from logsieve.options.log import LogSettings
 from logsieve.report.command import command_line
@@ -190,7 +191,11 @@ class Run:
             )
         given = self._settings.model_dump(exclude_defaults=True, exclude_unset=True)
         purposes = [*self.log.scans, *(one["purpose"] for one in self.scans)]
-        return self.record | {
+        return {
+            "time": next(iter(self.log.time_names), None),
+            "time_why": self.log.time_why or None,
+            "periods": self.log.periods.noun if self.log.periods else None,
+            **self.record,
             **outcome.record,
             "tables": [*outcome.tables, "runs"],
             "format_version": FORMAT_VERSION,
@@ -204,6 +209,8 @@ class Run:
             "positive": target.classes[1] if target.task == "binary" else None,
             "label_mean": None if target.task == "multiclass" else target.mean,
             "total_weight": target.weight,
+            "effective_rows": effective_rows(target),
+            "label_mean_error": label_mean_error(target),
             "rows_read": tally.rows_read,
             "rows_used": tally.rows_used,
             "rows_excluded": tally.rows_read - tally.rows_used,

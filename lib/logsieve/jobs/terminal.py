@@ -37,6 +37,8 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
     [run] = tables["runs"].to_pylist()
     warnings = run["warnings"][:_MOST_WARNINGS]
     console.print(plain(_heading(run), "bold"))
+    if note := time_note(run.get("time"), run.get("time_why")):
+        console.print(plain(note))
     if run["rows_excluded"]:
         console.print(plain(f"Left out: {exclusions(run)}.", "yellow"))
     for table, rate in run.get("match_rates") or ():
@@ -48,7 +50,7 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
     console.print()
     lines = _LINES_IN_A_FILE
     if console.is_terminal:
-        lines = console.height // labels - _FRAME_LINES - 2 * len(warnings)
+        lines = console.height // labels - _FRAME_LINES - 2 * (len(warnings) + bool(note))
     view = import_module(f"logsieve.jobs.{run['command']}.view").view
     for part in view(tables, console.width, lines):
         console.print(part)
@@ -56,6 +58,11 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
         console.print(Text.assemble(("warning ", "yellow"), plain(warning)))
     if rest := len(run["warnings"]) - len(warnings):
         console.print(Text(f"… and {counted(rest, 'more warning')} in the table `runs`", "dim"))
+
+
+def time_note(time: str | None, why: str | None) -> str:
+    """Say which column was the rows' time, if one was."""
+    return why or (f"The rows' time is {time!r}." if time else "")
 
 
 def as_text(tables: Tables) -> str:

@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module, metadata
@@ -19,6 +20,8 @@ from logsieve.report.text import Tables, by_label, headlines, metric_title, of_a
 from logsieve.store.loading import REPORT, to_parquet
 
 _MOST_SUBJECTS = 50
+# A label and a feature must fit in MLflow's 250 characters together.
+_LONGEST_PART = 100
 _SERVING_NEEDS = ("numpy", "pandas", "pyarrow", "pydantic", "pyyaml")
 
 
@@ -37,10 +40,8 @@ def track_tables(experiment: str, tables: Tables) -> None:
         mlflow.set_tags({"logsieve.run_id": run["run_id"], "logsieve.command": run["command"]})
         labels = by_label(tables)
         for own in labels:
-            start = f"{own['runs']['label'][0]}/" if len(labels) > 1 else ""
-            figures = {
-                _key(start + key): value for key, value in _figures(own) if value is not None
-            }
+            start = f"{_part(own['runs']['label'][0].as_py())}/" if len(labels) > 1 else ""
+            figures = {start + key: value for key, value in _figures(own) if value is not None}
             mlflow.log_metrics(figures)
         (folder / "tables").mkdir()
         for table, content in tables.items():
@@ -93,19 +94,23 @@ def _figures(tables: Tables) -> Iterator[tuple[str, float | None]]:
     yield from ((name, run[name]) for name in ("rows_used", "label_mean", "seconds"))
     for table, column in (("metrics", "value"), ("comparisons", "difference")):
         for row in headlines(tables[table]) if table in tables else ():
-            cut = metric_title(row).partition("@")[2]
+            cut = re.sub(r"[.+]", "_", metric_title(row).partition("@")[2])
             name = "_".join(filter(None, [row["metric"], cut, column if column != "value" else ""]))
-            yield f"{row['model']}/{name}", row[column]
+            yield f"{_part(row['model'])}/{name}", row[column]
     for table, subject, columns in (
         ("features", "feature", ("gain", "gain_over_baseline")),
         ("ablation", "feature", ("lift",)),
         ("blend", "model", ("weight",)),
     ):
         for row in of_all_rows(tables[table])[:_MOST_SUBJECTS] if table in tables else ():
-            yield from ((f"{column}/{row[subject]}", row[column]) for column in columns)
+            yield from ((f"{column}/{_part(row[subject])}", row[column]) for column in columns)
     yield from ((table, len(tables[table])) for table in ("alerts", "slices") if table in tables)
 
 
-def _key(name: str) -> str:
-    """MLflow takes few signs in a name, and may use it as a path."""
-    return re.sub(r"[^\w/ -]|(?<![^/])/|/$", "_", name)[:250]
+def _part(name: str) -> str:
+    """Spell a column's name as one folder of a metric's name, which MLflow may use as a path.
+
+    A name that must be changed gets a hash of itself, so that no two columns share a metric.
+    """
+    safe = re.sub(r"[^\w. -]|^\.|[. ]$", "_", name)[:_LONGEST_PART]
+    return name if safe == name != "" else f"{safe}-{zlib.crc32(name.encode()):08x}"
