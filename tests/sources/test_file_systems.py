@@ -1,8 +1,14 @@
 """Hadoop's settings as pyarrow's arguments. Nothing here connects; tests/warehouse does."""
 
+from pathlib import Path
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+import pyspark
 import pytest
 
-from logsieve.sources.file_systems import FileSystems, hdfs_arguments, s3_arguments
+from logsieve.sources.file_systems import FileSystems, hdfs_arguments
+from logsieve.sources.plan.s3 import s3_arguments
 from logsieve.sources.splits import WhyNot
 
 # Hadoop 3.3's default, with the line breaks of its core-default.xml.
@@ -62,11 +68,32 @@ def test_an_endpoint(settings, expected):
         ("aws.credentials.provider", CHAIN.split(",")[1], "no provider"),
         ("encryption.algorithm", "CSE-KMS", "decrypt"),
         ("proxy.host", "proxy.invalid", "proxy.host"),
+        ("endpoint.fips", "true", "endpoint.fips"),
+        ("access.grants.enabled", "TRUE", "access.grants"),
+        ("cross.region.access.enabled", "false", "cross.region"),
+        ("client.s3.custom.headers", "tenant=ads", "custom.headers"),
+        ("audit.execution.interceptors", "com.example.Signer", "interceptors"),
+        ("connection.of.a.later.hadoop", "1", "later.hadoop"),
+        ("implicit.route", "private", "implicit.route"),
     ],
 )
 def test_what_only_spark_can_follow(name, value, named):
     with pytest.raises(WhyNot, match=named):
         arguments({name: value})
+
+
+def test_hadoops_own_defaults_and_a_sites_tuning_keep_the_direct_reader():
+    [jar] = Path(pyspark.__file__).with_name("jars").glob("hadoop-client-api-*.jar")
+    with ZipFile(jar) as files:
+        properties = ElementTree.fromstring(files.read("core-default.xml"))
+    defaults = {
+        one.findtext("name").removeprefix("fs.s3a."): one.findtext("value", "")
+        for one in properties
+        if one.findtext("name", "").startswith("fs.s3a.")
+    }
+    assert len(defaults) > 50
+    tuning = {"committer.name": "magic", "endpoint.fips": "False", "bucket.other.proxy.host": "p"}
+    assert s3_arguments(defaults | tuning | KEYS) == arguments(KEYS)
 
 
 def test_keys_do_not_print():

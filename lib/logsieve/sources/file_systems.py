@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,27 +10,6 @@ from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 import pyarrow.fs
-
-from logsieve.sources.splits import WhyNot
-
-# With these S3A settings, only Spark reaches the same bytes by the route that the site chose.
-_SPARK_ONLY = (
-    "accesspoint.arn",
-    "custom.signers",
-    "delegation.token.binding",
-    "proxy.host",
-    "requester.pays.enabled",
-    "s3.client.factory.impl",
-    "security.credential.provider.path",
-    "signing-algorithm",
-)
-_TRANSPARENT_ENCRYPTION = ("", "AES256", "SSE-KMS", "DSSE-KMS")
-# Providers that find keys on the machine, as pyarrow does when it is given none.
-_ON_THE_MACHINE = re.compile(
-    r"(org\.apache\.hadoop\.fs\.s3a\.auth|com\.amazonaws\.auth|software\.amazon\.awssdk\.auth"
-    r"\.credentials)\.(EnvironmentVariable|IAMInstance|InstanceProfile|Container|Default(AWS)?"
-    r"|WebIdentityToken(File)?)CredentialsProvider(Chain)?"
-)
 
 
 @dataclass(frozen=True)
@@ -69,9 +47,9 @@ def _connect(root: str, arguments: Mapping[str, Any]) -> pa.fs.FileSystem:
     try:
         return pa.fs.HadoopFileSystem(**arguments)
     except OSError as error:
-        raise WhyNot(
-            f"pyarrow cannot reach {root} ({error}). With libhdfs in ARROW_LIBHDFS_DIR and "
-            "Hadoop's jars in CLASSPATH, it would be read faster"
+        raise OSError(
+            f"{error}. With libhdfs in ARROW_LIBHDFS_DIR and Hadoop's jars in CLASSPATH, it would "
+            "be read faster"
         ) from None
 
 
@@ -79,47 +57,3 @@ def hdfs_arguments(root: str) -> dict[str, Any]:
     """Port 0 stands for a name service, which libhdfs looks up in Hadoop's configuration."""
     port = urlsplit(root).port
     return {"host": root.removesuffix(f":{port}"), "port": port or 0}
-
-
-def s3_arguments(settings: Mapping[str, str]) -> dict[str, Any]:
-    """Translate a bucket's S3A settings, which come without their prefix `fs.s3a.`."""
-    given = {name: value.strip() for name, value in settings.items() if value.strip()}
-    for name in _SPARK_ONLY:
-        if given.get(name, "false") != "false":
-            raise WhyNot(f"fs.s3a.{name} is set, which only Spark follows")
-    for name in ("encryption.algorithm", "server-side-encryption-algorithm"):
-        if given.get(name, "") not in _TRANSPARENT_ENCRYPTION:
-            raise WhyNot(f"only Spark can decrypt files under fs.s3a.{name}")
-
-    is_secure = given.get("connection.ssl.enabled", "true").lower() == "true"
-    scheme, _, host = given.get("endpoint", "").rstrip("/").rpartition("://")
-    arguments: dict[str, Any] = {"scheme": scheme or ("https" if is_secure else "http")}
-    region = given.get("endpoint.region")
-    if host not in ("", "s3.amazonaws.com"):
-        named = re.search(r"\b([a-z]{2}(-[a-z]+)+-\d)\.(vpce\.)?amazonaws\.com", host)
-        region = region or (named[1] if named else "us-east-1")
-        by_path = given.get("path.style.access", "false").lower() == "true"
-        arguments |= {"endpoint_override": host, "force_virtual_addressing": not by_path}
-    return arguments | {"region": region} | _credentials(given)
-
-
-def _credentials(given: Mapping[str, str]) -> dict[str, Any]:
-    """Follow S3A's chain of providers to the first that would answer."""
-    keys = {"access_key": given.get("access.key"), "secret_key": given.get("secret.key")}
-    of_settings: dict[str, dict[str, Any]] = {
-        "Temporary": keys | {"session_token": given.get("session.token")},
-        "Simple": keys,
-        "Anonymous": {"anonymous": True},
-    }
-    for provider in re.findall(r"[^,\s]+", given.get("aws.credentials.provider", "")):
-        if _ON_THE_MACHINE.fullmatch(provider):
-            return {}
-        own = re.fullmatch(r"org\.apache\.hadoop\.fs\.s3a\.(\w+)AWSCredentialsProvider", provider)
-        if not own or own[1] not in of_settings:
-            raise WhyNot(
-                f"only Spark can ask {provider} for S3's keys. With keys in the settings or on "
-                "the machine, reading is faster"
-            )
-        if all(of_settings[own[1]].values()):
-            return of_settings[own[1]]
-    raise WhyNot("no provider in fs.s3a.aws.credentials.provider has keys for pyarrow")

@@ -7,12 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from logsieve.sources.expressions import Expression
-
-if TYPE_CHECKING:
-    from logsieve.sources.file_systems import FileSystems
+from logsieve.sources.file_systems import FileSystems
 
 
 class WhyNot(Exception):

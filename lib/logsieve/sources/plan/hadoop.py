@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from pyspark.sql import SparkSession
 
-from logsieve.sources.file_systems import FileSystems, hdfs_arguments, root_of, s3_arguments
+from logsieve.sources.file_systems import FileSystems, hdfs_arguments, root_of
 from logsieve.sources.plan import jvm
+from logsieve.sources.plan.s3 import s3_arguments
 from logsieve.sources.splits import WhyNot
 
 
