@@ -1,6 +1,7 @@
 """Reads a frame's rows both ways. The direct reader runs in this process, with no Spark job."""
 
 import pickle
+import struct
 from collections import Counter
 
 import pyarrow as pa
@@ -42,6 +43,13 @@ def rows_by_both(log, *names):
     rows = spark_rows(frame)
     assert_same_rows(direct_rows(frame), rows)
     return rows
+
+
+def change_number(path, number):
+    """Damage an uncompressed file: one byte makes this double enormous."""
+    content, stored = path.read_bytes(), struct.pack("<d", number)
+    assert content.count(stored) == 1
+    path.write_bytes(content.replace(stored, stored[:-1] + b"\x50"))
 
 
 def _rows(chunk, names):

@@ -10,6 +10,7 @@ import pytest
 from logsieve.columns.decode import read_coded
 from logsieve.columns.spec import Column
 from logsieve.engine import parquet
+from logsieve.errors import InputError
 from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.measures.target import LabelRules
 from logsieve.sources.expressions import Call, Constant, Stored
@@ -19,7 +20,7 @@ from logsieve.state.contract import merged
 from logsieve.state.entries import Roles
 from logsieve.state.features import Feature
 from logsieve.state.sample import Sample
-from tests.engine.both_readers import chunks_of
+from tests.engine.both_readers import change_number, chunks_of
 
 Y, X, TEXT = Column("y", "_y", "integer"), Column("x", "_x", "float"), Column("t", "_t", "text")
 TYPES = {"y": pa.int64(), "x": pa.float64(), "t": pa.string()}
@@ -139,6 +140,20 @@ def test_a_damaged_column_is_named_by_its_file(tmp_path, rows):
     (tmp_path / "log").write_bytes(content[:4] + b"\xff" * 40 + content[44:])
     with pytest.raises(WhyNot, match=r"cannot read .*log"):
         values(read([tmp_path / "log"]), TEXT)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("has_dictionary", [False, True])
+@pytest.mark.parametrize("chunk_rows", [100, 10_000], ids=["streamed", "whole"])
+def test_one_changed_byte_stops_the_run(monkeypatch, tmp_path, version, has_dictionary, chunk_rows):
+    monkeypatch.setattr(parquet, "CHUNK_ROWS", chunk_rows)
+    options = {"data_page_version": version, "use_dictionary": has_dictionary}
+    path = tmp_path / "log"
+    pq.write_table(log(1_000), path, compression="none", write_page_checksum=True, **options)
+    assert values(read([path]), X) == log(1_000)["x"].to_pylist()
+    change_number(path, 500 / 3)
+    with pytest.raises(InputError, match="log is damaged"):
+        values(read([path]), X)
 
 
 def test_whatever_bytes_lie_under_a_null_integer_count_as_missing():

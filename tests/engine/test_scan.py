@@ -18,6 +18,7 @@ from logsieve.engine.shards import shard_keys
 from logsieve.shipping import ship_package
 from logsieve.sources.plan.scans import frame_splits
 from logsieve.sources.splits import WhyNot
+from tests.engine.both_readers import change_number
 from logsieve.state.cells import Cells
 from logsieve.state.codec import decode
 from logsieve.state.contract import merged
@@ -96,6 +97,18 @@ def test_an_odd_file_that_only_a_task_meets_hands_the_scan_to_spark(spark, tmp_p
     assert feature(result, "day")["min"] == datetime(1500, 1, 1, tzinfo=timezone.utc).timestamp()
     with pytest.raises(InputError, match=r"--reader direct cannot be used: only Spark can compute"):
         logsieve.screen(tmp_path / "old.parquet", "y", reader="direct", where="hash(y) > 0")
+
+
+@pytest.mark.parametrize("reader", ["auto"])
+def test_a_changed_byte_in_a_file_from_spark_is_refused(spark, tmp_path, reader):
+    made = spark.range(100, numPartitions=1).selectExpr("id % 2 AS y", "id / 3 AS x")
+    made.write.parquet(str(tmp_path / "log"), compression="none")
+    # Only a local disk has these, and they would be checked in place of the pages' own checksums.
+    for beside in (tmp_path / "log").glob(".*.crc"):
+        beside.unlink()
+    change_number(*(tmp_path / "log").glob("*.parquet"), 50 / 3)
+    with pytest.raises(InputError, match=r"part-0.*\.parquet|checksum"):
+        logsieve.screen(tmp_path / "log", "y", reader=reader)
 
 
 def test_one_row_group_is_split_by_columns_and_gives_the_same_tables(spark, tmp_path, monkeypatch):

@@ -137,6 +137,34 @@ def test_the_direct_reader_gets_the_rows_of_spark(spark, tmp_path, seed):
         assert sorted(direct_rows(some)) == [(number,) for number in sorted(expected)], text
 
 
+def test_partition_values_of_every_type(spark, tmp_path):
+    spelled = {
+        "boolean": "true",
+        "tinyint": "-128",
+        "smallint": "300",
+        "int": "007",
+        "bigint": str(2**53 + 1),
+        "float": "0.1",
+        "double": "NaN",
+        "decimal(20,10)": "1.000E-7",
+        "string": "YWI%3D",
+        "binary": "ab",
+        "date": "1969-12-31",
+        "timestamp": "2024-05-01 20%3A00%3A00.000001",
+        "timestamp_ntz": "2024-05-01 20%3A00%3A00",
+        "interval day to second": "INTERVAL '1 02%3A03%3A04' DAY TO SECOND",
+    }
+    for values in (spelled.values(), ["__HIVE_DEFAULT_PARTITION__"] * len(spelled)):
+        folder = tmp_path.joinpath(*(f"p{at}={value}" for at, value in enumerate(values)))
+        folder.mkdir(parents=True)
+        pq.write_table(pa.table({"id": [1]}), folder / "part.parquet")
+    schema = ", ".join(["id bigint", *(f"p{at} {kind}" for at, kind in enumerate(spelled))])
+    frame = spark.read.schema(schema).parquet(str(tmp_path))
+    rows = direct_rows(frame)
+    assert_same_rows(rows, spark_rows(frame))
+    assert any(b"ab" in row for row in rows)
+
+
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     path = tmp_path_factory.mktemp("plain") / "log.parquet"

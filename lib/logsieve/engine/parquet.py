@@ -4,7 +4,8 @@ A column is decoded only when a kernel asks for it. It is then still in the proc
 a chunk can be long however wide the log is.
 
 A file that pyarrow might read otherwise than Spark raises WhyNot, and the scan starts again with
-the general reader.
+the general reader. A page that fails its checksum stops the run instead, because Spark may not
+check it.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ import pyarrow.parquet as pq
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import contiguous
 from logsieve.engine.batches import CHUNK_BYTES, CHUNK_ROWS, Batches
+from logsieve.errors import InputError
 from logsieve.sources.expressions import (
     Call,
     Expression,
@@ -306,6 +308,7 @@ def _row_groups(splits: Splits, pieces: Iterable[Piece]) -> Iterator[_RowGroup]:
                 buffer_size=1 << 18 if is_large else 0,
                 pre_buffer=bool(splits.file_systems.remote),
                 coerce_int96_timestamp_unit="us",
+                page_checksum_verification=True,
             )
         groups = sorted((_middle(g), at, g.num_rows) for at, g in enumerate(infos) if g.num_rows)
         for split in own:
@@ -409,4 +412,9 @@ def _reading(split: Split) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException) as error:
+        if "CRC checksum verification failed" in str(error):
+            raise InputError(
+                f"{unquote(split.uri)} is damaged: a page does not match its checksum. Restore the "
+                "file, or write it again."
+            ) from None
         raise WhyNot(f"pyarrow cannot read {unquote(split.uri)} ({error})") from None

@@ -6,6 +6,7 @@ other number.
 
 from __future__ import annotations
 
+from base64 import b64decode
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -57,11 +58,16 @@ Expression: TypeAlias = Stored | Partition | Constant | Call
 
 
 def constants(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    """Convert Spark's internal values: a date is a count of days, and a decimal comes as text."""
+    """Convert Spark's internal values, as JSON holds them.
+
+    A date is a count of days, a decimal is text, and bytes are in base 64.
+    """
     if pa.types.is_decimal(kind):
         values = [None if value is None else Decimal(value) for value in values]
     elif pa.types.is_floating(kind):
         values = [None if value is None else float(value) for value in values]
+    elif kind == pa.binary():
+        values = [None if value is None else b64decode(value) for value in values]
     return pa.array(values, kind)
 
 

@@ -48,7 +48,7 @@ _PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 _HARMLESS_OPTIONS = re.compile(
     r"paths?|basepath|mergeschema|recursivefilelookup|pathglobfilter|modified(before|after)"
     r"|(parquet\.)?compression|serialization\.format|(datetime|int96)rebasemode"
-    r"|(version|timestamp)asof",
+    r"|(version|timestamp)asof|parquet\.page\.verify-checksum\.enabled",
     re.IGNORECASE,
 )
 _UNUSUAL_SETTINGS = (
