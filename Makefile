@@ -11,9 +11,15 @@ EVERYDAY := (smoke or not spark) and not (cluster or browser or slow)
 
 CLASSES := build/.classes
 OLD := build/spark-3.5
+NEW := build/spark-4.1
 AIRFLOW := build/airflow
 JARS := build/jars
 AXE := build/axe-core.jar
+UV := $(BIN)/uv --quiet
+TEST_TOOLS := pytest hypothesis
+NEW_VENV = $(UV) venv --clear --python $(BIN)/python $(@D)
+# An editable install would also replace the compiled kernel, under tests that are running.
+LINK_SOURCE = echo "$(CURDIR)/lib" >"$$(echo $(@D)/lib/*/site-packages)/logsieve.pth"
 NEEDS_MAVEN := command -v mvn >/dev/null || { echo "These tests need Maven: apt-get install maven"; exit 1; }
 PORTABLE := tests/jobs/test_portable.py \
 	tests/jobs/screen/test_advice.py::test_which_expressions_read_their_own_label \
@@ -82,16 +88,25 @@ $(CLASSES): $(INSTALLED) tests/jvm.py
 	$(BIN)/python -m tests.jvm
 	touch $@
 
-# This install has no compiler, so that it cannot replace the compiled kernel under running tests.
+# The lowest versions that pyproject.toml allows and that have a wheel for this Python.
 $(OLD)/.installed: pyproject.toml | $(INSTALLED)
-	$(PYTHON) -m venv $(OLD)
-	CC=false $(OLD)/bin/pip install --quiet --editable . 'pyspark==3.5.*' 'numpy<2' 'pandas<3' 'pyarrow==17.*' setuptools \
-		pytest hypothesis 'moto[s3]' flask flask-cors
+	$(NEW_VENV)
+	$(UV) pip compile --python $(@D) --resolution lowest-direct --only-binary :all: --no-binary pyspark \
+		--extra mlflow --output-file $(@D)/lowest.txt $<
+	$(UV) pip install --python $(@D) --requirement $(@D)/lowest.txt $(TEST_TOOLS) setuptools 'moto[s3]' flask flask-cors
+	$(LINK_SOURCE)
 	touch $@
 
-$(AIRFLOW)/.installed:
-	$(PYTHON) -m venv $(AIRFLOW)
-	$(AIRFLOW)/bin/pip install --quiet --no-compile 'apache-airflow==3.*'
+# The newest Spark that both Delta and Iceberg support.
+$(NEW)/.installed: pyproject.toml | $(INSTALLED)
+	$(NEW_VENV)
+	$(UV) pip install --python $(@D) --requirement $< 'pyspark==4.1.*' $(TEST_TOOLS)
+	$(LINK_SOURCE)
+	touch $@
+
+$(AIRFLOW)/.installed: | $(INSTALLED)
+	$(NEW_VENV)
+	$(UV) pip install --python $(@D) 'apache-airflow==3.*'
 	touch $@
 
 # The makers of axe-core publish its script in this jar.

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars that the warehouse tests add to Spark 3.5. `make test-warehouse` fetches them. -->
+<!-- The jars that the warehouse tests add to each Spark. `make test-warehouse` fetches them. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>logsieve</groupId>
@@ -10,8 +10,11 @@
   <properties>
     <!-- The version of Hadoop's client that PySpark 3.5 ships. -->
     <hadoop>3.3.4</hadoop>
-    <delta>3.3.2</delta>
-    <iceberg>1.10.1</iceberg>
+    <!-- Later versions need Spark 3.5.3, and the tests run on 3.5.0. -->
+    <delta-for-3.5>3.2.0</delta-for-3.5>
+    <iceberg-for-3.5>1.10.1</iceberg-for-3.5>
+    <delta-for-4.1>4.4.0</delta-for-4.1>
+    <iceberg-for-4.1>1.12.0</iceberg-for-4.1>
     <bouncycastle>1.78.1</bouncycastle>
   </properties>
 
@@ -22,22 +25,22 @@
         <artifactId>maven-dependency-plugin</artifactId>
         <version>3.8.1</version>
         <configuration>
-          <outputDirectory>${jars}/spark</outputDirectory>
+          <outputDirectory>${jars}/spark-3.5</outputDirectory>
           <artifactItems>
             <artifactItem>
               <groupId>io.delta</groupId>
               <artifactId>delta-spark_2.12</artifactId>
-              <version>${delta}</version>
+              <version>${delta-for-3.5}</version>
             </artifactItem>
             <artifactItem>
               <groupId>io.delta</groupId>
               <artifactId>delta-storage</artifactId>
-              <version>${delta}</version>
+              <version>${delta-for-3.5}</version>
             </artifactItem>
             <artifactItem>
               <groupId>org.apache.iceberg</groupId>
               <artifactId>iceberg-spark-runtime-3.5_2.12</artifactId>
-              <version>${iceberg}</version>
+              <version>${iceberg-for-3.5}</version>
             </artifactItem>
             <artifactItem>
               <groupId>org.apache.hadoop</groupId>
@@ -80,6 +83,36 @@
               <artifactId>junit</artifactId>
               <version>4.13.2</version>
               <outputDirectory>${jars}/hadoop</outputDirectory>
+            </artifactItem>
+            <artifactItem>
+              <groupId>io.delta</groupId>
+              <artifactId>delta-spark_4.1_2.13</artifactId>
+              <version>${delta-for-4.1}</version>
+              <outputDirectory>${jars}/spark-4.1</outputDirectory>
+            </artifactItem>
+            <artifactItem>
+              <groupId>io.delta</groupId>
+              <artifactId>delta-storage</artifactId>
+              <version>${delta-for-4.1}</version>
+              <outputDirectory>${jars}/spark-4.1</outputDirectory>
+            </artifactItem>
+            <artifactItem>
+              <groupId>io.delta</groupId>
+              <artifactId>delta-kernel-api</artifactId>
+              <version>${delta-for-4.1}</version>
+              <outputDirectory>${jars}/spark-4.1</outputDirectory>
+            </artifactItem>
+            <artifactItem>
+              <groupId>io.delta</groupId>
+              <artifactId>delta-kernel-defaults</artifactId>
+              <version>${delta-for-4.1}</version>
+              <outputDirectory>${jars}/spark-4.1</outputDirectory>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.iceberg</groupId>
+              <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+              <version>${iceberg-for-4.1}</version>
+              <outputDirectory>${jars}/spark-4.1</outputDirectory>
             </artifactItem>
           </artifactItems>
         </configuration>

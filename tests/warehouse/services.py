@@ -21,6 +21,7 @@ from pyspark.sql import SparkSession
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build"
+SPARK_VERSION = pyspark.__version__.rpartition(".")[0]
 SPARK_JARS = Path(pyspark.__file__).parent / "jars"
 # These inputs are tiny, so the optimising compiler would only take a core away.
 QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
@@ -92,7 +93,7 @@ def spark_settings(folder: Path, s3: S3) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": "2g",
-        "spark.driver.extraClassPath": f"{BUILD}/jars/spark/*",
+        "spark.driver.extraClassPath": f"{BUILD}/jars/spark-{SPARK_VERSION}/*",
         "spark.driver.extraJavaOptions": " ".join([*QUICK_JVM, "-XX:ReservedCodeCacheSize=256m"]),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
