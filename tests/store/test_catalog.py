@@ -2,11 +2,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import logsieve
 from logsieve import InputError, session
 from logsieve.errors import WriteError
+from logsieve.store.catalog import NightCatalog, RowCatalog, TableCatalog
 
 
 def test_a_run_replaces_only_its_own_tables_and_only_once_the_new_ones_are_whole(
@@ -60,6 +62,29 @@ def test_transformed_rows_replace_only_their_own_table(spark):
     ).collect() == [(2, 4)]
     tables = spark.sql("SHOW TABLES IN rows").where("NOT isTemporary").collect()
     assert {table.tableName for table in tables} == {"made", "taken"}
+
+
+def test_a_prefix_that_spark_takes_for_a_secret_is_known_again(spark):
+    """SHOW TBLPROPERTIES hides a value that holds "url". Earlier releases wrote no other owner."""
+    spark.sql("CREATE DATABASE ads")
+    runs = {"format_version": [1], "tables": [["confusion", "runs"]]}
+    keys = {"run_id": ["1"], "label": ["y"], "segment": ["a"]}
+    tables = {"confusion": pa.table(keys), "runs": pa.table(keys | runs)}
+    night = NightCatalog(spark, "table:ads.hourly_feature", tables)
+    with night.publishing(date="2024-05-01"):
+        night.stage_tables(tables)
+    for is_of_an_earlier_release in (False, True):
+        for name in tables if is_of_an_earlier_release else ():
+            table = f"ads.hourly_feature_{name}"
+            spark.sql(f"ALTER TABLE {table} UNSET TBLPROPERTIES ('logsieve.owner_hex')")
+        night.prepare()
+        for other in (
+            TableCatalog(spark, "table:ads.hourly_feature", tables, overwrite=True),
+            NightCatalog(spark, "table:ads.hourly", ["feature_confusion"]),
+            RowCatalog(spark, "table:ads.hourly_feature_runs", "rows", overwrite=True),
+        ):
+            with pytest.raises(InputError, match="did not write the tables"):
+                other.prepare()
 
 
 @pytest.mark.parametrize("out", ["table:a b", "table:db.x`; DROP TABLE y", "table:", "table:no.x"])

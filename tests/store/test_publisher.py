@@ -38,6 +38,11 @@ CHANGES.append((MemoryCatalog, "change"))
 LISTINGS = [(Directory, "_entries"), (TableCatalog, "_entries")]
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _descriptor: None)
+
+
 @pytest.fixture(params=USES)
 def use(request, monkeypatch):
     monkeypatch.setattr(session, "frame_of", lambda _spark, table: Frame(table))

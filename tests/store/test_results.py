@@ -1,4 +1,7 @@
 import errno
+import json
+import os
+from stat import S_ISDIR
 from unittest import mock
 
 import pandas as pd
@@ -8,11 +11,11 @@ import logsieve
 from logsieve import InputError
 from logsieve.cli.main import main
 from logsieve.errors import WriteError
-from logsieve.store.directories import TableDirectory
+from logsieve.store.directories import Directory, TableDirectory
 from logsieve.store.folders import LocalFolder
 from logsieve.store.hadoop_folder import HadoopFolder
 from tests.sparkless import screen
-from tests.store.uses import Rows
+from tests.store.uses import Fit, RealNights, Results, Rows
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +71,71 @@ def test_a_transforms_overwrite_spares_what_no_run_wrote(tmp_path):
     Rows().publish(tmp_path / "empty", 1)
     assert Rows().version(tmp_path / "empty") == 1
     assert (tmp_path / "file").read_text() == "mine"
+
+
+def test_a_fit_does_not_replace_a_users_folder_that_the_earlier_fit_lacked(tmp_path):
+    small = Fit()
+    small.files = lambda _version: {"transforms.json": b"1"}
+    small.publish(tmp_path / "out", 1)
+    (tmp_path / "out" / "vocabularies").mkdir()
+    (tmp_path / "out" / "vocabularies" / "words.txt").write_text("mine")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="'vocabularies', which no earlier run wrote"):
+        Fit().publish(tmp_path / "out", 2)
+    assert contents(tmp_path) == before
+
+
+def test_a_damaged_manifest_deletes_nothing_outside_its_own_files(tmp_path):
+    Rows().publish(out := tmp_path / "out", 1)
+    for folder in (tmp_path, out):
+        (folder / "_mine").write_text("mine")
+    manifest = json.loads((out / "_logsieve.json").read_text())
+    manifest["names"] += ["../_mine", ""]
+    (out / "_logsieve.json").write_text(json.dumps(manifest))
+    Rows().publish(out, 2)
+    assert len(list(tmp_path.rglob("_mine"))) == 2
+
+
+@pytest.mark.parametrize("use", [Results(), Fit(), RealNights()], ids=["tables", "fit", "night"])
+def test_a_result_is_on_the_disk_before_its_commit_and_before_its_stage_goes(use, tmp_path):
+    """What a power cut would keep: each file and listing as it was when it was last synced."""
+    durable, checked = {}, []
+
+    def state(place):
+        status = os.stat(place)
+        return status.st_ino, sorted(os.listdir(place)) if S_ISDIR(
+            status.st_mode
+        ) else status.st_size
+
+    def fsync(descriptor):
+        durable.update([state(descriptor)])
+
+    def checking(method):
+        def run(publisher, name, *text):
+            if name.startswith("commit_"):
+                checked.append(name)
+                assert not [p for p in (out, *out.rglob("*")) if state(p) not in durable.items()]
+            method(publisher, name, *text)
+
+        return run
+
+    def as_spark_writes(publisher, version):
+        for path, content in use.files(version).items():
+            (file := out / publisher.staged(path)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+
+    out = tmp_path / "out"
+    if isinstance(use, Fit):
+        use.stage = as_spark_writes
+    with (
+        mock.patch("os.fsync", fsync),
+        mock.patch("tests.jobs.nightly.warehouse.synced", fsync),
+        mock.patch.object(Directory, "_write_entry", checking(Directory._write_entry)),
+        mock.patch.object(Directory, "_delete_entry", checking(Directory._delete_entry)),
+    ):
+        for version in (1, 2):
+            use.publish(out, version)
+    assert len(checked) == 4
 
 
 def test_an_out_that_cannot_be_made_is_a_clear_error(results, tmp_path):

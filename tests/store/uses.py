@@ -163,9 +163,8 @@ class Nights(InDirectory):
 
     def store(self, out):
         names = {name for version in range(4) for name in tables_of(version)}
-        return DayStore(
-            LocalFolder(out / "_states"), NightDirectory(LocalFolder(out), "out", names)
-        )
+        publisher = NightDirectory(LocalFolder(out), "out", names)
+        return DayStore(LocalFolder(out / "_states"), publisher, {"out": [".."], "input": []})
 
     def publish(self, out, version, overwrite=True):
         store = self.store(out)

@@ -113,7 +113,8 @@ class TableCatalog(Publisher):
         self._sql(f"INSERT OVERWRITE TABLE {name} SELECT * FROM {{rows}}", rows=frame)
 
     def _creation(self, table: str, columns: str = "", layout: str = "", note: str = "") -> str:
-        properties = {"owner": self._owner, "format_version": FORMAT_VERSION}
+        properties = {"owner": self._owner, "owner_hex": self._owner.encode().hex()}
+        properties["format_version"] = str(FORMAT_VERSION)
         if note:
             properties["note"] = quote(note)
         listed = ", ".join(f"'logsieve.{key}' = '{value}'" for key, value in properties.items())
@@ -142,9 +143,24 @@ class TableCatalog(Publisher):
         return [table for table in self._tables() if not _is_entry(table) and self._is_own(table)]
 
     def _is_own(self, table: str) -> bool:
+        """Spark hides a property that has "url" or "token" in it, as "hourly" has. Hex has none."""
         properties = self._properties(table)
         require_known_format(int(properties.get("logsieve.format_version", 0)), self.out)
-        return properties.get("logsieve.owner") == self._owner
+        if owner := properties.get("logsieve.owner_hex"):
+            return owner == self._owner.encode().hex()
+        owner = properties.get("logsieve.owner", "")
+        return (self._hidden_owner(table) if "(redacted)" in owner else owner) == self._owner
+
+    def _hidden_owner(self, table: str) -> str | None:
+        """Tell from its name and columns who wrote a table of a release without `owner_hex`."""
+        columns = set(self._spark.table(self._name(table)).columns)
+        is_result = {"run_id", "label", "segment"} <= columns
+        if not table:
+            return None if is_result else f"{self._prefix} rows"
+        longer_prefixes = [one[:-4] for one in self._tables() if one.endswith("_runs")]
+        if not is_result or table.startswith(tuple(longer_prefixes)):
+            return None
+        return f"{self._prefix} nightly" if "date" in columns else self._prefix
 
     def _properties(self, table: str) -> dict[str, str]:
         return dict(self._sql(f"SHOW TBLPROPERTIES {self._name(table)}"))

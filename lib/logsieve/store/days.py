@@ -2,6 +2,7 @@
 
 Each run scans into a directory of its own, which is complete once its day file is there. Of a
 date's complete runs, the last to start counts, so runs never mix and a rerun never counts twice.
+Nothing but such directories is ever deleted, and only in a folder that belongs to this monitor.
 """
 
 from __future__ import annotations
@@ -15,18 +16,25 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from logsieve.errors import InputError
+from logsieve.errors import InputError, listing, shortened
 from logsieve.state.codec import decode, encode
 from logsieve.state.day import Day
 from logsieve.store.catalog import NightCatalog
 from logsieve.store.directories import NightDirectory
-from logsieve.store.folders import Folder
-from logsieve.store.loading import from_parquet
+from logsieve.store.folders import Folder, resume_move
 from logsieve.store.publisher import Record
 
+# The spellings of a path, a table or a query. A DataFrame has none.
+Address = list[str]
+
 STATE_VERSION = 2
+# Says whose days a folder holds. Its first commit writes it.
+_MARKER = "_monitor.json"
+_MARKER_VERSION = 1
+_ROLES = {"out": "--out", "input": "INPUT"}
+_DATE = re.compile(r"date=\d{4}-\d\d-\d\d")
 _DAY_FILE = re.compile(r"day\.v(\d+)\.arrow")
-_RUN = re.compile(r"run=\d+-\d+-.+")
+_RUN = re.compile(r"run=\d{6,}-\d{9,}-.+")
 _STAGED_DAY = "_staged_day"
 _NO_RUN = "removed"
 # An incomplete run this old was killed. A younger one may still be at work.
@@ -38,26 +46,35 @@ _RECOVERED_DATES = 60
 class DayStore:
     """Reads stored days, and publishes a new one together with its night's tables."""
 
-    def __init__(self, folder: Folder, publisher: NightDirectory | NightCatalog) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        publisher: NightDirectory | NightCatalog,
+        monitor: Mapping[str, Address],
+        has_moved: bool = False,
+    ) -> None:
+        """`monitor` has the addresses "out" and "input". If it `has_moved`, they may be new."""
         self._folder, self._publisher = folder, publisher
+        self._monitor, self._has_moved = monitor, has_moved
         self._days: dict[str, Day] = {}
         publisher.takes_turns, publisher.on_commit = True, self._complete
 
     def recover(self) -> None:
-        """Finish or delete what killed runs left, and refuse an OUT that is not `nightly`'s."""
+        """Refuse a folder or an OUT that is another's. Finish or delete what killed runs left."""
+        self._require_own()
         self._publisher.prepare()
         for date in self.dates()[-_RECOVERED_DATES:]:
             run = self._latest(date)
-            # Release 0.1.0 kept a night's tables here until it had copied them to OUT.
-            if run and self._folder.exists(f"{run}/unpublished.json"):
-                names = json.loads(self._folder.read(f"{run}/unpublished.json"))
-                files = {name: self._folder.read(f"{run}/tables/{name}.parquet") for name in names}
-                self._publish(date, run, {n: from_parquet(file) for n, file in files.items()})
+            if run and self._folder.exists(left := f"{run}/unpublished.json"):
+                raise InputError(
+                    f"A run of logsieve 0.1.0 was killed before it published {date}. Delete "
+                    f"{self._folder.location(left)}, and run --date {date} again."
+                )
             self._delete_spent_runs(date)
 
     def dates(self) -> list[str]:
-        """Return the dates that have a run, complete or not."""
-        return [name[5:] for name in self._folder.names("") if name.startswith("date=")]
+        """Return the dates that a run has begun."""
+        return [name[5:] for name in self._folder.names("") if _DATE.fullmatch(name)]
 
     def read(self, date: str) -> Day | None:
         """Load the latest committed state of a date."""
@@ -89,6 +106,10 @@ class DayStore:
                 if not self._folder.exists(f"{run}/{_STAGED_DAY}") and not self._version(run):
                     self._folder.delete(run)
 
+    @property
+    def root(self) -> str:
+        return self._folder.location("")
+
     def location(self, run: str) -> str:
         return self._folder.location(f"{run}/scan")
 
@@ -112,28 +133,73 @@ class DayStore:
                 self._publisher.stage_tables({}, date)
 
     def commit(self, run: str, day: Day, tables: Mapping[str, pa.Table]) -> None:
-        self._publish(day.date, run, tables, encode(day, "zstd"))
+        self._folder.sync(run)
+        with self._publisher.publishing(date=day.date, run=run):
+            if (self._latest(day.date) or run) > run:
+                raise InputError(
+                    f"A later run for {day.date} has ended first, and its results stand."
+                )
+            self._mark()
+            self._publisher.stage_tables(tables, day.date)
+            self._folder.write(f"{run}/{_STAGED_DAY}", encode(day, "zstd"))
 
-    def _publish(
-        self, date: str, run: str, tables: Mapping[str, pa.Table], day_file: bytes | None = None
-    ) -> None:
-        with self._publisher.publishing(date=date, run=run):
-            if (self._latest(date) or run) > run:
-                raise InputError(f"A later run for {date} has ended first, and its results stand.")
-            self._publisher.stage_tables(tables, date)
-            if day_file:
-                self._folder.write(f"{run}/{_STAGED_DAY}", day_file)
+    def _require_own(self) -> dict[str, Address]:
+        """Return the addresses in the marker, if there is one."""
+        try:
+            marker = json.loads(self._folder.read(_MARKER))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            self._refuse_foreign_files()
+            return {}
+        if marker["format_version"] > _MARKER_VERSION:
+            raise InputError(f"{self.root} was stored by a newer logsieve. Upgrade to read it.")
+        for role, name in _ROLES.items():
+            then, now = marker[role], self._monitor[role]
+            if not (self._has_moved or is_same(then, now)):
+                raise InputError(
+                    f"{self.root} holds the days of a monitor whose {name} is "
+                    f"{shortened(then[0], 300)}, not {shortened(now[0], 300)}. Give each monitor "
+                    f"an --out and --states of its own. If this is the same monitor with a new "
+                    f"{name}, add --moved for one run."
+                )
+        return {role: marker[role] for role in _ROLES}
+
+    def _refuse_foreign_files(self) -> None:
+        """A folder with no marker must be new, or hold days, as earlier releases left it."""
+        dated = [f"date={date}" for date in self.dates()]
+        within = [f"{one}/{name}" for one in dated for name in self._visible(one)]
+        foreign = [path for path in within if not _RUN.fullmatch(path.partition("/")[2])]
+        if not within:
+            foreign = [name for name in self._visible("") if name not in dated]
+        if foreign:
+            raise InputError(
+                f"{self.root} holds {listing(foreign, 3)}, which `nightly` did not write, so it "
+                "cannot keep its days there. Name a new or empty folder with --states."
+            )
+
+    def _visible(self, path: str) -> list[str]:
+        unseen = (".", "lost+found", "_lock", _MARKER)
+        return [name for name in self._folder.names(path) if not name.startswith(unseen)]
+
+    def _mark(self) -> None:
+        """A failed run marks nothing, so that a mistaken command cannot take over a folder."""
+        stored = self._require_own()
+        marked = {role: self._monitor[role] or stored.get(role, []) for role in _ROLES}
+        if marked != stored:
+            marker = {"format_version": _MARKER_VERSION, **marked}
+            self._folder.write(_MARKER, json.dumps(marker, indent=1).encode())
 
     def _complete(self, record: Record) -> None:
-        """Put a committed night's day file in place."""
-        if (run := record["run"]) == _NO_RUN:
-            self._folder.delete(f"date={record['date']}")
+        """Put a committed night's day file in place, or delete a removed date's runs."""
+        date, run = record["date"], record["run"]
+        if run == _NO_RUN:
+            for removed in self._runs(date):
+                self._folder.delete(removed)
+            self._folder.delete_if_empty(f"date={date}")
             return
-        if self._folder.exists(f"{run}/{_STAGED_DAY}"):
-            self._folder.merge(f"{run}/{_STAGED_DAY}", f"{run}/day.v{STATE_VERSION}.arrow")
-        for leftover in (_STAGED_DAY, "unpublished.json", "tables"):
-            self._folder.delete(f"{run}/{leftover}")
-        self._delete_spent_runs(record["date"])
+        if self._folder.exists(staged := f"{run}/{_STAGED_DAY}"):
+            resume_move(self._folder, staged, f"{run}/day.v{STATE_VERSION}.arrow")
+            self._folder.delete(staged)
+        self._delete_spent_runs(date)
 
     def _delete_spent_runs(self, date: str) -> None:
         latest = self._latest(date)
@@ -156,6 +222,11 @@ class DayStore:
         """Return the format version of a run's day file, or 0 if the run is incomplete."""
         files = map(_DAY_FILE.fullmatch, self._folder.names(run))
         return max((int(file[1]) for file in files if file), default=0)
+
+
+def is_same(one: Address, other: Address) -> bool:
+    """Nothing is known of a DataFrame, so it passes for any address."""
+    return not (one and other) or not set(one).isdisjoint(other)
 
 
 def _number_and_start(run: str) -> tuple[int, int]:

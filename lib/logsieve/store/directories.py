@@ -11,8 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from logsieve.errors import InputError, listing
-from logsieve.store import legacy
-from logsieve.store.folders import Folder, full_path, open_folder, unglobbed
+from logsieve.store.folders import Folder, full_path, open_folder, resume_move, unglobbed
 from logsieve.store.loading import (
     FORMAT_VERSION,
     PART,
@@ -50,6 +49,17 @@ class Directory(Publisher):
     def _seal(self, record: Record) -> None:
         self._write_entry(f"stage_{self._id}/replaces.json", json.dumps(self._replaced(record)))
 
+    def _refuse_foreign(self, paths: Iterable[str]) -> None:
+        if foreign := sorted(paths):
+            raise InputError(
+                f"{self.out} holds {listing(foreign)}, which no earlier run wrote, so this run "
+                "will not replace it. Move it away, or choose another --out."
+            )
+
+    def _present(self, names: Iterable[str]) -> list[str]:
+        """Keep the names that OUT holds. So a damaged record cannot name a path outside it."""
+        return sorted(set(names) & set(self.folder.names("")))
+
     def _install(self, stage: str, record: Record) -> None:
         folder, stage = self.folder, f"{_WORK}/{stage}"
         # Once anything has moved in, a second attempt must not delete it.
@@ -61,7 +71,7 @@ class Directory(Publisher):
             folder.write(f"{stage}/cleared", b"")
         for name in sorted(folder.names(f"{stage}/new"), key=lambda name: name in _COMPLETE):
             self._require_claim()
-            folder.merge(f"{stage}/new/{name}", name)
+            resume_move(folder, f"{stage}/new/{name}", name)
 
     def _is_new(self) -> bool:
         return not self.folder.exists("") or self.folder.names("") == [_WORK]
@@ -102,25 +112,21 @@ class TableDirectory(Directory):
         """Also return the tables of the run that OUT holds."""
         if self._is_new():
             return []
+        for name in self.folder.names("_runs"):
+            if self.folder.names(f"_runs/{name}/old"):
+                raise _killed_swap(self.out, self.folder.location(f"_runs/{name}/old"))
         require_overwrite(self.out, self._overwrite)
-        run = read_run(self.folder, self.out, None, names=[])
-        earlier: list[str] = run["runs"]["tables"][0].as_py() if run else []
-        if foreign := sorted(set(self._names) & set(self.folder.names("")) - set(earlier)):
-            raise InputError(
-                f"{self.out} holds {listing(foreign)}, which no earlier run wrote, so --overwrite "
-                "will not replace it. Choose another --out."
-            )
+        earlier = self._listed(None)
+        self._refuse_foreign(set(self._present(self._names)) - set(earlier))
         return earlier
 
     def _replaced(self, record: Record) -> list[str]:
         return self._check()
 
-    def _is_unfinished(self) -> bool:
-        return super()._is_unfinished() or bool(legacy.table_stages(self.folder))
-
-    def _recover(self) -> None:
-        legacy.undo_table_swaps(self.folder)
-        super()._recover()
+    def _listed(self, date: str | None) -> list[str]:
+        """Return the tables that the complete run in OUT, or that of a date, says it wrote."""
+        run = read_run(self.folder, self.out, date, names=[])
+        return self._present(run["runs"]["tables"][0].as_py()) if run else []
 
 
 class NightDirectory(TableDirectory):
@@ -143,7 +149,18 @@ class NightDirectory(TableDirectory):
         return self._names
 
     def _replaced(self, record: Record) -> list[str]:
-        return [table_path(name, record["date"]) for name in self._check()]
+        """A user's own table may have a name that this monitor never writes, such as `metrics`."""
+        date = record["date"]
+        listed = self._listed(date)
+        unlisted = set(self.folder.names(self.staged())) & set(self._check()) - set(listed)
+        in_the_way = [p for name in unlisted if self.folder.exists(p := table_path(name, date))]
+        # A night whose `runs` is lost or damaged can be run again. Its tables are known by name.
+        self._refuse_foreign(
+            path
+            for path in in_the_way
+            if listed or {n for n in self.folder.names(path) if n[0] != "."} - {PART}
+        )
+        return [table_path(name, date) for name in listed] + in_the_way
 
     def _seal(self, record: Record) -> None:
         self.folder.write(self.staged(_NIGHTLY), b"")
@@ -162,7 +179,7 @@ class FileDirectory(Directory):
         parent, _, name = self.path.rpartition("/")
         if not name or parent.endswith(":/"):
             raise InputError(f"--out must be a directory below the root, not {out}.")
-        self._legacy = legacy.DirectorySwap(open_folder(spark, parent + "/"), name)
+        self._set_aside = open_folder(spark, f"{parent}/_{name}.old")
 
     def location(self, path: str = "") -> str:
         """Return where Spark may stage a path of the new result."""
@@ -176,6 +193,8 @@ class FileDirectory(Directory):
 
     def _check(self) -> list[str]:
         """Also return the names that an earlier run wrote."""
+        if self._set_aside.exists(_MANIFEST):
+            raise _killed_swap(self.out, self._set_aside.location(""))
         if self._is_new():
             return []
         require_overwrite(self.out, self._overwrite)
@@ -192,14 +211,17 @@ class FileDirectory(Directory):
                 f"{self.out} does not hold {self.kind} of an earlier run, so --overwrite will not "
                 "replace it. Choose another --out."
             )
-        return list(manifest["names"])
+        return self._present([*manifest["names"], _MANIFEST])
 
     def _replaced(self, record: Record) -> list[str]:
-        return sorted({*self._check(), *self.folder.names(self.staged())})
+        earlier, in_the_way = self._check(), self._present(self.folder.names(self.staged()))
+        self._refuse_foreign(name for name in set(in_the_way) - set(earlier) if name[0] != ".")
+        return sorted({*earlier, *in_the_way})
 
     def _seal(self, record: Record) -> None:
         names = [*self.folder.names(self.staged()), _MANIFEST]
         manifest = {"format_version": FORMAT_VERSION, "content": self.kind, "names": names}
+        self.folder.sync(self.staged())
         self.folder.write(self.staged(_MANIFEST), json.dumps(manifest).encode())
         super()._seal(record)
 
@@ -209,9 +231,10 @@ class FileDirectory(Directory):
         super()._install(stage, record)
         self.folder.delete(_INCOMPLETE)
 
-    def _is_unfinished(self) -> bool:
-        return super()._is_unfinished() or bool(self._legacy.remains())
 
-    def _recover(self) -> None:
-        self._legacy.settle()
-        super()._recover()
+def _killed_swap(out: str, earlier: str) -> InputError:
+    return InputError(
+        f"A run of logsieve 0.1.0 was killed while it replaced {out}, and left the earlier result "
+        f"in {earlier}. Move what you need out of there, delete that folder and {out}'s own "
+        "tables or files, and run again."
+    )

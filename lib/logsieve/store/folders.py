@@ -22,6 +22,8 @@ _MISTAKEN_ERRNOS = {
     *(errno.EACCES, errno.EPERM, errno.EROFS),
     *(errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG, errno.ELOOP),
 }
+# Another run has just deleted the path, it may not be read, or its file system offers no sync.
+_CANNOT_SYNC = {errno.ENOENT, errno.EACCES, errno.EBADF, errno.EINVAL, errno.ENOTSUP, errno.ENOSYS}
 # How Hadoop's file systems and the catalogs name the same mistakes.
 _MISTAKEN_IN_JAVA = re.compile(
     "AccessControl|AccessDenied|(?i:permission.denied)|Forbidden|Read-only file system"
@@ -30,7 +32,10 @@ _MISTAKEN_IN_JAVA = re.compile(
 
 
 class Folder(Protocol):
-    """Paths are relative to the folder. Writing and moving create the parents they need."""
+    """Paths are relative to the folder. Writing and moving create the parents they need.
+
+    A change is durable when its method returns, so a power cut leaves what a kill would leave.
+    """
 
     is_local: bool
 
@@ -54,15 +59,19 @@ class Folder(Protocol):
 
     def delete_if_empty(self, path: str) -> None: ...
 
-    def merge(self, source: str, target: str) -> None:
-        """Move whatever `target` lacks. This resumes a move that was interrupted.
+    def sync(self, path: str) -> None:
+        """Make durable whatever Spark wrote under a path."""
 
-        An object store moves by copying and deleting, but each file arrives whole or not at all.
-        """
-        if not self.exists(target):
-            self.move(source, target)
-        for name in self.names(source):
-            self.merge(f"{source}/{name}", f"{target}/{name}")
+
+def resume_move(folder: Folder, source: str, target: str) -> None:
+    """Move whatever `target` lacks, so that this can be repeated if it is interrupted.
+
+    An object store moves by copying and deleting, but each file arrives whole or not at all.
+    """
+    if not folder.exists(target):
+        folder.move(source, target)
+    for name in folder.names(source):
+        resume_move(folder, f"{source}/{name}", f"{target}/{name}")
 
 
 def open_folder(spark: SparkSession | None, location: str) -> Folder:
@@ -70,7 +79,7 @@ def open_folder(spark: SparkSession | None, location: str) -> Folder:
     scheme = urlparse(location).scheme if ":/" in location else ""
     context = getattr(spark, "_sc", None)
     if scheme != "file" and getattr(context, "_jsc", None):
-        from logsieve.store.hadoop_folder import HadoopFolder
+        from logsieve.store.hadoop_folder import HadoopFolder  # It needs py4j.
 
         hadoop = HadoopFolder(spark, location)
         if scheme or not hadoop.is_local:
@@ -136,21 +145,49 @@ class LocalFolder(Folder):
         return (self._root / path).read_bytes()
 
     def write(self, path: str, content: bytes) -> None:
-        self._with_parent(path).write_bytes(content)
+        file = self._with_parent(path)
+        file.write_bytes(content)
+        _fsync(file, file.parent)
 
     def move(self, source: str, target: str) -> None:
-        (self._root / source).rename(self._with_parent(target))
+        moved = (self._root / source).rename(self._with_parent(target))
+        _fsync(moved.parent, (self._root / source).parent)
 
     def delete(self, path: str) -> None:
-        if (self._root / path).is_dir():
-            shutil.rmtree(self._root / path)
+        entry = self._root / path
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        elif os.path.lexists(entry):
+            entry.unlink(missing_ok=True)
         else:
-            (self._root / path).unlink(missing_ok=True)
+            return
+        _fsync(entry.parent)
 
     def delete_if_empty(self, path: str) -> None:
         with suppress(OSError):
             (self._root / path).rmdir()
 
+    def sync(self, path: str) -> None:
+        top = self._root / path
+        _fsync(*top.rglob("*"), top, *(self._root / above for above in Path(path).parents))
+
     def _with_parent(self, path: str) -> Path:
-        (self._root / path).parent.mkdir(parents=True, exist_ok=True)
-        return self._root / path
+        entry = self._root / path
+        if missing := [folder for folder in entry.parents if not folder.exists()]:
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            _fsync(*(folder.parent for folder in missing))
+        return entry
+
+
+def _fsync(*paths: Path) -> None:
+    """A new name is durable only once its directory is synced too."""
+    for path in paths:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno not in _CANNOT_SYNC:
+                raise

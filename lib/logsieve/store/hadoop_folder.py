@@ -10,7 +10,6 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 
 from logsieve.errors import InputError
-from logsieve.store.folders import Folder
 
 
 @contextmanager
@@ -22,7 +21,9 @@ def _as_os_error() -> Iterator[None]:
         raise (FileNotFoundError if "FileNotFound" in cause else OSError)(cause) from None
 
 
-class HadoopFolder(Folder):
+class HadoopFolder:
+    """See `Folder` for what each method does."""
+
     def __init__(self, spark: Any, location: str) -> None:
         self._jvm = spark._jvm
         self._root = self._jvm.org.apache.hadoop.fs.Path(location)
@@ -72,7 +73,7 @@ class HadoopFolder(Folder):
 
     @_as_os_error()
     def delete(self, path: str) -> None:
-        # `merge` would take a file that was not deleted for the new one.
+        # `resume_move` would take a file that was not deleted for the new one.
         if not self._system.delete(self._path(path), True) and self.exists(path):
             raise OSError(f"Could not delete {path} in {self._root}.")
 
@@ -80,6 +81,9 @@ class HadoopFolder(Folder):
         with suppress(Py4JJavaError):
             if self.is_directory(path):
                 self._system.delete(self._path(path), False)
+
+    def sync(self, path: str) -> None:
+        """HDFS and the object stores hold several copies of a file once it is closed."""
 
     def _path(self, path: str) -> Any:
         return self._jvm.org.apache.hadoop.fs.Path(self._root, path) if path else self._root

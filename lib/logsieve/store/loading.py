@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from logsieve.errors import InputError
+from logsieve.redaction import redacted_tables
 from logsieve.store.folders import Folder
 
 Tables = dict[str, pa.Table]
@@ -63,6 +64,7 @@ def read_run(
         return {}
     require_known_format(version, out)
     try:
-        return {n: read(n) for n in listed if names is None or n in names} | {"runs": runs}
+        tables = {name: read(name) for name in listed if names is None or name in names}
+        return redacted_tables(tables | {"runs": runs})
     except (OSError, pa.ArrowInvalid) as error:
         raise InputError(f"A table in {out} cannot be read: {error}") from None

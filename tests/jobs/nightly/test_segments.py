@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from sklearn.metrics import roc_auc_score
 
 import logsieve
 from logsieve.cli.main import main
+from logsieve.errors import WriteError
 from logsieve.jobs.nightly import notifying
 from tests import sparkless
 from tests.jobs.nightly.warehouse import (
@@ -169,7 +171,7 @@ def test_keep_removes_old_days_but_none_of_the_window(tmp_path):
         result = nightly(days, tmp_path, dates, keep=keep, window=window)
         assert len(result.runs.dates[0]) == window
         for folder in ("_states", "runs", "features", "daily"):
-            assert sorted(p.name for p in (tmp_path / folder).iterdir()) == [
+            assert sorted(p.name for p in (tmp_path / folder).glob("date=*")) == [
                 f"date={day(n)}" for n in kept
             ]
     assert logsieve.load(tmp_path).runs.dates[0][-1] == day(6)
@@ -182,7 +184,10 @@ def webhook(monkeypatch):
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if len(body) > 300_000:  # As Mattermost does.
+                return self.send_error(413)
+            server.posts.append(json.loads(body))
             status, headers = server.answers.pop(0) if server.answers else (200, {})
             if status is None:
                 return time.sleep(0.4)
@@ -218,6 +223,31 @@ def test_alerts_are_posted_as_text_that_calls_nobody(fifth, webhook, tmp_path, m
     assert (alert["feature"], alert["alert"], alert["date"]) == (name, "column_added", day(4))
     assert not any(part in text for part in ("@channel", "<!", "](", "`c`"))
     assert "@channel &lt;!here&gt; [a](b) &amp; `c` is new" in text.replace("\u200b", "")
+
+
+@pytest.mark.parametrize("name", ["a_column_of_the_feature_store", "列😀" * 300])
+def test_the_worst_night_still_fits_in_one_post(webhook, name):
+    alerts = [
+        {"date": day(n // 450), "label": "click", "feature": f"{name}{n}", "why": name * 12}
+        for n in range(900)
+    ]
+    assert notifying.notify(webhook.url, "out", alerts) is None
+    [post] = webhook.posts
+    assert (post["alert_count"], post["text"].split()[2]) == (900, "900")
+    assert alerts[450] in post["alerts"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["jobs.run.track_tables", "jobs.nightly.main.save_report", "store.days.DayStore.remove_before"],
+)
+def test_a_failure_after_the_commit_does_not_stop_the_post(fifth, webhook, monkeypatch, step):
+    monkeypatch.setattr("logsieve.jobs.run.require_mlflow", mock.Mock())
+    monkeypatch.setattr(f"logsieve.{step}", mock.Mock(side_effect=WriteError("It is down.")))
+    with pytest.raises(WriteError, match="It is down"):
+        fifth(traffic(4, flipped=["DE"]), notify=webhook.url, mlflow="ads", report=True, keep=30)
+    [post] = webhook.posts
+    assert [alert["segment"] for alert in post["alerts"]] == ["DE"]
 
 
 @pytest.mark.parametrize(("status", "tries"), [(500, 4), (404, 1), (302, 1)])

@@ -29,6 +29,7 @@ MAY_CHANGE = """
     buckets top_dimensions sample_rows pairs search_crosses kept_levels
     suspect_gain suspect_share sparse_coverage noise_nats unstable_share redundant_from weak_gain
     reader master shards out report date window restate fail_on states keep notify mlflow fitted
+    moved
 """
 
 

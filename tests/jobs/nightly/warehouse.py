@@ -85,8 +85,12 @@ def reduce_files(_spark, files, job):
     return [decode(blob["blob"][0].as_py()) for blob in blobs]
 
 
-def nightly(days, out, dates=None, label="click", parts=1, **options):
-    """`days` maps a date to its table. By default, all of them are read."""
+def synced(descriptor):
+    """Stands in for `os.fsync`, so that simulated nights do not wait for the disk."""
+
+
+def nightly(days, out, dates=None, label="click", parts=1, named=None, **options):
+    """`days` maps a date to its table. By default all are read. INPUT is `named`, or a frame."""
 
     def open_day(_spark, _data, settings, when):
         table = days.get(str(when))
@@ -97,9 +101,12 @@ def nightly(days, out, dates=None, label="click", parts=1, **options):
         sparkless.scanning(parts),
         mock.patch("logsieve.jobs.nightly.main.open_day", open_day),
         mock.patch("logsieve.jobs.nightly.window.reduce_files", reduce_files),
+        mock.patch("logsieve.jobs.nightly.main.start_spark", return_value=None),
+        mock.patch("logsieve.jobs.run.start_spark", return_value=None),
+        mock.patch("os.fsync", synced),
     ):
-        frame = sparkless.Frame(None)
-        return logsieve.nightly(frame, label, date=dates, date_column="dt", out=out, **options)
+        data = named or sparkless.Frame(None)
+        return logsieve.nightly(data, label, date=dates, date_column="dt", out=out, **options)
 
 
 def written(out, table):

@@ -13,7 +13,7 @@ from math import log, sqrt
 from statistics import fmean, median
 from typing import Any
 
-from logsieve.errors import percent
+from logsieve.errors import listing, percent
 from logsieve.jobs.nightly.history import days_of_column
 from logsieve.measures.model_metrics import HIGHER, LOWER, METRICS
 from logsieve.state.day import LEAST_DAYS, Day, Gauge
@@ -125,6 +125,13 @@ def change_alerts(day: Day, earlier: Sequence[Day]) -> list[Alert]:
             if one.models[name] != other.models.get(name)
         ]
     return alerts
+
+
+def label_alert(before: Day, day: Day) -> Alert:
+    name = day.settings["label"]
+    then, now = (listing(one.head.labels.names, 4) for one in (before, day))
+    why = f"The values of the label {name} went from {then} to {now}."
+    return Alert("column_retyped", why, name)
 
 
 def alerts_of(gauges: Sequence[Gauge], earlier: Sequence[Day]) -> list[Alert]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import date, timedelta
@@ -11,16 +12,19 @@ from functools import cached_property
 from typing import Any
 
 from logsieve.errors import InputError, listing
+from logsieve.jobs.nightly.addresses import address_of
 from logsieve.jobs.nightly.day_task import DayJob
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.transform import storage
+from logsieve.measures.target import TRUTHS, class_key
 from logsieve.options.declaring import flag
-from logsieve.options.enriching import seconds_of
+from logsieve.options.enriching import A_DATAFRAME, Enriching, seconds_of
 from logsieve.options.log import Reading
+from logsieve.redaction import redacted
 from logsieve.sources.log import Log
 from logsieve.sources.roles import expand
 from logsieve.state.day import Day, Gauge
-from logsieve.store.days import DayStore
+from logsieve.store.days import DayStore, is_same
 
 # Alerts compare a day with up to this many earlier ones.
 _HISTORY_DAYS = 28
@@ -29,6 +33,9 @@ _SURELY_FILLED = 20
 # The options that change what a day's states mean. Every reading option does, except that
 # --derive and --missing count column by column, and --json-field only adds columns.
 _SHAPE_READING = [n for n in Reading.model_fields if n not in ("derive", "missing", "json_field")]
+# This key of a day's settings holds a side table's address, which is not itself compared.
+_SIDE_TABLE = "side_table"
+_IF_MOVED = " If the side table only has a new address, add --moved for one run."
 _SHAPE_ROWS = (
     "label positive task weight impressions clicks negative_rate segment_by unit seed "
     "date_column baseline"
@@ -71,6 +78,28 @@ class History:
         """The name of every column that the log has had."""
         return self._earlier[-1].names if self._earlier else []
 
+    def side_tables(self, log: Log) -> dict[str, Any]:
+        """Return the settings that say where each joined column came from.
+
+        A table keeps the name under which it was first stored, however its address changes later.
+        """
+        found: dict[str, Any] = {}
+        for given, columns in log.joined.items():
+            [join] = Enriching.model_validate({"join": given}).join
+            source = None if join.source == A_DATAFRAME else join.source
+            address = address_of(log.frame.sparkSession, source, self.store.root)
+            for column in columns:
+                key = f"{_SIDE_TABLE} {column}"
+                table = {"name": address[0] if address else A_DATAFRAME, "address": address}
+                then = next(
+                    (d.settings[key] for d in self._earlier[::-1] if key in d.settings), None
+                )
+                if then and (self.settings.moved or is_same(then["address"], address)):
+                    table = {"name": then["name"], "address": address or then["address"]}
+                found[key] = table
+                found[f"join {column}"] = str(join.model_copy(update={"input": table["name"]}))
+        return redacted(found)
+
     def mergeable_days(self, shaping: dict[str, Any], warnings: list[str]) -> list[Day]:
         """Return the earlier days that were stored under these settings.
 
@@ -84,7 +113,7 @@ class History:
             raise InputError(
                 f"The day {staying[0]} was stored {others[staying[0]]}, and cannot be merged with "
                 f"this one. Read the window again with --date {staying[0]}..{dates[-1]}, or choose "
-                "another --out."
+                f"another --out.{_IF_MOVED if others[staying[0]].startswith('with --join') else ''}"
             )
         if left_out := [stored for stored in others if stored in self.window]:
             warnings.append(
@@ -142,7 +171,7 @@ def shaping_settings(log: Log, settings: NightlySettings, job: DayJob) -> dict[s
         shaping[f"categorical {feature.name}"] = feature.name in categorical
         shaping[f"cap {feature.name}"] = feature.cap
         shaping[f"lists {feature.name}"] = feature.column.separator
-    return shaping
+    return redacted(shaping)
 
 
 def days_of_column(name: str, days: Sequence[Day]) -> list[Day]:
@@ -164,6 +193,38 @@ def days_of_column(name: str, days: Sequence[Day]) -> list[Day]:
     ]
 
 
+def has_same_classes(one: Day, other: Day, settings: NightlySettings) -> bool:
+    """Return whether the label means the same on two days. It does not if 0/1 became -1/1.
+
+    A day may lack a class by chance. With --positive or a numeric --task, no value is strange.
+    """
+    if settings.positive is not None or settings.task in ("regression", "ranking"):
+        return True
+    first, second = _class_events(one), _class_events(other)
+    if len(first) == len(second) == 2:
+        return first.keys() == second.keys()
+    lacks = [_surely_lacks(first, second), _surely_lacks(second, first)]
+    if 2 in (len(first), len(second)):
+        # Further values would turn two classes into another task.
+        return not lacks[len(second) == 2]
+    return not (all(lacks) and (one.head.labels.words or other.head.labels.words))
+
+
+def _class_events(day: Day) -> Counter[str]:
+    labels, events = day.head.labels, Counter[str]()
+    for name, count in zip(
+        labels.names, labels.totals.by_label("events", len(labels)), strict=True
+    ):
+        events[str(TRUTHS.get(name.casefold(), class_key(name)))] += round(count)
+    return +events
+
+
+def _surely_lacks(day: Counter[str], other: Counter[str]) -> bool:
+    """Return whether classes of the other day are too frequent to be absent by chance."""
+    absent = sum(events for name, events in other.items() if name not in day)
+    return absent > 1 and absent * day.total() >= _SURELY_FILLED * other.total()
+
+
 def _dates_up_to(last: date, count: int) -> list[str]:
     return [str(last - timedelta(back)) for back in reversed(range(count))]
 
@@ -171,8 +232,8 @@ def _dates_up_to(last: date, count: int) -> list[str]:
 def _difference(day: Day, shaping: dict[str, Any]) -> str | None:
     """Describe the first setting in which the stored day differs, if there is one."""
     for key, now in shaping.items():
-        if (then := day.settings.get(key, now)) != now:
-            option, _, column = key.partition(" ")
+        option, _, column = key.partition(" ")
+        if option != _SIDE_TABLE and redacted(then := day.settings.get(key, now)) != now:
             name = f"{flag(option)} of {column!r}" if column else flag(option)
             return f"with {name} {_as_text(then)}, where it is now {_as_text(now)}"
     return None

@@ -10,6 +10,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from logsieve.errors import InputError
+from logsieve.jobs.nightly.addresses import address_of
 from logsieve.jobs.nightly.day_input import open_day
 from logsieve.jobs.nightly.notifying import notify
 from logsieve.jobs.nightly.one_date import Night
@@ -65,14 +66,14 @@ def run_nightly(data: Any, settings: NightlySettings, launch: Launch = FROM_PYTH
             alerts[day] = Counter(alert["alert"] for alert in raised)
             failed_on.update(name for run in runs for name in run["failed_on"])
             news += [{"date": day, **alert} for alert in raised]
-    finally:  # The alerts of the dates that were stored go out even if a later date fails.
+    finally:  # The alerts of the dates that were stored go out even if a later step fails.
         if news and settings.webhook:
             unsent = notify(settings.webhook, settings.out or "", news)
     return Nights(result, alerts, sorted(failed_on), unsent)
 
 
 def _run_nights(data: Any, settings: NightlySettings, launch: Launch) -> Iterator[Result]:
-    """Yield the result of each asked date that has rows, once it is published."""
+    """Yield the result of each asked date that has rows, as soon as it is published."""
     spark, out, asked = start_spark(data, settings), settings.out or "", settings.dates
     names = [table.name for table in TABLES]
     output: NightCatalog | NightDirectory
@@ -81,21 +82,32 @@ def _run_nights(data: Any, settings: NightlySettings, launch: Launch) -> Iterato
             output = NightCatalog(spark, out, names)
         else:
             output = NightDirectory(output_folder(spark, out), out, names)
-        store = DayStore(open_folder(spark, settings.states or output.default_states()), output)
+        folder = open_folder(spark, settings.states or output.default_states())
+        monitor = {
+            role: address_of(spark, given, folder.location(""))
+            for role, given in (("out", out), ("input", data))
+        }
+        store = DayStore(folder, output, monitor, settings.moved)
         store.recover()
 
     restated = [asked[0] - timedelta(back) for back in range(settings.restate, 0, -1)]
     empty: list[str] = []
     for day in restated + asked:
+        run = Run("nightly", data, settings, None, launch)
         with writing(out):
-            result = _night(data, settings, store, day, launch, empty)
-            if result and settings.keep and day == asked[-1]:
+            result = _night(run, data, settings, store, day, empty)
+        if not result:
+            empty.append(str(day))
+            continue
+        if day in asked:
+            yield result
+        with writing(out):
+            if settings.keep and day == asked[-1]:
                 kept = max(settings.keep, settings.window + settings.restate)
                 store.remove_before(str(day - timedelta(kept - 1)))
-            if result and settings.report and day == asked[-1]:
+            if settings.report and day == asked[-1]:
                 save_report(output_folder(spark, out), out)
-        if result and day in asked:
-            yield result
+        run.track(result)
     if str(asked[-1]) in empty:
         raise InputError(
             f"The input has no rows of {', '.join(day for day in empty if day >= str(asked[0]))} "
@@ -105,27 +117,18 @@ def _run_nights(data: Any, settings: NightlySettings, launch: Launch) -> Iterato
 
 
 def _night(
-    data: Any,
-    settings: NightlySettings,
-    store: DayStore,
-    day: date,
-    launch: Launch,
-    empty: list[str],
+    run: Run, data: Any, settings: NightlySettings, store: DayStore, day: date, empty: list[str]
 ) -> Result | None:
-    """Run one date. If it has no rows, add it to `empty` and return None."""
-    run = Run("nightly", data, settings, None, launch)
+    """Run one date, and return None if it has no rows. `empty` are the earlier dates without."""
     with run.step("open"):
         log = open_day(run.spark, data, settings, day)
-    result = None
-    if log:
-        run.log, leaks = with_fitted(log, settings.fitted) if settings.fitted else (log, [])
-        run.warnings += leaks
-        if settings.keep and max(settings.keep, settings.window + settings.restate) < LEAST_DAYS:
-            run.warnings.append(f"--keep leaves under {LEAST_DAYS} days, so no figure can alert.")
-        if empty:
-            run.warnings.append(f"The input has no rows of {', '.join(empty)}.")
-        with store.new_run(str(day), run.id) as directory:
-            result = Night(run, data, settings, store, day).stored(directory)
-    if not result:
-        empty.append(str(day))
-    return result
+    if not log:
+        return None
+    run.log, leaks = with_fitted(log, settings.fitted) if settings.fitted else (log, [])
+    run.warnings += leaks
+    if settings.keep and max(settings.keep, settings.window + settings.restate) < LEAST_DAYS:
+        run.warnings.append(f"--keep leaves under {LEAST_DAYS} days, so no figure can alert.")
+    if empty:
+        run.warnings.append(f"The input has no rows of {', '.join(empty)}.")
+    with store.new_run(str(day), run.id) as directory:
+        return Night(run, data, settings, store, day).stored(directory)

@@ -20,6 +20,8 @@ _LONGEST_PAUSE = 120
 # Slack cuts a longer text into several messages.
 _MOST_CHARACTERS = 4_000
 _MOST_ALERTS = 1_000
+# Mattermost refuses a body of over 300,000 bytes.
+_MOST_BYTES = 250_000
 # A zero-width space breaks a mention, a link or a code block, and is not seen.
 _INERT = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {c: f"{c}\u200b" for c in "@]`~*"}
 
@@ -33,11 +35,7 @@ class _NoRedirects(HTTPRedirectHandler):
 
 def notify(url: str, out: str, alerts: Sequence[Mapping[str, Any]]) -> str | None:
     """Return a warning if the alerts could not be delivered."""
-    listed = [
-        {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in alert.items()}
-        for alert in alerts[:_MOST_ALERTS]
-    ]
-    body = json.dumps({"text": _text(out, alerts), "alerts": listed}).encode()
+    body = _body(out, alerts)
     for pause in (*PAUSES, None):
         try:
             request = Request(url, body, {"Content-Type": "application/json"})
@@ -56,10 +54,29 @@ def notify(url: str, out: str, alerts: Sequence[Mapping[str, Any]]) -> str | Non
     return f"--notify could not post the alerts ({cause}). They are in the table `alerts`."
 
 
+def _body(out: str, alerts: Sequence[Mapping[str, Any]]) -> bytes:
+    """List as many alerts as fit, preferring those of the newest dates."""
+    alerts = sorted(alerts, key=lambda alert: alert["date"], reverse=True)
+    listed: list[dict[str, Any]] = []
+    body = {"text": _text(out, alerts), "alert_count": len(alerts), "alerts": listed}
+    size = len(json.dumps(body))
+    for alert in alerts[:_MOST_ALERTS]:
+        row = {
+            k: None if isinstance(v, float) and not math.isfinite(v) else v
+            for k, v in alert.items()
+        }
+        if (size := size + len(json.dumps(row)) + len(", ")) > _MOST_BYTES:
+            break
+        listed.append(row)
+    # The rows keep the order of the table.
+    listed.sort(key=lambda alert: alert["date"])
+    return json.dumps(body).encode()
+
+
 def _text(out: str, alerts: Sequence[Mapping[str, Any]]) -> str:
     lines = [_inert(f"logsieve raised {counted(len(alerts), 'alert')} in {shortened(out)}:")]
     has_labels = len({alert["label"] for alert in alerts}) > 1
-    for alert in sorted(alerts, key=lambda alert: alert["date"], reverse=True):
+    for alert in alerts:
         label = f" ({alert['label']})" if has_labels else ""
         line = _inert(shortened(f"• {alert['date']}{label} {alert['why']}", 600))
         if sum(map(len, [*lines, line])) + len(lines) > _MOST_CHARACTERS - 50:

@@ -11,12 +11,12 @@ from typing import Any
 from logsieve.errors import EmptyInput, InputError, counted, listing
 from logsieve.jobs.diversity.main import plan_ensemble, why_no_ensemble
 from logsieve.jobs.evaluate.main import gather, plan_evaluation
-from logsieve.jobs.nightly.alerts import alerts_of, change_alerts
+from logsieve.jobs.nightly.alerts import alerts_of, change_alerts, label_alert
 from logsieve.jobs.nightly.causes import Causes
 from logsieve.jobs.nightly.day_task import DayJob, DaySummary, absent_weights
 from logsieve.jobs.nightly.diagnosing import diagnose_command
 from logsieve.jobs.nightly.gauges import day_gauges, model_gauges
-from logsieve.jobs.nightly.history import History, shaping_settings
+from logsieve.jobs.nightly.history import History, has_same_classes, shaping_settings
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.state_files import ToStateFiles
 from logsieve.jobs.nightly.tables import TABLES
@@ -68,12 +68,12 @@ class Night:
         result = Result(run.tables([outcome for _, outcome in found], TABLES), run.spark)
         with run.step("write"):
             self.store.commit(directory, replace(first, other_labels=others), result.tables)
-        run.track(result)
         return result
 
     def _past(self, job: DayJob, labels: Sequence[str]) -> _Past:
         history = History(self.store, self.settings, self.date, labels)
         shaping = shaping_settings(self.run.log, self.settings, job)
+        shaping |= history.side_tables(self.run.log)
         earlier = history.mergeable_days(shaping, self.run.warnings)
         if job.screen.labels[0][0].label.is_float32:
             earlier = [day.with_labels_as_written() for day in earlier]
@@ -82,10 +82,11 @@ class Night:
     def _of_label(
         self, job: DayJob, shards: Sequence[DaySummary], past: _Past, directory: str
     ) -> tuple[Day, Outcome]:
-        (history, shaping, earlier), run = past, self.run
+        (history, shaping, stored), run = past, self.run
         names = list(dict.fromkeys([*run.log.names, *history.names]))
         files = self.store.scanned_files(directory, job.part)
         day, target = job.describe(shards, shaping, files, names)
+        earlier = [one for one in stored if has_same_classes(one, day, self.settings)]
         days = [one for one in earlier if one.date in history.window]
         window = Window(job, self.settings, [*days, self.store.located(directory, day)], earlier)
         sample = next((shard.sample for shard in shards if shard.sample), None)
@@ -101,8 +102,8 @@ class Night:
             for model, segments in assessed.items():
                 gauges += model_gauges(day, model, segments)
         day = replace(day, gauges=history.original_gauges(shaping) or gauges + drift)
-        day, outcome = self._with_alerts(day, earlier, outcome)
-        return day, _with_dates(outcome, window, history)
+        day, outcome = self._with_alerts(day, stored, earlier, outcome)
+        return day, _with_dates(outcome, window, history, stored)
 
     def _plan(self, known: Sequence[str]) -> DayJob:
         """Plan the day's scan. Options may name `known` columns, which only earlier days had."""
@@ -140,14 +141,19 @@ class Night:
         return DayJob(str(self.date), screen, evaluation, ensemble, settings.kept_levels)
 
     def _with_alerts(
-        self, day: Day, earlier: Sequence[Day], outcome: Outcome
+        self, day: Day, stored: Sequence[Day], earlier: Sequence[Day], outcome: Outcome
     ) -> tuple[Day, Outcome]:
-        """Mark the day's gauges that alert, and add `alerts`, `daily` and `features.psi`."""
+        """Mark the day's gauges that alert, and add `alerts`, `daily` and `features.psi`.
+
+        `earlier` are those of the `stored` days whose label has this day's classes.
+        """
         features = outcome.tables["features"]
         # An integer is measured as a number and as a category. Only the window's kind is shown.
         kinds = {row["feature"]: row["kind"] for row in features if row["segment"] is None}
         shown = [g for g in day.gauges if g.kind in (None, kinds.get(g.feature))]
-        alerts = change_alerts(day, earlier) + alerts_of(shown, earlier)
+        alerts = change_alerts(day, stored) + alerts_of(shown, earlier)
+        if stored and not has_same_classes(stored[-1], day, self.settings):
+            alerts.insert(0, label_alert(stored[-1], day))
         alerted = {(a.measure, a.feature, a.model, a.segment) for a in alerts}
         gauges = [replace(g, alerted=(*g.series[:3], g.segment) in alerted) for g in day.gauges]
 
@@ -167,15 +173,22 @@ class Night:
         return replace(day, gauges=gauges), replace(outcome, tables=tables, record=record)
 
 
-def _with_dates(outcome: Outcome, window: Window, history: History) -> Outcome:
+def _with_dates(
+    outcome: Outcome, window: Window, history: History, stored: Sequence[Day]
+) -> Outcome:
     """Record which of the window's dates are stored, and warn of the others."""
     dates = [day.date for day in window.days]
     missing = [date for date in history.window if date not in dates]
     warnings = list(outcome.warnings)
-    if missing:
-        gaps = [date for date in missing if date > dates[0]]
-        which = listing(gaps) if gaps else f"the days before {dates[0]}"
-        stored = f"{counted(len(dates), 'day')} of {len(history.window)}"
-        warnings.insert(0, f"The window rests on {stored}: nothing is stored of {which}.")
+    if recoded := [day.date for day in stored if day.date in missing]:
+        warnings.insert(
+            0, f"The label had other classes on {listing(recoded)}, which are left out."
+        )
+    if absent := [date for date in missing if date not in recoded]:
+        first = min(dates + recoded)
+        gaps = [date for date in absent if date > first]
+        which = listing(gaps) if gaps else f"the days before {first}"
+        count = f"{counted(len(dates), 'day')} of {len(history.window)}"
+        warnings.insert(0, f"The window rests on {count}: nothing is stored of {which}.")
     record = {"dates": dates, "missing_dates": missing, "history_days": len(window.earlier)}
     return replace(outcome, record={**outcome.record, **record}, warnings=warnings)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import datetime
 import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator, Field, SecretStr
 
 from logsieve import limits
+from logsieve.errors import InputError
 from logsieve.jobs.commands import Command
 from logsieve.jobs.evaluate.options import EvaluateSettings, Grouping, Judging, Models
 from logsieve.jobs.screen.options import ScreenSettings
@@ -17,6 +19,8 @@ from logsieve.options.declaring import Options, Text, comma_separated, option
 from logsieve.options.enriching import Enriching
 
 WEBHOOK = "LOGSIEVE_NOTIFY"
+# Names a file that holds the URL. That is how conf/submit hands it to a driver on YARN.
+WEBHOOK_FILE = f"{WEBHOOK}_FILE"
 AlertName = Literal[
     "any",
     "volume",
@@ -71,7 +75,9 @@ class Nights(Options):
     fail_on: Annotated[list[AlertName], BeforeValidator(comma_separated)] = option(
         [], "ALERT", f"exit with 3 on these alerts: {', '.join(get_args(AlertName))}"
     )
-    time: Text | None = option(None, "COL", "each row's time, for --history and `asof`")
+    time: Text | None = option(
+        None, "COL", "each row's time, for --history and `asof` (default: the evident one)"
+    )
     notify: SecretStr | None = Field(
         None,
         title="URL",
@@ -86,6 +92,9 @@ class Nights(Options):
         le=limits.HISTORY_DAYS,
     )
     states: Text | None = option(None, "DIR", "where the days are stored (default: OUT/_states)")
+    moved: bool = option(
+        False, None, "INPUT, OUT or a --join has a new address; go on with the stored days"
+    )
     kept_levels: int = option(
         1_000_000, "N", "store this many of a column's most frequent levels a day", ge=1
     )
@@ -111,9 +120,15 @@ class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
 
     @property
     def webhook(self) -> str:
-        return (
-            self.notify.get_secret_value() if self.notify else os.environ.get(WEBHOOK, "")
-        ).strip()
+        url = self.notify.get_secret_value() if self.notify else os.environ.get(WEBHOOK, "")
+        if not url and (file := os.environ.get(WEBHOOK_FILE)):
+            try:
+                url = Path(file).read_text("utf-8", "replace")
+            except OSError as error:  # The variable may hold the URL itself, so it is not shown.
+                raise InputError(
+                    f"Cannot read the file that {WEBHOOK_FILE} names: {error.strerror}."
+                ) from None
+        return url.strip()
 
     @property
     def of_models(self) -> EvaluateSettings | None:
