@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from logsieve import InputError
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.options.loading import load_settings
 
@@ -45,7 +46,9 @@ def test_the_image_copies_only_what_exists_and_is_not_ignored():
 def test_the_schedulers_give_valid_flags(name, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = re.sub(r'"\s+"', "", (ROOT / "conf" / name).read_text())
-    flags = re.search(r'jobs/nightly.py ([^>"]*)', text)[1].replace("{{ ds }}", "2024-05-01")
+    flags = re.search(r'jobs/nightly.py ([^>"]*)', text)[1].replace(
+        "{{ day_of(dag_run) }}", "2024-05-01"
+    )
     settings = settings_of("nightly", shlex.split(flags))
     assert (len(settings.dates), settings.window, settings.out) == (1, 7, "hdfs:///sieve")
 
@@ -83,6 +86,58 @@ def test_on_kubernetes_the_status_is_that_of_the_drivers_pod(tmp_path, submitted
     assert done.returncode == status
     pod = (tmp_path / "pod").read_text().strip()
     assert f"spark.kubernetes.driver.pod.name={pod} " in (tmp_path / "submitted").read_text()
+
+
+URL = "https://chat.example/hooks/s3cret"
+
+
+@pytest.mark.parametrize(
+    ("given", "own_files"),
+    [
+        ("--deploy-mode cluster", []),
+        ("--deploy-mode=cluster --files a,b", ["a", "b"]),
+        ("--files=a --conf spark.submit.deployMode=cluster", ["a"]),
+    ],
+)
+def test_in_cluster_mode_the_webhook_travels_in_a_file(tmp_path, monkeypatch, given, own_files):
+    """tests/warehouse follows it to a driver on YARN, and searches the event log."""
+    monkeypatch.setenv("LOGSIEVE_NOTIFY", URL)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    submit = r'printf "%s\n" "$@"; cp tmp.*/logsieve-notify .; exit 3'
+    done = run_script("submit", *given.split(), "job.py", folder=tmp_path, spark_submit=submit)
+    assert (done.returncode, done.stdout.split()[-1]) == (3, "job.py")
+    assert "s3cret" not in done.stdout + done.stderr
+    *others, file = re.findall(r"--files[=\n](.*)", done.stdout)[-1].split(",")
+    assert others == own_files
+    assert not Path(file).parent.exists()
+
+    monkeypatch.delenv("LOGSIEVE_NOTIFY")
+    monkeypatch.setenv(*re.search(r"appMasterEnv\.(\w+)=(.*)", done.stdout).groups())
+    flags = ["log", "--date", "yesterday", "--config", str(ROOT / "conf" / "nightly.yaml")]
+    with pytest.raises(InputError, match="Cannot read the file that LOGSIEVE_NOTIFY_FILE names"):
+        settings_of("nightly", flags)
+    monkeypatch.chdir(tmp_path)
+    assert settings_of("nightly", flags).webhook == URL
+
+
+@pytest.mark.parametrize("may_create", [True, False])
+def test_on_kubernetes_the_webhook_travels_in_a_secret(tmp_path, monkeypatch, may_create):
+    monkeypatch.setenv("LOGSIEVE_NOTIFY", URL)
+    create = "cat >secret" if may_create else "exit 1"
+    programs = {
+        "spark_submit": 'echo "$*" >>calls',
+        "kubectl": f'echo "$*" >>calls; case $1 in create) {create};; get) echo 3;; esac',
+    }
+    done = run_script("submit-to-kubernetes", "job.py", folder=tmp_path, **programs)
+    calls = (tmp_path / "calls").read_text()
+    assert done.returncode == 3
+    assert "s3cret" not in calls + done.stdout + done.stderr
+    assert ("will post no alerts" in done.stderr) == ("secretKeyRef" not in calls) != may_create
+    if may_create:
+        name = re.match(r"create secret generic (\S+)", calls)[1]
+        assert (tmp_path / "secret").read_text() == URL
+        assert f"secretKeyRef.LOGSIEVE_NOTIFY={name}:url job.py" in calls
+        assert calls.splitlines()[-1].startswith(f"delete secret {name} ")
 
 
 def test_the_source_avoids_the_function_that_unity_catalog_refuses():

@@ -1,7 +1,9 @@
 """The example DAG in real Airflow. A script that exits as told stands in for spark-submit."""
 
 import os
+import re
 import subprocess
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -26,9 +28,9 @@ def airflow(tmp_path_factory):
         "SCARF_ANALYTICS": "false",
     }
 
-    def run(*arguments, path=home):
+    def run(*arguments, path=home, program="airflow"):
         return subprocess.run(
-            [BUILD / "airflow" / "bin" / "airflow", *arguments],
+            [BUILD / "airflow" / "bin" / program, *arguments],
             env=environment | {"PATH": f"{path}{os.pathsep}{os.environ['PATH']}"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -60,3 +62,20 @@ def test_the_dag(airflow, tmp_path, date, statuses, succeeds):
     submitted = calls.read_text().splitlines()
     assert len(submitted) == len(statuses)
     assert f"--master yarn jobs/nightly.py hdfs:///logs/clicks --date {date} " in submitted[0]
+
+
+def test_a_run_takes_the_last_whole_day_however_it_was_triggered(airflow, tmp_path):
+    calls, submit = tmp_path / "calls", tmp_path / "spark-submit"
+    submit.write_text(f'#!/bin/sh\necho "$*" >>"{calls}"\n')
+    submit.chmod(0o755)
+    due = datetime(2025, 6, 10, 3, 30, tzinfo=timezone.utc)
+    # By the schedule, by hand with the form's default, and by hand with no logical date.
+    script = f"""
+import datetime, os, runpy
+dag = runpy.run_path(os.environ["AIRFLOW_HOME"] + "/dags/logsieve_dag.py")["dag"]
+for logical_date in {[due - timedelta(1), due, None]!r}:
+    dag.test(run_after={due!r}, logical_date=logical_date)
+"""
+    done = airflow("-c", script, path=tmp_path, program="python")
+    assert done.returncode == 0, done.stdout
+    assert re.findall(r"--date (\S+)", calls.read_text()) == ["2025-06-09"] * 3
