@@ -75,10 +75,11 @@ def chosen(periods: Periods, span: Span) -> Periods | None:
         fitting = (w for w, least in _WIDTHS.items() if length >= least * w or not any(times % w))
         width = next(fitting, 1)
     steps = np.unique(np.floor(times / width))
+    periods = replace(periods, form=form, width=width, steps=tuple(map(int, steps)))
     if 1 < len(steps) <= MOST_PERIODS and np.abs(steps).max() < 2**53:
-        return replace(periods, form=form, width=width, first=int(steps[0]))
+        return periods
     starts = quantiles(lower, upper, rows, list(np.arange(MOST_PERIODS) / MOST_PERIODS))
     if len(steps) > 1:
         starts = np.floor(starts / width) * width
     starts = np.union1d(starts, times[-1:] if np.ptp(starts) == 0 else [])
-    return replace(periods, form=form, width=width, starts=tuple(starts.tolist()))
+    return replace(periods, starts=tuple(starts.tolist()))

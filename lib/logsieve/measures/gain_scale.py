@@ -41,14 +41,14 @@ class Gains(Storable, tag="Gains"):
 
     @staticmethod
     def best(options: Sequence[Gains]) -> Gains:
-        """Take each view's best gain among several bucketings of one feature."""
+        """Take each view's best gain among the bucketings of one feature, coarsest first."""
         views = {}
         for start in options[0].views:
             by_basis = zip(*(option.views[start] for option in options), strict=True)
             views[start] = [max(gains, key=lambda gain: gain.share) for gains in by_basis]
         # Fine buckets of a number that rises with time may overlap a little. Coarse ones do not.
         counts = [option.stretches for option in options]
-        if all(counts) or max(counts) >= gain.BUCKET_COUNTS[0]:
+        if all(counts) or counts[0] > 2:
             return Gains(views).as_name_of_time(max(counts))
         return Gains(views)
 
@@ -154,6 +154,10 @@ class GainScale:
             most = max(mi, 0.0) / self.target.entropy
         loss = self._losses[start, basis]
         return Gain(basis, min(best / loss, most) if loss > 0 else 0.0, evidence)
+
+    def independent_nats(self, start: str, basis: str) -> float:
+        """Return the evidence of removing the whole starting loss, if rows are independent."""
+        return float(ratio(np.array(self._losses[start, basis]), np.array(self._dispersion[start])))
 
     def residuals(self, cells: Cells, start: str) -> list[Cells]:
         """Return the cells with the sums r, h and rr: once, or for each class against the rest."""

@@ -37,6 +37,10 @@ class LabelRules:
     held_out: tuple[str, ...] = ()
     # What the periods of the basis "time" are called.
     periods: str = "days"
+    # What the units of the basis "units" are called.
+    units: str = "units"
+    # How many times copies of events overstate the evidence: see `measures.copies`.
+    copies: float = 1.0
     has_baseline: bool = False
     has_groups: bool = False
 

@@ -88,12 +88,12 @@ class Periods:
     form: str | None = None
     # The length of a period in seconds, or 1 for numbers that are no dates, such as a day's number.
     width: float = DAY
+    # The multiples of `width` that hold rows, in order. Without `starts`, these are the periods.
+    steps: tuple[int, ...] = ()
     # Where there would be too many of those, they are joined, and this is when each period starts.
     starts: tuple[float, ...] = ()
-    # Whether the user named the column. If not, no row is lost for lack of a time.
+    # Whether the user named the column. If not, rows without a time count in the first period.
     is_named: bool = True
-    # The first period, in which the rows without a time then count.
-    first: int = 0
 
     @property
     def noun(self) -> str:
@@ -108,8 +108,9 @@ class Periods:
             sieve.exclude("no_time", is_absent)
         if self.starts:
             periods = np.searchsorted(self.starts[1:], times, "right")
-            return np.where(is_absent, self.first, periods)
-        return np.where(is_absent, self.first, np.floor(times / self.width)).astype(np.int64)
+            return np.where(is_absent, 0, periods)
+        first = min(self.steps, default=0)
+        return np.where(is_absent, first, np.floor(times / self.width)).astype(np.int64)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from logsieve.jobs.screen.measures.feature_summary import (
 )
 from logsieve.jobs.screen.measures.summary import SegmentSummary, scale_for
 from logsieve.measures.association import TableSums, pooled_chi2
+from logsieve.measures.copies import discounted
 from logsieve.measures.gain_scale import Gains, GainScale
 from logsieve.measures.inferred_type import InferredType, read_as
 from logsieve.measures.target import Target
@@ -76,6 +77,7 @@ class Findings:
         else:
             assert number
             summary, gains = number, number.gains
+        gains = discounted(gains, scale, None if summary is number else summary.table.levels)
         if summary.table.levels < 2:
             views = gains.views.items()
             gains = Gains({start: [replace(g, share=0.0) for g in each] for start, each in views})
@@ -146,7 +148,9 @@ class Findings:
 
     def pooled_log10_p(self) -> Measure:
         test = pooled_chi2(self.table, self.target)
-        return test if isinstance(test, Undefined) else log10_p(*test)
+        if isinstance(test, Undefined):
+            return test
+        return log10_p(test[0] / self.scale.rules.copies, test[1])
 
     def _as_flag(self) -> dict[str, Any]:
         """Measure a category of two levels as a number, in which the level that sorts last is 1."""

@@ -41,9 +41,11 @@ def interactions(
     squares, curvature = sum(r @ r for r, *_ in residuals), sum(h.sum() for _, h, _ in residuals)
     if not squares or not loss:
         return {}
+    # The copies of an event err together, as one row of their summed weight does.
+    squares *= pairs.copies
     bar = (noise_nats + math.log(max(math.comb(len(places), 2), 1))) * squares / curvature
     shrinkages = _SHRINKAGES[:, None, None] * pairs.weight.mean() / target.units.weight
-    sums = [(r, h, r * r) for r, h, _ in residuals]
+    sums = [(r, h, r * r * pairs.copies) for r, h, _ in residuals]
     found = {}
     for a, b in combinations(places, 2):
         cell, removed = places[a] * _PLACES + places[b], np.zeros(len(shrinkages))

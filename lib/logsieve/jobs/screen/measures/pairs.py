@@ -48,6 +48,7 @@ class Pairs:
         self.sample, self._buckets = sample, buckets
         self._found = [f for f in findings if self._column(f, f.kind) is not None]
         self.names = [found.name for found in self._found]
+        self.copies = findings[0].scale.rules.copies if findings else 1.0
         self.place = {name: index for index, name in enumerate(self.names)}
         self.classes = target.class_of.take(sample.columns["label"])
         restored = np.where(self.classes == 0, target.negative_weight, 1)

@@ -110,7 +110,8 @@ def _is_row_number(found: Findings, pairs: Pairs | None) -> bool:
 
 
 def _where(found: Findings) -> str:
-    places = {"units": " on unseen units", "time": f" on later {found.scale.rules.periods}"}
+    rules = found.scale.rules
+    places = {"units": f" on unseen {rules.units}", "time": f" on later {rules.periods}"}
     return places.get(found.gains.deciding.basis, "")
 
 
@@ -173,7 +174,8 @@ def _on_merit(found: Findings, thresholds: Verdicts) -> Verdict:
         why = f"The signal is real, but it removes only {removes}."
         return Verdict("weak", why + _encoding(found))
     why = f"Removes {removes}{_how(found)}.{_encoding(found)}"
-    if gain.basis == "rows" and found.kind == "category" and found.table.levels >= _MANY_LEVELS:
+    is_by_row = gain.basis == "rows" or (gain.basis, found.scale.rules.units) == ("units", "events")
+    if is_by_row and found.kind == "category" and found.table.levels >= _MANY_LEVELS:
         why += (
             f" With {found.measures['levels']:,} levels, that may not carry over to new users "
             "or later days: check with --unit or --time."
