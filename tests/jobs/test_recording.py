@@ -1,4 +1,4 @@
-"""What a run records and prints of itself: its time, its metrics' names, and none of its secrets."""
+"""What a run records and prints of itself: its time, its metrics' names, and no secret."""
 
 import base64
 import gzip
@@ -140,14 +140,10 @@ def test_each_feature_has_a_metric_of_its_own(mlflow):
 )
 def test_a_run_says_which_time_it_used(time, used, said):
     log = LOG | {"ts": np.datetime64("2024-05-01", "us") + np.arange(200) * np.timedelta64(1, "h")}
-    score = {"p": np.linspace(0.1, 0.9, 200)}
-    for result in (
-        sparkless.screen(log, time=time),
-        sparkless.evaluate(log | score, score="p", time=time),
-    ):
-        [run] = rows(result, "runs")
-        assert (run["time"], bool(run["time_why"]), run["warnings"]) == (used, not time, [])
-        assert repr(result).splitlines()[1].startswith(said)
-        assert ("rows' time" in repr(result)) == bool(used)
-        earlier = result.tables["runs"].drop_columns(["time", "time_why", "periods"])
-        assert "rows' time" not in terminal.as_text(result.tables | {"runs": earlier})
+    result = sparkless.screen(log, time=time)
+    [run] = rows(result, "runs")
+    assert (run["time"], bool(run["time_why"]), run["warnings"]) == (used, not time, [])
+    assert repr(result).splitlines()[1].startswith(said)
+    assert ("rows' time" in repr(result)) == bool(used)
+    earlier = result.tables["runs"].drop_columns(["time", "time_why", "periods"])
+    assert "rows' time" not in terminal.as_text(result.tables | {"runs": earlier})

@@ -93,6 +93,7 @@ RUNS = Table(
         Field("baseline_slope", FLOAT, "The slope with which that baseline was recalibrated."),
         Field("rows_read rows_used rows_excluded", INT, "The rows read, used and left out."),
         Field("sample_rows", INT, "The size of the row sample, from which pairs are measured."),
+        Field("copies", FLOAT, "About what share of the rows repeat an event, if the job looked."),
         Field("excluded", pa.map_(TEXT, INT), "The rows left out, by reason."),
         Field("match_rates", pa.map_(TEXT, FLOAT), "The share of rows that each `--join` matched."),
         Field("scans", INT, "How many times the log was read."),
