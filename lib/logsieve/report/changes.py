@@ -1,19 +1,20 @@
 """What changed between two stored runs, beyond the noise of their rows.
 
-The tables hold few standard errors, so most are estimated from the counts. The runs are taken as
-independent samples.
+The tables hold few standard errors, so most are estimated from each run's `Evidence`. The runs are
+taken as independent samples.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from math import hypot, log, sqrt
+from math import hypot, sqrt
 from typing import Any
 
 from scipy import special
 
 from logsieve.errors import InputError, counted, listing, percent, shortened
+from logsieve.report.evidence import Evidence, evidence_of, starting_loss
 from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows
 
 Row = dict[str, Any]
@@ -35,12 +36,12 @@ def changes(before: Tables, after: Tables) -> dict[str, list[str]]:
     runs = [side["runs"].to_pylist()[0] for side in pairs[0]]
     found = {"Settings": [*_settings(*runs)]}
     for old, new in pairs:
-        runs = [side["runs"].to_pylist()[0] for side in (old, new)]
-        of = f" for {runs[0]['label']}" if len(pairs) > 1 else ""
-        found[f"Rows{of}"] = [*_rows(*runs)]
+        both = evidence_of(old, new)
+        of = f" for {both[0].run['label']}" if len(pairs) > 1 else ""
+        found[f"Rows{of}"] = [*_rows(both)]
         for table, (heading, compare) in _SECTIONS.items():
             if table in old and table in new and (len(old[table]) or len(new[table])):
-                found[heading + of] = [*compare(old, new, runs)]
+                found[heading + of] = [*compare(old, new, both)]
     return found
 
 
@@ -58,16 +59,27 @@ def _settings(old: Row, new: Row) -> Iterator[str]:
             yield f"{name}: {was} → {now}"
 
 
-def _rows(old: Row, new: Row) -> Iterator[str]:
+def _rows(both: list[Evidence]) -> Iterator[str]:
+    old, new = (one.run for one in both)
     if old["rows_used"] != new["rows_used"]:
         yield f"{old['rows_used']:,} → {counted(new['rows_used'], 'row')}"
-    if old["task"] == new["task"] == "binary":
-        rates = old["label_mean"], new["label_mean"]
-        errors = (
-            sqrt(r["label_mean"] * (1 - r["label_mean"]) / r["rows_used"]) for r in (old, new)
+    if old["task"] == new["task"] != "multiclass":
+        yield from _label(both)
+    yield from dict.fromkeys(one.caveat for one in both if one.caveat)
+
+
+def _label(both: list[Evidence]) -> Iterator[str]:
+    old, new = (one.run["label_mean"] for one in both)
+    change = f"rate: {percent(old)} → {percent(new)}"
+    if both[0].run["task"] == "continuous":
+        change = f"mean: {old:.6g} → {new:.6g}"
+    if _differ(old, new, hypot(*(one.mean_error for one in both)), 1):
+        yield f"The label's {change}"
+    elif _differ(old, new, hypot(*(one.event_error or one.mean_error for one in both)), 1):
+        yield (
+            f"Over all impressions, {percent(old)} → {percent(new)} are positive. The merged rows "
+            "differ enough that another sample of them could do that."
         )
-        if _differ(*rates, hypot(*errors), 1):
-            yield f"The label's rate: {percent(rates[0])} → {percent(rates[1])}"
 
 
 def _differ(old: float, new: float, error: float, tried: int) -> bool:
@@ -84,26 +96,19 @@ def _paired(
     return said, [(a[name], b[name]) for name in b if name in a]
 
 
-def _entropy(run: Row) -> float:
-    """Return the loss without any feature, in nats. For numbers, half the standardised variance."""
-    if run["task"] != "binary":
-        return 0.5 if run["task"] == "continuous" else log(len(run["classes"])) * 0.7
-    return float(special.entr(run["label_mean"]) + special.entr(1 - run["label_mean"])) or 1.0
-
-
-def _gain_error(gain: float, levels: float, run: Row) -> float:
+def _gain_error(gain: float, levels: float, evidence: Evidence) -> float:
     """The variance of an information is twice itself, plus what its levels add by chance."""
-    nats = run["rows_used"] * _entropy(run)
+    nats = evidence.events * starting_loss(evidence.run)
     return sqrt(2 * abs(gain) * nats + min(levels, 32) / 2) / nats
 
 
-def _features(old: Tables, new: Tables, runs: list[Row]) -> Iterator[str]:
+def _features(old: Tables, new: Tables, both: list[Evidence]) -> Iterator[str]:
     said, pairs = _paired(old, new, "features", "feature")
     yield from said
     faint = []
     for a, b in pairs:
         shares = [row["coverage"] or 0.0 for row in (a, b)]
-        spread = sum(s * (1 - s) / r["rows_used"] for s, r in zip(shares, runs, strict=True))
+        spread = sum(s * (1 - s) / one.rows for s, one in zip(shares, both, strict=True))
         if _differ(shares[0], shares[1], sqrt(max(spread, 0)), len(pairs)):
             yield f"{b['feature']}: coverage {percent(shares[0])} → {percent(shares[1])}"
         name = (
@@ -112,7 +117,7 @@ def _features(old: Tables, new: Tables, runs: list[Row]) -> Iterator[str]:
             else "gain_over_baseline"
         )
         gains = [row[name] or 0.0 for row in (a, b)]
-        errors = map(_gain_error, gains, (a["levels"] or 32, b["levels"] or 32), runs)
+        errors = map(_gain_error, gains, (a["levels"] or 32, b["levels"] or 32), both)
         moved = _differ(gains[0], gains[1], hypot(*errors), len(pairs))
         turned = a["verdict"] != b["verdict"]
         verdict = f"{a['verdict']} → {b['verdict']}" if turned else f"still {b['verdict']}"
@@ -126,7 +131,7 @@ def _features(old: Tables, new: Tables, runs: list[Row]) -> Iterator[str]:
 
 
 def _called(tables: Tables, metric: Row) -> float:
-    """Return how many rows a model calls positive at a metric's threshold."""
+    """Return the weight that a model calls positive at a metric's threshold."""
     keys = ("model", "threshold", "class")
     own = (
         r for r in of_all_rows(tables["confusion"]) if all(r[key] == metric[key] for key in keys)
@@ -134,8 +139,9 @@ def _called(tables: Tables, metric: Row) -> float:
     return sum(row["tp"] + row["fp"] for row in own)
 
 
-def _metric_error(row: Row, run: Row, tables: Tables) -> float:
-    value, rows, rate = row["value"], run["rows_used"], run["label_mean"]
+def _metric_error(row: Row, evidence: Evidence, tables: Tables) -> float:
+    run = evidence.run
+    value, rows, rate = row["value"], evidence.events, run["label_mean"]
     rare = max(rows * min(rate, 1 - rate), 1) if run["task"] == "binary" else rows / 4
     match row["metric"]:
         case "auc" | "auc_macro":  # Hanley and McNeil's, where one class is the rarer.
@@ -147,16 +153,16 @@ def _metric_error(row: Row, run: Row, tables: Tables) -> float:
         case "rmse" | "rmsle" | "mae" | "mape":
             return 1.5 * abs(value) / sqrt(rows)
         case "precision" if row["threshold"] is not None:
-            return 0.5 / sqrt(max(_called(tables, row), 1))
+            return 0.5 / sqrt(max(_called(tables, row) / run["total_weight"] * rows, 1))
         case "accuracy":
             return sqrt(value * (1 - value) / rows)
         case "ndcg" | "map" | "precision_at_k" | "group_auc":
             groups = (r["value"] for r in of_all_rows(tables["metrics"]) if r["metric"] == "groups")
-            return 0.4 / sqrt(next(groups, None) or 1)
+            return 0.4 / sqrt(min(next(groups, None) or 1, rows))
     return 0.5 / sqrt(rare)
 
 
-def _metrics(old: Tables, new: Tables, runs: list[Row]) -> Iterator[str]:
+def _metrics(old: Tables, new: Tables, both: list[Evidence]) -> Iterator[str]:
     yield from _paired(old, new, "metrics", "model")[0]
     a, b = (
         {
@@ -167,12 +173,12 @@ def _metrics(old: Tables, new: Tables, runs: list[Row]) -> Iterator[str]:
         for side in (old, new)
     )
     for key in sorted(filter(a.__contains__, b), key=lambda key: key[0]):
-        error = hypot(*map(_metric_error, (a[key], b[key]), runs, (old, new)))
+        error = hypot(*map(_metric_error, (a[key], b[key]), both, (old, new)))
         if _differ(a[key]["value"], b[key]["value"], error, len(b)):
             yield f"{key[0]}: {key[1]} {a[key]['value']:#.4g} → {b[key]['value']:#.4g}"
 
 
-def _comparisons(old: Tables, new: Tables, _: list[Row]) -> Iterator[str]:
+def _comparisons(old: Tables, new: Tables, _: list[Evidence]) -> Iterator[str]:
     a, b = (
         {
             (r["model"], metric_title(r)): r
@@ -194,7 +200,7 @@ def _moved(a: Row, b: Row, name: str, tried: int) -> bool:
     return _differ(a[name], b[name], error, tried)
 
 
-def _ablation(old: Tables, new: Tables, _: list[Row]) -> Iterator[str]:
+def _ablation(old: Tables, new: Tables, _: list[Evidence]) -> Iterator[str]:
     said, pairs = _paired(old, new, "ablation", "feature")
     yield from said
     for a, b in pairs:
@@ -203,12 +209,12 @@ def _ablation(old: Tables, new: Tables, _: list[Row]) -> Iterator[str]:
             yield f"{b['feature']}: {lifts}"
 
 
-def _selection(old: Tables, new: Tables, _: list[Row]) -> Iterator[str]:
+def _selection(old: Tables, new: Tables, _: list[Evidence]) -> Iterator[str]:
     helping = [{"selection": s["selection"].filter(s["selection"]["helps"])} for s in (old, new)]
     yield from _paired(helping[0], helping[1], "selection", "feature")[0]
 
 
-def _slices(old: Tables, new: Tables, _: list[Row]) -> Iterator[str]:
+def _slices(old: Tables, new: Tables, _: list[Evidence]) -> Iterator[str]:
     yield from _paired(old, new, "slices", "slice")[0]
 
 
