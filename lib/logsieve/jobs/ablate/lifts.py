@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import floor, log10
 from typing import Any
 
-from logsieve.jobs.ablate.training import Subset, Trainer
+from logsieve.jobs.ablate.intervals import Gap, Subset
+from logsieve.jobs.ablate.training import Trainer
 
 # With more changes than this, hopeless trials end early.
 _FEW_CHANGES = 25
@@ -45,8 +46,8 @@ def measure_lifts(
             row = found[change] = _figures(lift, reach, tolerance)
             row |= {"loss_without": gap.above, "loss_with": gap.below, "folds": splits}
             is_clear = row["verdict"] != "cannot tell"
-            if not is_clear:
-                row["rows_needed"] = _rows_needed(trainer, splits, lift, reach, tolerance)
+            if not is_clear and not gap.needs_periods:
+                row["rows_needed"] = _rows_needed(trainer, splits, gap, tolerance)
             is_settled = is_clear and splits >= trainer.splits_for(_ENOUGH_HELD_OUT)
             is_flat = abs(lift) <= reach / 2 or row["verdict"] == "no effect"
             if is_settled or (is_racing and is_flat and splits > change.is_promising):
@@ -63,16 +64,15 @@ def _figures(lift: float, reach: float, tolerance: float) -> dict[str, Any]:
     return {"lift": lift, "ci_low": lift - reach, "ci_high": lift + reach, "verdict": verdict}
 
 
-def _rows_needed(
-    trainer: Trainer, splits: int, lift: float, reach: float, tolerance: float
-) -> int | None:
+def _rows_needed(trainer: Trainer, splits: int, gap: Gap, tolerance: float) -> int | None:
     """Return the size of a sample on which the interval would leave 0, or fit the tolerance.
 
     It aims at two thirds of that width, since the lift itself is known only roughly.
     """
+    lift, reach = replace(gap, least=0.0).share_of(gap.above)
     wanted = max(abs(lift), tolerance - abs(lift)) * 2 / 3
     used = sum(trainer.held_out[:splits]) / sum(trainer.held_out)
-    if wanted < 1e-6 * reach:
+    if wanted < 1e-6 * max(reach, gap.least):
         return None
-    rows = trainer.rows * max(used * (reach / wanted) ** 2, 2)
+    rows = trainer.evidence.rows * max(used * (reach / wanted) ** 2, gap.least / wanted, 2)
     return int(round(rows, 1 - floor(log10(rows))))

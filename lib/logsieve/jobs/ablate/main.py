@@ -11,6 +11,7 @@ import numpy as np
 from logsieve import session
 from logsieve.engine.spreading import shared, spread
 from logsieve.errors import listing
+from logsieve.jobs.ablate.intervals import Evidence
 from logsieve.jobs.ablate.lifts import Change, measure_lifts
 from logsieve.jobs.ablate.options import AblateSettings
 from logsieve.jobs.ablate.pruning import MOST_BATCHES, prune
@@ -25,6 +26,7 @@ from logsieve.jobs.screen.measures.pairs import Pairs
 from logsieve.jobs.screen.measures.verdict import shortlist
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.select.candidates import examples_of
+from logsieve.jobs.select.column_options import Layout
 from logsieve.jobs.select.estimators import checked_model, own_estimator
 from logsieve.jobs.select.examples import FOLDS
 from logsieve.jobs.select.trials import Trials
@@ -50,26 +52,28 @@ def run_ablate(data: Any, settings: AblateSettings, launch: Launch = FROM_PYTHON
     run = Run("ablate", data, settings, TABLES, launch)
     plan = plan_ablation(run, settings)
     found, packed = draw(run, plan.job, settings.sample_rows)
-    losses = _losses(found, [packed[one.name] for one in plan.job.features], settings)
-    held_out = [len(split.test) for split in losses.trials.examples.splits]
-    with shared(run.spark, losses) as sent:
-        train, rows = partial(spread, run.spark, sent), len(losses.block)
-        trainer = Trainer(run, train, session.cores(run.spark), rows, held_out)
-        outcome = _outcome(trainer, plan, found, losses.trials, settings)
+    columns = [packed[one.name] for one in plan.job.features]
+    trials = _trials(found, plan, columns, settings)
+    assert found.sample
+    unit = found.sample.columns.get("unit", trials.examples.row)
+    evidence = Evidence.of(trials.examples, unit, columns)
+    with shared(run.spark, Losses(trials, (unit // FOLDS % BLOCKS).astype(np.int8))) as sent:
+        trainer = Trainer(run, partial(spread, run.spark, sent), session.cores(run.spark), evidence)
+        outcome = _outcome(trainer, plan, found, trials, settings)
     return run.finish([outcome])
 
 
-def _losses(found: LabelFindings, columns: Sequence[Packed], settings: AblateSettings) -> Losses:
+def _trials(
+    found: LabelFindings, plan: Plan, columns: Sequence[Packed], settings: AblateSettings
+) -> Trials:
     assert found.sample
     scale = found.scales[WHOLE]
     rows = Pairs(found.sample, [], scale.target, settings.buckets)
     examples = examples_of(rows, scale.target, None, scale.rules.held_out)
-    model, metric = checked_model(settings, examples, settings.seed)
-    trials = Trials(
-        examples, model, metric, Unpacked(columns, model.is_trees, settings.buckets), []
-    )
-    block = found.sample.columns.get("unit", examples.row) // FOLDS % BLOCKS
-    return Losses(trials, block.astype(np.int8))
+    names, numbers = [f.name for f in plan.job.features], [c.values is not None for c in columns]
+    layout = Layout.of(names, plan.in_use, plan.named, numbers)
+    model, metric = checked_model(settings, examples, layout, settings.seed)
+    return Trials(examples, model, metric, Unpacked(columns, model, settings.buckets), [])
 
 
 def _outcome(
@@ -94,7 +98,7 @@ def _outcome(
     folds = {change: row["folds"] for change, row in lifts.items() if change.is_in_use}
     pruning = prune(trainer, folds, in_use, settings.tolerance)
 
-    common = {"model": trials.model.name, "metric": trials.metric, "rows": trainer.rows}
+    common = {"model": trials.model.name, "metric": trials.metric, "rows": trainer.evidence.rows}
     ablation: Rows = [
         row
         | common
@@ -112,7 +116,7 @@ def _outcome(
             "this sample. Raise --sample-rows, or restrain it with --model-option.",
         )
     scale, tables = found.scales[WHOLE], {"ablation": ablation, "pruning": pruning}
-    record = {"sample_rows": trainer.rows}
+    record = {"sample_rows": trainer.evidence.rows}
     return Outcome(scale.rules.name, found.tally, scale.target, tables, warnings, record)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import ceil
 
+from logsieve.jobs.ablate.intervals import ALL, CHECKING, CHOOSING, Subset
 from logsieve.jobs.ablate.lifts import Change
-from logsieve.jobs.ablate.training import ALL, CHECKING, CHOOSING, Subset, Trainer
+from logsieve.jobs.ablate.training import Trainer
 from logsieve.jobs.tables import Rows
 
 # With more features than this, one retraining serves a batch of steps.
@@ -22,7 +23,7 @@ def prune(trainer: Trainer, folds: dict[Change, int], in_use: Subset, tolerance:
         """Return what a drop adds to a model's loss, and whether that is likely too much."""
         gap = trainer.gap(_without(model, batch), model, splits, CHOOSING)
         added, reach = gap.share_of(gap.below)
-        return added, added - reach / 2 > tolerance
+        return added, added - reach / 2 > tolerance or gap.is_open(tolerance)
 
     harms = {change: harm(in_use, [change], own) for change, own in folds.items()}
     order = sorted(harms, key=lambda change: harms[change][0])
@@ -49,11 +50,12 @@ def prune(trainer: Trainer, folds: dict[Change, int], in_use: Subset, tolerance:
     rows: Rows = []
     dropped = 0
     for number, (batch, model) in enumerate(zip(batches, models[1:], strict=True)):
-        gaps = (trainer.gap(model, in_use, splits, blocks) for blocks in (CHECKING, ALL))
+        gaps = [trainer.gap(model, in_use, splits, blocks) for blocks in (CHECKING, ALL)]
         (added, reach), (on_all_rows, _) = (gap.share_of(gap.below) for gap in gaps)
         figures = {"loss_added": added, "ci_low": added - reach, "ci_high": added + reach}
         rows += [{"feature": change.name, **figures} for change in batch]
-        if number < len(harmless) and max(added, on_all_rows) <= tolerance:
+        is_within = max(added, on_all_rows) <= tolerance and not gaps[1].is_open(tolerance)
+        if number < len(harmless) and is_within:
             dropped = len(rows)
     return [row | {"step": step, "drop": step <= dropped} for step, row in enumerate(rows, 1)]
 

@@ -28,6 +28,8 @@ _VALUES_IN_A_PART = 8_000_000
 class Plan:
     job: ScreenJob
     in_use: list[str]
+    # The columns that --features names, in its order.
+    named: list[str]
     # The features that move as one, by the name of their group or of the single feature.
     groups: dict[str, list[str]]
 
@@ -63,7 +65,8 @@ def plan_ablation(run: Run, settings: AblateSettings) -> Plan:
         )
     in_use = [name for name in in_use if name in names]
     _check_groups(groups, in_use, [name for name in names if name not in grouped])
-    return Plan(job, in_use, groups | {name: [name] for name in names if name not in grouped})
+    groups |= {name: [name] for name in names if name not in grouped}
+    return Plan(job, in_use, expand(log, settings.features, "--features"), groups)
 
 
 def _check_groups(groups: dict[str, list[str]], in_use: list[str], single: list[str]) -> None:

@@ -41,9 +41,13 @@ class Packed(Storable, tag="Packed"):
     def of_numbers(numbers: Floats) -> Packed:
         values, codes = np.unique(numbers, return_inverse=True)
         present = int(np.count_nonzero(~np.isnan(values)))
-        merged = np.arange(present) * min(present, _MOST_CODES) // max(present, 1)
-        values = np.append(values[:present][run_starts(merged)], np.nan)
-        merged = np.append(merged, len(values) - 1).astype(np.min_scalar_type(len(values) - 1))
+        merged = np.arange(present) * min(present, _MOST_CODES - 2) // max(present, 1)
+        # Zero keeps a code of its own, since a model may take it for missing.
+        starts = run_starts(merged) | run_starts(np.sign(values[:present]))
+        values = np.append(values[:present][starts], np.nan)
+        merged = np.append(np.cumsum(starts) - 1, len(values) - 1).astype(
+            np.min_scalar_type(len(values) - 1)
+        )
         return Packed(merged.take(codes), values)
 
     @staticmethod

@@ -9,27 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from logsieve.errors import counted
+from logsieve.jobs.ablate.intervals import ALL, Evidence, Gap, Subset
 from logsieve.jobs.ablate.trial import Trial
 from logsieve.jobs.run import Run
 from logsieve.kernels.arrays import Floats
 
-Subset = frozenset[int]
-# Pruning chooses on one half of the blocks, and reports on the other.
-ALL, CHOOSING, CHECKING = slice(1, None), slice(1, None, 2), slice(2, None, 2)
 _SECONDS_BETWEEN_REPORTS = 15
-
-
-@dataclass(frozen=True)
-class Gap:
-    """How far one model's loss lies above another's. `reach` is half of its 95% interval."""
-
-    above: float
-    below: float
-    reach: float
-
-    def share_of(self, loss: float) -> tuple[float, float]:
-        """Return the gap and its reach as shares of a loss."""
-        return ((self.above - self.below) / loss, self.reach / loss) if loss > 0 else (0.0, 0.0)
 
 
 @dataclass
@@ -38,11 +23,13 @@ class Trainer:
     # Runs trials on the executors.
     train: Callable[[Sequence[Trial]], list[Floats]]
     cores: int
-    # The size of the sample, and how many of its rows each split holds out.
-    rows: int
-    held_out: Sequence[int]
+    evidence: Evidence
     _losses: dict[Trial, Floats] = field(default_factory=dict)
     _seconds: float = 0.0
+
+    @property
+    def held_out(self) -> Sequence[int]:
+        return self.evidence.held_out
 
     def splits_for(self, rows: int) -> int:
         """Return how many splits hold out this many rows. It is at least two, if there are two."""
@@ -67,14 +54,8 @@ class Trainer:
             self._seconds += time.perf_counter() - start
 
     def gap(self, above: Subset, below: Subset, splits: int, blocks: slice = ALL) -> Gap:
-        """The variance is that from block to block, plus that from one retraining to the next."""
         a, b = (np.array([self._losses[s, at] for at in range(splits)]) for s in (above, below))
-        shares = np.array(self.held_out[:splits]) / sum(self.held_out[:splits])
-        by_block = (a - b)[:, blocks]
-        of_rows = shares**2 @ by_block.var(axis=1, ddof=1) / by_block.shape[1]
-        a, b = (own[:, 0] if blocks == ALL else own[:, blocks].mean(axis=1) for own in (a, b))
-        of_training = (a - b).var(ddof=1) / splits if splits > 1 else of_rows
-        return Gap(shares @ a, shares @ b, 1.96 * float(of_rows + of_training) ** 0.5)
+        return self.evidence.gap(a, b, above ^ below, blocks)
 
 
 def _duration(seconds: float) -> str:

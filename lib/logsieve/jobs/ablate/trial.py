@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from logsieve.errors import InputError
 from logsieve.jobs.ablate.task import Packed
 from logsieve.jobs.select.examples import Split
-from logsieve.jobs.select.trials import HIGHER_IS_BETTER, Raw, Trials
-from logsieve.kernels.arrays import Floats, Ints
+from logsieve.jobs.select.trials import HIGHER_IS_BETTER, Matrix, Model, Raw, Trials
+from logsieve.kernels.arrays import Floats, Ints, Mask
 from logsieve.measures.buckets import quantile_buckets
 
 BLOCKS = 20
+_MOST_DOUBLES = 20_000_000
 # The features to train on, and the number of the split.
 Trial = tuple[frozenset[int], int]
 
@@ -23,25 +26,35 @@ class Unpacked(Mapping[int, Raw]):
     """The sample's features, each of which takes its full size only while it is in use."""
 
     columns: Sequence[Packed]
-    for_trees: bool
+    model: Model
     buckets: int
 
     def __getitem__(self, index: int) -> Raw:
         codes, values = self.columns[index].codes, self.columns[index].values
         if values is None:
             return Raw(codes.astype(np.int32), None)
-        if self.for_trees:  # They need only the order, which the codes have.
+        if self.model.is_native:
+            is_large = len(codes) * len(self) > _MOST_DOUBLES
+            return Raw(codes, (_narrowed(values) if is_large else values).take(codes))
+        if self.model.is_trees:  # They need only the order, which the codes have.
             ranks = np.where(np.isnan(values), np.nan, np.arange(len(values)))
             return Raw(codes, ranks.astype(np.float32).take(codes))
         counts = np.bincount(codes, minlength=len(values))[:-1].astype(np.float64)
         bucket = quantile_buckets(counts, self.buckets)
-        return Raw.of(np.append(bucket, self.buckets).take(codes), values.take(codes), False)
+        return Raw.of(np.append(bucket, self.buckets).take(codes), values.take(codes), self.model)
 
     def __iter__(self) -> Iterator[int]:
         return iter(range(len(self)))
 
     def __len__(self) -> int:
         return len(self.columns)
+
+
+def _narrowed(values: Floats) -> Matrix:
+    """Halve the memory of ascending values, unless that would merge over one in a hundred."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow if np.mean(narrow[1:] == narrow[:-1]) <= 0.01 else values
 
 
 @dataclass(frozen=True)
@@ -51,15 +64,31 @@ class Losses:
     block: Ints
 
     def __call__(self, trial: Trial) -> Floats:
-        """Return the loss on all held-out rows, and then the jackknife's value for each block."""
+        """Return the loss on all held-out rows, the jackknife's value for each block, and how far
+        each period pulls the loss.
+        """
         trials, (subset, index) = self.trials, trial
         if any(cached != index for _, cached in trials.blocks):
             trials.blocks.clear()
         split, predicted = trials.examples.splits[index], trials.held_out(subset, index)
-        block, losses = self.block.take(split.test), []
-        for left_out in range(-1, BLOCKS):
-            kept = np.flatnonzero((block != left_out) | (block == left_out).all())
+
+        def loss(rows: Mask) -> float:
+            kept = np.flatnonzero(rows)
             value = trials.judged([predicted[kept]], [Split(split.train, split.test.take(kept))])
-            losses.append(1 - value if trials.metric in HIGHER_IS_BETTER else value)
-        whole, *others = np.array(losses) ** (2 if trials.metric == "rmse" else 1)
-        return np.append(whole, BLOCKS * whole - (BLOCKS - 1) * np.array(others))
+            value = 1 - value if trials.metric in HIGHER_IS_BETTER else value
+            return value**2 if trials.metric == "rmse" else value
+
+        whole = loss(np.ones(len(split.test), bool))
+
+        def falls(group: Ints, groups: int) -> Floats:
+            """Return how far the loss falls without each group. It is 0 if that has no answer."""
+            group, found = group.take(split.test), np.zeros(groups)
+            for left_out in np.unique(group) if np.ptp(group) else ():
+                with suppress(InputError):  # The other rows have one class, and so no AUC.
+                    found[left_out] = whole - loss(group != left_out)
+            return found
+
+        period, periods = trials.examples.period, trials.examples.periods
+        by_period = falls(period, periods) * (1 - 1 / len(np.unique(period.take(split.test))))
+        by_block = whole + (BLOCKS - 1) * falls(self.block, BLOCKS)
+        return np.concatenate([[whole], by_block, by_period])

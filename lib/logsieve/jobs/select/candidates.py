@@ -13,6 +13,7 @@ from logsieve.errors import InputError, suggestion
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.pairs import Pairs
 from logsieve.jobs.screen.outcome import LabelFindings
+from logsieve.jobs.select.column_options import Layout
 from logsieve.jobs.select.examples import FOLDS, Examples
 from logsieve.jobs.select.options import SelectSettings
 from logsieve.jobs.tables import Rows
@@ -51,12 +52,20 @@ class Candidates:
     # Maps a redundant feature's name to that of the stronger feature which it repeats.
     repeats: Mapping[str, str]
     seed: int
+    layout: Layout
 
     @staticmethod
     def of(
-        label: LabelFindings, features: Rows, in_use: list[str], settings: SelectSettings
+        label: LabelFindings,
+        features: Rows,
+        in_use: list[str],
+        named: Sequence[str],
+        settings: SelectSettings,
     ) -> Candidates:
-        """`features` are the screen's rows, and `in_use` names columns or single dimensions."""
+        """`features` are the screen's rows, and `in_use` names columns or single dimensions.
+
+        `named` are the columns that --features names, in its order.
+        """
         assert label.sample
         scale, by_column = label.scales[WHOLE], _by_column(label)
         findings = [found for own in by_column.values() for found in own]
@@ -66,8 +75,9 @@ class Candidates:
                 f"--in-use: {min(unknown)!r} is not among the dimensions that were measured."
                 f"{suggestion(min(unknown), pairs.names)}"
             )
-        names = {f.name for name in in_use for f in by_column.get(name, ())} | set(in_use)
-        used = [index for name, index in pairs.place.items() if name in names]
+        parts = {column: [found.name for found in own] for column, own in by_column.items()}
+        in_use, named = ([n for c in own for n in parts.get(c, [c])] for own in (in_use, named))
+        layout = Layout.of(pairs.names, in_use, named, [bool(f.number) for f in findings])
         # A cross that adds nothing to its parent is no copy of it.
         crosses = {found.name for found in findings if found.feature.parents}
         repeats = {
@@ -77,7 +87,10 @@ class Candidates:
         }
         examples = examples_of(pairs, scale.target, label.job.baseline, scale.rules.held_out)
         examples = _within_groups(examples, label.sample) if scale.rules.has_groups else examples
-        made = Candidates(findings, scale.target, pairs, examples, used, repeats, settings.seed)
+        used = sorted(layout.in_use)
+        made = Candidates(
+            findings, scale.target, pairs, examples, used, repeats, settings.seed, layout
+        )
         if not made.free:
             raise InputError(
                 "There is nothing to choose from: every feature is constant, in use, or made from "
@@ -195,13 +208,13 @@ def examples_of(
     pairs: Pairs, target: Target, baseline: Baseline | None, held_out: tuple[str, ...]
 ) -> Examples:
     columns, size = pairs.sample.columns, len(pairs.sample)
-    offset, unit, classes = None, 1.0, 0
+    offset, label, unit, classes = None, None, 1.0, 0
     y: Values
     if baseline:
         score = ratio(columns["hz"], columns["h"]) * target.units.label
         offset = baseline.intercept + baseline.slope * score
     if target.task == "continuous":
-        y = columns["y"] - target.mean
+        label, y = columns["y"], columns["y"] - target.mean
         offset = None if offset is None else offset - target.mean
         error = y if offset is None else y - offset
         largest = np.abs(error).max() or 1.0
@@ -223,9 +236,11 @@ def examples_of(
     fold = part_of(columns["fold"], "units") if by_unit else fold
     day = part_of(columns["fold"], "time") if "time" in held_out else None
     weight = pairs.weight / target.units.weight
-    return Examples(
+    examples = Examples(
         np.arange(size), y, classes, float(unit), weight, offset, row, fold, by_unit, day
-    ).as_evidence()
+    )
+    mean_weight = float(pairs.weight.sum() / pairs.sample.represented().sum())
+    return replace(examples, label=label, centre=target.mean, mean_weight=mean_weight).as_evidence()
 
 
 def _within_groups(examples: Examples, sample: Sample) -> Examples:
@@ -236,7 +251,7 @@ def _within_groups(examples: Examples, sample: Sample) -> Examples:
     y, weight = r[kept] / h[kept], (h * sample.represented())[kept]
     unit = float(np.average(y**2, weights=weight) ** 0.5) or 1.0
     own = replace(examples.take(kept), y=y / unit, classes=0, unit=unit, weight=weight, offset=None)
-    return own.as_evidence()
+    return replace(own, label=y, centre=0.0).as_evidence()
 
 
 def of_segment(label: LabelFindings, key: str) -> LabelFindings:

@@ -14,7 +14,8 @@ from logsieve.state.folds import UNIT_FOLDS
 FOLDS = UNIT_FOLDS
 # The shares of the rows at which a held-out stretch of days begins.
 _LATER_FROM = (0.8, 0.6, 0.4)
-_BY_ROW = ("place", "y", "weight", "offset", "row", "fold", "day")
+_MOST_HELD_WITHIN = 0.6
+_BY_ROW = ("place", "y", "weight", "offset", "row", "fold", "day", "label")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,16 @@ class Examples:
     fold: Ints
     by_unit: bool
     day: Ints | None
+    # A continuous label as the log has it, and its mean. The user's own model is trained on these,
+    # and on weights of the log's own size.
+    label: Floats | None = None
+    centre: float = 0.0
+    mean_weight: float = 1.0
+
+    @property
+    def weight_unit(self) -> float:
+        """What a `weight` of 1 is in the log's own weights."""
+        return self.mean_weight / float(self.weight.mean())
 
     def __len__(self) -> int:
         return len(self.y)
@@ -51,6 +62,16 @@ class Examples:
         if self.day is None:
             return "units" if self.by_unit else "rows"
         return "units_and_time" if self.by_unit else "time"
+
+    @cached_property
+    def period(self) -> Ints:
+        """Each example's period, numbered from 0. Without a time, all are of one."""
+        day = np.zeros(len(self), np.intp) if self.day is None else self.day
+        return np.unique(day, return_inverse=True)[1]
+
+    @cached_property
+    def periods(self) -> int:
+        return int(self.period.max()) + 1
 
     @cached_property
     def outcomes(self) -> Floats:
@@ -83,6 +104,19 @@ class Examples:
                 "others. Raise --sample-rows, or give more data."
             )
         return splits
+
+    def within(self, split: Split) -> Split:
+        """Divide a split's training rows again, into most of them and the latest, or one fold."""
+        train = split.train
+        held = self.fold.take(train) == self.fold.take(train).min()
+        if self.day is not None and np.ptp(day := self.day.take(train)):
+            start = np.quantile(day, _LATER_FROM[0], method="higher")
+            latest = day >= max(start, np.unique(day)[1])
+            if latest.mean() <= _MOST_HELD_WITHIN:
+                # Units that go on from earlier rows would reward a model for knowing them.
+                unseen = self.fold.take(train) % 2 == 0 if self.by_unit else latest
+                return Split(train[~latest & ~unseen], train[latest & unseen])
+        return Split(train[~held], train[held])
 
     def thinned(self, most: int) -> Examples:
         """Keep `most` rows. Common classes lose rows first, and their other rows weigh more."""

@@ -33,6 +33,7 @@ from logsieve.jobs.select.tables import TABLES
 from logsieve.jobs.tables import Rows
 from logsieve.jobs.transform.main import fitted_columns_step, with_fitted
 from logsieve.options.loading import load_settings
+from logsieve.sources.roles import expand
 from logsieve.state.segments import WHOLE, segment_name
 
 
@@ -80,6 +81,7 @@ def _outcome(
         features = screened.tables["features"]
 
     rows: Rows = []
+    named = expand(run.log, settings.features, "--features")
     warnings, skipped = list(screened.warnings), []
     for key in label.scales:
         own = [row for row in features if row["segment"] == segment_name(key)]
@@ -88,7 +90,8 @@ def _outcome(
             skipped.append(segment_name(key))
             continue
         try:
-            steps, doubts = _choices(run, Candidates.of(part, own, in_use, settings), settings)
+            candidates = Candidates.of(part, own, in_use, named, settings)
+            steps, doubts = _choices(run, candidates, settings)
         except InputError as mistake:
             if key == WHOLE:
                 raise
@@ -122,7 +125,7 @@ def _outcome(
 def _choices(run: Run, candidates: Candidates, settings: SelectSettings) -> tuple[Rows, list[str]]:
     """Return the steps of every method, and their warnings."""
     if set(settings.methods) & set(WRAPPERS):
-        checked_model(settings, candidates.examples, settings.seed)
+        checked_model(settings, candidates.examples, candidates.layout, settings.seed)
     chooser = _Chooser(run, candidates, settings)
     choices = {method: chooser.choose(method) for method in settings.methods}
     rows = [row for method, one in choices.items() for row in _steps(method, one, candidates)]

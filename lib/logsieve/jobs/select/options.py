@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, field_serializer, field_validator
@@ -96,6 +98,16 @@ class Validating(Options):
 MODELS = "linear, tree, forest, gbdt, lightgbm, or a scikit-learn estimator's import path"
 
 
+def _written(name: str, value: Any) -> str:
+    try:
+        plain = json.loads(json.dumps(value, default=lambda array: array.tolist()))
+    except (AttributeError, TypeError):
+        raise ValueError(f"cannot hold this {name}; set it in an estimator, as `model`") from None
+    # JSON has made text of a mapping's keys, which may be classes or positions.
+    is_keyed = isinstance(value, Mapping) and all(type(key) is int for key in value)
+    return str(dict(zip(value, plain.values(), strict=True)) if is_keyed else plain)
+
+
 class Training(Options):
     """the model that is trained"""
 
@@ -103,6 +115,14 @@ class Training(Options):
     model: Any = option("linear", "NAME", MODELS)
     model_option: Texts = option([], "NAME=VALUE", "a parameter of the model; may be repeated")
     metric: Metric | None = option(None, None, "judges the model (default: log_loss, or rmse)")
+
+    @field_validator("model_option", mode="before")
+    @classmethod
+    def _whole_values(cls, given: Any) -> Any:
+        """In a mapping, a list is one parameter's value and no repeat of the option."""
+        if not isinstance(given, Mapping):
+            return given
+        return [f"{name}={_written(name, value)}" for name, value in given.items()]
 
     @field_validator("model_option")
     @classmethod

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logsieve.errors import InputError, shortened
+from logsieve.jobs.select.column_options import BASELINE, ColumnOptions
 from logsieve.jobs.select.examples import FOLDS, Examples, Split
 from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, sum_by
 from logsieve.measures.gain import LONGER_SHRINKAGES
@@ -18,7 +19,7 @@ from logsieve.measures.gain import LONGER_SHRINKAGES
 HIGHER_IS_BETTER = ("auc", "pr_auc", "accuracy", "f1")
 # Splits are trained until this many rows are held out.
 _ENOUGH_HELD_OUT = 4_000
-Matrix = NDArray[np.float32]
+Matrix = NDArray[np.floating[Any]]
 
 # Trees also get a flag for each of a category's commonest levels, since a level that matters only
 # along with another feature has no rate of its own to show it.
@@ -28,6 +29,8 @@ _COMMON = 0.02
 _LEAST_NATS = 1.0
 _RATED_CLASSES = 8
 _CLIPPED = 0.005
+# The built-in LightGBM stops after this many rounds that bring nothing.
+_PATIENCE = 10
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,15 @@ class Raw:
     values: Matrix | None
 
     @staticmethod
-    def of(codes: Ints, values: Floats | None, for_trees: bool) -> Raw:
-        """Single precision would merge close values, so they are ranked or standardised first."""
+    def of(codes: Ints, values: Floats | None, model: Model) -> Raw:
+        """LightGBM gets the values themselves. Single precision would merge close ones, so for
+        other models they are ranked or standardised first.
+        """
         codes = factorize(codes)[1].astype(np.int32)
-        if values is None:
-            return Raw(codes, None)
+        if values is None or model.is_native:
+            return Raw(codes, values)
         present, kept = ~np.isnan(values), np.full(len(values), np.nan, np.float32)
-        if for_trees:
+        if model.is_trees:
             kept[present] = np.unique(values[present], return_inverse=True)[1]
         elif (finite := values[np.isfinite(values)]).size:
             low, high = np.quantile(finite, [_CLIPPED, 1 - _CLIPPED], method="nearest")
@@ -127,6 +132,12 @@ class Model:
     caution: float = 1e-4
     # Whether it takes categories and missing values as they are, which LightGBM does.
     is_native: bool = False
+    # Whether the user described it, so that it must see the log's own label and weights. Any other
+    # model sees a standardised label, and weights that count evidence.
+    as_logged: bool = False
+    # Whether it is a LightGBM whose number of rounds is chosen for each fit.
+    suits_sample: bool = False
+    columns: ColumnOptions = field(default_factory=ColumnOptions)
 
 
 @dataclass(frozen=True)
@@ -149,15 +160,15 @@ class Trials:
         kept = {index: self.features[index] for index in (*self.in_use, *features)}
         return replace(self, examples=replace(self.examples), features=kept, blocks={})
 
-    def matrix(self, subset: Sequence[int], split: int) -> tuple[Matrix, list[slice]]:
-        """Return the model's matrix, and which of its columns belong to each of the subset."""
-        examples, features = self.examples, [*subset, *self.in_use]
-        blocks = [self._block(index, split) for index in features]
-        blocks.append(np.zeros((len(examples), 0), np.float32))
-        if examples.offset is not None:
-            blocks.append((examples.offset - examples.offset.mean()).astype(np.float32)[:, None])
-        ends = np.cumsum([0, *(block.shape[1] for block in blocks)]).tolist()
-        return np.hstack(blocks), [slice(*ends[at : at + 2]) for at in range(len(subset))]
+    def matrix(self, subset: Sequence[int], split: int) -> tuple[Matrix, list[int]]:
+        """Return the model's matrix, and the feature to which each of its columns belongs."""
+        examples, unused = self.examples, self.model.columns.unused
+        blocks = {at: self._block(at, split) for at in (*subset, *self.in_use) if at not in unused}
+        blocks[BASELINE] = np.zeros((len(examples), 0), np.float32)
+        if (offset := examples.offset) is not None:
+            blocks[BASELINE] = (offset - offset.mean()).astype(np.float32)[:, None]
+        owners = [index for index, block in blocks.items() for _ in range(block.shape[1])]
+        return np.hstack(list(blocks.values())), owners
 
     def _block(self, index: int, split: int) -> Matrix:
         if self.model.is_native:
@@ -169,28 +180,91 @@ class Trials:
         return self.blocks[index, split]
 
     def fitted(
-        self, x: Matrix, split: Split, categories: Sequence[int] = (), /, **parameters: Any
+        self, x: Matrix, split: Split, owners: Sequence[int] = (), /, **parameters: Any
     ) -> Any:
         """Return the fitted estimator, or None if there are no columns or only one class."""
-        from sklearn.base import clone
-
-        y, weight = self.examples.y.take(split.train), self.examples.weight.take(split.train)
-        if not x.shape[1] or y.min() == y.max():
+        if not x.shape[1] or not np.ptp(self.examples.y.take(split.train)):
             return None
-        given: dict[str, Any] = {} if np.allclose(weight, 1) else {"sample_weight": weight}
-        given |= {"categorical_feature": categories} if categories else {}
-        estimator = clone(self.model.estimator).set_params(**parameters)
-        # In float32, older scikit-learn crashes when its Newton solver falls back to L-BFGS.
-        precision = np.float64 if self.model.name == "linear" else np.float32
-        rows = x.take(split.train, axis=0).astype(precision, copy=False)
-        with warnings.catch_warnings():
+        model, own = self.model, self.model.estimator.get_params()
+        given: dict[str, Any] = {}
+        if categories := self._categories(owners):
+            told, name = (given, "") if model.is_native else (parameters, "s")
+            told[f"categorical_feature{name}"] = categories
+        with warnings.catch_warnings(), model.columns.written(owners) as by_column:
             # A fit that stops short of convergence is judged on held-out rows like any other.
             warnings.simplefilter("ignore")
-            try:
-                return estimator.fit(rows, y, **given)
-            except Exception as error:  # Each package has errors of its own.
-                cause = shortened(" ".join(str(error).split()), 400)
-                raise InputError(f"The model {self.model.name} cannot be fitted: {cause}") from None
+            parameters |= by_column
+            if model.suits_sample:
+                return self._stopped_early(x, split, parameters, given)
+            if model.is_native and own.get("early_stopping_round"):
+                if within := self._within(split):
+                    return self._fit(x, within, parameters, given, watched=True)
+                parameters["early_stopping_round"] = 0
+            return self._fit(x, split, parameters, given)
+
+    def _categories(self, owners: Sequence[int]) -> list[int]:
+        """Return the columns that hold a category's codes. Only LightGBM gets those of text."""
+        declared, is_native = self.model.columns.categories, self.model.is_native
+
+        def is_coded(index: int) -> bool:
+            return is_native if self.features[index].values is None else index in declared
+
+        wanted = is_native or declared
+        return [at for at, one in enumerate(owners) if wanted and one != BASELINE and is_coded(one)]
+
+    def _stopped_early(
+        self, x: Matrix, split: Split, parameters: dict[str, Any], given: dict[str, Any]
+    ) -> Any:
+        """Let some of the training rows choose the number of rounds, then train on all of them."""
+        rounds = 1
+        if within := self._within(split):
+            patient = parameters | {"early_stopping_round": _PATIENCE}
+            rounds = self._fit(x, within, patient, given, watched=True).best_iteration_ or 1
+        return self._fit(x, split, parameters | {"n_estimators": rounds}, given)
+
+    def _within(self, split: Split) -> Split | None:
+        """Return the rows to train on and those to stop by, unless there are too few."""
+        within, y = self.examples.within(split), self.examples.y
+        seen, test = np.unique(y.take(within.train)), within.test
+        test = test[np.isin(y.take(test), seen)] if self.examples.classes else test
+        return Split(within.train, test) if len(seen) > 1 and len(test) else None
+
+    def _fit(
+        self,
+        x: Matrix,
+        split: Split,
+        parameters: dict[str, Any],
+        given: dict[str, Any],
+        watched: bool = False,
+    ) -> Any:
+        """Fit on a split's training rows. If `watched`, LightGBM also measures its other rows."""
+        from sklearn.base import clone
+        from sklearn.utils.validation import has_fit_parameter
+
+        examples, model = self.examples, self.model
+        y, weight = examples.y, examples.weight
+        if model.as_logged:
+            y, weight = (
+                y if examples.label is None else examples.label,
+                weight * examples.weight_unit,
+            )
+        estimator, given = clone(model.estimator).set_params(**parameters), dict(given)
+        if not np.allclose(weight, 1) and has_fit_parameter(estimator, "sample_weight"):
+            given["sample_weight"] = weight.take(split.train)
+        if watched:
+            held = (x.take(split.test, axis=0), y.take(split.test))
+            # LightGBM 4.7 replaced `eval_set`.
+            is_newer = has_fit_parameter(estimator, "eval_X")
+            given |= {"eval_X": held[0], "eval_y": held[1]} if is_newer else {"eval_set": [held]}
+            given["eval_sample_weight"] = [weight.take(split.test)]
+        rows = x.take(split.train, axis=0)
+        # In float32, older scikit-learn crashes when its Newton solver falls back to L-BFGS.
+        rows = rows.astype(np.float64) if model.name == "linear" else rows
+        try:
+            return estimator.fit(rows, y.take(split.train), **given)
+        except Exception as error:  # Each package has errors of its own.
+            cause = shortened(" ".join(str(error).split()), 400)
+            raise InputError(f"The model {model.name} cannot be fitted: {cause}") from None
 
     def predicted(self, fitted: Any, x: Matrix, split: Split) -> Floats:
         """Return predicted numbers, or probabilities as rows × classes."""
@@ -198,7 +272,10 @@ class Trials:
         y, weight = examples.y.take(train), examples.weight.take(train)
         if not examples.classes:
             mean = np.full(len(x), np.average(y, weights=weight))
-            return mean if fitted is None else fitted.predict(x)
+            if fitted is None:
+                return mean
+            centre, unit = (examples.centre, examples.unit) if self.model.as_logged else (0, 1)
+            return (np.asarray(fitted.predict(x), np.float64) - centre) / unit
         by_class = sum_by(y, weight, examples.classes) + 1e-3
         overall: Floats = np.tile(by_class / by_class.sum(), (len(x), 1))
         if fitted is None:
@@ -216,13 +293,10 @@ class Trials:
 
     def held_out(self, subset: Iterable[int], index: int) -> Floats:
         """Train on one split, and return the predictions for its held-out rows."""
-        subset, split = sorted(subset), self.examples.splits[index]
-        features = [*subset, *self.in_use] if self.model.is_native else []
-        categories = [at for at, one in enumerate(features) if self.features[one].values is None]
-        x = self.matrix(subset, index)[0]
+        split, (x, owners) = self.examples.splits[index], self.matrix(sorted(subset), index)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # LightGBM misses names that it made up itself.
-            return self.predicted(self.fitted(x, split, categories), x[split.test], split)
+            return self.predicted(self.fitted(x, split, owners), x[split.test], split)
 
     def scored(self, subset: Collection[int]) -> tuple[float, float]:
         """Return the subset's metric and loss on the held-out rows."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,7 +52,7 @@ def by_model(
     if method == "lasso":
         scores, ties = _lasso(trials, pool, top)
     elif method == "svm":
-        x, blocks = trials.matrix(pool, 0)
+        x, blocks = _matrix(trials, pool, 0)
         scores = _spreads(x, blocks, _weights(trials, x, examples.splits[0])[0], examples)
     else:
         scores = _permutation_losses(trials, pool, seed)
@@ -68,6 +70,14 @@ def by_model(
     return Choice(chosen, scores.tolist(), name, path, len(examples), warnings=warnings)
 
 
+def _matrix(trials: Trials, pool: Sequence[int], split: int) -> tuple[Matrix, list[slice]]:
+    """Return the model's matrix, and which of its columns belong to each of the pool."""
+    x, owners = trials.matrix(pool, split)
+    widths = Counter(owners)
+    ends = np.cumsum([0, *(widths[index] for index in pool)]).tolist()
+    return x, [slice(*pair) for pair in pairwise(ends)]
+
+
 def _permutation_losses(trials: Trials, pool: Sequence[int], seed: int) -> Floats:
     """Return how much the held-out loss rises when each feature's columns are shuffled together.
 
@@ -75,7 +85,7 @@ def _permutation_losses(trials: Trials, pool: Sequence[int], seed: int) -> Float
     """
     rng, rises = np.random.default_rng(seed), np.zeros(len(pool))
     for index, split in enumerate(trials.splits):
-        x, blocks = trials.matrix(pool, index)
+        x, blocks = _matrix(trials, pool, index)
         fitted, held = trials.fitted(x, split), x[split.test]
         loss = trials.loss(trials.predicted(fitted, held, split), split)
         used = getattr(fitted, "feature_importances_", np.ones(x.shape[1])) > 0
@@ -95,7 +105,7 @@ def _lasso(trials: Trials, pool: Sequence[int], top: int) -> tuple[Floats, Float
     Also return how early each enters as the penalty falls, which orders those that have no weight.
     """
     examples, split = trials.examples, trials.examples.splits[0]
-    x, blocks = trials.matrix(pool, 0)
+    x, blocks = _matrix(trials, pool, 0)
     best, least, worse = np.zeros(len(pool)), np.inf, 0
     earliness = np.zeros(len(pool))
     for parameters in _penalties(x, examples, split):

@@ -61,9 +61,8 @@ def by_wrapper(
     examples = candidates.examples.thinned(
         min(rows, _MOST_VALUES // (len(pool) + len(candidates.in_use) + 3))
     )
-    trials = trials_of(
-        candidates, examples, pool, *checked_model(settings, examples, settings.seed)
-    )
+    model, metric = checked_model(settings, examples, candidates.layout, settings.seed)
+    trials = trials_of(candidates, examples, pool, model, metric)
     # The empty subset is trained on the driver, which saves a round of tasks.
     results = {frozenset[int](): trials.scored([])}
 
