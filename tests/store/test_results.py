@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import struct
 from stat import S_ISDIR
 from unittest import mock
 
@@ -136,6 +137,15 @@ def test_a_result_is_on_the_disk_before_its_commit_and_before_its_stage_goes(use
         for version in (1, 2):
             use.publish(out, version)
     assert len(checked) == 4
+
+
+def test_one_changed_byte_in_a_stored_table_is_noticed(results, tmp_path):
+    results[0].write(tmp_path / "out")
+    file = tmp_path / "out" / "features" / "part-00000.parquet"
+    content, number = file.read_bytes(), struct.pack("<d", 3)
+    file.write_bytes(content.replace(number, number[:-1] + b"\x50", 1))
+    with pytest.raises(InputError, match=r"features/part-00000\.parquet is damaged"):
+        logsieve.load(tmp_path / "out")
 
 
 def test_an_out_that_cannot_be_made_is_a_clear_error(results, tmp_path):

@@ -21,7 +21,7 @@ NEVER_STORED = {
     "Gain", "Gains", "LabelSummary", "LevelSummary", "Lists", "Metric", "NumberSummary",
     "RangeCounts", "Sample", "LabelStates", "ScreenSummary", "SegmentSummary", "SortedScores",
     "TableSums", "Undefined", "Answer",
-    "WithDays", "DayShard", "Packed", "Drawn", "Buckets", "Surveyed",
+    "WithDays", "DayShard", "Packed", "Drawn", "Buckets", "Surveyed", "Fingerprints", "Span",
 }  # fmt: skip
 
 

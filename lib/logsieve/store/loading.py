@@ -22,12 +22,12 @@ _MOST_NIGHTS = 90
 
 def to_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink)
+    pq.write_table(table, sink, write_page_checksum=True)
     return bytes(sink.getvalue())
 
 
 def from_parquet(content: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(content)).read()
+    return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
 
 
 def table_path(name: str, date: str | None) -> str:
@@ -54,17 +54,22 @@ def read_run(
     """Return `runs` and the named tables (by default all), or nothing if the run is incomplete."""
 
     def read(name: str) -> pa.Table:
-        return from_parquet(folder.read(f"{table_path(name, date)}/{PART}"))
+        path = f"{table_path(name, date)}/{PART}"
+        content = folder.read(path)
+        try:
+            return from_parquet(content)
+        except (OSError, pa.ArrowException) as error:
+            raise OSError(f"{path} is damaged ({error})") from None
 
     try:
         runs = read("runs")
         run = runs.to_pylist()[0]
         version, listed = run["format_version"], run["tables"]
-    except (OSError, pa.ArrowException, LookupError):
+    except (OSError, LookupError):
         return {}
     require_known_format(version, out)
     try:
         tables = {name: read(name) for name in listed if names is None or name in names}
         return redacted_tables(tables | {"runs": runs})
-    except (OSError, pa.ArrowInvalid) as error:
+    except OSError as error:
         raise InputError(f"A table in {out} cannot be read: {error}") from None

@@ -122,6 +122,62 @@ def test_a_derived_window_sees_the_other_days_folders(spark, tmp_path, monkeypat
     assert f"again with --date {day(1)}..{day(2)}" in " ".join(rows(result, "runs")[0]["warnings"])
 
 
+@pytest.mark.parametrize("as_frame", [False, True], ids=["folders", "frame"])
+def test_a_history_by_the_evident_time_finds_the_past_of_late_rows(spark, tmp_path, as_frame):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"user": rng.integers(0, 20, 1_200), "click": rng.integers(0, 2, 1_200)})
+    log["dt"] = [day(n // 200) for n in log.index]
+    log["ts"] = pd.to_datetime(log.dt, utc=True) + pd.to_timedelta(rng.random(1_200), "D")
+    log.loc[1_150:, "ts"] -= timedelta(3)
+    log.loc[1_149, "ts"] = pd.Timestamp(0, tz="UTC")
+    log["ts"] = log.ts.astype("datetime64[us, UTC]")
+    days = {
+        when: pa.table(own.drop(columns="dt").reset_index(drop=True))
+        for when, own in log.groupby("dt")
+    }
+    write_partitions(days, tmp_path / "log")
+    data = spark.read.parquet(str(tmp_path / "log")) if as_frame else tmp_path / "log"
+    options = {"history": "user", "history_window": "1d", "label_delay": "0s", "exclude": []}
+    result = nightly(data, tmp_path / "out", day(5), **options)
+
+    past = [
+        ((log.user == row.user) & log.ts.between(row.ts - timedelta(1), row.ts, "left")).sum()
+        for row in log[1_000:].itertuples()
+    ]
+    assert feature(result, "user_past_rows_1d")["mean"] == pytest.approx(np.mean(past))
+    [run] = rows(result, "runs")
+    assert (run["time"], run["rows_read"]) == ("ts", 200)
+    assert any("1 row of this day" in warning for warning in run["warnings"])
+    assert not rows(result, "features", feature="ts")
+
+
+def test_a_night_asks_for_a_time_only_if_it_needs_one(spark, tmp_path):
+    stamps = {
+        name: [datetime(year, 1, 1) + timedelta(hours=n) for n in range(2_000)]
+        for name, year in (("event_time", 2024), ("created_at", 2020))
+    }
+    days = {day(n): DAYS[day(n)] for n in range(2)}
+    write_partitions(days, tmp_path / "plain")
+    for name, values in stamps.items():
+        days = {when: with_column(table, name, values) for when, table in days.items()}
+    write_partitions(days, tmp_path / "log")
+    result = nightly(tmp_path / "log", tmp_path / "out", day(0))
+    assert set(stamps) < set(result.features.feature)
+    history = {"history": "site", "history_window": "1d", "label_delay": "0s"}
+    with pytest.raises(InputError, match="Name the right one with --time"):
+        nightly(tmp_path / "log", tmp_path / "out", day(1), **history)
+
+    # With no other time, the folders' dates serve, also on a first night, which has one folder.
+    result = nightly(
+        tmp_path / "plain", tmp_path / "by_date", (day(0), day(1)), window=1, **history
+    )
+    before = DAYS[day(0)]["site"].to_pandas().value_counts()
+    past = DAYS[day(1)]["site"].to_pandas().map(before).mean()
+    assert feature(result, "site_past_rows_1d")["mean"] == pytest.approx(past)
+    with pytest.raises(InputError, match=r"--label-delay of 'site' as '0s'"):
+        nightly(tmp_path / "plain", tmp_path / "by_date", day(1), **history | {"label_delay": "1h"})
+
+
 def test_a_row_whose_date_cannot_be_read_stops_the_run(spark, tmp_path):
     log = tmp_path / "log.csv"
     log.write_text("dt,x,new,click\n27/02/2024,a,1,1\n27/02/2024 23:59,b,1,0\n28/02/2024,a,1,0\n")

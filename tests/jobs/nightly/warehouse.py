@@ -94,7 +94,8 @@ def nightly(days, out, dates=None, label="click", parts=1, named=None, **options
 
     def open_day(_spark, _data, settings, when):
         table = days.get(str(when))
-        return table and open_log(None, sparkless.Frame(table), settings)
+        timeless = settings.model_copy(update={"time": "none"})
+        return table and open_log(None, sparkless.Frame(table), timeless)
 
     dates = dates or f"{min(days)}..{max(days)}"
     with (

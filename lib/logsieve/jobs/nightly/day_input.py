@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from itertools import chain
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,17 +19,22 @@ from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, Column
 from logsieve.columns.spelling import MONTHS
 from logsieve.errors import EmptyInput, InputError, listing
+from logsieve.jobs.nightly.late_rows import days_late
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.transform import storage
 from logsieve.jobs.transform.main import fitted_columns_step
 from logsieve.locations import TABLE, is_path, is_table
 from logsieve.options.enriching import Enriching
+from logsieve.options.log import LogSettings
+from logsieve.sources.enriching import with_missing
+from logsieve.sources.event_time import NO_TIME, with_time
 from logsieve.sources.history.columns import days_needed
 from logsieve.sources.lineage import has_window
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_input
 from logsieve.sources.plan.tables import catalog_column, partitions_in_metadata
 from logsieve.sources.preparing import prepared
+from logsieve.sources.sql.derive import with_sql
 from logsieve.store.folders import open_folder
 
 # Where one of these lies beside the folders, only it knows which files count.
@@ -41,46 +46,139 @@ _WAY_OUT = (
 
 
 def open_day(spark: SparkSession, data: Any, settings: NightlySettings, day: date) -> Log | None:
-    """Open the rows of one date. Return None if the input has a folder for each date but this."""
-    name, order = settings.date_column or "", settings.date_order
-    enriching: list[Enriching] = [settings]
-    if settings.fitted:
-        fit = storage.load(spark, settings.fitted).pipeline
-        enriching.append(
-            Enriching.model_validate(
-                {n: fit.enriching[n] for n in Enriching.model_fields if n in fit.enriching}
-            )
-        )
-    histories = [own for own in enriching if own.history]
-    days = [day - timedelta(n) for n in range(max(map(days_needed, histories), default=0), -1, -1)]
+    """Open the rows of one date. Return None if it is plain before the scan that there are none."""
+    try:
+        return _with_its_past(_DayReader(spark, data, settings), day)
+    except EmptyInput:
+        return None
+
+
+def _with_its_past(reader: _DayReader, day: date) -> Log:
+    settings, name, why = reader.settings, reader.name, ""
+    if not settings.needs_time:
+        # The night's own date orders its window, so no other time is looked for.
+        settings = settings.model_copy(update={"time": NO_TIME})
+    elif settings.time is None:
+        time, why = _evident_time(reader.rows([day]), settings, reader.has_folders)
+        settings = settings.model_copy(update={"time": time})
+
+    histories = _histories(reader.spark, settings)
     # A window of --derive may need the rows of any other day.
     needs_all = any(map(has_window, settings.derive)) or not all(
-        h.longest_window for h in histories
+        history.longest_window for history in histories
     )
+    reach, scans, cautions = 0, [], []
+    for history in [] if needs_all else histories:
+        late, own = 0, reader.rows([day])
+        # No row is late by its own date. With a date that --derive makes, every day is read.
+        is_by_date = (history.time or NO_TIME).casefold() in (name.casefold(), NO_TIME)
+        if not is_by_date and (reader.has_folders or own.matching(name)):
+            late, warnings = days_late(reader.dated(own, day, history), history, day)
+            scans, cautions = [*scans, "late"], cautions + warnings
+        reach = max(reach, late + days_needed(history))
+    days = [day - timedelta(back) for back in range(reach, -1, -1)]
+
+    is_narrowed = reader.has_folders or histories or settings.join
+    log = reader.rows(days) if is_narrowed and not needs_all else reader.whole(day)
     of_fit = fitted_columns_step(settings.fitted) or (lambda log: log)
 
     def own_day(log: Log) -> Log:
-        return _filtered(of_fit(log), data, name, [day], order)
+        return _filtered(of_fit(log), reader.data, name, [day], settings.date_order)
 
-    folders = _day_folders(spark, data, name, days, order)
-    if folders is not None and not folders[day]:
-        return None
-    if folders is None or needs_all:
-        log = open_input(spark, data, settings)
-        if (histories or settings.join) and log.matching(name) and not needs_all:
-            log = _filtered(log, data, name, days, order)
-        return prepared(log, settings, own_day)
+    is_alone = reader.has_folders and not needs_all and not reader.folders(days[:-1])
+    log = prepared(reader.dated(log, day, settings), settings, of_fit if is_alone else own_day)
+    return replace(log, time_why=why, scans=scans + log.scans, cautions=log.cautions + cautions)
+
+
+@dataclass(frozen=True)
+class _DayReader:
+    """Opens days of an input, by their folders if it has a folder for each date."""
+
+    spark: SparkSession
+    data: Any
+    settings: NightlySettings
+    _opened: dict[tuple[date, ...], Log] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.settings.date_column or ""
+
+    @property
+    def has_folders(self) -> bool:
+        return self._listed is not None
+
+    @cached_property
+    def _listed(self) -> dict[str, str] | None:
+        return _dated_folders(self.spark, self.data, self.name)
+
+    @cached_property
+    def _whole(self) -> Log:
+        return open_input(self.spark, self.data, self.settings)
+
+    def folders(self, days: Sequence[date]) -> list[str]:
+        listed = self._listed or {}
+        wanted = _of_days(listed.values(), days, self.settings.date_order) if days else []
+        return [folder for folder, value in listed.items() if value in wanted]
+
+    def whole(self, day: date) -> Log:
+        self._require(day)
+        return self._whole
+
+    def rows(self, days: Sequence[date]) -> Log:
+        """Open a run of days. If --derive makes the date, the other days are still there."""
+        if (key := tuple(days)) not in self._opened:
+            self._require(days[-1])
+            if self.has_folders:
+                log = open_input(self.spark, self.folders(days), self.settings, as_text=self.name)
+            elif (log := self._whole).matching(self.name):
+                log = _filtered(log, self.data, self.name, days, self.settings.date_order)
+            self._opened[key] = log
+        return self._opened[key]
+
+    def dated(self, log: Log, day: date, settings: LogSettings) -> Log:
+        """The date is not a column of its own folder, so options that use it get a constant."""
+        uses = " ".join([*settings.derive, settings.where or "", settings.time or ""])
+        is_used = re.search(rf"\b{re.escape(self.name)}\b", uses, re.IGNORECASE)
+        if not (self.has_folders and is_used) or log.matching(self.name):
+            return log
+        written = unquote(self.folders([day])[0].rpartition("=")[2])
+        return with_sql(log, [f"{self.name}=decode(X'{written.encode().hex()}', 'UTF-8')"], None)
+
+    def _require(self, day: date) -> None:
+        if self.has_folders and not self.folders([day]):
+            raise EmptyInput(f"The input has no folder of {day}.")
+
+
+def _histories(spark: SparkSession, settings: NightlySettings) -> list[NightlySettings]:
+    """Return the settings of the night's own --history, and of its fit's."""
+    found = [settings]
+    if settings.fitted:
+        fit = storage.load(spark, settings.fitted).pipeline
+        stored = {
+            name: fit.enriching[name] for name in Enriching.model_fields if name in fit.enriching
+        }
+        derive = [*settings.derive, *fit.derive]
+        of_fit = dict(Enriching.model_validate(stored), derive=list(dict.fromkeys(derive)))
+        found.append(settings.model_copy(update=of_fit))
+    return [one for one in found if one.history]
+
+
+def _evident_time(own: Log, settings: NightlySettings, has_folders: bool) -> tuple[str, str]:
+    """Return the time of a day's rows, and why it is that column.
+
+    The date column gives way to any other time, since late rows make the two disagree.
+    """
+    name = settings.date_column or ""
+    own = with_missing(own, settings.missing, of_known_columns=True)
     try:
-        log = open_input(spark, [*chain(*folders.values())], settings, as_text=name)
-    except EmptyInput:
-        return None
-    sql = " ".join([*settings.derive, settings.where or ""])
-    if not log.matching(name) and re.search(rf"\b{re.escape(name)}\b", sql, re.IGNORECASE):
-        # The date is not a column of its own folder, so the user's SQL gets it as a constant.
-        written = unquote(folders[day][0].rpartition("=")[2])
-        constant = f"{name}=decode(X'{written.encode().hex()}', 'UTF-8')"
-        settings = settings.model_copy(update={"derive": [constant, *settings.derive]})
-    return prepared(log, settings, own_day if any(folders[one] for one in days[:-1]) else of_fit)
+        own = with_time(own, settings, own.columns)
+    except InputError:
+        own = with_time(own, settings, [c for c in own.columns if c.name not in own.matching(name)])
+    if own.time:
+        return own.time.name, own.time_why
+    if has_folders:
+        return name, f"The rows' time is {name!r}, because it partitions the log."
+    return NO_TIME, ""
 
 
 def date_pattern(day: date | None, order: str | None) -> str:
@@ -107,10 +205,8 @@ def date_pattern(day: date | None, order: str | None) -> str:
     return rf"(?i)^\s*(?:{'|'.join(spellings)})(?!\d)"
 
 
-def _day_folders(
-    spark: SparkSession, data: Any, name: str, days: Sequence[date], order: str | None
-) -> dict[date, list[str]] | None:
-    """Return each day's folders, or None if the input does not consist of a folder for each date.
+def _dated_folders(spark: SparkSession, data: Any, name: str) -> dict[str, str] | None:
+    """Return each folder and its date as it is spelled, or None if the input has no such folders.
 
     Spark could prune the whole input instead, but it would first list the files of every day, and
     merge their schemas. Which files these folders hold is still for Spark to say.
@@ -119,15 +215,13 @@ def _day_folders(
     paths = [os.fspath(item) for item in inputs if isinstance(item, str | os.PathLike)]
     if not paths or not is_path(paths[0]) or session.is_connect(spark):
         return None
-    found: dict[date, list[str]] = {day: [] for day in days}
+    found = {}
     for path in paths:
         entries = open_folder(spark, path).names("")
         values = {entry: value for entry in entries if (value := _value_in(entry, name))}
         if not values or _LOGS_OF_FILES & {*entries}:
             return None
-        for day in days:
-            wanted = _of_days(values.values(), [day], order)
-            found[day] += [f"{path.rstrip('/')}/{one}" for one in values if values[one] in wanted]
+        found |= {f"{path.rstrip('/')}/{entry}": value for entry, value in values.items()}
     return found
 
 

@@ -78,7 +78,7 @@ class History:
         """The name of every column that the log has had."""
         return self._earlier[-1].names if self._earlier else []
 
-    def side_tables(self, log: Log) -> dict[str, Any]:
+    def side_tables(self, log: Log, time: str | None) -> dict[str, Any]:
         """Return the settings that say where each joined column came from.
 
         A table keeps the name under which it was first stored, however its address changes later.
@@ -98,6 +98,7 @@ class History:
                     table = {"name": then["name"], "address": address or then["address"]}
                 found[key] = table
                 found[f"join {column}"] = str(join.model_copy(update={"input": table["name"]}))
+                found |= {f"time {column}": time} if join.asof else {}
         return redacted(found)
 
     def mergeable_days(self, shaping: dict[str, Any], warnings: list[str]) -> list[Day]:
@@ -137,7 +138,9 @@ class History:
         return day.gauges if day and not _difference(day, shaping) else []
 
 
-def shaping_settings(log: Log, settings: NightlySettings, job: DayJob) -> dict[str, Any]:
+def shaping_settings(
+    log: Log, settings: NightlySettings, job: DayJob, time: str | None
+) -> dict[str, Any]:
     """Return the settings that change what the day's states mean, by "option" or "option column".
 
     Two days merge if they agree on the keys that both have, so a column or a model may be added.
@@ -150,7 +153,7 @@ def shaping_settings(log: Log, settings: NightlySettings, job: DayJob) -> dict[s
         shaping[f"derive {name.strip()}"] = sql.strip()
     shaping |= {f"window {name}": True for name, own in log.derived.items() if own.has_window}
     for key in settings.history:
-        of_key = {"label_delay": settings.label_delay, "time": settings.time}
+        of_key = {"label_delay": settings.label_delay, "time": time}
         # A shorter window may be added. The longest bounds the prior and `since_last`.
         of_key["history_window"] = max(settings.windows, key=seconds_of)
         shaping |= {f"{option} {','.join(key)}": value for option, value in of_key.items()}

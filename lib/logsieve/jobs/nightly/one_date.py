@@ -47,9 +47,12 @@ class Night:
     def stored(self, directory: str) -> Result | None:
         """Store the day and its window's tables in `directory`. Return None if it has no rows."""
         run, settings = self.run, self.settings
+        time = next(iter(run.log.time_names), None)
         job = self._plan(History(self.store, settings, self.date).names)
         names = [rules.name for _, rules in job.screen.labels]
-        pasts = [self._past(job.of_label(at), [name, *names]) for at, name in enumerate(names)]
+        pasts = [
+            self._past(job.of_label(at), [name, *names], time) for at, name in enumerate(names)
+        ]
         if settings.baseline:
             job = replace(job, screen=with_baseline(run, job.screen, settings.baseline))
 
@@ -70,10 +73,10 @@ class Night:
             self.store.commit(directory, replace(first, other_labels=others), result.tables)
         return result
 
-    def _past(self, job: DayJob, labels: Sequence[str]) -> _Past:
+    def _past(self, job: DayJob, labels: Sequence[str], time: str | None) -> _Past:
         history = History(self.store, self.settings, self.date, labels)
-        shaping = shaping_settings(self.run.log, self.settings, job)
-        shaping |= history.side_tables(self.run.log)
+        shaping = shaping_settings(self.run.log, self.settings, job, time)
+        shaping |= history.side_tables(self.run.log, time)
         earlier = history.mergeable_days(shaping, self.run.warnings)
         if job.screen.labels[0][0].label.is_float32:
             earlier = [day.with_labels_as_written() for day in earlier]
@@ -107,7 +110,10 @@ class Night:
 
     def _plan(self, known: Sequence[str]) -> DayJob:
         """Plan the day's scan. Options may name `known` columns, which only earlier days had."""
-        run, settings, log = self.run, self.settings, self.run.log
+        run, settings, time = self.run, self.settings, self.run.log.time
+        run.record |= {"time": time and time.name, "time_why": run.log.time_why or None}
+        # That time served --history and `asof`. The window holds out whole days by itself.
+        run.log = log = replace(run.log, time_names=(), time_why="")
         [(_, first), *others] = choose_labels(log, settings)
         evaluation = ensemble = None
         not_features = []
@@ -133,7 +139,7 @@ class Night:
             raise InputError("--features names only columns that this day lacks.")
         crosses = [c for c in settings.cross if set(expand(log, c, "--cross")).isdisjoint(absent)]
         exclude = [*settings.exclude, date_column, *absent, *not_features]
-        exclude += [settings.time] if settings.time and settings.time not in features else []
+        exclude += [time.name] if time and time.name not in features else []
         chosen = {"features": features, "exclude": exclude, "cross": crosses}
         narrowed = settings.model_copy(update={"group": None, "time": None, **chosen})
         run.warnings += reading_warnings(log, narrowed)

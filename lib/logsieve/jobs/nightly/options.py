@@ -152,7 +152,7 @@ class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
             "--group and --at judge models. Name them with --score.": (self.group or self.at)
             and not models,
             "A night holds out whole days by itself. --time serves only --history and `asof`.": (
-                self.time and not self.needs_time
+                (self.time or "none").casefold() != "none" and not self.needs_time
             ),
             "A night reads a bounded number of days, so --history-window cannot be `all`.": (
                 not self.longest_window

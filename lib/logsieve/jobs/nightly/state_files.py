@@ -73,6 +73,7 @@ def routes(job: WindowJob, tasks: Sequence[int]) -> list[dict[str, str | int]]:
 
 
 def _read(spark: SparkSession, paths: Sequence[str], columns: str) -> DataFrame:
-    """Whatever the session's settings, a lost file must not pass for an empty one."""
+    """Whatever the session's settings, a lost or damaged file must not pass for a whole one."""
     strict = spark.read.options(ignoreMissingFiles="false", ignoreCorruptFiles="false")
+    strict = strict.option("parquet.page.verify-checksum.enabled", "true")
     return strict.schema(columns).parquet(*map(unglobbed, paths))
