@@ -8,6 +8,7 @@ from datetime import date
 import numpy as np
 
 from logsieve.engine.scan import scan
+from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import counted
 from logsieve.jobs.periods import SpanJob
 from logsieve.options.log import LogSettings
@@ -36,7 +37,7 @@ def days_late(own: Log, settings: LogSettings, day: date) -> tuple[int, list[str
         )
     time = own.single(name, "--time")
     job = SpanJob(time, is_named=False)
-    [span] = scan(own, job, reader=settings.reader, shards=1, size=None).results
+    [span] = scan(own, job, TO_DRIVER, reader=settings.reader, shards=1, size=None).results
 
     ranges = span.times.ranges
     form = None if time.type == "time" else time_form(np.append(ranges.lower, ranges.upper))
