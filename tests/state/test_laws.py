@@ -15,15 +15,18 @@ from logsieve.jobs.evaluate.measures.assessment import ClassRules
 from logsieve.jobs.evaluate.measures.ranking import RankingRules
 from logsieve.jobs.evaluate.scored_rows import Model, Scoring
 from logsieve.jobs.evaluate.task import EvaluationJob
+from logsieve.jobs.periods import SpanJob
 from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.state.contract import State
+from logsieve.state.copies import Identity
 from logsieve.state.entries import Roles
 from logsieve.state.features import Feature
 from logsieve.state.levels import Levels
 from logsieve.state.lists import Lists
 from logsieve.state.moments import Moments
+from logsieve.state.periods import Periods
 from logsieve.state.ranges import Ranges
 from logsieve.state.residuals import Baseline
 from logsieve.state.scores import Scores
@@ -61,7 +64,12 @@ ROLES = {
 }
 
 
-CONTEXT = Context([column("clicks", "integer")], column("word", "text"), column("shown", "integer"))
+SHOWN = column("shown", "integer")
+# Rows without a unit are drawn at random, unless their copies tie them together.
+IDENTITY = Identity.of(FEATURES, [SHOWN], [column("clicks", "integer")])
+CONTEXT = Context(
+    [column("clicks", "integer")], column("word", "text"), Periods(SHOWN, width=1), copies=IDENTITY
+)
 
 
 def job_for(roles, features=FEATURES, **rest):
@@ -69,6 +77,8 @@ def job_for(roles, features=FEATURES, **rest):
 
 
 JOBS = {name: job_for(roles) for name, roles in ROLES.items()}
+JOBS["copies"] = job_for(ROLES["binary"], identity=IDENTITY)
+JOBS["span"] = SpanJob(column("zoned", "float"), is_named=False)
 JOBS["segments and folds"] = job_for(
     ROLES["weighted"], context=CONTEXT, baseline=Baseline(column("zoned", "float"), False, 0, 5, 1)
 )
@@ -87,11 +97,9 @@ RULES = (
 )
 JOBS |= {
     "models": EvaluationJob(
-        scoring([CHANCE], [CHANCE, OTHER], [GUESS]), *RULES, unit=CONTEXT.time, blocks=3
+        scoring([CHANCE], [CHANCE, OTHER], [GUESS]), *RULES, unit=SHOWN, blocks=3
     ),
-    "groups": EvaluationJob(
-        scoring([CHANCE]), *RULES, group=CONTEXT.time, unit=CONTEXT.time, blocks=3
-    ),
+    "groups": EvaluationJob(scoring([CHANCE]), *RULES, group=SHOWN, unit=SHOWN, blocks=3),
     "exact AUC": ExactAucJob(
         scoring([CHANCE]), RULES[0], {"chance": np.array([0.5])}, {"chance": 1}
     ),
@@ -142,6 +150,7 @@ def few_bins():
     """So that small chunks already force the histograms to coarsen."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("logsieve.state.numbers.FEATURE_BINS", 12)
+        patch.setattr("logsieve.state.copies.SAMPLED_ROWS", 9)
         patch.setattr("logsieve.state.sparse.FEATURE_BINS", 12)
         yield
 

@@ -121,6 +121,13 @@ class Decoded:
             found["numbers"] = keys.cast(pa.float64(), safe=False).to_numpy(False)
         return found
 
+    def missing(self, rows: Ints) -> int:
+        """Count those of these rows that lack a single value."""
+        if self._floats is not None:
+            return int(np.isnan(self._floats.take(rows)).sum())
+        assert self._coded
+        return int(np.count_nonzero(self._coded.codes.take(rows) == len(self._coded.keys) - 1))
+
     def hashes(self, rows: Ints | None = None) -> Hashes:
         """Return a word for each row, or for these, that equal values share. Missing gives 0."""
         if self._floats is not None:

@@ -8,26 +8,24 @@ from dataclasses import replace
 import numpy as np
 
 from logsieve import limits
-from logsieve.columns.decode import read_hashes, read_quantity
+from logsieve.columns.decode import read_quantity
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Ints, factorize
-from logsieve.kernels.hashing import mixed
+from logsieve.kernels.hashing import Hashes
 from logsieve.state.periods import Periods
 from logsieve.state.sieve import Sieve
 
 UNIT_FOLDS = 5
 
 
-def read_folds(
-    sieve: Sieve, unit: Column | None, periods: Periods | None, seed: int
-) -> Ints | None:
-    if not (unit or periods):
+def read_folds(sieve: Sieve, units: Hashes | None, periods: Periods | None) -> Ints | None:
+    """`units` are those that `read_units` gives."""
+    if units is None and not periods:
         return None
     fold = np.zeros(len(sieve.chunk), np.int64)
-    if unit:
-        hashes = mixed(read_hashes(sieve.chunk, unit)[0] + np.uint64(seed))
-        fold += (hashes % np.uint64(UNIT_FOLDS)).astype(np.int64)
+    if units is not None:
+        fold += (units % np.uint64(UNIT_FOLDS)).astype(np.int64)
     if periods:
         fold += periods.read(sieve) * UNIT_FOLDS
     return fold

@@ -10,6 +10,8 @@ from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.jobs.periods import periods_of
 from logsieve.jobs.prescan import PrescanJob
 from logsieve.jobs.run import Run
+from logsieve.jobs.screen.copies import scan_allowing_for_copies
+from logsieve.jobs.screen.measures.summary import ScreenSummary
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.screen.task import Context, ScreenJob
@@ -41,7 +43,13 @@ def scan_features(
     if job.context.group:
         run.log = replace(run.log, together=job.context.group.slot)
 
-    shards = run.scan(job, purpose, ToDriver(job.join), growth=_growth(run, job)).results
+    def scan(job: ScreenJob, purpose: str) -> list[ScreenSummary]:
+        return run.scan(job, purpose, ToDriver(job.join), growth=_growth(run, job)).results
+
+    if purpose == "scan":
+        job, shards = scan_allowing_for_copies(run, job, scan, lambda shard: shard)
+    else:
+        shards = scan(job, purpose)
     with run.step("measure"):
         found = LabelFindings.of(job, shards)
     if any(label.coarse for label in found):

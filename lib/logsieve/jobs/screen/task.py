@@ -14,10 +14,11 @@ from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.screen.measures.summary import LabelSummary, ScreenSummary, joined, summarise
 from logsieve.kernels.arrays import Floats, Ints
-from logsieve.kernels.hashing import seeded_by
+from logsieve.kernels.hashing import Hashes, seeded_by
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
 from logsieve.state.contract import Statistic
+from logsieve.state.copies import Fingerprinter, Fingerprints, Identity, read_units
 from logsieve.state.entries import Entries, Roles, read_entries
 from logsieve.state.features import Decoded, Feature, subject
 from logsieve.state.folds import read_folds
@@ -40,11 +41,14 @@ class Context:
     unit: Column | None = None
     periods: Periods | None = None
     group: Column | None = None
+    # If set, a row without a unit forms one with its copies.
+    copies: Identity | None = None
 
     @property
     def columns(self) -> list[Column]:
         time = self.periods.column if self.periods else None
-        return [*self.segment, *filter(None, (self.unit, time, self.group))]
+        compared = self.copies.columns if self.copies else []
+        return [*self.segment, *filter(None, (self.unit, time, self.group)), *compared]
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     sample_rows: int = 0
     sample_quota: int = 0
     seed: int = 0
+    # If set, the scan also draws the rows that show whether the log has copies.
+    identity: Identity | None = None
     # Set by `by_columns`: this job measures only `features[part::parts]`.
     part: int = 0
     parts: int = 1
@@ -77,7 +83,8 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         of_labels = [column for roles, _ in self.labels for column in roles.columns]
         of_features = [c for feature in self._own for c in feature.parents or [feature.column]]
         baseline = [self.baseline.column] if self.baseline else []
-        return of_labels + self.context.columns + baseline + of_features
+        compared = self.identity.columns if self.identity and not self.part else []
+        return of_labels + self.context.columns + baseline + of_features + compared
 
     def bounded_slots(self, first_rows: Chunk) -> set[str]:
         """Name the histogram-only columns, unless classes, folds or segments multiply cells."""
@@ -97,16 +104,33 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         by_label = []
         for parts in zip(*(state.by_label for state in states), strict=False):
             united = {name: held for part in parts for name, held in part.states.items()}
+            if self.identity:
+                united["fingerprints"] = parts[0].states["fingerprints"]
             if united["sample"]:
                 samples = [part.segments("sample", Sample)[WHOLE] for part in parts]
                 united["sample"] = {WHOLE: Sample.side_by_side(samples)}
-            by_label.append(replace(parts[0], states=united))
+            noted = {name: rows for part in parts for name, rows in part.tally.noted.items()}
+            tally = replace(parts[0].tally, noted=noted)
+            by_label.append(replace(parts[0], tally=tally, states=united))
         return LabelStates(by_label)
 
     def accumulate(self, chunk: Chunk) -> LabelStates:
-        by_label, readers = zip(*(self._read(chunk, *label) for label in self.labels), strict=True)
+        units, sieves = self.units(chunk), [Sieve(chunk) for _ in self.labels]
+        read = [self._read(s, units, *label) for s, label in zip(sieves, self.labels, strict=True)]
+        by_label, readers = zip(*read, strict=True)
+        unlabelled = [
+            (sieve, np.flatnonzero(sieve.left_out["no_label"]))
+            for sieve in sieves
+            if "no_label" in sieve.left_out
+        ]
+        drawing = None
+        if self.identity and not self.part and sieves[0].usable.any():
+            drawing = Fingerprinter(chunk, self.identity, sieves[0].usable)
         for feature in self._own:
-            decoded = Decoded(chunk, feature)
+            decoded = drawing.decoded(feature) if drawing else Decoded(chunk, feature)
+            for sieve, rows in unlabelled if feature.column.shape == "single" else ():
+                if not feature.parents and (lacking := decoded.missing(rows)):
+                    sieve.tally.noted[subject("missing_without_label", feature.name)] = lacking
             for states, (segments, sample) in zip(by_label, readers, strict=True):
                 for key, entries in segments:
                     for kind, state in decoded.states(entries).items():
@@ -114,14 +138,23 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
                 if sample:
                     for kind, values in decoded.sampled(sample.columns["row"]).items():
                         sample.columns[subject(kind, feature.name)] = values
+        if drawing:
+            by_label[0].states["fingerprints"][WHOLE] = drawing.state()
         return LabelStates(list(by_label))
 
+    def units(self, chunk: Chunk) -> Hashes | None:
+        """Return each row's unit, or None if the job holds out no units."""
+        unit, copies = self.context.unit, self.context.copies
+        if not (unit or copies):
+            return None
+        return read_units(chunk, unit, self.seed, self.labels[0][0].label, copies)
+
     def _read(
-        self, chunk: Chunk, roles: Roles, rules: LabelRules
+        self, sieve: Sieve, units: Hashes | None, roles: Roles, rules: LabelRules
     ) -> tuple[SubjectStates, tuple[list[tuple[str, Entries]], Sample | None]]:
         """Return a label's states without any feature yet, its entries by segment, and a sample."""
-        sieve, context = Sieve(chunk), self.context
-        fold = read_folds(sieve, context.unit, context.periods, self.seed)
+        chunk, context = sieve.chunk, self.context
+        fold = read_folds(sieve, units, context.periods)
         scored = group = None
         if self.baseline:
             scored = (self.baseline, read_baseline(sieve, self.baseline.column))
@@ -141,6 +174,8 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         # States go to shards by position. So all parts' samples meet if they precede the features,
         # and listing those kind by kind spreads each kind evenly.
         sample, states["sample"] = None, {}
+        if self.identity:
+            states["fingerprints"] = {}
         for kind in ("numbers", "spellings", "levels", "sparse"):
             states |= {subject(kind, f.name): {} for f in self._own if kind in f.kinds}
         if self.sample_rows and len(entries.row):
@@ -188,7 +223,8 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
                 }
                 summary = LabelSummary(states.tally, states.labels, totals, {}, None)
             summaries.append(summary)
-        return ScreenSummary(summaries)
+        drawn = state.by_label[0].segments("fingerprints", Fingerprints).get(WHOLE)
+        return ScreenSummary(summaries, drawn)
 
     def join(self, shards: Sequence[ScreenSummary]) -> ScreenSummary:
         """Join the features. Each shard already has the whole tally and the label's totals."""
@@ -199,7 +235,8 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
             if head.segments:  # It is empty if the label is unusable, which the driver reports.
                 head = joined(head, [s.segments for s in shares], rules, self.top_dimensions)
             summaries.append(head)
-        return ScreenSummary(summaries)
+        drawn = next((shard.fingerprints for shard in shards if shard.fingerprints), None)
+        return ScreenSummary(summaries, drawn)
 
 
 def _fingerprint(entries: Entries) -> Ints:

@@ -15,6 +15,7 @@ from logsieve.measures.target import LabelRules
 from logsieve.measures.task import usable_target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
+from logsieve.state.copies import Fingerprints
 from logsieve.state.features import Feature, subject
 from logsieve.state.folds import part_of
 from logsieve.state.labels import Labels, Totals
@@ -53,6 +54,8 @@ class LabelSummary(Storable, tag="LabelSummary"):
 @dataclass(frozen=True)
 class ScreenSummary(Storable, tag="ScreenSummary"):
     by_label: list[LabelSummary]
+    # Of the first label's rows, if the job looks for copies and this shard got them.
+    fingerprints: Fingerprints | None = None
 
 
 def dimension_name(column: str, key: str) -> str:
