@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from logsieve.jobs.diagnose.buckets import sums_of
 from logsieve.jobs.diagnose.excess import JUDGED, REFERENCE, Against, D, Judge, P, W
+from logsieve.jobs.diagnose.over_time import Sway, exposure
 from logsieve.jobs.diagnose.task import PARTS
 from logsieve.kernels.arrays import Floats, Ints, Mask, ratio
 from logsieve.state.levels import Levels
@@ -32,6 +33,10 @@ class Confirmed:
     against: Against
     is_binary: bool
     state: SubjectStates
+    # How many times copies of events overstate the evidence.
+    copies: float
+    # The variance between periods of a typical slice's mean.
+    sway: float
 
     def _parts(self, name: str, chosen: Chosen) -> Floats:
         """Return the chosen rows' sums as parts × sides × SUMS."""
@@ -52,8 +57,26 @@ class Confirmed:
         is_own = chosen(levels.keys.to_numpy() // PARTS).take(cells.row) & (cells.fold == JUDGED)
         return float(ratio(cells["own_loss"] @ is_own, self.sums(chosen)[JUDGED, W]))
 
-    def inflation(self, chosen: Chosen) -> float:
-        """Return how many times the rows of a unit, by going together, widen the standard error."""
+    def evidence(self, z: float, chosen: Chosen) -> float:
+        """Turn standard errors of independent rows into normal ones that allow for the others."""
+        inflation, dof = self._spread(chosen)
+        if dof == np.inf:
+            return z / inflation
+        return float(np.sign(z) * -special.ndtri(special.stdtr(dof, -abs(z) / inflation)))
+
+    def _spread(self, chosen: Chosen) -> tuple[float, float]:
+        """Return how many times rows that go together widen the standard error, and its dof."""
+        variance = float(self.judge().excess(self.sums(chosen)).variance)
+        if not variance:
+            return 1.0, np.inf
+        of_rows = variance * max(self._by_units(chosen, variance), self.copies)
+        of_periods, dof = self._by_periods(chosen)
+        # Satterthwaite's degrees of freedom. Those of the rows are all but infinite.
+        dof = dof * (1 + of_rows / of_periods) ** 2 if of_periods else np.inf
+        return ((of_rows + of_periods) / variance) ** 0.5, dof
+
+    def _by_units(self, chosen: Chosen, variance: float) -> float:
+        """Return how many times the rows of a unit, by going together, raise the variance."""
         if "by unit" not in self.state.states:
             return 1.0
         parts, sums = self._parts("by unit", chosen), self.sums(chosen)
@@ -62,14 +85,27 @@ class Confirmed:
         # One unit alone cannot show that it differs from the others by more than units do.
         if np.count_nonzero(parts[:, JUDGED, W]) < 10:
             return np.inf
-        return max(float(ratio(errors @ errors, self.judge().excess(sums).variance)), 1.0) ** 0.5
+        return float(errors @ errors) / variance
+
+    def _by_periods(self, chosen: Chosen) -> tuple[float, float]:
+        """Return the variance that periods add by differing, and its degrees of freedom."""
+        if "by period" not in self.state.states:
+            return 0.0, np.inf
+        parts, whole = (self._parts("by period", own) for own in (chosen, in_slice(None)))
+        own, of_all = Sway.of(parts, self.against), Sway.of(whole, self.against)
+        usual = max(self.sway, of_all.pooled())
+        variance = max(float(own.variance), usual) if usual else own.pooled()
+        is_new = self.against == "reference" and self.judge().is_new(self.sums(chosen))
+        reference = (whole if is_new else parts)[:, REFERENCE, W]
+        return variance * exposure(parts, reference), max(float(of_all.dof), 1)
 
     def excess(self, chosen: Chosen) -> tuple[float, float, float]:
         """Return the excess in units of the loss, and the ends of its 95% interval."""
         found = self.judge().excess(self.sums(chosen))
-        inflation = self.inflation(chosen)
-        value = float(found.value)
-        reach = 1.96 * float(found.variance) ** 0.5 * (inflation if inflation < np.inf else 1)
+        inflation, dof = self._spread(chosen)
+        value, reach = float(found.value), 1.96 * float(found.variance) ** 0.5
+        if inflation < np.inf:
+            reach *= inflation * (special.stdtrit(dof, 0.975) / 1.96 if dof < np.inf else 1)
         if self.against != "calibration":
             return value, value - reach, value + reach
         removed = self._removed(chosen) if self.is_binary else value**2 / float(found.size)

@@ -57,15 +57,15 @@ class Judge:
 
     def excess(self, sums: Floats) -> Excess:
         own = sums[..., JUDGED, :]
-        value, variance, is_known = own[..., D], _scatter(own), own[..., ROWS] >= LEAST_ROWS
+        value, variance, is_known = own[..., D], scatter(own), own[..., ROWS] >= LEAST_ROWS
         if self.against == "calibration":
             return Excess(value, variance, own[..., H], is_known)
         if self.against == "reference":
             old = self.reference_of(sums)
             scale = ratio(own[..., W], old[..., W])
             # A few reference rows may scatter too little by chance.
-            pooled = ratio((variance + _scatter(old)) * old[..., WW], own[..., WW] + old[..., WW])
-            variance = variance + scale**2 * np.maximum(_scatter(old), pooled)
+            pooled = ratio((variance + scatter(old)) * old[..., WW], own[..., WW] + old[..., WW])
+            variance = variance + scale**2 * np.maximum(scatter(old), pooled)
             value, is_known = value - scale * old[..., D], is_known & (old[..., ROWS] >= LEAST_ROWS)
         return Excess(value, variance, own[..., W], is_known)
 
@@ -79,7 +79,7 @@ class Judge:
         return np.minimum(sign * own.z, sign * contrast)
 
 
-def _scatter(sums: Floats) -> Floats:
+def scatter(sums: Floats) -> Floats:
     """Return the variance of Σwd. Rare clicks may be absent, so the score's own is its floor."""
     mean = ratio(sums[..., D], sums[..., W])
     seen = sums[..., DD] - 2 * mean * sums[..., WD] + mean**2 * sums[..., WW]

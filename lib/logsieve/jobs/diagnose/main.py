@@ -25,15 +25,18 @@ from logsieve.jobs.diagnose.task import (
     SurveyJob,
     reading_of,
 )
+from logsieve.jobs.periods import periods_of
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
+from logsieve.jobs.screen.copies import identity_of, noted_copies
 from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
 from logsieve.options.loading import load_settings
 from logsieve.sources.features import choose_features, reading_warnings
 from logsieve.sources.lineage import made_from
-from logsieve.sources.roles import choose_roles, key_column, quantity
+from logsieve.sources.roles import choose_roles, expand, key_column, quantity
 from logsieve.sources.sql.derive import with_condition
+from logsieve.state.copies import Fingerprints
 from logsieve.state.labels import Totals
 from logsieve.state.segments import WHOLE
 
@@ -53,13 +56,21 @@ def diagnose(data: Any, label: str | None = None, **options: Any) -> Result:
 
 def run_diagnose(data: Any, settings: DiagnoseSettings, launch: Launch = FROM_PYTHON) -> Result:
     run = Run("diagnose", data, settings, TABLES, launch)
-    job, shards, target = _survey(run, _plan(run, settings))
+    job, in_use = _plan(run, settings)
+    job, shards, target = _survey(run, job)
     errors, tally = job.errors, shards[0].kept.tally
     totals = shards[0].kept.segments("totals", Totals)[WHOLE]
     judge = Judge(errors.against, sums_of(totals.cells, 1)[0])
     _refuse_lopsided(judge)
+    [drawn] = (
+        one for s in shards for one in s.kept.segments("fingerprints", Fingerprints).values()
+    )
+    if copies := noted_copies(run, drawn, tally.rows_used):
+        errors = replace(errors, copies=job.identity)
     with run.step("search", "Searching the sample for slices"):
-        sample = Sampled.of(shards, job.features, judge, target)
+        named = {name for given in settings.features for name in (given, *given.split(","))}
+        sample = Sampled.of(shards, job.features, judge, target, bool(copies), named)
+        sample = replace(sample, in_use=in_use)
         candidates = _candidates(sample, judge)
 
     views = {one.view: sample.views[one.view] for found in candidates for one in found.slice}
@@ -69,13 +80,15 @@ def run_diagnose(data: Any, settings: DiagnoseSettings, launch: Launch = FROM_PY
     if state.tally.rows_used != tally.rows_used:
         raise InputError(INPUT_CHANGED)
     with run.step("measure"):
-        confirmed = Confirmed(errors.against, target.task == "binary", state)
+        factor = copies.factor if copies else 1.0
+        confirmed = Confirmed(errors.against, target.task == "binary", state, factor, sample.sway)
         tables = diagnosis_tables(run, settings, sample, candidates, confirmed)
     record = {"sample_rows": len(sample.side)}
     return run.finish([Outcome(errors.rules.name, tally, target, tables, record=record)])
 
 
-def _plan(run: Run, settings: DiagnoseSettings) -> SurveyJob:
+def _plan(run: Run, settings: DiagnoseSettings) -> tuple[SurveyJob, frozenset[str]]:
+    """Return the first scan's job, and the model's inputs if --in-use names them."""
     log = run.log
     roles, rules = choose_roles(log, settings)
     score, baseline = (quantity(log, getattr(settings, n), f"--{n}") for n in ("score", "baseline"))
@@ -92,9 +105,13 @@ def _plan(run: Run, settings: DiagnoseSettings) -> SurveyJob:
 
     # A slice by the label, or by what sets the reference apart, would say nothing.
     barred = made_from(rules.name, log.derived)
+    in_use = expand(log, settings.in_use, "--in-use")
+    if in_use and settings.features:
+        settings = settings.model_copy(update={"features": [*settings.features, *in_use]})
+    chosen = choose_features(log, settings, errors.columns, [])
     features = [
         feature
-        for feature in choose_features(log, settings, errors.columns, [])
+        for feature in chosen
         if feature.column.shape == "single"
         and feature.column.type != "time"
         and feature.name not in barred
@@ -111,7 +128,9 @@ def _plan(run: Run, settings: DiagnoseSettings) -> SurveyJob:
     rows //= 2 if reference else 1
     # One side may lie in a few of the tasks.
     quota = min(rows, run.sample_quota(rows, count) * (30 if reference else 1))
-    return SurveyJob(errors, features, rows, quota)
+    errors = replace(errors, periods=periods_of(run))
+    identity = identity_of(run, chosen, errors.context, roles)
+    return SurveyJob(errors, features, rows, quota, identity), frozenset(in_use)
 
 
 def _is_named_in(sql: str, name: str) -> bool:

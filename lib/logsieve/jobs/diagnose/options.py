@@ -19,6 +19,7 @@ class Diagnosing(Options):
     )
     baseline: Text | None = option(None, "COL", "another model's score; find where this one loses")
     features: Texts = option([], "COLS", "slice only by these (default: all other columns)")
+    in_use: Texts = option([], "COLS", "the model's inputs; only these can be a slice's cause")
     unit: Text | None = option(None, "COL", "rows that share this, such as a user, go together")
     sample_rows: int | None = option(
         None, "N", "rows on which to search (default: 20,000 to 100,000, by the features)", ge=100

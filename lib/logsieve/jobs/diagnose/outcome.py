@@ -34,7 +34,8 @@ def _chosen(sample: Sampled, candidates: Sequence[Candidate], confirmed: Confirm
         # The sample has shown a held slice to be worse than the rest, with any mix taken out.
         is_shown = candidate.is_held and judge.against == "reference"
         evidence = judge.excess(sums).z if is_shown else judge.evidence(sums)
-        if evidence / confirmed.inflation(own) >= candidate.bar and not mix_in(sample, rows, left):
+        evidence = confirmed.evidence(float(evidence), own)
+        if evidence >= candidate.bar and not mix_in(sample, rows, left):
             chosen, left = [*chosen, bit], left & ~rows
     return chosen
 
@@ -94,5 +95,5 @@ def _figures(confirmed: Confirmed, bit: int | None) -> dict[str, Any]:
 
 def _rest_evidence(confirmed: Confirmed, chosen: Sequence[int]) -> float:
     rest = in_slice(None, chosen)
-    z = float(confirmed.judge().excess(confirmed.sums(rest)).z) / confirmed.inflation(rest)
+    z = confirmed.evidence(float(confirmed.judge().excess(confirmed.sums(rest)).z), rest)
     return abs(z) if confirmed.against == "calibration" else z

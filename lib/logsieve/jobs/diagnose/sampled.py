@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,9 +11,11 @@ import numpy as np
 
 from logsieve.jobs.diagnose.buckets import Buckets, Slice, View, sums_of
 from logsieve.jobs.diagnose.excess import JUDGED, REFERENCE, ROWS, SUMS, Against, Excess, Judge
+from logsieve.jobs.diagnose.over_time import Sway, follows_time, never_recurs, runs_with_time
 from logsieve.jobs.diagnose.task import Surveyed
-from logsieve.kernels.arrays import Floats, Ints, Mask, Values
+from logsieve.kernels.arrays import Floats, Ints, Mask, Values, sum_by
 from logsieve.kernels.float32 import from_widened
+from logsieve.kernels.hashing import mixed
 from logsieve.measures.inferred_type import read_as
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
@@ -39,31 +41,73 @@ class Sampled:
     p: Floats
     # Rows × SUMS, scaled to stand for the log. Only ROWS still counts sampled rows.
     sums: Floats
+    # Each row's period, numbered from 0, if the log has a time.
+    period: Ints | None = None
+    # The views that follow from the time but recur, as an hour or a weekday does.
+    of_time: frozenset[int] = frozenset()
+    # The model's inputs, if they are known.
+    in_use: frozenset[str] = frozenset()
 
     @staticmethod
     def of(
-        shards: Sequence[Surveyed], features: Sequence[Feature], judge: Judge, target: Target
+        shards: Sequence[Surveyed],
+        features: Sequence[Feature],
+        judge: Judge,
+        target: Target,
+        has_copies: bool,
+        named: Collection[str],
     ) -> Sampled:
+        """Ids of time are left out, unless they are `named`."""
         samples = [one for s in shards for one in s.kept.segments("sample", Sample).values()]
         columns = {n: np.concatenate([s.columns[n] for s in samples]) for n in samples[0].columns}
-        side, views, values = columns["fold"], [], []
+        stands_for = np.concatenate([sample.represented() for sample in samples])
+        if has_copies:
+            events, copies = _events(columns)
+            columns = {name: own.take(events) for name, own in columns.items()}
+            stands_for = stands_for.take(events) * copies
+        period = order = None
+        if "period" in columns:
+            period = np.unique(columns["period"], return_inverse=True)[1]
+            # Rows of one time come in random order, as they may lie sorted by any column.
+            order = np.lexsort((mixed(columns["priority"].view(np.uint64)), columns["time"]))
+        side, views, values, of_time = columns["fold"], [], [], set()
         for name, view in _views(shards, features, judge):
             own = columns[name]
             is_number = view.buckets.lower is not None
             own = from_widened(own) if is_number and view.column.is_float32 else own
-            if judge.against != "reference" or not _is_clock(view, own, side):
-                views.append(view)
-                values.append(own)
+            is_clock = judge.against == "reference" and _is_clock(view, own, side)
+            if period is not None and order is not None and view.column.name not in named:
+                is_clock = is_clock or _is_id_of_time(view, own, period, order)
+            if is_clock:
+                continue
+            if order is not None and follows_time(view.codes(own), order):
+                of_time.add(len(views))
+            views.append(view)
+            values.append(own)
 
-        named = {name[4:]: own for name, own in columns.items() if name.startswith("sum ")}
-        named = {"events": np.ones(len(side))} | named | {"rows": np.ones(len(side))}
-        cells = Cells(np.arange(len(side)), 0 * side, named, 0 * side)
-        stands_for = np.concatenate([sample.represented() for sample in samples])
+        by_name = {name[4:]: own for name, own in columns.items() if name.startswith("sum ")}
+        by_name = {"events": np.ones(len(side))} | by_name | {"rows": np.ones(len(side))}
+        cells = Cells(np.arange(len(side)), 0 * side, by_name, 0 * side)
         sums = scaled(sums_of(cells, len(side))[:, 0], stands_for)
         y = target.class_of[columns["label"]] * 1.0 if target.task == "binary" else columns["y"]
         codes = np.array([view.codes(own) for view, own in zip(views, values, strict=True)], "i2")
         half, p = columns["half"], columns["p"]
-        return Sampled(judge.against, views, values, codes, side, half, y, p, sums)
+        return Sampled(
+            judge.against, views, values, codes, side, half, y, p, sums, period, frozenset(of_time)
+        )
+
+    @cached_property
+    def sway(self) -> float:
+        """The variance between periods of a typical slice's mean, as far as the sample shows it."""
+        if self.period is None or not self.views:
+            return 0.0
+        periods, by_view = int(self.period.max()) + 1, []
+        for codes in self.codes:
+            cell = (codes.astype(np.intp) * periods + self.period) * 2 + self.side
+            cells = (int(codes.max()) + 1) * periods * 2
+            sums = np.stack([sum_by(cell, own, cells) for own in self.sums.T], axis=-1)
+            by_view.append(Sway.of(sums.reshape(-1, periods, 2, len(SUMS)), self.against))
+        return float(np.median([sway.pooled() for sway in by_view]))
 
     @cached_property
     def by_side(self) -> Floats:
@@ -93,6 +137,15 @@ def scaled(sums: Floats, factor: Floats) -> Floats:
     return sums * factor[:, None] ** _POWERS_OF_WEIGHT
 
 
+def _events(columns: dict[str, Values]) -> tuple[Ints, Ints]:
+    """Return one sampled row of each event, and how many of its copies the sample holds."""
+    content = np.zeros(len(columns["p"]), np.uint64)
+    for name in sorted(columns.keys() - {"priority", "row", "half"}):
+        own = columns[name]
+        content = mixed(content + (own if own.itemsize == 8 else own * 1.0).view(np.uint64))
+    return np.unique(content, return_index=True, return_counts=True)[1:]
+
+
 def _views(
     shards: Sequence[Surveyed], features: Sequence[Feature], judge: Judge
 ) -> Iterator[tuple[str, View]]:
@@ -107,12 +160,32 @@ def _views(
             if spelled and numbers is not None:
                 kind = read_as(column, spelled, len(numbers), feature.as_category).type
         is_ranged = False
-        if numbers is not None and kind != "text":
+        levels = [shard.buckets[of_levels] for shard in shards if of_levels in shard.buckets]
+        if numbers is not None and levels and kind == "integer" and _are_long(numbers):
+            is_ranged = True
+        elif numbers is not None and kind != "text":
             yield of_numbers, View(column, numbers, kind != "float")
             is_ranged = not np.array_equal(numbers.lower, numbers.upper)  # type: ignore[arg-type]
-        levels = [shard.buckets[of_levels] for shard in shards if of_levels in shard.buckets]
         if levels and (kind == "text" or (kind == "integer" and is_ranged)):
             yield of_levels, View(column, Buckets.of_shards(levels, judge), kind == "integer")
+
+
+def _are_long(numbers: Buckets) -> bool:
+    """Tell whether integers are too long for a float to tell them apart, as ids may be."""
+    assert numbers.lower is not None
+    assert numbers.upper is not None
+    return bool(np.abs([numbers.lower, numbers.upper]).max(initial=0) >= 2**53)
+
+
+def _is_id_of_time(view: View, values: Values, period: Ints, order: Ints) -> bool:
+    """Tell whether a column names stretches of time, as a week's name or a row number does."""
+    if view.buckets.lower is not None and runs_with_time(values, period):
+        return True
+    codes = view.codes(values)
+    # A column that went missing in all rows has broken, and an id's rare levels share a bucket.
+    if (codes > len(view.buckets)).any() or not follows_time(codes, order):
+        return False
+    return never_recurs(codes, order[codes.take(order) < len(view.buckets)])
 
 
 def _is_clock(view: View, values: Values, side: Ints) -> bool:

@@ -10,23 +10,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.decode import read_floats, read_hashes, read_quantity
+from logsieve.columns.decode import read_floats, read_quantity
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.diagnose.buckets import Buckets, Slice, View, sums_of
 from logsieve.jobs.diagnose.excess import JUDGED, REFERENCE, Against, Judge
-from logsieve.kernels.arrays import Floats, Ints, factorize
-from logsieve.kernels.hashing import mixed, seeded_by
+from logsieve.kernels.arrays import Floats, Ints, Values, factorize
+from logsieve.kernels.hashing import seeded_by
 from logsieve.measures.target import LabelRules, Target, class_key
 from logsieve.measures.task import resolve_target
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
+from logsieve.state.copies import Fingerprinter, Identity, read_units
 from logsieve.state.entries import Entries, Roles, read_entries
-from logsieve.state.features import Decoded, Feature, subject
+from logsieve.state.features import Feature, subject
 from logsieve.state.labels import Totals
 from logsieve.state.levels import Levels
 from logsieve.state.numbers import Numbers
+from logsieve.state.periods import Periods, read_times
 from logsieve.state.residuals import logit
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
@@ -35,9 +37,10 @@ from logsieve.state.spellings import Spellings
 from logsieve.state.subjects import SubjectStates
 
 NOT_A_CHANCE = "not_a_chance"
-# The second scan divides a slice's rows into this many parts: by their score, and by their unit.
+# The second scan divides a slice's rows into this many parts: by score, by unit and by period.
 PARTS = 512
 _BINS_PER_LOGIT = 12
+_KEPT = ("totals", "sample", "fingerprints")
 
 
 def reading_of(target: Target) -> str:
@@ -58,6 +61,9 @@ class Errors:
     reference: Column | None
     unit: Column | None
     seed: int
+    periods: Periods | None = None
+    # If set, a row without a unit forms one with its copies.
+    copies: Identity | None = None
 
     @property
     def against(self) -> Against:
@@ -65,15 +71,21 @@ class Errors:
 
     @property
     def columns(self) -> list[Column]:
-        own = (self.score, self.baseline, self.reference, self.unit)
-        return [*self.roles.columns, *filter(None, own)]
+        compared = self.copies.columns if self.copies else []
+        return [*self.roles.columns, *self.context, *filter(None, [self.reference]), *compared]
 
-    def read(self, sieve: Sieve) -> tuple[Entries, Floats, Floats]:
-        """Return entries whose fold is their side, with each one's score and weighted loss.
+    @property
+    def context(self) -> list[Column]:
+        time = self.periods.column if self.periods else None
+        return list(filter(None, (self.score, self.baseline, self.unit, time)))
+
+    def read(self, sieve: Sieve) -> tuple[Entries, Floats, Floats, Ints | None]:
+        """Return entries whose fold is their side, with each one's score, weighted loss and period.
 
         A chunk guesses the task and the positive class from its own labels, and notes its guess.
         """
         scores = [self._scores(sieve, one) for one in (self.score, self.baseline) if one]
+        period = self.periods.read(sieve) if self.periods else None
         entries = read_entries(sieve, self.roles)
         p, q = scores[0].take(entries.row), scores[-1].take(entries.row)
         y, w, is_binary = entries.label_values(), entries.weights, False
@@ -97,7 +109,8 @@ class Errors:
         side = np.full(len(y), JUDGED)
         if self.reference:
             side[read_floats(sieve.chunk, self.reference).take(entries.row) == 1] = REFERENCE
-        return replace(entries, sums=sums, fold=side), p, w * loss
+        period = None if period is None else period.take(entries.row)
+        return replace(entries, sums=sums, fold=side), p, w * loss, period
 
     def _sums(
         self, y: Floats, w: Floats, p: Floats, q: Floats, is_binary: bool, entries: Entries
@@ -132,17 +145,13 @@ class Errors:
 
     def units(self, chunk: Chunk, entries: Entries) -> Ints:
         """Return a random number for each entry, which the rows of one unit share."""
-        if self.unit:
-            hashes = mixed(read_hashes(chunk, self.unit)[0] + np.uint64(self.seed))
-        else:
-            rng = seeded_by(entries.sums["d"][:: len(entries.row) // 4_096 + 1], self.seed + 1)
-            hashes = rng.integers(0, 2**63, len(chunk), np.uint64)
+        hashes = read_units(chunk, self.unit, self.seed, self.score, self.copies)
         return (hashes.take(entries.row) % np.uint64(PARTS)).astype(np.intp)
 
 
 @dataclass(frozen=True)
 class Surveyed(Storable, tag="Surveyed"):
-    """One shard's result. `kept` has the totals, the samples and the spellings that it got."""
+    """One shard's result. `kept` has all the states that it got, but for numbers and levels."""
 
     kept: SubjectStates
     buckets: dict[str, Buckets]
@@ -155,35 +164,43 @@ class SurveyJob(Job[SubjectStates, Surveyed]):
     # Of each side's sample.
     sample_rows: int
     sample_quota: int
+    identity: Identity
 
     @property
     def columns(self) -> list[Column]:
-        return self.errors.columns + [feature.column for feature in self.features]
+        return self.errors.columns + [one.column for one in self.features] + self.identity.columns
 
     def accumulate(self, chunk: Chunk) -> SubjectStates:
         sieve = Sieve(chunk)
-        entries, p, _ = self.errors.read(sieve)
-        states: dict[str, dict[str, Statistic]] = {"totals": {}, "sample": {}}
+        entries, p, _, period = self.errors.read(sieve)
+        states: dict[str, dict[str, Statistic]] = {name: {} for name in _KEPT}
         for kind in ("numbers", "spellings", "levels"):
             states |= {subject(kind, f.name): {} for f in self.features if kind in f.kinds}
         if len(entries.row):
-            samples = self._samples(chunk, entries, p)
+            samples = self._samples(chunk, entries, p, period)
+            drawing = Fingerprinter(chunk, self.identity, sieve.usable)
             states["sample"].update(samples)
             states["totals"][WHOLE] = Totals(entries.totals())
             for feature in self.features:
-                decoded = Decoded(chunk, feature)
+                decoded = drawing.decoded(feature)
                 for kind, state in decoded.states(replace(entries, offset=None)).items():
                     states[subject(kind, feature.name)][WHOLE] = state
                 for sample in samples.values():
                     for kind, values in decoded.sampled(sample.columns["row"]).items():
                         sample.columns[subject(kind, feature.name)] = values
+            states["fingerprints"][WHOLE] = drawing.state()
         return SubjectStates(sieve.tally, entries.labels, states)
 
-    def _samples(self, chunk: Chunk, entries: Entries, p: Floats) -> dict[str, Sample]:
+    def _samples(
+        self, chunk: Chunk, entries: Entries, p: Floats, period: Ints | None
+    ) -> dict[str, Sample]:
         """Draw from each side, since one may be far larger. `row` numbers the entries at first."""
         sums, sides, samples = entries.sums, np.asarray(entries.fold), {}
         rng = seeded_by(sums["d"][:: len(p) // 4_096 + 1], self.errors.seed)
-        units = self.errors.units(chunk, entries)
+        own_values: dict[str, Values] = {"p": p, "half": self.errors.units(chunk, entries) % 2}
+        if self.errors.periods and period is not None:
+            times = read_times(Sieve(chunk), self.errors.periods.column, is_named=False)
+            own_values |= {"period": period, "time": times.take(entries.row)}
         drawn_by = {"weight": sums["w"]} if "w" in sums else {}
         numbered = replace(entries, row=np.arange(len(p)), sums=drawn_by)
         for side in (REFERENCE, JUDGED):
@@ -194,11 +211,12 @@ class SurveyJob(Job[SubjectStates, Surveyed]):
                 )
                 at = sample.columns["row"]
                 sample.columns.update({f"sum {name}": v.take(at) for name, v in sums.items()})
-                sample.columns.update(row=entries.row[at], p=p[at], half=units[at] % 2)
+                sample.columns.update({name: v.take(at) for name, v in own_values.items()})
+                sample.columns.update(row=entries.row[at])
         return samples
 
     def summarise(self, state: SubjectStates, shard: Shard) -> Surveyed:
-        buckets, kept = {}, {"totals": state.states["totals"], "sample": state.states["sample"]}
+        buckets, kept = {}, {name: state.states[name] for name in _KEPT}
         if totals := state.segments("totals", Totals).get(WHOLE):
             judge = Judge(self.errors.against, sums_of(totals.cells, 1)[0])
             for feature in self.features:
@@ -228,7 +246,7 @@ class ConfirmJob(Job[SubjectStates, SubjectStates]):
 
     def accumulate(self, chunk: Chunk) -> SubjectStates:
         sieve = Sieve(chunk)
-        entries, p, loss = self.errors.read(sieve)
+        entries, p, loss, period = self.errors.read(sieve)
         codes = {at: view.read(chunk).take(entries.row) for at, view in self.views.items()}
         pattern = np.zeros(len(p), np.intp)
         for bit, conditions in enumerate(self.slices):
@@ -242,7 +260,10 @@ class ConfirmJob(Job[SubjectStates, SubjectStates]):
         entries = replace(entries, sums=entries.sums | {"p": weight * p, "own_loss": loss})
         bins = np.floor(logit(p) * _BINS_PER_LOGIT).astype(np.intp)
         parts: dict[str, Ints] = {"by score": bins + PARTS // 2}
-        parts |= {"by unit": self.errors.units(chunk, entries)} if self.errors.unit else {}
+        if self.errors.unit or self.errors.copies:
+            parts["by unit"] = self.errors.units(chunk, entries)
+        if period is not None:
+            parts["by period"] = period % PARTS
         states: dict[str, dict[str, Statistic]] = {}
         for name, part in parts.items():
             keys, places = factorize(pattern * PARTS + part)
