@@ -1,7 +1,8 @@
 """Retrains a real model with and without each candidate, and asks which ranking foresaw the lift.
 
-The model is an L2 logistic regression on one-hot levels and quantile bins, scored by five-fold log
-loss. A repeat on other folds shows how well any ranking could do.
+On logs in time order, the model is LightGBM, trained on earlier rows and tested on later ones. On
+shuffled tables, it is an L2 logistic regression on one-hot levels and quantile bins, scored by
+five-fold log loss. A repeat on other rows shows how well any ranking could do.
 """
 
 import sys
@@ -16,11 +17,13 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import OneHotEncoder
 
-from tests.bench import harness
+from tests.bench import harness, real_logs
 from tests.conftest import DATA
 from tests.sparkless import screen
 
 RANKINGS = ["pearson", "mi", "chi2", "iv", "gain", "gain_over_baseline"]
+# The screen calls a smaller gain weak.
+CLEAR_LIFT = 0.001
 
 
 def planted():
@@ -107,8 +110,33 @@ def agreement(table, y, blocks, base):
     return {name: stats.spearmanr(values, truth).statistic for name, values in rankings.items()}
 
 
+def in_time_order(name, log):
+    """Screen the log that production wrote, with no flag but the label and the baseline."""
+    found = screen(real_logs.with_logged_score(log), log.label, baseline="score").features
+    truth = real_logs.later_lifts(log, real_logs.RETRAININGS)
+    truth["repeat"] = real_logs.later_lifts(log, (0.3, 0.5, 0.7, 0.9), seed=1).lift
+    truth["last 30%"] = real_logs.later_lifts(log).lift
+    table = truth.join(found.set_index("feature")[["gain_over_baseline", "verdict"]])
+    print(f"{name}\n{table.sort_values('lift').round(4).to_string()}")
+    spearman = table.corr("spearman", numeric_only=True)
+    last = spearman["last 30%"].gain_over_baseline
+    print(f"  Spearman of a repeat {spearman.lift.loc['repeat']:.2f}, with the last 30% {last:.2f}")
+    is_kept = table.verdict.isin(["keep", "redundant"])
+    is_clear = (table.lift > 3 * table.error) & (table.lift > CLEAR_LIFT)
+    least = min(0.9, round(spearman.lift.loc["repeat"], 2))
+    return [
+        harness.report(
+            "Spearman with the later lift", spearman.lift.gain_over_baseline, least=least
+        ),
+        harness.report("clear lifts turned down", (is_clear & ~is_kept).sum(), most=0),
+        harness.report("ids of time kept", is_kept[log.ids_of_time].sum(), most=0),
+    ]
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    met = in_time_order("flights", real_logs.flights())
+    met += in_time_order("assistments", real_logs.assistments())
     alone, added = {}, {}
     for name, (table, y) in data_sets().items():
         table, y = table.rename(columns=str), np.asarray(y, int)
@@ -121,7 +149,7 @@ if __name__ == "__main__":
         frame = pd.DataFrame(results).T
         frame.loc["mean"] = frame.mean()
         print(f"{title}: Spearman correlation with the lift from retraining\n{frame.round(2)}\n")
-    met = [
+    met += [
         harness.report("gain, alone", pd.DataFrame(alone).T.gain.mean(), least=0.95),
         harness.report(
             "gain_over_baseline", pd.DataFrame(added).T.gain_over_baseline.mean(), least=0.75

@@ -19,6 +19,7 @@ from tests.conftest import DATA
 SCHEDULE = ["carrier", "origin", "dest", "distance", "sched_dep_time", "sched_arr_time"]
 WEATHER = ["temp", "dewp", "humid", "wind_dir", "wind_speed", "precip", "pressure", "visib"]
 EARLIER_SHARE = 0.7
+RETRAININGS = (0.2, 0.4, 0.6, 0.8)
 HOUR = 3_600
 
 
@@ -140,26 +141,36 @@ def later_losses(earlier, later, label, features, seed=0):
     return -np.log(np.where(later[label] == 1, p, 1 - p))
 
 
-def later_lifts(log, share=EARLIER_SHARE, seed=0):
-    """The share of the later loss that each candidate removes, with its error over 20 periods."""
-    earlier, later = log.split(share)
-    without = later_losses(earlier, later, log.label, log.in_use, seed)
-    found = {}
+def later_lifts(log, starts=(EARLIER_SHARE,), seed=0):
+    """The share of the later loss that each candidate removes, with its error over 20 periods.
+
+    The model is trained again at each of the `starts`, which are shares of the log.
+    """
+    tested = log.rows[log.label][int(starts[0] * len(log.rows)) :] == 1
+
+    def losses(features):
+        p = retrained(log, features, starts, seed)
+        return -np.log(np.where(tested, p, 1 - p))
+
+    without, found = losses(log.in_use), {}
     for name in log.candidates:
-        saved = without - later_losses(earlier, later, log.label, [*log.in_use, name], seed)
+        saved = without - losses([*log.in_use, name])
         lifts = [part.mean() / without.mean() for part in np.array_split(saved, 20)]
         found[name] = {"lift": np.mean(lifts), "error": np.std(lifts, ddof=1) / len(lifts) ** 0.5}
     return pd.DataFrame(found).T
 
 
-def with_logged_score(log, steps=10):
-    """The rows as production logs them: each with the score of a model of the rows before it.
-
-    The first step's rows only train the first model, and are left out.
-    """
-    bounds = np.linspace(0, len(log.rows), steps + 1).astype(int)
+def retrained(log, features, starts, seed=0):
+    """Predict the rows from each start to the next by a model of all the rows before them."""
+    bounds = [int(share * len(log.rows)) for share in (*starts, 1)]
     scores = [
-        predictions(log.rows[:start], log.rows[start:end], log.label, log.in_use)
-        for start, end in pairwise(bounds[1:])
+        predictions(log.rows[:start], log.rows[start:end], log.label, features, seed)
+        for start, end in pairwise(bounds)
     ]
-    return log.rows[bounds[1] :].assign(score=np.concatenate(scores))
+    return np.concatenate(scores)
+
+
+def with_logged_score(log, starts=RETRAININGS):
+    """The rows as production logs them, each with its score. The first rows only train."""
+    scores = retrained(log, log.in_use, starts)
+    return log.rows[-len(scores) :].assign(score=scores)

@@ -15,8 +15,9 @@ from logsieve.measures.buckets import quantiles
 from logsieve.state.periods import DAY, Periods, Span, as_seconds, read_times, time_form
 from logsieve.state.sieve import Sieve
 
-# Each period multiplies the cells of a state, so a longer log gets longer periods.
-MOST_PERIODS = 64
+# Up to so many days each is a period. A longer log is cut into fewer, since each period multiplies
+# the cells of a state, and more of them foresee a retrained model no better.
+MOST_PERIODS, _JOINED_PERIODS = 32, 16
 # A width of period, and how many times the rows must span it.
 _WIDTHS = {DAY: 1.5, 3_600: 4, 60: 4}
 
@@ -78,7 +79,7 @@ def chosen(periods: Periods, span: Span) -> Periods | None:
     periods = replace(periods, form=form, width=width, steps=tuple(map(int, steps)))
     if 1 < len(steps) <= MOST_PERIODS and np.abs(steps).max() < 2**53:
         return periods
-    starts = quantiles(lower, upper, rows, list(np.arange(MOST_PERIODS) / MOST_PERIODS))
+    starts = quantiles(lower, upper, rows, list(np.arange(_JOINED_PERIODS) / _JOINED_PERIODS))
     if len(steps) > 1:
         starts = np.floor(starts / width) * width
     starts = np.union1d(starts, times[-1:] if np.ptp(starts) == 0 else [])

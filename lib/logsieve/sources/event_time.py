@@ -21,6 +21,7 @@ from logsieve.kernels.arrays import Floats
 from logsieve.options.log import LogSettings
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Log
+from logsieve.sources.sql.derive import with_sql
 from logsieve.state.periods import DAY, as_seconds, read_times, time_form
 from logsieve.state.sieve import Sieve
 
@@ -50,6 +51,9 @@ _STAMP = re.compile(r"(event ?)?(time ?stamp|ts)( \w+)?|event ?time")
 _OF_A_LIFE = re.compile(
     r"birth|\bdob\b|born|sign ?up|regist|joined|\bjoin|hire|expir|\bsince|found"
 )
+_COUNTERS = ("day", "date", "dt", "ds", "time")
+_DATE_PARTS = ("year", "month", "day")
+_PARTITIONS, _IN_ORDER = "it partitions the log", "the rows lie in its order"
 _FIRST_ROWS = 10_000
 _MOST_CANDIDATES = 100
 _LEAST_ROWS_FOR_ORDER = 20
@@ -66,6 +70,8 @@ class _Candidate:
     # Why it is the event's time, as the end of a sentence.
     reason: str
     is_declared: bool
+    # Whether it counts in a unit of its own, which cannot be compared with a date.
+    is_counter: bool = False
 
     @property
     def rank(self) -> tuple[bool, bool, int, int]:
@@ -81,7 +87,7 @@ def with_time(log: Log, settings: LogSettings, among: Sequence[Column]) -> Log:
     """Record the time that the settings name, or else the evident one of these columns."""
     if settings.time is not None:
         is_off = settings.time.strip().casefold() == NO_TIME
-        return replace(log, time_names=() if is_off else (settings.time,))
+        return log if is_off else _named(log, settings.time)
     roles = [*settings.label, settings.weight, settings.impressions, settings.clicks]
     taken = {name for role in roles if role for name in log.matching(role)}
     columns = [c for c in among if c.name not in taken and _may_be_a_time(c, log)]
@@ -89,11 +95,37 @@ def with_time(log: Log, settings: LogSettings, among: Sequence[Column]) -> Log:
         return log
     with reading_mistakes(log.description):
         first = session.table_of(log.frame.select(*(c.slot for c in columns)).limit(_FIRST_ROWS))
-    found = [one for column in columns if (one := _candidate(column, first, log))]
+    if found := [one for column in columns if (one := _candidate(column, first, log))]:
+        return _chosen(log, found)
+    if parts := _parts_of_a_date(columns, first):
+        return replace(_named(log, parts), time_why=_why(parts, "those columns spell a date"))
+    return log
+
+
+def _named(log: Log, name: str) -> Log:
+    """A name such as `year,month,day` makes a date of three columns."""
+    parts = [part.strip() for part in name.split(",")]
+    if len(parts) == len(_DATE_PARTS) and not log.matching(name):
+        names = (log.single(part, "--time").name.replace("`", "``") for part in parts)
+        numbers = ", ".join(f"try_cast(`{one}` as int)" for one in names)
+        log = with_sql(log, [f"{name}=try_cast(concat_ws('-', {numbers}) as date)"], None)
+    return replace(log, time_names=(name,))
+
+
+def _parts_of_a_date(columns: Sequence[Column], first: pa.Table) -> str | None:
+    by_name = {column.name.casefold(): column for column in columns}
+    if not by_name.keys() >= {*_DATE_PARTS}:
+        return None
+    year, month, day = (read_quantity(first, by_name[part])[0] for part in _DATE_PARTS)
+    is_date = time_form(year * 10_000 + month * 100 + day) == "yyyyMMdd"
+    return ",".join(by_name[part].name for part in _DATE_PARTS) if is_date else None
+
+
+def _chosen(log: Log, found: Sequence[_Candidate]) -> Log:
+    found = [one for one in found if not one.is_counter] or found[:1]
     # A column that never changes, such as the date of an export, contradicts no other.
     telling = [one for one in found if _varies(one, log)] or [o for o in found if o.is_declared]
-    if not (telling := telling or found):
-        return log
+    telling = telling or list(found)
     best = max(telling, key=lambda one: one.rank)
     if rivals := [one.column.name for one in telling if not one.agrees_with(best)]:
         raise InputError(
@@ -102,11 +134,14 @@ def with_time(log: Log, settings: LogSettings, among: Sequence[Column]) -> Log:
             "rows have no order in time."
         )
     names = dict.fromkeys(one.column.name for one in (best, *found) if one.agrees_with(best))
-    why = (
-        f"The rows' time is {best.column.name!r}, because {best.reason}. --time names another "
-        "column, and --time none treats the rows as unordered."
+    return replace(log, time_names=tuple(names), time_why=_why(best.column.name, best.reason))
+
+
+def _why(name: str, reason: str) -> str:
+    return (
+        f"The rows' time is {name!r}, because {reason}. --time names another column, and "
+        "--time none treats the rows as unordered."
     )
-    return replace(log, time_names=tuple(names), time_why=why)
 
 
 def _words(name: str) -> list[str]:
@@ -119,7 +154,8 @@ def _may_be_a_time(column: Column, log: Log) -> bool:
     words = _words(column.name)
     if column.shape != "single" or column.type == "boolean" or _OF_A_LIFE.search(" ".join(words)):
         return False
-    return column.type == "time" or column.name in log.partitions or bool(_TIME_WORDS & {*words})
+    is_named = bool(_TIME_WORDS & {*words}) or column.name.casefold() in _DATE_PARTS
+    return is_named or column.type == "time" or column.name in log.partitions
 
 
 def _candidate(column: Column, first: pa.Table, log: Log) -> _Candidate | None:
@@ -132,13 +168,25 @@ def _candidate(column: Column, first: pa.Table, log: Log) -> _Candidate | None:
     if not len(known) or len(known) < _NEARLY_ALL * len(seconds):
         return None
     if not (is_dated or form or _STAMP.fullmatch(" ".join(words))):
-        return None
+        return _counter(column, seconds, log)
     if column.name in log.partitions:
-        return _Candidate(column, seconds, "it partitions the log", True)
+        return _Candidate(column, seconds, _PARTITIONS, True)
     if _TIME_WORDS & {*words} and {*words} <= _TIME_WORDS | _EVENT_WORDS:
         return _Candidate(column, seconds, "its name says so", True)
     if len(known) >= _LEAST_ROWS_FOR_ORDER and _is_in_order(known):
-        return _Candidate(column, seconds, "the rows lie in its order", False)
+        return _Candidate(column, seconds, _IN_ORDER, False)
+    return None
+
+
+def _counter(column: Column, numbers: Floats, log: Log) -> _Candidate | None:
+    """A plain number named `day` may count the log's days, or be the day of a week or a month."""
+    if column.name.casefold() not in _COUNTERS or log.matching("month"):
+        return None
+    if len(log.partitions.get(column.name, [])) > 1:
+        return _Candidate(column, numbers, _PARTITIONS, is_declared=True, is_counter=True)
+    steps = np.diff(numbers)
+    if len(numbers) >= _LEAST_ROWS_FOR_ORDER and (steps >= 0).all() and steps.any():
+        return _Candidate(column, numbers, _IN_ORDER, is_declared=False, is_counter=True)
     return None
 
 

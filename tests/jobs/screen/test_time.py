@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 from scipy.special import expit, logit
 
+import logsieve
 from logsieve import InputError
 from tests.sparkless import assert_same_tables, feature, rows, screen
 
@@ -93,11 +94,11 @@ def test_the_rows_of_a_day_are_one_piece_of_evidence_for_a_feature_of_the_day(fo
 
 
 def test_gain_over_a_baseline_is_that_of_tables_refitted_on_the_earlier_days():
-    rng, day = np.random.default_rng(5), np.arange(N) // A_DAY
+    rng, day = np.random.default_rng(5), np.arange(N) * 30 // N
     x = rng.integers(0, 3, DAYS).take(day) + rng.integers(0, 2, N)
-    log = made(0.3 * x + day / DAYS, x=x.astype(str), day=day)
+    log = made(0.3 * x + day / DAYS, x=x.astype(str), day=day).drop(columns="ts")
     losses = np.zeros(9)
-    for today in range(1, DAYS):
+    for today in range(1, 30):
         train, test = log[log.day < today], log[log.day == today]
         line = np.polyfit(logit(train.p), train.amount, 1)
         left, later = (own.amount - np.polyval(line, logit(own.p)) for own in (train, test))
@@ -151,6 +152,9 @@ def test_a_time_is_evident_by_its_name_in_any_spelling(name, values):
         ({"ts": TIMES, "signup_date": TIMES - pd.Timedelta("90D")}, "ts"),
         ({"ts": TIMES, "date": [pd.Timestamp("2025-01-01")] * len(TIMES)}, "ts"),
         ({"ts": TIMES, "click_time": TIMES.where(SHUFFLED < 300) + pd.Timedelta("9D")}, "ts"),
+        ({"day": SECONDS // 86_400}, "day"),
+        ({"day": SECONDS // 86_400, "ts": TIMES}, "ts"),
+        ({"day": SECONDS // 86_400 % 7}, None),
         ({"wann": TIMES[SHUFFLED]}, None),
         ({"birth_date": TIMES}, None),
         ({"hour": SECONDS // 3_600 % 24, "day": SHUFFLED % 7, "time": SHUFFLED / 7}, None),
@@ -161,6 +165,23 @@ def test_which_column_is_the_time(columns, time):
     assert rows(result, "runs")[0]["time"] == time
     assert feature(result)["gain_basis"] == ("time" if time else "rows")
     assert columns.keys() - verdicts(result).keys() == {time, "dt"} & columns.keys()
+
+
+@pytest.mark.parametrize(
+    ("folders", "time", "purposes"),
+    [
+        ({"p": TIMES.strftime("%Y-%m-%d")}, "p", ["scan"]),
+        ({"year": TIMES.year, "month": TIMES.month, "day": TIMES.day}, "year,month,day", None),
+    ],
+)
+def test_a_date_partition_is_the_time(spark, tmp_path, folders, time, purposes):
+    pd.DataFrame(small(SECONDS, **folders)).to_parquet(tmp_path, partition_cols=list(folders))
+    result = logsieve.screen(tmp_path, "y")
+    [run] = rows(result, "runs")
+    assert (run["time"], run["scan_purposes"]) == (time, purposes or ["span", "scan"])
+    assert time in repr(result)
+    named = screen(small(SECONDS, when=TIMES), time="when")
+    assert feature(result)["gain"] == approx(feature(named)["gain"])
 
 
 def test_times_that_disagree_are_asked_about():
