@@ -44,6 +44,7 @@ def active_or_new(master: str | None, catalog: bool = False) -> SparkSession:
     settings = {
         # Spark 4 otherwise reads only a handful of encodings, and GBK is not among them.
         "spark.sql.legacy.javaCharsets": "true",
+        "spark.hadoop.parquet.page.verify-checksum.enabled": "true",
         "spark.ui.showConsoleProgress": "false",
     }
     if not is_submitted():

@@ -118,6 +118,16 @@ def test_secrets_of_inputs_joins_and_outputs_are_not_recorded_or_raised(spark, t
     assert [text for text in texts if SECRET in text] == []
 
 
+def test_a_store_that_cannot_work_is_refused_before_the_scan(mlflow, monkeypatch):
+    mlflow.delete_experiment(mlflow.create_experiment("clicks"))
+    with pytest.raises(logsieve.InputError, match="'clicks' is deleted"):
+        sparkless.screen(LOG, "absent", mlflow="clicks")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"nosuch://ann:{SECRET}@store")
+    with pytest.raises(logsieve.InputError, match="the store cannot be used") as raised:
+        sparkless.screen(LOG, "absent", mlflow="clicks")
+    assert SECRET not in str(raised.value)
+
+
 def test_each_feature_has_a_metric_of_its_own(mlflow):
     names = ["user.age", "user_age", "user*age", "user/age", "user", "..", "x" * 300, "x" * 301]
     rng = np.random.default_rng(0)

@@ -13,6 +13,7 @@ import pytest
 
 import logsieve
 from logsieve import InputError
+from logsieve.sources.text import jsonl
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature, rows
 
@@ -155,11 +156,24 @@ def test_where_compares_the_numbers_of_a_text_file_as_numbers(screen_text):
     assert rows(result, "runs")[0]["rows_read"] == len(kept)
 
 
-def test_a_late_json_field_is_reported_and_can_be_named(screen_text):
-    text = '{"y":0,"x":1,"tags":[[1]]}\n' * 2_100 + '{"y":1,"x":2,"late":3}\n'
-    skipped, late = rows(screen_text(text, "a.json"), "runs")[0]["warnings"]
-    assert ("'tags' was skipped" in skipped, "'late'" in late) == (True, True)
-    assert feature(screen_text(text, "a.json", json_field="late"), "late")["mean"] == 3
+def test_json_fields_that_first_appear_far_down_are_read(screen_text, monkeypatch):
+    monkeypatch.setattr(jsonl, "_LATE_LINES", 2)
+    text = '{"y":0,"ad":{"id":1},"tags":[[1]]}\n' * 2_100 + '{"y":1,"late":3}\n' * 3
+    result = screen_text(text + '{"y":1,"ad":{"size":2.5},"seen":["a","b"]}\n', "a.json")
+    [run] = rows(result, "runs")
+    assert (feature(result, "late")["mean"], feature(result, "ad.size")["mean"]) == (3, 2.5)
+    assert feature(result, "seen")["levels"] == 2
+    assert (run["scan_purposes"], len(run["warnings"])) == (["fields", "fields", "scan"], 1)
+    assert "'tags' was skipped" in run["warnings"][0]
+
+
+def test_json_partitions_that_are_filtered_out_are_not_searched(spark, tmp_path):
+    (tmp_path / "line=1").mkdir()
+    (tmp_path / "line=1" / "a.json").write_text('{"y":0,"x":1}\n' * 2_100 + '{"y":1,"late":3}\n')
+    [run] = rows(logsieve.screen(tmp_path, "y", where="line = 1"), "runs")
+    assert (run["scan_purposes"], "'late'" in run["warnings"][0]) == (["scan"], True)
+    named = logsieve.screen(tmp_path, "y", where="line = 1", json_field="late")
+    assert feature(named, "late")["mean"] == 3
 
 
 def test_ambiguous_spellings_need_their_flag(screen_text):

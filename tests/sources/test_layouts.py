@@ -1,6 +1,7 @@
 """The ways in which warehouses lay out files. Both readers must get the rows that Spark gets."""
 
 import json
+import re
 from datetime import date, datetime, timedelta
 
 import numpy as np
@@ -14,6 +15,7 @@ from logsieve import InputError
 from logsieve.jobs.nightly.day_input import open_day
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.sources.preparing import open_log
+from tests import sparkless
 from tests.engine.both_readers import direct_rows, rows_by_both, spark_rows
 from tests.sources.test_plan import setting
 from tests.sparkless import assert_same_tables, feature, rows
@@ -63,18 +65,38 @@ def test_the_folders_inside_a_partition_belong_to_it(spark, tmp_path, folders):
         assert (len(rows_by_both(log)), log.cautions) == (15, [])
 
 
-def test_files_that_spark_passes_over_are_named(spark, tmp_path):
+def test_data_that_spark_would_pass_over_is_refused_with_ways_out_that_work(spark, tmp_path):
     write(tmp_path / "by day" / f"dt={DAY}" / "a.parquet")
     write(tmp_path / "by day" / "stray.parquet", 5)
     write(tmp_path / "flat" / "a.parquet")
     write(tmp_path / "flat" / "late" / "b.parquet", 5)
-    for folder, named in (("by day", "stray.parquet"), ("flat", "late/b.parquet")):
-        log = opened(spark, tmp_path / folder)
-        assert len(rows_by_both(log)) == 10
-        assert named in log.warnings("y")[0]
-    (tmp_path / "flat" / "a.parquet").unlink()
-    with pytest.raises(InputError, match=r"passes over 1 file \('flat/late/b.parquet'\)"):
-        opened(spark, tmp_path / "flat")
+    write(tmp_path / "tables" / "clicks" / "a.parquet")
+    for folder, named, counts in (
+        ("by day", "stray.parquet", [10]),
+        ("flat", "late/b.parquet", [15, 10]),
+        ("tables", "clicks/a.parquet", [10]),
+    ):
+        with pytest.raises(InputError, match=f"pass over 1 file .*{named}") as refusal:
+            opened(spark, tmp_path / folder)
+        globs = re.findall(r"'([^']*\*[^']*)'", str(refusal.value))
+        assert [len(rows_by_both(opened(spark, glob))) for glob in globs] == counts
+
+
+def test_folders_named_by_date_are_one_table(spark, tmp_path):
+    for folder in ("2024/05/01/23", "2024/05/02/00", "2025/01/01/00"):
+        write(tmp_path / folder / "a.parquet")
+    assert len(rows_by_both(opened(spark, tmp_path))) == 30
+    assert len(rows_by_both(opened(spark, tmp_path / "2024" / "05"))) == 20
+
+
+def test_what_is_no_data_may_lie_below_the_input(spark, tmp_path):
+    write(tmp_path / "a.parquet", x=range(10))
+    sparkless.screen({"x": [1, 2], "y": [0, 1]}, out=tmp_path / "screened", report=True)
+    log = opened(spark, tmp_path)
+    assert (len(rows_by_both(log)), log.cautions) == (10, [])
+    (tmp_path / "raw").mkdir()
+    (tmp_path / "raw" / "a.csv").write_text("y\n1\n")
+    assert "raw/a.csv" in opened(spark, tmp_path).cautions[0]
 
 
 def test_summary_files_are_no_data(spark, tmp_path):
@@ -188,16 +210,19 @@ def test_every_float16_is_read_as_the_decimal_that_numpy_prints(spark, tmp_path)
     np.testing.assert_array_equal(read, halves.astype(str).astype(np.float64))
 
 
-def test_inputs_that_are_different_tables_get_a_warning(spark, tmp_path):
-    pq.write_table(pa.table({"ad": [1, 2], "size": [3, 4]}), tmp_path / "ads.parquet")
-    write(tmp_path / "log.parquet", ad=[1, 2])
-    (tmp_path / "ads.csv").write_text("ad,day,size\n1,1,3\n")
-    (tmp_path / "log.csv").write_text("ad,day,y\n1,1,0\n2,1,1\n1,1,1\n")
-    warned = rows(logsieve.screen(f"{tmp_path}/*.parquet", "y"), "runs")[0]["warnings"]
-    warned += opened(spark, f"{tmp_path}/*.csv").warnings("y")
-    for ending in ("parquet", "csv"):
-        start = f"The label 'y' is not in 1 of the 2 files, such as ads.{ending}"
-        assert any(one.startswith(start) and "--join" in one for one in warned), warned
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_files_without_the_label_are_refused_if_they_are_another_table(spark, tmp_path, kind):
+    def beside_the_log(**columns):
+        log = {"ad": [1, 2], "user": [1, 1], "y": [0, 1]}
+        for name, table in (("log", log), ("ads", columns)):
+            getattr(pd.DataFrame(table), f"to_{kind}")(tmp_path / f"{name}.{kind}", index=False)
+        return opened(spark, tmp_path)
+
+    with pytest.raises(InputError, match=f"different tables: ads.{kind} has 'size'.*--join"):
+        beside_the_log(ad=[1, 2], size=[3, 4])
+    for more in ({}, {"new": [5, 6]}):
+        [warning] = beside_the_log(ad=[1, 2], user=[1, 1], **more).warnings("y")
+        assert warning.startswith(f"The label 'y' is not in 1 of the 2 files, such as ads.{kind}")
 
 
 @pytest.fixture(scope="module")

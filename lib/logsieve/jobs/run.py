@@ -20,10 +20,10 @@ from logsieve.engine.job import Job, R, S
 from logsieve.engine.scan import Scanned, scan
 from logsieve.engine.shards import estimated_bytes, task_bytes
 from logsieve.engine.sinks import TO_DRIVER, Sink
-from logsieve.errors import counted, listing
+from logsieve.errors import listing
 from logsieve.jobs.result import Result, table_publisher
 from logsieve.jobs.tables import Rows, Table
-from logsieve.jobs.tracking import require_mlflow, track_tables
+from logsieve.jobs.tracking import check_tracking, track_tables
 from logsieve.measures.evidence import effective_rows, label_mean_error
 from logsieve.measures.target import Target
 from logsieve.options.log import LogSettings
@@ -38,7 +38,6 @@ from logsieve.store.loading import FORMAT_VERSION
 # Called as each step starts, with its name, the session, and an optional description.
 Progress = Callable[[str, SparkSession | None, str], None]
 
-_LEAST_ROWS_FOR_STRAYS = 20
 _LEAST_QUOTA = 250
 
 
@@ -93,7 +92,7 @@ class Run:
         self.record: dict[str, Any] = {}
         self.warnings: list[str] = []
         if settings.mlflow:
-            require_mlflow()
+            check_tracking(settings.mlflow)
         with nullcontext() if session.active() else self.step("start"):
             self.spark = start_spark(data, settings)
         if tables is not None:
@@ -182,8 +181,9 @@ class Run:
     def _record(self, outcome: Outcome) -> dict[str, Any]:
         tally, target = outcome.tally, outcome.target
         has_classes = target.task != "continuous"
-        warnings = [*_label_warnings(target, self._settings), *self.warnings, *outcome.warnings]
-        warnings += self.log.warnings(outcome.label)
+        warnings = [*self.warnings, *outcome.warnings, *self.log.warnings(outcome.label)]
+        if target.task == "binary" and not target.events.all():
+            warnings.insert(0, "The label has only one class, so some measures are undefined.")
         if tally.unseen:
             warnings.append(
                 f"The fields {listing(tally.unseen)} first appear far down the file, and were not "
@@ -225,18 +225,3 @@ class Run:
             "logsieve_version": __version__,
             "spark_version": self.spark.version if self.spark else None,
         }
-
-
-def _label_warnings(target: Target, settings: LogSettings) -> list[str]:
-    """A stray value, such as a row of totals, quietly turns two classes into another task."""
-    events = sorted(target.labels.totals.by_label("events", len(target.labels)))
-    if target.task == "binary" and not target.events.all():
-        return ["The label has only one class, so some measures are undefined."]
-    strays = sum(events[:-2])
-    few = 0 < strays <= max(1, sum(events) / 1_000) and sum(events) >= _LEAST_ROWS_FOR_STRAYS
-    if target.task == "binary" or settings.task or not few:
-        return []
-    return [
-        f"The label has two values but for {counted(strays, 'row')}, so it is read as "
-        f"{target.task}. For two classes, name the strays with --missing, or give --positive."
-    ]

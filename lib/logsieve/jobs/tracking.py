@@ -25,11 +25,42 @@ _LONGEST_PART = 100
 _SERVING_NEEDS = ("numpy", "pandas", "pyarrow", "pydantic", "pyyaml")
 
 
-def require_mlflow() -> Any:
+def check_tracking(experiment: str) -> None:
+    """Refuse, before the scan, a store that cannot work. A server that is down costs no run."""
+    if not _mlflow().get_tracking_uri().startswith(("http", "databricks")):
+        _experiment_id(experiment)
+
+
+def _mlflow() -> Any:
     try:
         return import_module("mlflow")
     except ImportError:
-        raise InputError("--mlflow needs MLflow: `pip install mlflow-skinny`.") from None
+        raise InputError(
+            "--mlflow needs MLflow: `pip install mlflow-skinny sqlalchemy alembic`."
+        ) from None
+
+
+def _experiment_id(experiment: str) -> str:
+    """Find or create the experiment."""
+    mlflow = _mlflow()
+    try:
+        client = mlflow.MlflowClient()
+        known = client.get_experiment_by_name(experiment)
+        number = known.experiment_id if known else client.create_experiment(experiment)
+    except Exception as error:  # Each kind of store raises its own.
+        raise InputError(
+            f"--mlflow: the store cannot be used: {_cause(error)} Check MLFLOW_TRACKING_URI. A "
+            "local store needs `pip install sqlalchemy alembic`."
+        ) from None
+    if known and known.lifecycle_stage != "active":
+        raise InputError(
+            f"--mlflow: the experiment {experiment!r} is deleted. Restore it, or name another."
+        )
+    return str(number)
+
+
+def _cause(error: Exception) -> str:
+    return shortened(" ".join(str(error).split()), 400)
 
 
 def track_tables(experiment: str, tables: Tables) -> None:
@@ -68,11 +99,9 @@ def track_fit(experiment: str, settings: Mapping[str, Any], write: Callable[[str
 
 @contextmanager
 def _tracked(experiment: str, name: str, settings: Mapping[str, Any]) -> Iterator[tuple[Any, Path]]:
-    mlflow = require_mlflow()
+    mlflow = _mlflow()
     try:
-        client = mlflow.MlflowClient()
-        known = client.get_experiment_by_name(experiment)
-        number = known.experiment_id if known else client.create_experiment(experiment)
+        number = _experiment_id(experiment)
         started = mlflow.start_run(
             experiment_id=number, run_name=name, nested=bool(mlflow.active_run())
         )
@@ -82,8 +111,8 @@ def _tracked(experiment: str, name: str, settings: Mapping[str, Any]) -> Iterato
                 {key: shortened(str(redacted(value)), 500) for key, value in given.items()}
             )
             yield mlflow, Path(folder)
-    except (mlflow.MlflowException, OSError) as error:
-        cause = shortened(" ".join(str(error).split()), 400)
+    except (mlflow.MlflowException, OSError, InputError) as error:
+        cause = str(error) if isinstance(error, InputError) else _cause(error)
         raise WriteError(
             f"Cannot log to MLflow, but what --out holds is complete: {cause}"
         ) from None

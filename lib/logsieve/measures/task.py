@@ -1,23 +1,55 @@
 """Decides from the label's values what the task is."""
 
+import shlex
 from dataclasses import replace
 
 import numpy as np
 
 from logsieve import limits
 from logsieve.columns.spelling import number_text
-from logsieve.errors import InputError, listing, suggestion
+from logsieve.errors import InputError, counted, listing, suggestion
 from logsieve.measures.buckets import quantile_buckets, spans_of
 from logsieve.measures.target import TRUTHS, LabelRules, Target, class_key, sort_key
 from logsieve.state.labels import Labels
 from logsieve.state.tally import Tally
 
 LABEL_BUCKETS = 16
+# Beside a label's two commonest values, the others are strays in one row, or in this share.
+_STRAY_SHARE = 0.001
+_LEAST_ROWS_FOR_STRAYS = 20
 
 
 def usable_target(tally: Tally, labels: Labels, rules: LabelRules) -> Target:
     tally.refuse_if_unusable()
-    return resolve_target(labels, rules)
+    target = resolve_target(labels, rules)
+    if target.task != "binary" and not rules.task:
+        _refuse_strays(target, rules.name)
+    return target
+
+
+def _refuse_strays(target: Target, name: str) -> None:
+    """One row of totals would turn two classes into another task. So would a rare true value."""
+    labels = target.labels
+    names, events = target.classes, target.events
+    if target.task == "continuous":
+        names, events = labels.names, labels.totals.by_label("events", len(labels))
+    order, total = np.argsort(events, kind="stable"), events.sum()
+    others, usual = order[:-2], np.sort(order[-2:])
+    strays = events[others].sum()
+    # Revenue that is nearly always 0 has no second class.
+    most = min(max(1, _STRAY_SHARE * total), events[usual].min() / 3)
+    if total < _LEAST_ROWS_FOR_STRAYS or not 0 < strays <= most:
+        return
+    if target.task == "continuous" and (labels.numbers.lower != labels.numbers.upper)[usual].any():
+        return
+    odd = [names[at] for at in sorted(others) if events[at]]
+    task = "regression" if target.task == "continuous" else "classification"
+    raise InputError(
+        f"The label {name!r} is {names[usual[0]]!r} or {names[usual[1]]!r} in all but "
+        f"{counted(strays, 'row')} of {total:,.0f}, where it is {listing(odd, 3)}. If that is a "
+        f"total or a mistake, leave it out with --missing {shlex.quote(f'{name}={odd[0]}')}. If it "
+        f"is a true value, add --task {task}, or name the positive class with --positive."
+    )
 
 
 def resolve_target(labels: Labels, rules: LabelRules) -> Target:

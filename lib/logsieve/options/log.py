@@ -26,7 +26,7 @@ class Reading(Options):
     missing: Texts = option([], "[COL=]VALUE", "a value that means missing; may be repeated")
     not_missing: Texts = option([], "VALUE", "keep a usual marker, such as NA, as a value")
     json_field: Texts = option(
-        [], "NAME", "a JSON field that the first lines lack; may be repeated"
+        [], "NAME", "a JSON field that a warning names as unread; may be repeated"
     )
     derive: Texts = option([], "NAME=SQL", "add a column; may be repeated")
     where: str | None = option(None, "SQL", "read only the rows that meet this condition")

@@ -15,6 +15,7 @@ _OF_THE_INPUT = re.compile(
     r"|CONFLICTING_\w+)[\w.]*\][^\n]*"
     r"|No FileSystem for scheme[^\n]*|[^\s]+ is not a Parquet file|Malformed ORC file [^\s]+"
     r"|Could not read footer[^\n]*|Permission denied[^\n]*"
+    r"|could not verify (dictionary )?page integrity[^\n]*"
 )
 # Spark reports these under the same headings as a corrupt file or an unknown table.
 _OF_THE_CLUSTER = re.compile(

@@ -20,12 +20,22 @@ from logsieve.columns.spec import Column, slot_at
 from logsieve.errors import EmptyInput, InputError, counted, listing
 from logsieve.sources.plan.scans import listed_files
 from logsieve.store.folders import open_folder, unglobbed
+from logsieve.store.loading import PART
 
 _FORMATS = {"parquet": "parquet", "pq": "parquet", "orc": "orc", "avro": "avro"}
 _FORMATS |= {"json": "json", "jsonl": "json", "ndjson": "json", "csv": "csv", "tsv": "csv"}
 _FORMATS |= {"libsvm": "libsvm", "svm": "libsvm", "svmlight": "libsvm"}
 _COMPRESSED = re.compile(r"\.(gz|bz2|deflate|snappy|lz4|zst)$")
 _UNREADABLE = ("zip", "xz", "tar", "7z", "xlsx", "xls")
+# What exports leave beside their data: Athena's x.csv.metadata and its manifest, Redshift's
+# manifest, checksums and a README.
+_BESIDE_DATA = re.compile(
+    r"(?i)(\.(metadata|crc|md5|sha1|sha256|md)|manifest|/(manifest\.json|readme(\.txt)?)"
+    r"|[0-9a-f]{12}-manifest\.csv)$"
+)
+# Folders such as 2024/05/01/13, in which streams deliver one table.
+_DATED_FOLDERS = re.compile(r"/(19|20)\d\d[-\d/]*$")
+_RUNS = re.compile(rf"(.*/)runs/(date=[^/]*/)?{PART}")
 # By format, the folder that a table of it has at its root, and the ending of some files in that.
 _TABLE_MARKERS = {
     "delta": ("_delta_log", ""),
@@ -48,6 +58,7 @@ class Files:
     # The folder above the partition folders, if `paths` lie below it.
     base: str | None = None
     # Files below the paths that Spark passes over, because of the folders that they are in.
+    # After `list_files`, only those of another kind than the input's are left.
     unread: list[str] = field(default_factory=list)
 
     def only(self, found: list[str]) -> Files:
@@ -59,7 +70,9 @@ class Files:
         return replace(self, paths=paths, found=found, base=base and _with_scheme(base))
 
     def reader(self, spark: SparkSession) -> DataFrameReader:
-        return spark.read.option("basePath", self.base) if self.base else spark.read
+        # Spark writes a checksum for each page of a Parquet file, but checks it only on request.
+        reader = spark.read.option("parquet.page.verify-checksum.enabled", True)
+        return reader.option("basePath", self.base) if self.base else reader
 
     def schema(self, names: Sequence[str]) -> StructType:
         """Type every column as text. Spark would otherwise read the folder id=007 as 7."""
@@ -82,7 +95,7 @@ class Files:
     def cautions(self) -> list[str]:
         if not self.unread:
             return []
-        return [f"Spark passed over {_unread(self.unread)}"]
+        return [f"The input also holds {_named(self.unread)} of another kind, left unread."]
 
     def partition_slots(self, start: int) -> list[str]:
         return [slot_at(start + index) for index in range(len(self.partitions))]
@@ -118,13 +131,7 @@ def list_files(spark: SparkSession, inputs: Sequence[str], description: str) -> 
             files = _listed(spark, Files(description, paths, [], {}, _common_folder(paths)))
     if not files or not files.partitions or files.unread:
         files = _listed(spark, Files(description, paths, [], {}))
-    if files.unread and not files.partitions and all("=" in os.path.basename(p) for p in paths):
-        # All that lies in a partition belongs to it, as in Hive's dt=1/HIVE_UNION_SUBDIR_1.
-        files = replace(files.only(sorted(files.found + files.unread)), unread=[])
-    if not files.found and files.unread:
-        raise InputError(
-            f"Spark finds no data in {description}: it passes over {_unread(files.unread)}"
-        )
+    files = _settled(files)
     if not files.found:
         raise EmptyInput(
             f"The input {description} is empty: it holds no files with data. Spark skips those "
@@ -132,6 +139,54 @@ def list_files(spark: SparkSession, inputs: Sequence[str], description: str) -> 
         )
     _refuse_table_formats(spark, {path.rpartition("/")[0] for path in files.found}, checked)
     return files
+
+
+def _settled(files: Files) -> Files:
+    """Leave out what is no data. Read the data that Spark would pass over, or refuse the input."""
+    is_named = {_fixed_part(path) for path in files.paths}.__contains__
+    found = [path for path in files.found if is_named(path) or not _BESIDE_DATA.search(path)]
+    # An earlier run may have written its tables below the input.
+    outs = tuple({match[1] for path in files.unread if (match := _RUNS.fullmatch(path))})
+    unread = [p for p in files.unread if not _BESIDE_DATA.search(p) and not p.startswith(outs)]
+    if unread and not files.partitions and _are_one_table(files.paths, found, unread):
+        found, unread = sorted(found + unread), []
+    if found != files.found:
+        files = files.only(found) if found else replace(files, found=[])
+    kinds = set(map(_kind, found))
+    if data := [path for path in unread if not found or _kind(path) in kinds]:
+        top = _fixed_part(files.paths[0])
+        way_out = f"To read them too, name their folders as inputs, as in '{top}/*'."
+        if files.partitions:
+            own = f"{next(iter(files.partitions))}=*"
+            way_out = f"Move them into a partition's folder, or leave them out with '{top}/{own}'."
+        elif found:
+            way_out += f" To leave them out, give a glob of files, such as '{top}/{_glob(found)}'."
+        raise InputError(
+            f"Spark would pass over {_named(data)} of {files.description}: it reads a folder's own "
+            f"files, or else those in its partition folders. {way_out}"
+        )
+    return replace(files, unread=unread)
+
+
+def _are_one_table(paths: Sequence[str], found: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether the files in subfolders surely belong to the input. An archive/ may hold copies."""
+    # All that lies in a partition belongs to it, as in Hive's dt=1/HIVE_UNION_SUBDIR_1.
+    if all("=" in os.path.basename(path) for path in paths):
+        return True
+    folders = [os.path.dirname(path) for path in below]
+    tops = {_DATED_FOLDERS.sub("", folder) for folder in folders}
+    return not found and len(tops) == 1 and all(map(_DATED_FOLDERS.search, folders))
+
+
+def _kind(path: str) -> str:
+    """Return a file's format by its name, or else its ending."""
+    ending = os.path.splitext(_COMPRESSED.sub("", path.lower()))[1][1:]
+    return _FORMATS.get(ending, "" if ending.isdigit() else ending)
+
+
+def _glob(found: Sequence[str]) -> str:
+    name = os.path.basename(found[0])
+    return f"*{ending}" if (ending := os.path.splitext(name)[1]) else f"{name[0]}*"
 
 
 def _listed(spark: SparkSession, files: Files) -> Files:
@@ -162,20 +217,26 @@ def _data_files(uris: Iterable[str]) -> set[str]:
     return {path for path in paths if not os.path.basename(path).startswith("_")}
 
 
-def _unread(paths: Sequence[str]) -> str:
-    folders = listing(dict.fromkeys("/".join(path.split("/")[-3:]) for path in paths), 2)
-    return (
-        f"{counted(len(paths), 'file')} ({folders}). It reads a folder's own files, or else those "
-        "in its partition folders. To read the others, name them or their folder as inputs."
-    )
+def _named(paths: Sequence[str]) -> str:
+    names = listing(dict.fromkeys("/".join(path.split("/")[-3:]) for path in paths), 2)
+    return f"{counted(len(paths), 'file')} ({names})"
 
 
-def absence(lacking: Sequence[str], total: int) -> str:
-    """Return the note for a column that these files lack."""
-    return (
-        f"is not in {len(lacking):,} of the {total:,} files, such as "
-        f"{os.path.basename(lacking[0])}, and is missing in their rows."
-    )
+@dataclass(frozen=True)
+class Absence:
+    """The files that lack a column, of `total` files. As text, it follows the column's name."""
+
+    lacking: Sequence[str]
+    total: int
+
+    def __str__(self) -> str:
+        return (
+            f"is not in {len(self.lacking):,} of the {self.total:,} files, such as "
+            f"{os.path.basename(self.lacking[0])}, and is missing in their rows."
+        )
+
+
+absence = Absence
 
 
 def _fixed_part(path: str) -> str:

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from logsieve import session
-from logsieve.errors import InputError, shortened
+from logsieve.errors import InputError, listing, shortened
 from logsieve.locations import QUERY, TABLE, is_path, is_table
 from logsieve.options.log import LogSettings
 from logsieve.sources.failures import reading_mistakes
@@ -67,7 +67,26 @@ def _open(
     # With no values to guess its type from, a partition column stays text.
     hints = {n: [] if n.lower() == as_text.lower() else v for n, v in files.partitions.items()}
     log = _open_files(spark, replace(files, partitions=hints), settings)
-    return replace(log, partitions=files.partitions, cautions=files.cautions())
+    _refuse_other_tables(log, [*settings.label, settings.clicks or ""])
+    return replace(log, partitions=files.partitions, cautions=[*files.cautions(), *log.cautions])
+
+
+def _refuse_other_tables(log: Log, labels: Sequence[str]) -> None:
+    """Files without the label are unlabelled rows, unless their columns make them another table."""
+    names = [name for given in labels for part in given.split(",") for name in log.matching(part)]
+    lacking = {name: frozenset(absence.lacking) for name, absence in log.absences.items()}
+    for label in filter(lacking.__contains__, names):
+        bare, total = lacking[label], log.absences[label].total
+        others = [name for name in lacking if name not in names]
+        apart = [name for name in others if len(lacking[name] | bare) == total]
+        # The newest rows may have a new column, and no label yet. They have all the rest.
+        if apart and any(lacking[name] & bare for name in others if name not in apart):
+            example = os.path.basename(min(bare - lacking[apart[0]]))
+            raise InputError(
+                f"The inputs seem to be different tables: {example} has {listing(apart, 3)}, and "
+                f"no file has that beside {label!r}. Inputs are stacked, not joined. Give only the "
+                f"files with {label!r}, and add another table with --join 'INPUT on KEY'."
+            )
 
 
 def _open_frame(frame: DataFrame) -> Log:

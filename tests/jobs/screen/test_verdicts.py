@@ -140,9 +140,26 @@ def test_the_task_follows_from_all_the_rows(y, options, task):
     assert rows(screen({"x": [1, 2, 3, 4], "y": y}, parts=4, **options), "runs")[0]["task"] == task
 
 
-def test_a_stray_third_label_is_pointed_out():
-    [run] = rows(screen({"x": range(101), "y": [0, 1] * 50 + [50]}), "runs")
-    assert "two values but for 1 row" in run["warnings"][0]
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        ([0, 1] * 50 + [50], "regression"),
+        ([0] * 1_980 + [1] * 20 + [-1, -1], "regression"),
+        (["yes", "YES", "no", "no"] * 25 + ["Total"], "classification"),
+    ],
+)
+def test_a_stray_third_label_is_refused_until_it_is_explained(y, task):
+    log = {"x": range(len(y)), "y": y}
+    with pytest.raises(InputError, match=f"--missing y={y[-1]}.*--task {task}"):
+        screen(log, parts=3)
+    assert rows(screen(log, missing=f"y={y[-1]}"), "runs")[0]["task"] == "binary"
+    assert rows(screen(log, task=task), "runs")[0]["task"] != "binary"
+
+
+def test_revenue_that_is_nearly_always_zero_has_no_strays():
+    y = [0.0] * 5_000 + [9.5, 20.0, 31.25]
+    [run] = rows(screen({"x": range(len(y)), "y": y}), "runs")
+    assert (run["task"], run["warnings"]) == ("continuous", [])
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from logsieve.sources.text.dialect import (
     ALIGNED,
     ALIGNED_FIELD,
     ALIGNED_PREFIX,
+    ESCAPED_LINE_BREAK,
     Dialect,
     find_dialect,
 )
@@ -25,6 +26,7 @@ from logsieve.sources.text.first_lines import MOST_REMOTE_TOPS
 from logsieve.sources.text.guessing import MISSING_MARKERS, Guess, guess_columns
 from logsieve.sources.text.layouts import Layout, absences, find_layouts, shared_names
 from logsieve.sources.text.lines import flaw, is_wide, long_line_flaw, read_lines, text_log
+from logsieve.sources.text.totals import find_totals, left_out_note, without_totals
 from logsieve.sources.text.units import Unit, shared_unit
 
 _UNPARSED = "_logsieve_unparsed"
@@ -44,6 +46,8 @@ def open_delimited(
     sep = ALIGNED if sep == "spaces" else sep
     dialect = find_dialect(head, sep, not settings.no_header, label)
     layouts = find_layouts(spark, files, dialect, settings.encoding, label)
+    totals = find_totals(spark, files, dialect, settings.encoding)
+    layouts = [replace(one, dialect=without_totals(one.dialect, totals)) for one in layouts]
     names = shared_names(layouts)
     every_name = dict.fromkeys(name for own in names for name in own)
     slots = {name: slot_at(position) for position, name in enumerate(every_name)}
@@ -73,7 +77,11 @@ def open_delimited(
         text_log(frame, guesses),
         naming_hint=hint if _looks_like_data(dialect, label) else "",
         absences=absent,
-        notes=[*absent.items(), *((n, unit.note) for n, unit in units.items())],
+        notes=[
+            *((name, str(absence)) for name, absence in absent.items()),
+            *((name, unit.note) for name, unit in units.items()),
+        ],
+        cautions=[left_out_note(totals)] if totals else [],
     )
 
 
@@ -109,9 +117,8 @@ def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str)
     """Read the data rows of files that share a header, and mark those that do not fit it."""
     files, dialect = layout.files, layout.dialect
     slots = [slot_at(position) for position in range(dialect.width)]
-    frame = (_split_aligned if dialect.sep == ALIGNED else _split_csv)(
-        spark, layout, reading, slots
-    )
+    is_csv = dialect.sep != ALIGNED and dialect.quoting != "escaped"
+    frame = (_split_csv if is_csv else _split_lines)(spark, layout, reading, slots)
     # Do not use `toDF` here. The filter below names every field, and Spark's optimiser doubles
     # its work for each alias of a column that a filter names.
     for name, slot in zip(files.partitions, files.partition_slots(len(slots)), strict=True):
@@ -148,23 +155,37 @@ def _split_csv(
     )
 
 
-def _split_aligned(
+def _split_lines(
     spark: SparkSession, layout: Layout, reading: Reading, slots: list[str]
 ) -> DataFrame:
-    """Split lines at runs of spaces, into the same columns as `_split_csv` returns."""
-    lines = read_lines(spark, layout.files, reading.encoding)
+    """Split lines as Spark's parser cannot, into the same columns as `_split_csv` returns."""
+    lines, sep = read_lines(spark, layout.files, reading.encoding), layout.dialect.sep
     line = F.col("_logsieve_line")
-    fields = F.regexp_extract_all(
-        F.regexp_replace(line, ALIGNED_PREFIX, ""), F.lit(ALIGNED_FIELD), 0
-    )
+    fields = _aligned_fields(line) if sep == ALIGNED else _escaped_fields(line, sep)
     # Without `explode`, the optimiser would copy the pattern into each field's filter.
     lines = lines.withColumn("_logsieve_fields", F.explode(F.array(fields)))
-    values = {
-        slot: F.expr(f"""trim(both '"' from get(_logsieve_fields, {position}))""")
-        for position, slot in enumerate(slots)
-    }
+    values = {slot: F.expr(f"get(_logsieve_fields, {at})") for at, slot in enumerate(slots)}
     unparsed = F.when(F.size("_logsieve_fields") != len(slots), line)
     return lines.withColumns(values | {_UNPARSED: unparsed})
+
+
+def _aligned_fields(line: Expression) -> Expression:
+    bare = F.regexp_replace(line, ALIGNED_PREFIX, "")
+    fields = F.regexp_extract_all(bare, F.lit(ALIGNED_FIELD), 0)
+    return F.transform(fields, lambda field: F.btrim(field, F.lit('"')))
+
+
+def _escaped_fields(line: Expression, sep: str) -> Expression:
+    mark = f"\\x{{{ord(sep):x}}}"
+    # Each field with the separator before it. Possessive, so that Java does not recurse.
+    field = F.lit(rf"{mark}((?:[^\\{mark}]++|\\.?)*+)")
+    fields = F.regexp_extract_all(F.concat(F.lit(sep), line), field, 1)
+
+    def value(text: Expression) -> Expression:
+        plain = F.trim(F.regexp_replace(text, rf"""\\([\\"'{mark}])""", "$1"))
+        return F.when(plain != "", plain)
+
+    return F.transform(fields, value)
 
 
 def _is_no_data(anchor: str, dialect: Dialect) -> Expression:
@@ -205,6 +226,14 @@ def _flaws(anchor: str, dialect: Dialect, reading: Reading) -> Iterator[Expressi
     way_out = "Mend the file, or add --multiline if quoted values hold line breaks."
     if dialect.sep == ALIGNED:
         way_out = "Write a marker such as NA in each empty cell, and quote values that hold spaces."
+    elif dialect.quoting != "escaped":
+        late = (
+            "A backslash stands before a separator, and the first lines hold none. Unload the "
+            "table as CSV or Parquet, or move such a row to the top of the largest file."
+        )
+        yield F.when(unparsed.contains(f"\\{dialect.sep}"), flaw(fault, unparsed, late))
+    broken = flaw("A row is cut in two", unparsed, ESCAPED_LINE_BREAK)
+    yield F.when(unparsed.endswith("\\"), broken)
     yield F.when(unparsed.isNotNull(), flaw(fault, unparsed, way_out))
     if len(dialect.names) < dialect.width:
         beyond = flaw("A value stands after the last column", shown, "Name its column in a header.")

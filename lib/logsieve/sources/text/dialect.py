@@ -26,8 +26,12 @@ _LONG_RUN = 20_000
 
 Row = list[str]
 # Spreadsheets double a quote inside a value, Spark puts a backslash before it, and Hive's quotes
-# are plain text.
-Quoting = Literal["doubled", "backslash", "none"]
+# are plain text. Redshift and MySQL quote nothing, and put a backslash before a separator.
+Quoting = Literal["doubled", "backslash", "none", "escaped"]
+ESCAPED_LINE_BREAK = (
+    "The line ends in a backslash, which escapes a line break inside a value. That cannot be read: "
+    "unload the table as CSV or Parquet."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Dialect:
     names: list[str]
     width: int
     # As they stand in the file: the rows above the header, the header, and the first rows of data.
+    # A row of totals counts as a title.
     titles: list[Row]
     header: Row | None
     rows: list[Row]
@@ -109,6 +114,9 @@ def _read(lines: Sequence[str], sep: str, quoting: Quoting, strict: bool) -> Ite
             line = re.sub(rf'[^"{mark}]+', lambda run: run[0][:_LONG_RUN], line)
         if quoting == "backslash":
             line = re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", line)
+        if quoting == "escaped":
+            # A backslash before anything else, as in \N, is itself.
+            line = re.sub(rf"""(\\[\\"'{mark}])|\\""", lambda found: found[1] or "\\\\", line)
         if strict and sep != " ":
             line = re.sub(rf'" +({mark}|$)', r'"\1', line)
         return line + "\n"
@@ -117,7 +125,8 @@ def _read(lines: Sequence[str], sep: str, quoting: Quoting, strict: bool) -> Ite
         map(prepared, lines),
         delimiter=sep,
         skipinitialspace=sep != " ",
-        quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL,
+        quoting=csv.QUOTE_NONE if quoting in ("none", "escaped") else csv.QUOTE_MINIMAL,
+        escapechar="\\" if quoting == "escaped" else None,
         strict=strict,
     )
 
@@ -132,6 +141,11 @@ def _is_well_quoted(lines: Sequence[str], sep: str, quoting: Quoting, may_be_cut
 
 
 def _find_quoting(head: Sequence[str], sep: str) -> Quoting:
+    if any(f"\\{sep}" in line for line in head):
+        # In a path such as C:\logs\ the backslash is plain, and the rows then fit as they are.
+        plain, escaped = (_evenness(split(head, sep, one)) for one in ("doubled", "escaped"))
+        if escaped > plain:
+            return "escaped"
     if _is_well_quoted(head, sep, "doubled", may_be_cut=False):
         return "doubled"
     is_escaped = any('\\"' in line for line in head)
@@ -153,13 +167,18 @@ def _usual_width(rows: Sequence[Row]) -> int:
     return Counter(map(len, reversed(rows))).most_common(1)[0][0] if rows else 0
 
 
+def _evenness(rows: Sequence[Row]) -> float:
+    width = _usual_width(rows)
+    return sum(len(row) == width for row in rows) / max(len(rows), 1)
+
+
 def _fit(rows: Sequence[Row], label: str) -> tuple[bool, bool, float]:
     """Score a separator: whether it splits rows, whether it reveals the label, and how evenly."""
     width = _usual_width(rows)
     if width < 2:
         return False, False, 0
     named = any(len(row) > 1 and _holds(row, label) for row in rows[:MOST_TITLE_ROWS])
-    return True, named, sum(len(row) == width for row in rows) / len(rows)
+    return True, named, _evenness(rows)
 
 
 def _holds(row: Row, label: str) -> bool:
@@ -205,6 +224,8 @@ def _mismatch(row: Row, rows: Sequence[Row], sep: str, width: int, has_header: b
             "The columns were read as lined up with spaces. Write a marker such as NA in each "
             "empty cell, quote values that hold spaces, and put any description above a header."
         )
+    if row[-1].endswith("\\"):
+        way_out = ESCAPED_LINE_BREAK
     if has_header and _usual_width(rows) == len(row) == width + 1:
         way_out = "If the rows start with a row number, add a name for it to the header."
         if not any(one[-1] for one in rows):

@@ -23,6 +23,7 @@ HEAD_LINES = 2_000
 # A very wide file is sampled up to this size, but for no fewer lines than the least.
 _HEAD_CHARACTERS = 10_000_000
 _LEAST_LINES = 50
+_TAIL_BYTES = 1 << 14
 # Through Spark, the top of each file costs a job.
 MOST_REMOTE_TOPS = 100
 
@@ -44,6 +45,12 @@ def first_lines(spark: SparkSession, files: Files, encoding: str) -> list[str]:
     raise InputError(f"The input {files.description} is empty: it has no rows.")
 
 
+def is_whole(files: Files, head: Sequence[str]) -> bool:
+    """Return whether the first lines are all that the input holds."""
+    is_short = len(head) < HEAD_LINES and sum(map(len, head)) <= _HEAD_CHARACTERS
+    return is_short and len(files.found) == 1
+
+
 def each_top(
     spark: SparkSession, files: Files, encoding: str, lines: int
 ) -> Iterator[tuple[str, list[str]]]:
@@ -55,6 +62,16 @@ def each_top(
         with ThreadPoolExecutor(8) as pool:
             tops = pool.map(read, (files.only([path]) for path in files.found))
             yield from zip(files.found, tops, strict=True)
+
+
+def last_lines(spark: SparkSession, files: Files, encoding: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each file with its last lines, if it is local and not compressed."""
+    for path in files.found if _is_at_hand(spark, files) else ():
+        if not path.endswith(tuple(_OPENERS)):
+            with open(path, "rb") as file:
+                # A multiple of 4 cuts no unit of UTF-16 or UTF-32.
+                start = file.seek(max(os.path.getsize(path) - _TAIL_BYTES, 0) // 4 * 4)
+                yield path, file.read().decode(encoding, "replace").splitlines()[bool(start) :]
 
 
 def refuse_undecoded(head: Sequence[str], files: Files, encoding: str) -> None:

@@ -7,6 +7,7 @@ floats or words is left to the whole scan.
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,14 @@ from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse, time_patterns
 from logsieve.options.log import Reading
 
-MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "\\N", "NULL", "null", "NaN", "nan")
+MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "\\N", "\\\\N", "NULL", "null", "NaN", "nan")
+# These mean missing in a column of numbers. Among words, each may be a level.
+_PLACEHOLDER = re.compile(
+    r"(?i)[-–—?.]+|none|nil|null|n[/.]?a\.?|<na>|\(null\)|unknown|missing|undefined|#[a-z/0]+[!?]"
+)
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d([eE][-+]?\d+)?")
+# With fewer distinct numbers, a column loses little as a category.
+_LEAST_NUMBERS = 10
 # With this many distinct fractions and no word, a column is not worth counting as levels too.
 _SURELY_FLOAT = 100
 _PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
@@ -30,7 +38,7 @@ class Guess:
     numeric: bool = False
     # What the user must settle before the column can be read, such as the order of a date.
     question: str | None = None
-    # A marker such as NA that stood among words, where it might be one of them.
+    # A marker that might be a value: NA among words, or a word such as "unknown" among numbers.
     marker: str | None = None
     # Whether most of its first values are words.
     worded: bool = False
@@ -44,11 +52,13 @@ def guess_columns(
 ) -> list[Guess]:
     """`samples` holds each slot's first values."""
     markers = tuple(m for m in MISSING_MARKERS if m not in reading.not_missing)
-    guesses, values = [], {}
+    guesses, values, placeholders = [], {}, {}
     for column in columns:
         seen = set(samples[column.slot])
         present = seen - {*markers, *reading.missing}
-        column = replace(column, type="integer", from_text=True, missing=markers)
+        own = placeholders[column.slot] = _placeholders(column.name, present, reading)
+        present -= {*own}
+        column = replace(column, type="integer", from_text=True, missing=(*markers, *own))
         # Plain integers skip Arrow, whose every call compiles a pattern. Very wide files need that.
         if present and all(map(_PLAIN_INTEGER.fullmatch, present)):
             guesses.append(Guess(column, numeric=True))
@@ -74,7 +84,19 @@ def guess_columns(
             found.append(_guess_number(guess, values[slot], marks[slot], usual, reading, sep))
         else:
             found.append(replace(guess, marker=None))
-    return found
+    return [replace(g, marker=next(iter(placeholders[g.column.slot]), g.marker)) for g in found]
+
+
+def _placeholders(name: str, values: set[str], reading: Reading) -> list[str]:
+    """Return the words that stand for no value in a column of numbers, such as ? and None."""
+    words = []
+    for value in filterfalse(_NUMBER.fullmatch, values):
+        if not _PLACEHOLDER.fullmatch(value) or value in reading.not_missing:
+            return []
+        words.append(value)
+    if len(values) - len(words) < _LEAST_NUMBERS:
+        return []
+    return sorted(word for word in words if f"{name}={word}" not in reading.missing)
 
 
 def _share_read(column: Column, texts: pa.Array) -> float:

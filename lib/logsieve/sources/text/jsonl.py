@@ -1,4 +1,4 @@
-"""JSON Lines. The fields come from the first lines, since inferring a schema is a second scan."""
+"""JSON Lines. The fields come from the first lines, and from later ones that bring new names."""
 
 import json
 from collections import defaultdict
@@ -18,11 +18,17 @@ from logsieve.errors import InputError, shortened
 from logsieve.options.log import LogSettings
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
+from logsieve.sources.text.first_lines import is_whole
 from logsieve.sources.text.guessing import Guess, guess_columns
 from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, text_log
 
 _UNPARSED = "_logsieve_unparsed"
 _WAY_OUT = "JSON Lines has one whole object on each line, and a field keeps its shape."
+_LATE_HINT = " If the field first appears far down the file, name it with --json-field."
+# A search takes this many lines with new names. It reads the whole input only if there are fewer.
+_LATE_LINES = 1_000
+_MOST_SEARCHES = 10
+_MOST_FIELDS = 1_000
 
 Path = tuple[str, ...]
 
@@ -48,7 +54,7 @@ class _Field:
 
 
 def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: LogSettings) -> Log:
-    seen = list(_fields((), _objects(head)))
+    seen, searches, is_complete = _find_fields(spark, files, head, settings)
     for name in set(settings.json_field) - {field.name for field in seen}:
         inside = name.partition(".")[0] in {field.path[0] for field in seen}
         seen.append(_Field(tuple(name.split(".")) if inside else (name,), []))
@@ -66,7 +72,7 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
         *(value.alias(slot) for value, slot in zip(values, slots, strict=True)),
         *partition_slots,
         F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
-        _unseen(seen).alias(UNSEEN_SLOT),
+        *([] if is_complete else [_unseen(seen).alias(UNSEEN_SLOT)]),
     )
 
     columns = [Column(f.name, slot, "text") for f, slot in zip(fields, slots, strict=True)]
@@ -78,8 +84,33 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
     return replace(
         text_log(frame, guesses),
         unusable=dict.fromkeys(unusable, "mixes shapes or nests its lists, which is not supported"),
-        naming_hint=" If the field first appears far down the file, name it with --json-field.",
+        naming_hint="" if is_complete else _LATE_HINT,
+        scans=["fields"] * searches,
     )
+
+
+def _find_fields(
+    spark: SparkSession, files: Files, head: list[str], settings: LogSettings
+) -> tuple[list[_Field], int, bool]:
+    """Return the fields, how many searches of the input they took, and whether they are all."""
+    seen, searches, is_complete = list(_fields((), _objects(head))), 0, is_whole(files, head)
+    while not is_complete and searches < _MOST_SEARCHES and not _is_pruned(files, settings):
+        lines = read_lines(spark, files, settings.encoding).selectExpr("_logsieve_line AS line")
+        found = lines.where(F.size(_unseen(seen)) > 0).head(_LATE_LINES)
+        head = [*head, *(row[0].removeprefix("\ufeff") for row in found)]
+        searches += 1
+        more = list(_fields((), _objects(head)))
+        if len(more) > max(len(seen), _MOST_FIELDS):
+            break  # The names are data, such as ids.
+        seen, is_complete = more, len(found) < _LATE_LINES
+    return seen, searches, is_complete
+
+
+def _is_pruned(files: Files, settings: LogSettings) -> bool:
+    """Whether the run may read only a few of the partitions, so that a search would dwarf it."""
+    dates = files.partitions.get(getattr(settings, "date_column", None) or "", [])
+    where = (settings.where or "").casefold()
+    return len(dates) > 1 or any(name.casefold() in where for name in files.partitions)
 
 
 def _objects(head: list[str]) -> Iterator[dict[str, Any]]:

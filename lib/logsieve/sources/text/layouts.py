@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 
 from logsieve import limits
 from logsieve.errors import InputError
-from logsieve.sources.files import Files, absence
+from logsieve.sources.files import Absence, Files
 from logsieve.sources.text.dialect import (
     ALIGNED,
     MOST_DESCRIPTION_ROWS,
@@ -82,13 +82,13 @@ def shared_names(layouts: Sequence[Layout]) -> list[list[str]]:
     ]
 
 
-def absences(layouts: Sequence[Layout], names: Sequence[Sequence[str]]) -> dict[str, str]:
-    """Return a warning for each column that some files lack."""
+def absences(layouts: Sequence[Layout], names: Sequence[Sequence[str]]) -> dict[str, Absence]:
+    """Return the files that lack each column, where some do."""
     total, notes = sum(len(layout.files.found) for layout in layouts), {}
     held = list(zip(layouts, map(set, names), strict=True))
     for name in dict.fromkeys(name for own in names for name in own):
         if lacking := [path for one, own in held if name not in own for path in one.files.found]:
-            notes[name] = absence(lacking, total)
+            notes[name] = Absence(lacking, total)
     return notes
 
 
@@ -106,6 +106,11 @@ def _down_to_header(top: Sequence[str], sep: str, main: Dialect, label: str) -> 
         has_label = bool(label) and len(row) > 1 and in_place
         if len(shared) >= max(min(len(known), len(row)) / 2, 2) or (has_label and not index):
             return rows[: index + 1]
+    # Another table may share only its key. Its header has words where the rows have numbers.
+    if rows and len(rows[0]) > 1 and known.intersection(map(str.casefold, rows[0])):
+        has_numbers = [any(cell[-1:].isdigit() for cell in row) for row in rows]
+        if len(rows) > 1 and not has_numbers[0] and all(has_numbers[1:]):
+            return rows[:1]
     return []
 
 
