@@ -33,7 +33,7 @@ def test_held_out_rows_are_of_other_units_and_later_days(seed, by_unit, days):
 
 
 def test_one_sampled_day_is_refused():
-    with pytest.raises(InputError, match="too few days"):
+    with pytest.raises(InputError, match="too few periods"):
         examples(np.random.default_rng(0), 200, False, 1).splits  # noqa: B018
 
 

@@ -81,7 +81,7 @@ class Evidence:
             np.array([np.bincount(period[test], minlength=examples.periods) > 0 for test in tests]),
             len(np.unique(unit)),
             least,
-            max(_least(replace(examples, row=period).as_evidence()), least),
+            max(_least(replace(examples, row=period, copies=1.0).as_evidence()), least),
             by_period,
         )
 
@@ -129,5 +129,5 @@ def _least(examples: Examples) -> float:
         nats = -xlogy(weights, weights / weights.sum()).sum()
     else:
         nats = examples.weight @ examples.y**2 / 2
-    needed = _Z**2 / 2 * (1 + (_FEW_ROWS / len(np.unique(examples.row))) ** 2)
+    needed = _Z**2 / 2 * (1 + (_FEW_ROWS * examples.copies / len(np.unique(examples.row))) ** 2)
     return float(needed / max(nats, needed))

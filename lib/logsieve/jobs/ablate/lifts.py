@@ -25,6 +25,8 @@ class Change:
     is_in_use: bool
     # Whether the screen found a clear gain in it.
     is_promising: bool
+    # Whether it only tells when a row was logged. Its lift is then luck, and will not last.
+    is_id_of_time: bool
 
     def models(self, in_use: Subset) -> tuple[Subset, Subset]:
         """Return the features of the model without it, and of the model with it."""
@@ -46,7 +48,9 @@ def measure_lifts(
             row = found[change] = _figures(lift, reach, tolerance)
             row |= {"loss_without": gap.above, "loss_with": gap.below, "folds": splits}
             is_clear = row["verdict"] != "cannot tell"
-            if not is_clear and not gap.needs_periods:
+            if change.is_id_of_time:
+                row["verdict"] = "cannot tell" if row["verdict"] == "helps" else row["verdict"]
+            elif not is_clear and not gap.needs_periods:
                 row["rows_needed"] = _rows_needed(trainer, splits, gap, tolerance)
             is_settled = is_clear and splits >= trainer.splits_for(_ENOUGH_HELD_OUT)
             is_flat = abs(lift) <= reach / 2 or row["verdict"] == "no effect"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,16 +25,19 @@ from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.screen.measures.pairs import Pairs
 from logsieve.jobs.screen.measures.verdict import shortlist
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.select.candidates import examples_of
+from logsieve.jobs.select.candidates import ID_OF_TIME, examples_of, names_time
 from logsieve.jobs.select.column_options import Layout
 from logsieve.jobs.select.estimators import checked_model, own_estimator
-from logsieve.jobs.select.examples import FOLDS
+from logsieve.jobs.select.examples import FOLDS, Examples
 from logsieve.jobs.select.trials import Trials
 from logsieve.jobs.tables import Rows
+from logsieve.kernels.arrays import Ints
 from logsieve.options.loading import load_settings
+from logsieve.state.features import subject
 from logsieve.state.segments import WHOLE
 
 _WITHOUT_GAIN = ("constant", "noise", "sparse")
+_ROWS_FOR_ORDER = 1_000
 
 
 def ablate(data: Any, label: str | None = None, **options: Any) -> Result:
@@ -54,12 +57,11 @@ def run_ablate(data: Any, settings: AblateSettings, launch: Launch = FROM_PYTHON
     found, packed = draw(run, plan.job, settings.sample_rows)
     columns = [packed[one.name] for one in plan.job.features]
     trials = _trials(found, plan, columns, settings)
-    assert found.sample
-    unit = found.sample.columns.get("unit", trials.examples.row)
+    unit = _units(found, trials.examples)
     evidence = Evidence.of(trials.examples, unit, columns)
     with shared(run.spark, Losses(trials, (unit // FOLDS % BLOCKS).astype(np.int8))) as sent:
         trainer = Trainer(run, partial(spread, run.spark, sent), session.cores(run.spark), evidence)
-        outcome = _outcome(trainer, plan, found, trials, settings)
+        outcome = _outcome(trainer, plan, found, trials, _ids_of_time(found, packed), settings)
     return run.finish([outcome])
 
 
@@ -69,15 +71,41 @@ def _trials(
     assert found.sample
     scale = found.scales[WHOLE]
     rows = Pairs(found.sample, [], scale.target, settings.buckets)
-    examples = examples_of(rows, scale.target, None, scale.rules.held_out)
+    examples = examples_of(rows, scale, None)
     names, numbers = [f.name for f in plan.job.features], [c.values is not None for c in columns]
     layout = Layout.of(names, plan.in_use, plan.named, numbers)
     model, metric = checked_model(settings, examples, layout, settings.seed)
     return Trials(examples, model, metric, Unpacked(columns, model, settings.buckets), [])
 
 
+def _units(found: LabelFindings, examples: Examples) -> Ints:
+    """Return a number for each example, which those of one unit or of one event share."""
+    assert found.sample
+    columns, has_copies = found.sample.columns, found.scales[WHOLE].rules.copies > 1
+    return columns.get("unit", columns["content"] if has_copies else examples.row)
+
+
+def _ids_of_time(found: LabelFindings, packed: Mapping[str, Packed]) -> set[str]:
+    """Some of the sampled rows are enough to show whether a feature follows their order."""
+    assert found.sample
+    rows = np.arange(min(len(found.sample), _ROWS_FOR_ORDER))
+    few, findings = found.sample.take(rows), found.findings[WHOLE]
+    for name, column in packed.items():
+        codes = column.codes.take(rows)
+        few.columns[subject("levels", name)] = codes
+        if column.values is not None:
+            few.columns[subject("numbers", name)] = column.values.take(codes)
+    pairs = Pairs(few, findings, found.scales[WHOLE].target, found.job.buckets)
+    return {one.name for one in findings if names_time(one, pairs)}
+
+
 def _outcome(
-    trainer: Trainer, plan: Plan, found: LabelFindings, trials: Trials, settings: AblateSettings
+    trainer: Trainer,
+    plan: Plan,
+    found: LabelFindings,
+    trials: Trials,
+    ids_of_time: set[str],
+    settings: AblateSettings,
 ) -> Outcome:
     screened = shortlist(found.findings[WHOLE], None, settings.for_scan([]))
     verdicts = {one.name: verdict.word for one, verdict in screened}
@@ -90,6 +118,7 @@ def _outcome(
             frozenset(map(place.__getitem__, own)),
             is_in_use=own[0] in plan.in_use,
             is_promising=any(verdicts[one] not in _WITHOUT_GAIN for one in own),
+            is_id_of_time=ids_of_time.issuperset(own),
         )
         for name, own in plan.groups.items()
     ]
@@ -108,24 +137,36 @@ def _outcome(
         for change, row in lifts.items()
     ]
     ablation.sort(key=lambda row: (row["change"], -row["lift"]))
-    warnings = found.warnings + _warnings(ablation, verdicts, found)
-    if pruning[-1]["ci_high"] < 0:
+    warnings = found.warnings + _warnings(ablation, changes, verdicts, found)
+    if pruning[-1]["ci_high"] < 0 and not trials.model.suits_sample:
         warnings.insert(
             0,
             "The model does worse on held-out rows than one without any feature, so it overfits "
-            "this sample. Raise --sample-rows, or restrain it with --model-option.",
+            "this sample. Raise --sample-rows, or leave out --model and --model-option for a "
+            "model that stops early.",
         )
     scale, tables = found.scales[WHOLE], {"ablation": ablation, "pruning": pruning}
     record = {"sample_rows": trainer.evidence.rows}
     return Outcome(scale.rules.name, found.tally, scale.target, tables, warnings, record)
 
 
-def _warnings(ablation: Rows, verdicts: dict[str, str], found: LabelFindings) -> list[str]:
+def _warnings(
+    ablation: Rows, changes: Sequence[Change], verdicts: dict[str, str], found: LabelFindings
+) -> list[str]:
     warnings = []
     if suspects := [name for name, word in verdicts.items() if word == "suspect"]:
         warnings.append(
             f"The screen suspects a leak in {listing(suspects)}. Check that each is known before "
             "the label is, or else --exclude it."
+        )
+    if ids := [change.name for change in changes if change.is_id_of_time]:
+        warnings.append(f"No lift of {listing(ids)} counts as help: each {ID_OF_TIME}")
+    unclear = (row for row in ablation if row["verdict"] == "cannot tell")
+    uneven = [r["feature"] for r in unclear if "rows_needed" not in r and r["feature"] not in ids]
+    if uneven:
+        warnings.append(
+            f"The log has too few {found.scales[WHOLE].rules.periods} to judge {listing(uneven)}. "
+            "More rows of the same time would not help: give a longer log."
         )
     if needed := sorted(row["rows_needed"] for row in ablation if row.get("rows_needed")):
         is_whole = found.sample and found.sample.is_whole

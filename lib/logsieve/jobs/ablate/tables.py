@@ -19,7 +19,9 @@ ABLATION = Table(
         Field("basis", TEXT, "What was held out: `rows`, `units`, `time`, `units_and_time`."),
         Field("rows", INT, "How many rows the sample has."),
         Field("folds", INT, "How many folds were trained before the trial ended."),
-        Field("rows_needed", INT, "With `cannot tell`, about how many rows would give a verdict."),
+        Field(
+            "rows_needed", INT, "With `cannot tell`, about how many rows would settle it, if any."
+        ),
     ),
 )
 PRUNING = Table(

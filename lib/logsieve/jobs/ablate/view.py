@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from logsieve.errors import listing, percent
-from logsieve.report.text import HELD_OUT, Tables, more, number, open_table, plain
+from logsieve.report.text import Tables, held_out, more, number, open_table, plain
 
 _STYLES = {"helps": "green", "hurts": "red", "no effect": "dim", "cannot tell": "yellow"}
 _TITLES = {"add": "candidate", "drop": "in use"}
@@ -39,7 +39,7 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
         yield Text("No feature in use can go within the tolerance.", "bold")
     first = rows[0]
     yield plain(
-        f"Lift is the share of the loss on {HELD_OUT[first['basis']]} that a feature removes "
-        f"({first['model']}, {first['rows']:,} rows).",
+        f"Lift is the share of the loss on {held_out(first['basis'], tables)} that a feature "
+        f"removes ({first['model']}, {first['rows']:,} rows).",
         "dim",
     )

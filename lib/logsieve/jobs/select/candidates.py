@@ -12,14 +12,16 @@ import pyarrow as pa
 from logsieve.errors import InputError, suggestion
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.pairs import Pairs
+from logsieve.jobs.screen.measures.verdict import marks_position
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.select.column_options import Layout
-from logsieve.jobs.select.examples import FOLDS, Examples
+from logsieve.jobs.select.examples import FOLDS, Examples, standard_error
 from logsieve.jobs.select.options import SelectSettings
 from logsieve.jobs.tables import Rows
 from logsieve.kernels.arrays import Floats, Ints, Values, factorize, ratio, steadied
 from logsieve.kernels.float32 import from_widened
 from logsieve.kernels.hashing import Hashes, mixed, sampled_levels
+from logsieve.measures.gain_scale import GainScale
 from logsieve.measures.target import Target
 from logsieve.state.features import subject
 from logsieve.state.folds import part_of
@@ -33,6 +35,7 @@ NOISE_NATS = 5.0
 _NEGLIGIBLE = 0.01
 # A model's memory and time grow with the classes, so the rarest beyond these count as one.
 MOST_CLASSES = 32
+ID_OF_TIME = "only tells when a row was logged, and later rows lie beyond its values."
 # A row's hash leaves out these columns, which say how it was drawn or follow from the others.
 _NOT_CONTENT = ("priority", "row", "r", "h", "hz", "segment", "origin")
 # The two examples of a merged row differ in these columns.
@@ -85,7 +88,7 @@ class Candidates:
             for row in features
             if isinstance(row["redundant_with"], str) and row["feature"] not in crosses
         }
-        examples = examples_of(pairs, scale.target, label.job.baseline, scale.rules.held_out)
+        examples = examples_of(pairs, scale, label.job.baseline)
         examples = _within_groups(examples, label.sample) if scale.rules.has_groups else examples
         used = sorted(layout.in_use)
         made = Candidates(
@@ -93,16 +96,21 @@ class Candidates:
         )
         if not made.free:
             raise InputError(
-                "There is nothing to choose from: every feature is constant, in use, or made from "
-                "the label."
+                "There is nothing to choose from: every feature is constant, in use, made from the "
+                "label, or an id of time."
             )
         return made
 
     @cached_property
+    def ids_of_time(self) -> list[int]:
+        others = sorted(set(range(len(self.findings))) - set(self.in_use))
+        return [index for index in others if names_time(self.findings[index], self.pairs)]
+
+    @cached_property
     def free(self) -> list[int]:
-        """The features that may be chosen: not constant, in use, or made from the label."""
+        """Those that may be chosen: not constant, in use, made from the label or an id of time."""
         barred = {i for i, f in enumerate(self.findings) if f.is_constant or f.knows_label}
-        return sorted(set(range(len(self.findings))) - barred - set(self.in_use))
+        return sorted(set(range(len(self.findings))) - barred - {*self.in_use, *self.ids_of_time})
 
     @cached_property
     def family(self) -> Ints:
@@ -131,22 +139,31 @@ class Candidates:
 
 @dataclass(frozen=True)
 class Path:
-    """A model's held-out loss in nats: at the start, and after each step."""
+    """A model's held-out loss in nats, by period: at the start, and after each step."""
 
     model: str
-    losses: Sequence[float]
+    by_period: Sequence[Floats]
+
+    @cached_property
+    def losses(self) -> list[float]:
+        return [float(losses.sum()) for losses in self.by_period]
 
     @property
     def gains(self) -> list[float]:
         start = self.losses[0]
         return [1 - loss / start if start > 0 else 0.0 for loss in self.losses[1:]]
 
-    @property
+    @cached_property
     def helping(self) -> int:
-        """The fewest steps that do about as well as any number of them."""
-        best = min(self.losses)
-        slack = max(NOISE_NATS, _NEGLIGIBLE * (self.losses[0] - best))
-        return next(steps for steps, loss in enumerate(self.losses) if loss <= best + slack)
+        """The fewest steps that no greater number of them clearly beats."""
+        slack = max(NOISE_NATS, _NEGLIGIBLE * (self.losses[0] - min(self.losses)))
+
+        def is_beaten(steps: int) -> bool:
+            own = self.by_period[steps]
+            savings = (own - later for later in self.by_period[steps + 1 :])
+            return any(s.sum() > max(slack, 2 * standard_error(s, own)) for s in savings)
+
+        return next(steps for steps in range(len(self.losses)) if not is_beaten(steps))
 
 
 @dataclass(frozen=True)
@@ -204,9 +221,13 @@ def _by_column(label: LabelFindings) -> dict[str, list[Findings]]:
     return by_column
 
 
-def examples_of(
-    pairs: Pairs, target: Target, baseline: Baseline | None, held_out: tuple[str, ...]
-) -> Examples:
+def names_time(found: Findings, pairs: Pairs) -> bool:
+    """Whether a feature only tells when a row was logged, as a row number or a week's name does."""
+    return marks_position(found, pairs) or bool(found.number and found.number.gains.stretches > 1)
+
+
+def examples_of(pairs: Pairs, scale: GainScale, baseline: Baseline | None) -> Examples:
+    target, rules = scale.target, scale.rules
     columns, size = pairs.sample.columns, len(pairs.sample)
     offset, label, unit, classes = None, None, 1.0, 0
     y: Values
@@ -232,15 +253,33 @@ def examples_of(
     else:
         fold = np.empty(size, np.intp)
         fold[np.argsort(y if classes else row, kind="stable")] = row % FOLDS
-    by_unit = "units" in held_out
-    fold = part_of(columns["fold"], "units") if by_unit else fold
-    day = part_of(columns["fold"], "time") if "time" in held_out else None
-    weight = pairs.weight / target.units.weight
-    examples = Examples(
-        np.arange(size), y, classes, float(unit), weight, offset, row, fold, by_unit, day
-    )
-    mean_weight = float(pairs.weight.sum() / pairs.sample.represented().sum())
-    return replace(examples, label=label, centre=target.mean, mean_weight=mean_weight).as_evidence()
+    if "units" in rules.held_out:
+        fold = part_of(columns["fold"], "units")
+    elif rules.copies > 1:
+        fold = (_hashes(pairs.sample, _NOT_CONTENT + _OF_ONE_CLASS) % FOLDS).astype(np.intp)
+    # Folds that only keep an event's copies together still hold out rows like any others.
+    by_unit = "units" in rules.held_out and rules.units == "units"
+    day = part_of(columns["fold"], "time") if "time" in rules.held_out else None
+    # A segment's rows may all be of one period.
+    day = day if day is not None and np.ptp(day) else None
+    weight, rows = pairs.weight / target.units.weight, float(pairs.sample.represented().sum())
+    return Examples(
+        np.arange(size),
+        y,
+        classes,
+        float(unit),
+        weight,
+        offset,
+        row,
+        fold,
+        by_unit,
+        day,
+        label=label,
+        centre=target.mean,
+        mean_weight=float(pairs.weight.sum()) / rows,
+        # The smaller the sample, the more seldom it holds a row's copy too.
+        copies=1 + (rules.copies - 1) * size / rows,
+    ).as_evidence()
 
 
 def _within_groups(examples: Examples, sample: Sample) -> Examples:

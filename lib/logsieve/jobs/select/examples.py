@@ -12,7 +12,7 @@ from logsieve.kernels.arrays import Floats, Ints, Values, ratio, sum_by
 from logsieve.state.folds import UNIT_FOLDS
 
 FOLDS = UNIT_FOLDS
-# The shares of the rows at which a held-out stretch of days begins.
+# The shares of the rows at which a held-out stretch of periods begins.
 _LATER_FROM = (0.8, 0.6, 0.4)
 _MOST_HELD_WITHIN = 0.6
 _BY_ROW = ("place", "y", "weight", "offset", "row", "fold", "day", "label")
@@ -42,12 +42,15 @@ class Examples:
     row: Ints
     fold: Ints
     by_unit: bool
+    # The period of the log's time, which may be longer or shorter than a day.
     day: Ints | None
     # A continuous label as the log has it, and its mean. The user's own model is trained on these,
     # and on weights of the log's own size.
     label: Floats | None = None
     centre: float = 0.0
     mean_weight: float = 1.0
+    # How many times the copies of events among the examples overstate their evidence.
+    copies: float = 1.0
 
     @property
     def weight_unit(self) -> float:
@@ -98,7 +101,7 @@ class Examples:
                 masks = [(day < start, (day >= start) & (day < end)) for start, end in stretches]
         splits = [Split(np.flatnonzero(a), np.flatnonzero(b)) for a, b in masks]
         if not (splits := [split for split in splits if len(split.train) and len(split.test)]):
-            few = self.basis.replace("_and_", " or ").replace("time", "days")
+            few = self.basis.replace("_and_", " or ").replace("time", "periods")
             raise InputError(
                 f"The {len(self):,} sampled rows hold too few {few} to train on some and test on "
                 "others. Raise --sample-rows, or give more data."
@@ -117,6 +120,10 @@ class Examples:
                 unseen = self.fold.take(train) % 2 == 0 if self.by_unit else latest
                 return Split(train[~latest & ~unseen], train[latest & unseen])
         return Split(train[~held], train[held])
+
+    def by_period(self, rows: Ints, values: Floats) -> Floats:
+        """Sum the values of these rows by period."""
+        return sum_by(self.period.take(rows), values, self.periods)
 
     def thinned(self, most: int) -> Examples:
         """Keep `most` rows. Common classes lose rows first, and their other rows weigh more."""
@@ -160,4 +167,16 @@ class Examples:
         expected, seen = weight @ (error**2).sum(axis=1), (by_row**2).sum()
         # Merged rows that all have the same rate do not scatter at all.
         scale = expected / seen if seen > 1e-9 * expected else 1.0
-        return replace(self, weight=weight * scale)
+        return replace(self, weight=weight * scale / self.copies)
+
+
+def standard_error(saved: Floats, losses: Floats) -> float:
+    """Return the error of a loss saved in all, from what it saves of each period's loss.
+
+    The rows of one period move together, so a feature may well gain on a few periods by luck. The
+    error is 0 if only one period is held out, or the log has no time.
+    """
+    if (periods := np.count_nonzero(losses)) < 2:
+        return 0.0
+    apart = saved - losses * (saved.sum() / losses.sum())
+    return float(apart @ apart * periods / (periods - 1)) ** 0.5

@@ -13,7 +13,14 @@ from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.screen.outcome import LabelFindings, screen_outcome
 from logsieve.jobs.screen.suggested_transforms import Suggestions
-from logsieve.jobs.select.candidates import MOST_CLASSES, Candidates, Choice, of_segment, shuffled
+from logsieve.jobs.select.candidates import (
+    ID_OF_TIME,
+    MOST_CLASSES,
+    Candidates,
+    Choice,
+    of_segment,
+    shuffled,
+)
 from logsieve.jobs.select.estimators import checked_model, own_estimator
 from logsieve.jobs.select.methods.additive import Additive
 from logsieve.jobs.select.methods.embedded import by_model
@@ -129,7 +136,10 @@ def _choices(run: Run, candidates: Candidates, settings: SelectSettings) -> tupl
     chooser = _Chooser(run, candidates, settings)
     choices = {method: chooser.choose(method) for method in settings.methods}
     rows = [row for method, one in choices.items() for row in _steps(method, one, candidates)]
-    return rows, [warning for choice in choices.values() for warning in choice.warnings]
+    warnings = [warning for choice in choices.values() for warning in choice.warnings]
+    if ids := [candidates.pairs.names[index] for index in candidates.ids_of_time]:
+        warnings.append(f"Left out {listing(ids)}: each {ID_OF_TIME}")
+    return rows, warnings
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,9 @@ class Validating(Options):
     """the sample, and its held-out rows"""
 
     unit: Text | None = option(None, "COL", "hold out whole values of this, such as users")
-    time: Text | None = option(None, "COL", "each row's time; the later days are held out")
+    time: Text | None = option(
+        None, "COL", "each row's time, or 'none' (default: the log's evident time)"
+    )
     sample_rows: int | None = option(
         None,
         "N",

@@ -15,7 +15,7 @@ SELECTION = Table(
         Field("gain", FLOAT, "The share of the held-out loss that the steps so far remove."),
         Field("gain_model", TEXT, "The model that measured `gain`: the method's, or `additive`."),
         Field("gain_basis", TEXT, "What was held out: `rows`, `units`, `time`, `units_and_time`."),
-        Field("helps", BOOL, "True up to the first step that does about as well as the best."),
+        Field("helps", BOOL, "True up to the first step that no later one clearly beats."),
         Field("rows", INT, "How many sampled rows the method used."),
         Field("subsets", INT, "How many subsets a wrapper trained."),
         Field("basis", TEXT, "Always `sample`: the methods search on the row sample."),

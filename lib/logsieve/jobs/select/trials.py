@@ -17,7 +17,7 @@ from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, sum_by
 from logsieve.measures.gain import LONGER_SHRINKAGES
 
 HIGHER_IS_BETTER = ("auc", "pr_auc", "accuracy", "f1")
-# Splits are trained until this many rows are held out.
+# Without a time, splits are trained until this many rows are held out.
 _ENOUGH_HELD_OUT = 4_000
 Matrix = NDArray[np.floating[Any]]
 
@@ -152,6 +152,8 @@ class Trials:
 
     @property
     def splits(self) -> list[Split]:
+        if self.examples.day is not None:  # Many rows cannot make up for few periods.
+            return self.examples.splits
         held = np.cumsum([len(split.test) for split in self.examples.splits])
         return self.examples.splits[: int(np.searchsorted(held, _ENOUGH_HELD_OUT)) + 1]
 
@@ -284,12 +286,15 @@ class Trials:
         own[:, fitted.classes_] = fitted.predict_proba(x)
         return own + self.model.caution * (overall - own)
 
-    def loss(self, predicted: Floats, split: Split) -> float:
-        """Return the log loss or half the squared error, in nats."""
+    def losses(self, predicted: Floats, split: Split) -> Floats:
+        """Return each held-out row's log loss or half its squared error, in nats."""
         y, weight = self.examples.y.take(split.test), self.examples.weight.take(split.test)
         if self.examples.classes:
-            return float(-weight @ np.log(predicted[np.arange(len(y)), y]))
-        return float(weight @ (predicted - y) ** 2 / 2)
+            return -weight * np.log(predicted[np.arange(len(y)), y])
+        return weight * (predicted - y) ** 2 / 2
+
+    def loss(self, predicted: Floats, split: Split) -> float:
+        return float(self.losses(predicted, split).sum())
 
     def held_out(self, subset: Iterable[int], index: int) -> Floats:
         """Train on one split, and return the predictions for its held-out rows."""
@@ -298,11 +303,13 @@ class Trials:
             warnings.simplefilter("ignore")  # LightGBM misses names that it made up itself.
             return self.predicted(self.fitted(x, split, owners), x[split.test], split)
 
-    def scored(self, subset: Collection[int]) -> tuple[float, float]:
-        """Return the subset's metric and loss on the held-out rows."""
+    def scored(self, subset: Collection[int]) -> Floats:
+        """Return the subset's metric on the held-out rows, and then their loss in each period."""
         splits = self.splits
         predictions = [self.held_out(subset, index) for index in range(len(splits))]
-        return self.judged(predictions, splits), sum(map(self.loss, predictions, splits))
+        rows = np.concatenate([split.test for split in splits])
+        losses = np.concatenate(list(map(self.losses, predictions, splits)))
+        return np.append(self.judged(predictions, splits), self.examples.by_period(rows, losses))
 
     def judged(self, predictions: Sequence[Floats], splits: Sequence[Split]) -> float:
         """Return the metric of each split's predictions together."""

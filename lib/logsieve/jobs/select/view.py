@@ -10,7 +10,7 @@ from rich.text import Text
 
 from logsieve.errors import counted, percent
 from logsieve.report.text import (
-    HELD_OUT,
+    held_out,
     more,
     number,
     of_all_rows,
@@ -43,8 +43,8 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
         yield from more(sum(max(len(steps) - shown, 0) for steps in group), "selection")
         yield Text()
     yield from map(_conclusion, paths)
-    held_out = HELD_OUT[paths[0][0]["gain_basis"]]
-    yield Text(f"Gain is the share of the loss on {held_out} that the steps so far remove.", "dim")
+    tested = held_out(paths[0][0]["gain_basis"], tables)
+    yield Text(f"Gain is the share of the loss on {tested} that the steps so far remove.", "dim")
     yield from segments_note(tables["selection"])
 
 

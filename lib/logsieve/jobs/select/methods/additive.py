@@ -17,7 +17,7 @@ from scipy.special import expit, logsumexp
 
 from logsieve.jobs.select.candidates import Candidates, Path
 from logsieve.jobs.select.examples import Examples
-from logsieve.kernels.arrays import Floats, Ints, factorize
+from logsieve.kernels.arrays import Floats, Ints, factorize, sum_by
 from logsieve.measures.gain import LONGER_SHRINKAGES
 
 # Bounds the model's memory where there are many classes.
@@ -194,24 +194,24 @@ class Additive:
         ground = Ground.of(candidates)
         examples = ground.examples
         margins = np.zeros((*ground.held.shape[:2], examples.outcomes.shape[1]))
-        if examples.offset is not None:
-            margins += examples.offset[:, None, None]
-        # Later days get their own intercept, or a drift of the overall rate would count as gain.
-        parts = [(ground.trained, np.ones(1, bool))]
-        if examples.day is not None:
-            parts = [(rows, rows > 0) for rows in (ground.trained, ground.held)]
-        for weight, reach in parts:
-            for _ in range(_MOST_STEPS):
-                g, h = np.split(ground.derivatives(margins, weight).sum(axis=0), 2)
-                step = ground.bounded(g / (h + 1e-3))
-                margins += step.reshape(margins.shape[1:]) * reach
-                if np.abs(step).max() < 1e-3:
-                    break
+        basis = np.ones((len(examples), 1))
+        if (offset := examples.offset) is not None:
+            margins += offset[:, None, None]
+            basis = np.column_stack([basis, offset - offset.mean()])
+        # Only the training rows set the rate, and the baseline's slope: a held-out period's own
+        # labels would erase whatever tells a bad day from a good one.
+        line = Shape(basis, 1e-3)
+        for _ in range(_MOST_STEPS):
+            g, h = np.split(ground.derivatives(margins, ground.trained), 2, axis=1)
+            step = ground.bounded(line.step(g, h))
+            margins += line.effect(step).reshape(margins.shape)
+            if np.abs(step).max() < 1e-3:
+                break
         return Additive(ground, margins)
 
     @cached_property
-    def loss(self) -> float:
-        """The loss on the held-out rows, in nats."""
+    def losses(self) -> Floats:
+        """The loss on the held-out rows of each period, in nats."""
         examples, (rows, splits) = self.ground.examples, self.ground.tested
         margins, y = self.margins[rows, splits], examples.outcomes.take(rows, axis=0)
         if examples.classes > 2:
@@ -220,11 +220,23 @@ class Additive:
             losses = (np.logaddexp(0, margins) - margins * y)[:, 0]
         else:
             losses = (margins - y)[:, 0] ** 2 / 2
-        return float(examples.weight.take(rows) @ losses)
+        return examples.by_period(rows, examples.weight.take(rows) * losses)
 
-    def promise(self, index: int) -> float:
-        """Estimate the loss that a feature would remove, for far less work than adding it."""
-        return self.ground.feature(index).best_shape(self._tables)[0]
+    @cached_property
+    def loss(self) -> float:
+        return float(self.losses.sum())
+
+    def promise(self, index: int) -> Floats:
+        """Estimate the loss that a feature would remove in each period, without adding it."""
+        feature, examples = self.ground.feature(index), self.ground.examples
+        removed, shape = feature.best_shape(self._tables)
+        if examples.periods == 1:
+            return np.array([removed])
+        g, h, held_g, held_h = np.split(self._tables, 4, axis=1)
+        effect = shape.effect(shape.step(feature.sums(g), feature.sums(h)))
+        effect = effect.take(feature.codes, axis=0)
+        by_row = (effect * (held_g - held_h * effect / 2)).sum(axis=1)
+        return sum_by(examples.period, by_row, examples.periods)
 
     def adding(self, index: int) -> Additive:
         """Add a feature without refitting the others. If it does not help, it gets no effect."""
@@ -258,10 +270,10 @@ class Additive:
         return model
 
     def path(self, features: Sequence[int]) -> Path:
-        model, losses = self, [self.loss]
+        model, losses = self, [self.losses]
         for index in features:
             model = model.extended([index])
-            losses.append(model.loss)
+            losses.append(model.losses)
         return Path("additive", losses)
 
     @cached_property

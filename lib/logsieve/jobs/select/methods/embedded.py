@@ -65,7 +65,7 @@ def by_model(
         name, path = "weight", additive().path(chosen)
     else:
         trials = trials_on(examples, chosen)
-        path = Path(method, [trials.scored(chosen[:n])[1] for n in range(len(chosen) + 1)])
+        path = Path(method, [trials.scored(chosen[:n])[1:] for n in range(len(chosen) + 1)])
         name, scores = "importance", ratio(scores, np.array(path.losses[0]))
     return Choice(chosen, scores.tolist(), name, path, len(examples), warnings=warnings)
 

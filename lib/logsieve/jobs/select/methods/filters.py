@@ -51,6 +51,8 @@ class Association:
             return abs(r) if isinstance(r, float) else math.nan
         chance = found.table.expected_mi if self.measure == "mi_adjusted" else 0.0
         excess = max(found.measures["mi"] - chance, 0.0)
+        if self.measure == "mi_adjusted" and found.scale.rules.held_out:
+            excess = min(excess, _lasting(found))
         most = (found.table.entropy + self._candidates.target.entropy) / 2 - chance
         # An id's MI is all chance, but for rounding.
         if excess < 1e-12:
@@ -78,6 +80,17 @@ class Association:
         x = (x - x[:, :1]) / np.ptp(x, axis=1, keepdims=True)
         moments = np.cov(x, aweights=weight, ddof=0)
         return float(abs(moments[0, 1]) / np.sqrt(moments[0, 0] * moments[1, 1]))
+
+
+def _lasting(found: Findings) -> float:
+    """Return the information that a feature shows on later periods or unseen units.
+
+    Chance gives far more than shuffles do where rows move together, or are copies of each other.
+    """
+    share = min(max(found.gains.held_out("alone").share, 0.0), 1 - 1e-9)
+    if found.target.task == "continuous":
+        return -math.log1p(-share) / 2
+    return share * found.target.entropy
 
 
 def mrmr(association: Association, top: int, quotient: bool) -> tuple[list[int], list[float]]:

@@ -14,6 +14,7 @@ from logsieve.jobs.select.estimators import checked_model, trials_of
 from logsieve.jobs.select.methods.searches import Cost, Costs, Subset, needed, search
 from logsieve.jobs.select.options import MOST_SUBSETS, SelectSettings
 from logsieve.jobs.select.trials import HIGHER_IS_BETTER, Trials
+from logsieve.kernels.arrays import Floats
 
 _DEFAULT_ROWS = 20_000
 # The rows travel in the query's plan, which Spark Connect limits to 128 MB.
@@ -71,19 +72,17 @@ def by_wrapper(
         results.update(zip(subsets, on_executors(spark, trials, subsets), strict=True))
         sign = -1 if trials.metric in HIGHER_IS_BETTER else 1
         # Accuracy often ties, and then the loss decides.
-        return [(sign * results[subset][0], results[subset][1]) for subset in subsets]
+        return [(sign * results[subset][0], results[subset][1:].sum()) for subset in subsets]
 
     costs = Costs(evaluate, budget)
     chosen = search(method, costs, pool, top, candidates.seed)
     steps = [results[frozenset(chosen[:step])] for step in range(top + 1)]
-    path = Path(trials.model.name, [loss for _, loss in steps])
-    scores = [score for score, _ in steps[1:]]
+    path = Path(trials.model.name, [step[1:] for step in steps])
+    scores = [float(step[0]) for step in steps[1:]]
     return Choice(chosen, scores, trials.metric, path, len(examples), len(costs.known), warnings)
 
 
-def on_executors(
-    spark: SparkSession, trials: Trials, subsets: Sequence[Subset]
-) -> list[tuple[float, float]]:
-    """Return each subset's metric and loss."""
+def on_executors(spark: SparkSession, trials: Trials, subsets: Sequence[Subset]) -> list[Floats]:
+    """Return what `Trials.scored` does for each subset."""
     with shared(spark, trials.only(frozenset[int]().union(*subsets)).scored) as scored:
-        return [(metric, loss) for metric, loss in spread(spark, scored, subsets)]
+        return spread(spark, scored, subsets)
