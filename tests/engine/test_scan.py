@@ -18,13 +18,13 @@ from logsieve.engine.shards import shard_keys
 from logsieve.shipping import ship_package
 from logsieve.sources.plan.scans import frame_splits
 from logsieve.sources.splits import WhyNot
-from tests.engine.both_readers import change_number
 from logsieve.state.cells import Cells
 from logsieve.state.codec import decode
 from logsieve.state.contract import merged
 from logsieve.state.labels import Totals
 from logsieve.store.folders import unglobbed
 from tests import sparkless
+from tests.engine.both_readers import change_number
 from tests.sparkless import assert_same_tables, feature, rows
 
 ODD_NAMES = ["a.b", "a b", "点击", "back`tick", "it's, {odd}"]
@@ -99,7 +99,7 @@ def test_an_odd_file_that_only_a_task_meets_hands_the_scan_to_spark(spark, tmp_p
         logsieve.screen(tmp_path / "old.parquet", "y", reader="direct", where="hash(y) > 0")
 
 
-@pytest.mark.parametrize("reader", ["auto"])
+@pytest.mark.parametrize("reader", ["auto", "general"])
 def test_a_changed_byte_in_a_file_from_spark_is_refused(spark, tmp_path, reader):
     made = spark.range(100, numPartitions=1).selectExpr("id % 2 AS y", "id / 3 AS x")
     made.write.parquet(str(tmp_path / "log"), compression="none")

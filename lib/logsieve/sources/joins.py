@@ -14,10 +14,12 @@ from logsieve.errors import InputError, counted, percent, shortened
 from logsieve.locations import is_path, is_table
 from logsieve.options.enriching import A_DATAFRAME, Join
 from logsieve.options.log import LogSettings
+from logsieve.redaction import redacted
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Gap, Log
 from logsieve.sources.opening import open_input
 from logsieve.sources.roles import lookup_key, refuse_ambiguous
+from logsieve.sources.sql.clocks import Clock, comparable, read_clock, refuse_unlike
 from logsieve.sources.sql.column import SqlColumn
 from logsieve.sources.sql.derive import visible
 from logsieve.sources.sql.query import Query
@@ -45,7 +47,14 @@ def with_join(log: Log, join: Join, settings: LogSettings) -> Log:
     refuse_ambiguous(log, ours)
     refuse_ambiguous(side, theirs)
 
-    rows, facts = _with_keys(log.frame, side.frame, pairs, bool(join.asof), flag)
+    clocks = []
+    if join.asof:
+        with reading_mistakes(log.description):
+            clocks.append(read_clock(log.frame, ours[-1], flag, is_whole=False))
+        with reading_mistakes(join.source):
+            clocks.append(read_clock(side.frame, theirs[-1], flag, is_whole=True))
+        refuse_unlike(clocks[0], clocks[1], flag)
+    rows, facts = _with_keys(log.frame, side.frame, pairs[: len(join.key)], clocks, flag)
     keys = range(len(join.key))
     example = _checked_example(facts, len(pairs), join, flag)
     facts = facts.dropna(subset=[f"{_THEIRS}_{at}" for at in range(len(pairs))])
@@ -82,7 +91,9 @@ def _table_name(join: Join, log: Log) -> str:
     if is_table(join.source):
         name = re.split("[:.]", join.source)[-1]
     elif join.source != A_DATAFRAME and is_path(join.source):
-        names = [part for part in join.source.split("/") if re.fullmatch(r"\w[^=*?\[{]*", part)]
+        names = [
+            part for part in redacted(join.source).split("/") if re.fullmatch(r"\w[^=*?\[{]*", part)
+        ]
         name = names[-1].partition(".")[0] if names else ""
     name = re.sub(r"\W+", "_", name).strip("_") or "joined"
     is_taken = name in (*log.match_rates, *(gap.table for gap in log.gaps))
@@ -90,24 +101,29 @@ def _table_name(join: Join, log: Log) -> str:
 
 
 def _with_keys(
-    rows: DataFrame, facts: DataFrame, pairs: Sequence[tuple[Column, Column]], asof: bool, flag: str
+    rows: DataFrame,
+    facts: DataFrame,
+    pairs: Sequence[tuple[Column, Column]],
+    clocks: Sequence[Clock],
+    flag: str,
 ) -> tuple[DataFrame, DataFrame]:
-    """Give both sides their keys, spelled alike. With `asof`, the last pair holds the times."""
+    """Give both sides their keys, spelled alike. With `asof`, the time is the last key."""
     keyed = []
     for side, (frame, prefix) in enumerate(((rows, _OURS), (facts, _THEIRS))):
         query, types, keys = Query(frame), dict(frame.dtypes), {}
         for at, pair in enumerate(pairs):
-            is_time = asof and at == len(pairs) - 1
-            kind, own = _shared_kind(pair, is_time, flag), pair[side]
+            kind, own = _shared_kind(pair, flag), pair[side]
             column = SqlColumn(query, own, types[own.slot], kind)
             are_integers = all(one.type == "integer" and not one.from_text for one in pair)
-            read = column.as_key if are_integers else column.as_level
-            keys[f"{prefix}_{at}"] = column.as_number() if is_time else read()
+            keys[f"{prefix}_{at}"] = column.as_key() if are_integers else column.as_level()
+        if clocks:
+            time = comparable(query, clocks[side], clocks[1 - side], is_version=prefix == _THEIRS)
+            keys[f"{prefix}_{len(pairs)}"] = time
         keyed.append(query.with_columns(keys))
     return keyed[0], keyed[1]
 
 
-def _shared_kind(pair: tuple[Column, Column], is_time: bool, flag: str) -> Kind:
+def _shared_kind(pair: tuple[Column, Column], flag: str) -> Kind:
     types = {column.type for column in pair}
     if types & {"time", "boolean"} and types & {"integer", "float"}:
         words = {"time": "dates", "boolean": "true and false"}
@@ -116,11 +132,11 @@ def _shared_kind(pair: tuple[Column, Column], is_time: bool, flag: str) -> Kind:
             f"{flag}: the log's {held[0]}, but the table's {held[1]}. Convert the log's with "
             "--derive, or the table's with sql:SELECT."
         )
-    if "time" in types or (is_time and types == {"text"}):
+    if "time" in types:
         return "time"
     if "boolean" in types:
         return "boolean"
-    return "text" if "text" in types and not is_time else "number"
+    return "text" if "text" in types else "number"
 
 
 def _checked_example(facts: DataFrame, count: int, join: Join, flag: str) -> str:
@@ -141,7 +157,7 @@ def _checked_example(facts: DataFrame, count: int, join: Join, flag: str) -> str
     if flawed:
         raise InputError(f"{flag}: {flawed.fault}: {flawed.example}")
     if example is None:
-        timed = f", and a time in {join.asof!r} of the same kind as --time" if join.asof else ""
+        timed = f", and a time in {join.asof!r}" if join.asof else ""
         raise InputError(f"{flag}: no row of the table has a key{timed}.")
     if repeats:
         when = f" at the same {join.asof!r}" if join.asof else ""
@@ -211,11 +227,11 @@ def _newest_before(rows: DataFrame, facts: DataFrame, alike: Sequence[str]) -> D
     of_key = f"partition by {', '.join(keys)}"
     facts = facts.selectExpr("*", f"lead({since}) over ({of_key} order by {since}) as {until}")
     # The tiles start at the second version, because the first is often dated 1970.
-    grid = f"struct(min({until}) as start, max({since}) as stop, count(*) as n)"
+    grid = f"struct(double(min({until})) as start, double(max({since})) as stop, count(*) as n)"
     grids = facts.groupBy(*keys).agg(F.expr(f"{grid} as {_THEIRS}_grid"))
 
     def tile(time: str, grid: str) -> str:
-        share = f"try_divide({time} - {grid}.start, {grid}.stop - {grid}.start)"
+        share = f"try_divide(double({time}) - {grid}.start, {grid}.stop - {grid}.start)"
         return f"int(least(greatest(nanvl({share}, 0D), 0D), 1D) * {grid}.n)"
 
     first, last = (tile(end, f"{_THEIRS}_grid") for end in (since, f"nvl({until}, double('inf'))"))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from logsieve.columns.decode import read_coded
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
+from logsieve.state.periods import as_seconds
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ def with_results(
             struct = pa.StructArray.from_arrays(list(fields.values()), list(fields))
             made = made.append_column(call.result, struct)
         yield made
+
+
+def written_seconds(form: str, numbers: pa.Array) -> dict[str, pa.Array]:
+    """Read numbers such as 20240601 as dates. Any that spells none gives NaN."""
+    return {"seconds": pa.array(as_seconds(numbers.to_numpy(zero_copy_only=False), form))}
 
 
 def parsed(column: Column, texts: pa.Array) -> dict[str, pa.Array]:

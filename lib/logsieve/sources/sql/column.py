@@ -22,6 +22,7 @@ _SECONDS = {
     "timestamp_ntz": "unix_date(date({0})) * 86400D + " + _CLOCK,
     "time": _CLOCK,
 }
+_ENDS_IN_ZONE = r"(?i)\d:\d\d.*(z|utc|gmt|[+-]\d\d:?(\d\d)?)\s*$"
 _PARSED: dict[str, DoubleType | LongType] = {
     "number": DoubleType(),
     "whole": LongType(),
@@ -70,6 +71,20 @@ class SqlColumn:
         value = self._query.let(f"nanvl({self._unless_marked(value)}, null)")
         is_decimal = self._type == "float" and not self._widens
         return shortest_decimal(self._query, value) if is_decimal else value
+
+    def as_decimal(self) -> str:
+        """Return a number to nine places. Unlike a double, this tells all integers apart."""
+        readings = [self.as_number()]
+        if self._is_text:
+            found = self._parsed()
+            readings.insert(0, f"if({found}.spelling = {Spelling.INTEGER:d}, {found}.whole, null)")
+        if self._type == "decimal" or (self.spec.type == "integer" and not self._is_text):
+            readings = [f"if({self.as_number()} is null, null, {self.spec.slot})"]
+        return f"coalesce({', '.join(f'try_cast({one} as decimal(38, 9))' for one in readings)})"
+
+    def names_a_zone(self) -> str:
+        """Return whether a time that is written as text has a zone or an offset."""
+        return f"{self._raw_text()} rlike {text(_ENDS_IN_ZONE)}" if self._is_text else "false"
 
     def as_level(self) -> str:
         if self._is_text and (self.kind == "text" or self._type == "decimal"):
