@@ -10,6 +10,8 @@ out: sieve                # or hdfs://..., s3a://..., or table:db.prefix
 label: click
 unit: user                # gain must also hold on unseen users; intervals go by user
 threshold: 0.1            # for precision and recall, and for the models' votes
+# history: user           # add each user's past, by the log's evident time. It needs the next line
+# label_delay: 30m        # a click is known this long after its impression
 
 # These may change from night to night.
 score: [model_old, model_new]   # metrics for each model, and the diversity of the two

@@ -69,12 +69,14 @@ def test_a_run_takes_the_last_whole_day_however_it_was_triggered(airflow, tmp_pa
     submit.write_text(f'#!/bin/sh\necho "$*" >>"{calls}"\n')
     submit.chmod(0o755)
     due = datetime(2025, 6, 10, 3, 30, tzinfo=timezone.utc)
+    noon = due.replace(hour=12)
     # By the schedule, by hand with the form's default, and by hand with no logical date.
+    runs = [(due, due - timedelta(1)), (noon, noon), (noon + timedelta(hours=1), None)]
     script = f"""
 import datetime, os, runpy
 dag = runpy.run_path(os.environ["AIRFLOW_HOME"] + "/dags/logsieve_dag.py")["dag"]
-for logical_date in {[due - timedelta(1), due, None]!r}:
-    dag.test(run_after={due!r}, logical_date=logical_date)
+for run_after, logical_date in {runs!r}:
+    dag.test(run_after=run_after, logical_date=logical_date)
 """
     done = airflow("-c", script, path=tmp_path, program="python")
     assert done.returncode == 0, done.stdout

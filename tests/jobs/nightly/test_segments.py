@@ -1,11 +1,7 @@
 """Nights with segments, several labels, maps, --keep and --notify."""
 
-import json
 import shlex
 import shutil
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
 import numpy as np
@@ -30,6 +26,7 @@ from tests.jobs.nightly.warehouse import (
     write_partitions,
     written,
 )
+from tests.jobs.nightly.webhook import serve_webhook  # noqa: F401
 from tests.sparkless import rows
 
 QUICK = {"window": 1, "sample_rows": 0, "score": "p", "segment_by": "country"}
@@ -176,39 +173,6 @@ def test_keep_removes_old_days_but_none_of_the_window(tmp_path):
             ]
     assert logsieve.load(tmp_path).runs.dates[0][-1] == day(6)
     assert logsieve.load(tmp_path, day(5)).runs.dates[0][-1] == day(5)
-
-
-@pytest.fixture
-def webhook(monkeypatch):
-    """A server on loopback. It gives the `answers` in turn, and then 200."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            if len(body) > 300_000:  # As Mattermost does.
-                return self.send_error(413)
-            server.posts.append(json.loads(body))
-            status, headers = server.answers.pop(0) if server.answers else (200, {})
-            if status is None:
-                return time.sleep(0.4)
-            self.send_response(status)
-            for header in headers.items():
-                self.send_header(*header)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.posts, server.answers, server.pauses = [], [], []
-    server.url = f"http://127.0.0.1:{server.server_port}/hooks/s3cret"
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(notifying, "TIMEOUT_SECONDS", 0.3)
-    monkeypatch.setattr(notifying, "time", type("Clock", (), {"sleep": server.pauses.append}))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
 def test_alerts_are_posted_as_text_that_calls_nobody(fifth, webhook, tmp_path, monkeypatch):
