@@ -4,6 +4,7 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 import logsieve
@@ -58,3 +59,28 @@ def planted(task="binary", rows=3_000, seed=0):
         "gap": gap,
         "y": labels[task],
     }
+
+
+IDS_OF_TIME = {"ts", "row_number", "week", "month"}
+
+
+def by_day(days=60, rows=150, step="1D", drift=0.0, seed=0):
+    """`by_row` and `weather` matter equally, but `weather` is drawn once a day, as `luck` is.
+
+    The rate may also drift, and each day has a part of its own that no feature explains.
+    """
+    rng, day = np.random.default_rng(seed), np.arange(days * rows) // rows
+    by_row, (weather, luck, own) = rng.normal(size=len(day)), rng.normal(size=(3, days))[:, day]
+    signal = 0.8 * by_row + 0.8 * weather + 0.3 * own + drift * (day / days - 0.5) - 0.5
+    return pd.DataFrame(
+        {
+            "ts": pd.Timestamp("2005-01-03") + day * pd.Timedelta(step),
+            "row_number": np.arange(len(day)) * 3,
+            "week": np.char.add("w", (day // 7).astype(str)),
+            "month": day // 15,
+            "luck": luck,
+            "by_row": by_row,
+            "weather": weather,
+            "y": rng.random(len(day)) < expit(signal),
+        }
+    )

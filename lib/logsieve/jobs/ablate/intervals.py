@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit, xlogy
+from scipy.special import stdtrit
 
 from logsieve.jobs.ablate.task import Packed
 from logsieve.jobs.ablate.trial import BLOCKS
 from logsieve.jobs.select.examples import Examples
-from logsieve.kernels.arrays import Floats, Ints, Mask, sum_by
+from logsieve.kernels.arrays import Floats, Ints, Mask
 
 Subset = frozenset[int]
 # Pruning chooses on one half of the blocks, and reports on the other.
 ALL, CHOOSING, CHECKING = (slice(at, BLOCKS + 1, by) for at, by in ((1, 1), (1, 2), (2, 2)))
 _Z = 1.96
+_FAR_BEYOND = 10
 # Below about this many rows, a model can hardly split them, whatever they weigh.
 _FEW_ROWS = 40
 
@@ -43,8 +44,10 @@ class Gap:
         return float(share), float(max(reach, self.least - abs(share)))
 
     def is_open(self, tolerance: float) -> bool:
-        """Whether the sample is too small to show that the gap lies below the tolerance."""
-        return self.least > tolerance and sum(self.share_of(self.below)) > tolerance
+        """Whether the rows or the periods are too few to trust a gap that is within tolerance."""
+        most = sum(self.share_of(self.below))
+        is_uneven = self.needs_periods and most > _FAR_BEYOND * tolerance
+        return is_uneven or min(self.least, most) > tolerance
 
 
 @dataclass(frozen=True)
@@ -124,10 +127,5 @@ def _t(count: int) -> float:
 
 def _least(examples: Examples) -> float:
     """Return the share of the loss that a likelihood ratio test would need, more in few rows."""
-    if examples.classes:
-        weights = sum_by(examples.y, examples.weight, examples.classes)
-        nats = -xlogy(weights, weights / weights.sum()).sum()
-    else:
-        nats = examples.weight @ examples.y**2 / 2
     needed = _Z**2 / 2 * (1 + (_FEW_ROWS * examples.copies / len(np.unique(examples.row))) ** 2)
-    return float(needed / max(nats, needed))
+    return float(needed / max(examples.nats, needed))

@@ -165,8 +165,8 @@ def _warnings(
     uneven = [r["feature"] for r in unclear if "rows_needed" not in r and r["feature"] not in ids]
     if uneven:
         warnings.append(
-            f"The log has too few {found.scales[WHOLE].rules.periods} to judge {listing(uneven)}. "
-            "More rows of the same time would not help: give a longer log."
+            f"The {found.scales[WHOLE].rules.periods} are too few, or differ too much, to judge "
+            f"{listing(uneven)}. A longer log would help more than a larger sample."
         )
     if needed := sorted(row["rows_needed"] for row in ablation if row.get("rows_needed")):
         is_whole = found.sample and found.sample.is_whole

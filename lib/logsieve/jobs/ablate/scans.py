@@ -9,8 +9,9 @@ from logsieve import limits
 from logsieve.engine.shards import shard_count
 from logsieve.errors import InputError, listing
 from logsieve.jobs.ablate.options import AblateSettings
-from logsieve.jobs.ablate.task import DrawingJob, Packed
+from logsieve.jobs.ablate.task import DrawingJob, Drawn, Packed
 from logsieve.jobs.run import Run
+from logsieve.jobs.screen.copies import scan_allowing_for_copies
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.screen.scans import plan_screen
@@ -90,7 +91,11 @@ def draw(run: Run, job: ScreenJob, asked: int | None) -> tuple[LabelFindings, di
     job = replace(job, sample_rows=rows, sample_quota=run.sample_quota(rows, count))
     parts = min(-(-rows * count // _VALUES_IN_A_PART), count)
     shards = max(shard_count(run.spark, run.input_bytes), parts) if parts > 2 else None
-    drawn = run.scan(DrawingJob(job, parts), shards=shards).results
+
+    def scan(job: ScreenJob, purpose: str) -> list[Drawn]:
+        return run.scan(DrawingJob(job, parts), purpose, shards=shards).results
+
+    job, drawn = scan_allowing_for_copies(run, job, scan, lambda shard: shard.screen)
     with run.step("measure"):
         [found] = LabelFindings.of(job, [shard.screen for shard in drawn])
     packed = {name: column for shard in drawn for name, column in shard.columns.items()}

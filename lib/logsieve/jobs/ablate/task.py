@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.decode import read_hashes
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.jobs.screen.measures.summary import ScreenSummary
@@ -92,8 +91,8 @@ class DrawingJob(Job[LabelStates, Drawn]):
             # Only the whole log can tell whether a text file's column holds numbers.
             parts[at % self.parts].update(own if feature.column.from_text else own[:1])
         rows["content"] = content.view(np.int64)
-        if unit := self.screen.context.unit:
-            rows["unit"] = read_hashes(chunk, unit)[0].take(rows["row"]).view(np.int64)
+        if (units := self.screen.units(chunk)) is not None:
+            rows["unit"] = units.take(rows["row"]).view(np.int64)
         for at, part in enumerate(parts):
             states.states[f"part {at}"][WHOLE] = replace(sample, columns=rows | part)
         return state

@@ -84,6 +84,15 @@ class Examples:
         return (self.y[:, None] == np.arange(self.classes)).astype(np.float64)
 
     @cached_property
+    def nats(self) -> float:
+        """The loss of predicting the overall rate or mean: all the evidence that there is."""
+        if not self.classes:
+            return float(self.weight @ self.y**2 / 2)
+        weights = sum_by(self.y, self.weight, self.classes)
+        weights = weights[weights > 0]
+        return float(-weights @ np.log(weights / weights.sum()))
+
+    @cached_property
     def splits(self) -> list[Split]:
         """No held-out row shares a unit with a training row, or comes before one."""
         folds = [self.fold == fold for fold in range(FOLDS)]

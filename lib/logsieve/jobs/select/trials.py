@@ -31,6 +31,9 @@ _RATED_CLASSES = 8
 _CLIPPED = 0.005
 # The built-in LightGBM stops after this many rounds that bring nothing.
 _PATIENCE = 10
+# The rows that stop it may be of an odd time, such as a new cohort's first weeks. So it also gets
+# the rounds that cannot overfit a sample of this size: one for so many nats, up to a limit.
+_NATS_A_ROUND, _SAFE_ROUNDS = 1_000, 30
 
 
 @dataclass(frozen=True)
@@ -218,10 +221,10 @@ class Trials:
         self, x: Matrix, split: Split, parameters: dict[str, Any], given: dict[str, Any]
     ) -> Any:
         """Let some of the training rows choose the number of rounds, then train on all of them."""
-        rounds = 1
+        rounds = int(np.clip(self.examples.nats / _NATS_A_ROUND, 1, _SAFE_ROUNDS))
         if within := self._within(split):
             patient = parameters | {"early_stopping_round": _PATIENCE}
-            rounds = self._fit(x, within, patient, given, watched=True).best_iteration_ or 1
+            rounds = max(self._fit(x, within, patient, given, watched=True).best_iteration_, rounds)
         return self._fit(x, split, parameters | {"n_estimators": rounds}, given)
 
     def _within(self, split: Split) -> Split | None:
