@@ -1,9 +1,8 @@
 # logsieve transform fit logs/ --config conf/transforms.yaml --out fitted
-# logsieve transform apply logs/ --fitted fitted --out train --out-of-fold
+# logsieve transform apply logs/ --fitted fitted --out train
 # logsieve transform apply later-logs/ --fitted fitted --out test
 
 label: click              # only woe and target need one
-unit: request_id          # deals the rows to five folds, for --out-of-fold
 missing:
   age: -1
 

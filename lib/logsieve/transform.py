@@ -8,6 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from logsieve.redaction import redacting_errors
+
 # Each name loads on first use, so that a server needs neither pyspark nor scikit-learn.
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -45,6 +47,7 @@ def __getattr__(name: str) -> Any:
     )
 
 
+@redacting_errors()
 def load(fitted: str | os.PathLike[str], supplied: Collection[str] = ()) -> Loaded:
     """Open a stored fit without Spark: `load("fitted").transform({"age": 31, "site": "news"})`.
 
@@ -57,6 +60,7 @@ def load(fitted: str | os.PathLike[str], supplied: Collection[str] = ()) -> Load
     return loaded.load(fitted, supplied)
 
 
+@redacting_errors()
 def fit(data: Any, transforms: Sequence[Mapping[str, Any]] | None = None, **options: Any) -> Fitted:
     """Learn a list of transforms from a log.
 
@@ -73,6 +77,7 @@ def fit(data: Any, transforms: Sequence[Mapping[str, Any]] | None = None, **opti
     return run_fit(data, load_settings(FitSettings, {"transforms": transforms, **options}))
 
 
+@redacting_errors()
 def apply(
     data: Any, fitted: Fitted | str | os.PathLike[str] | None = None, **options: Any
 ) -> DataFrame:
@@ -80,7 +85,10 @@ def apply(
 
     `fitted` is what `fit` returned, or a directory that it wrote. The options are those of
     `logsieve transform apply --help`; with `out`, the rows are also written there as Parquet.
-    Joins with large vocabularies change the order of the rows.
+    Joins with large vocabularies, or with many rows of the fit, change the order of the rows.
+
+    A row that took part in the fit gets a `woe` and a `target` that were made without it. Any other
+    row gets what serving gives, and with `out_of_fold=False` all rows do.
     """
     from logsieve.jobs.transform.main import Fitted, run_apply
     from logsieve.jobs.transform.options import ApplySettings

@@ -63,9 +63,9 @@ def run(spark, rows, rounds, fit_only):
     print(f"clicks: {rows:,} rows, {len(CONFIGURATION)} steps")
     with tempfile.TemporaryDirectory() as folder:
 
-        def fit(reader):
-            options = {"reader": reader, "out": f"{folder}/fitted", "overwrite": True}
-            return lambda: logsieve.transform.fit(path, CONFIGURATION, label="click", **options)
+        def fit():
+            options = {"out": f"{folder}/fitted", "overwrite": True}
+            return logsieve.transform.fit(path, CONFIGURATION, label="click", **options)
 
         def save(frame):
             frame.write.parquet(f"{folder}/rows", mode="overwrite")
@@ -78,7 +78,7 @@ def run(spark, rows, rounds, fit_only):
             return fitting, models[0]
 
         mllib(small)
-        [ours] = harness.medians({"fit": fit("direct")}, rounds).values()
+        [ours] = harness.medians({"fit": fit}, rounds).values()
         fitting, model = mllib(path)
         saving = harness.seconds(lambda: model.write().save(f"{folder}/mllib"))
         harness.report_times(
@@ -87,14 +87,18 @@ def run(spark, rows, rounds, fit_only):
         # Ours is timed with its saving, since only that finishes its large vocabularies.
         met = harness.report("MLlib fit / our fit and save", fitting / ours, least=5)
         print(f"  {'both with saving':<42}{(fitting + saving) / ours:>9.2f}")
+
+        def apply(**options):
+            return logsieve.transform.apply(path, f"{folder}/fitted", **options)
+
         others = {
-            "fit and save, general reader": fit("general"),
             "copy": lambda: save(spark.read.parquet(path)),
             "copy of apply's output": lambda: save(spark.read.parquet(f"{folder}/applied")),
-            "apply": lambda: save(logsieve.transform.apply(path, f"{folder}/fitted")),
+            "apply": lambda: save(apply(out_of_fold=False)),
+            "apply to the rows of the fit": lambda: save(apply()),
         }
         if not fit_only:
-            logsieve.transform.apply(path, f"{folder}/fitted").write.parquet(f"{folder}/applied")
+            apply().write.parquet(f"{folder}/applied")
             harness.report_times(times := harness.medians(others, rounds))
             met &= harness.report("apply / copy", times["apply"] / times["copy"], most=2)
             writing = times["apply"] / times["copy of apply's output"]
@@ -106,6 +110,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--fit-only", action="store_true", help="not the general reader, or apply")
+    parser.add_argument("--fit-only", action="store_true", help="do not time apply")
     given = parser.parse_args()
     sys.exit(not run(harness.start_spark(), given.rows, given.rounds, given.fit_only))

@@ -55,7 +55,7 @@ def test_a_night_gives_the_values_of_a_screen_and_reads_only_its_days(spark, log
             assert feature(result, name)[measure] == approx(feature(screened, name)[measure])
     later = night | {"date": "2024-05-05", "window": 2}
     with pytest.raises(logsieve.InputError, match="--label-delay"):
-        logsieve.nightly(log, "click", **later, **options | {"label_delay": "1h"})
+        logsieve.nightly(log, "click", **later, **options | {"label_delay": "1h"}, moved=True)
     with pytest.raises(logsieve.InputError, match="cannot be `all`"):
         logsieve.nightly(log, "click", **night, **options | {"history_window": "all"})
 
@@ -89,8 +89,7 @@ def test_a_model_is_judged_by_a_joined_segment(spark, log, join):
 PUBLIC = {
     "taobao-ad/train_sample.csv": "--label clk --time time_stamp --history userid",
     "open-bandit/men.csv": "--label click --time timestamp --history item_id --features item_id*",
-    "avazu/train.csv": "--label click --time at --history site_id --features site_id* --derive "
-    """'at=to_timestamp_ntz(string(bigint(hour)), "yyMMddHH")'""",
+    "avazu/train.csv": "--label click --time hour --history site_id --features site_id*",
 }
 
 

@@ -92,7 +92,7 @@ def drawn(seed, rows, is_later):
 
 def by_spark(spark, rows, fitted, folder):
     pq.write_table(rows, folder / "rows.parquet")
-    made = logsieve.transform.apply(folder / "rows.parquet", fitted)
+    made = logsieve.transform.apply(folder / "rows.parquet", fitted, out_of_fold=False)
     return [row.asDict() for row in made.orderBy("id").collect()]
 
 

@@ -149,6 +149,14 @@ def test_a_text_file_gives_the_values_of_a_typed_one(spark, tmp_path):
     pd.testing.assert_frame_equal(made, added(spark, log, **options))
 
 
+def test_milliseconds_and_dates_written_as_numbers_are_times(spark):
+    log, options = drawn(1).dropna(subset="t"), {"history": "user", "history_window": "1h"}
+    written = pd.to_datetime(log.t, unit="s").dt.strftime("%Y%m%d%H%M%S").astype(int)
+    expected = added(spark, log, **options)
+    for time in (log.t * 1_000, written):
+        pd.testing.assert_frame_equal(added(spark, log.assign(t=time), **options), expected)
+
+
 def test_where_filters_afterwards_and_a_short_warm_up_is_a_warning(spark):
     log, options = drawn(2), {"history": "user", "history_window": "1d", "label_delay": "0s"}
     whole = added(spark, log, **options)
@@ -182,8 +190,8 @@ def test_one_shuffle_for_each_key(spark):
         ({"history_window": "1week"}, "a whole number and a unit"),
         ({"history_window": "0h"}, "longer than 0"),
         ({"label": "site"}, "has 3 classes. Name the one to count with --positive"),
-        ({"derive": "ms=t * 1000", "time": "ms"}, "too large for seconds.*timestamp_millis"),
-        ({"derive": "h=14102100 + row % 24", "time": "h"}, "which spell dates"),
+        ({"derive": "far=t * 100", "time": "far"}, "too large for seconds"),
+        ({"derive": "d=141021 + row % 9", "time": "d"}, "which spell dates"),
         ({"derive": "day=row % 30", "time": "day"}, "less than a window"),
         ({"derive": "user_since_last=1"}, "there is a column 'user_since_last' already"),
     ],

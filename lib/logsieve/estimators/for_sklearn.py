@@ -23,6 +23,7 @@ from logsieve.jobs.transform.options import ApplySettings, FitSettings
 from logsieve.jobs.transform.pipeline import SUPERVISED
 from logsieve.jobs.transform.steps import read_step
 from logsieve.options.loading import load_settings
+from logsieve.redaction import redacting_errors
 from logsieve.serving.loaded import load
 
 _LABEL, _ROW = "logsieve_label", "logsieve_row"
@@ -61,7 +62,9 @@ class Transformer(TransformerMixin, _OnFrames):  # type: ignore[misc]
 
     Without steps, it scales each number, and encodes each other column by the label's mean or,
     without a label, by its count. `options` are those of `logsieve.transform.fit`. `fit_transform`
-    gives `woe` and `target` out of fold.
+    gives each row a `woe` and a `target` that were made without it.
+
+    If some columns are text and others numbers, it returns a DataFrame in place of an array.
     """
 
     __module__ = "logsieve.transform"
@@ -79,20 +82,28 @@ class Transformer(TransformerMixin, _OnFrames):  # type: ignore[misc]
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         made = self._fit(X, y, out_of_fold=True)
-        return self.transform(X) if made is None else made[self.fit_.columns].to_numpy()
+        return self.transform(X) if made is None else self._output(made)
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self.fit_.transform(self._frame(X, reset=False))[self.fit_.columns].to_numpy()
+        return self._output(self.fit_.transform(self._frame(X, reset=False)))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
         _check_feature_names_in(self, input_features)
         return np.array(self.fit_.columns, object)
 
+    def _output(self, rows: pd.DataFrame) -> Any:
+        made = rows[self.fit_.columns]
+        is_number = [*map(pd.api.types.is_numeric_dtype, made.dtypes)]
+        # An array has one type, which for text and numbers together would be `object`.
+        return made if any(is_number) and not all(is_number) else made.to_numpy()
+
+    @redacting_errors()
     def _fit(self, X: Any, y: Any, out_of_fold: bool) -> pd.DataFrame | None:
-        """Also return the columns out of fold, if they are asked for and a step has folds."""
+        """Also return the held-out columns, if they are asked for and a step uses the label."""
         from logsieve.jobs.transform.main import run_apply, run_fit
+        from logsieve.jobs.transform.storage import save_for_serving
 
         frame, options = self._frame(X, reset=True), dict(self.options or {})
         steps = self.transforms or _usual_steps(frame, "count" if y is None else "target")
@@ -100,17 +111,20 @@ class Transformer(TransformerMixin, _OnFrames):  # type: ignore[misc]
         if is_supervised:
             if y is None:
                 raise InputError("woe and target need the label: call fit(X, y).")
-            frame = _with_label(frame, y).assign(**{_ROW: np.arange(len(frame))})
-            options = {"unit": _ROW} | options | {"label": _LABEL}
+            frame, options["label"] = _with_label(frame, y), _LABEL
+        fitted = run_fit(frame, load_settings(FitSettings, options | {"transforms": steps}))
         with tempfile.TemporaryDirectory() as folder:
-            options |= {"transforms": steps, "out": f"file://{folder}/fit"}
-            fitted = run_fit(frame, load_settings(FitSettings, options))
-            self.fit_ = load(f"{folder}/fit", supplied=())
-            if not (out_of_fold and is_supervised):
-                return None
-            settings = ApplySettings(fitted="memory", out_of_fold=True)
-            made: pd.DataFrame = run_apply(frame, settings, fitted=fitted).frame.toPandas()
-            return made.sort_values(_ROW)
+            save_for_serving(fitted._fitted, folder)
+            self.fit_ = load(folder, supplied=())
+        if not (out_of_fold and is_supervised):
+            return None
+        numbered = frame.assign(**{_ROW: np.arange(len(frame))})
+        settings = ApplySettings(fitted="memory", out_of_fold=True)
+        applied = run_apply(numbered, settings, fitted=fitted, fills=True)
+        names = [_ROW, *self.fit_.columns]
+        unwanted = [name for name in applied.frame.columns if name not in names]
+        made: pd.DataFrame = applied.frame.drop(*unwanted).toPandas()
+        return made.sort_values(_ROW).set_axis(frame.index)
 
 
 def _usual_steps(frame: pd.DataFrame, encoding: str) -> list[Mapping[str, Any]]:

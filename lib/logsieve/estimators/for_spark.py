@@ -5,6 +5,7 @@ Saved stages name their class, so each goes by its public name in `logsieve.tran
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,11 +20,16 @@ from pyspark.ml.util import (
 )
 from pyspark.sql import DataFrame
 
+from logsieve.errors import InputError
+from logsieve.estimators.feature_paths import holder_of, leaves_of, named
 from logsieve.jobs.screen.main import kept_columns, screen
 from logsieve.jobs.transform import storage
 from logsieve.jobs.transform.main import Fitted, run_apply, run_fit
 from logsieve.jobs.transform.options import ApplySettings, FitSettings
 from logsieve.options.loading import load_settings
+from logsieve.redaction import redacting_errors
+
+_PART = "logsieve_part_"
 
 
 class _Stage(Params):
@@ -48,27 +54,24 @@ class SparkTransformer(_Stage, Estimator[Any], DefaultParamsReadable[Any], Defau
     ) -> None:
         super().__init__(transforms=transforms, **options)
 
+    @redacting_errors()
     def _fit(self, dataset: DataFrame) -> SparkTransformerModel:
         model = SparkTransformerModel()
         model.fitted = run_fit(dataset, load_settings(FitSettings, self._options))
-        model._training = dataset if model.fitted._fitted.pipeline.folds else None
         return model
 
 
 class SparkTransformerModel(_Stage, Model, DefaultParamsReadable[Any], DefaultParamsWritable):
-    """Adds the fit's columns. With folds, a `Pipeline` trains its later stages out of fold.
-
-    It does so because the first call gives those values, if it gets the very DataFrame of the fit.
-    """
+    """Adds the fit's columns as `apply` does, so the rows of the fit are held out."""
 
     __module__ = "logsieve.transform"
     fitted: Fitted
-    _training: DataFrame | None = None
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        is_training, self._training = dataset is self._training, None
-        settings = ApplySettings(fitted="memory", out_of_fold=is_training)
-        return run_apply(dataset, settings, fitted=self.fitted).frame
+        applied = run_apply(dataset, ApplySettings(fitted="memory"), fitted=self.fitted, fills=True)
+        for warning in applied.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return applied.frame
 
     def write(self) -> _FitWriter:
         return _FitWriter(self)
@@ -93,9 +96,9 @@ class _FitReader(DefaultParamsReader[Any]):
 
 
 class SparkSelector(_Stage, Estimator[Any], DefaultParamsReadable[Any], DefaultParamsWritable):
-    """Takes the options of `logsieve.screen`, and `top` to keep at most so many columns.
+    """Takes the options of `logsieve.screen`, and `top` to keep at most so many features.
 
-    With `outputCol`, its model also assembles the kept columns, which must be numbers, as a vector.
+    With `outputCol`, its model assembles the kept features, which must be numbers, as a vector.
     """
 
     __module__ = "logsieve.transform"
@@ -104,24 +107,37 @@ class SparkSelector(_Stage, Estimator[Any], DefaultParamsReadable[Any], DefaultP
         options = self._options
         top, vector = options.pop("top", None), options.pop("outputCol", None)
         features = screen(dataset, **options).features
-        kept = kept_columns(features, dataset.columns)[:top]
-        dropped = [name for name in dataset.columns if name in {*features.feature} - {*kept}]
+        leaves = leaves_of(dataset.schema)
+        holders = {name: leaf for name in features.feature if (leaf := holder_of(name, leaves))}
+        kept = kept_columns(features, holders)[:top]
+        unwanted = {leaf.name for leaf in holders.values()} - {holders[name].name for name in kept}
+        wanted = {leaf.top for leaf in leaves if leaf.name not in unwanted}
+        dropped = [name for name in dataset.columns if name not in wanted]
         return SparkSelectorModel(kept=kept, dropped=dropped, outputCol=vector)
 
 
 class SparkSelectorModel(_Stage, Model, DefaultParamsReadable[Any], DefaultParamsWritable):
-    """Drops the screened columns that were not kept."""
+    """Drops the screened columns of which nothing was kept. A vector or a struct stays whole."""
 
     __module__ = "logsieve.transform"
 
     @property
     def columns(self) -> list[str]:
-        """The kept columns, strongest first."""
+        """The kept features, strongest first, such as `age`, `user.age` or `emb[3]`."""
         return list(self._options["kept"])
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        dataset = dataset.drop(*self._options["dropped"])
-        if not (vector := self._options["outputCol"]):
-            return dataset
-        assembler = VectorAssembler(inputCols=self.columns, outputCol=vector, handleInvalid="keep")
-        return assembler.transform(dataset)
+        vector, dropped = self._options["outputCol"], self._options["dropped"]
+        others = [named(name) for name in dataset.columns if name not in (*dropped, vector)]
+        if not vector:
+            return dataset.select(*others)
+        leaves, parts = leaves_of(dataset.schema), {}
+        for place, name in enumerate(self.columns):
+            if not (leaf := holder_of(name, leaves)):
+                raise InputError(f"The rows lack {name!r}, which the selector kept.")
+            # The assembler reads its names as SQL, and passes them on to the vector's metadata.
+            is_plain = name.isidentifier() and name != vector
+            parts[name if is_plain else f"{_PART}{place}"] = leaf.part(name)
+        made = [part.alias(name) for name, part in parts.items() if name.startswith(_PART)]
+        assembler = VectorAssembler(inputCols=[*parts], outputCol=vector, handleInvalid="keep")
+        return assembler.transform(dataset.select(*others, *made)).select(*others, named(vector))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from logsieve.errors import InputError, listing, suggestion
-from logsieve.jobs.transform.document import JSON, folder_of, read_document
+from logsieve.jobs.transform.document import JSON, check_files, damaged, folder_of, read_document
 from logsieve.jobs.transform.pipeline import Input, Pipeline
 from logsieve.kernels.arrays import Floats
 from logsieve.serving.level_ops import level_step
 from logsieve.serving.number_ops import number_step
 from logsieve.serving.values import Coded, Reader, number_level
-from logsieve.store.folders import open_folder
+from logsieve.store.folders import Folder, open_folder
 
 Rows = TypeVar("Rows")
 _OF_A_STEP = Reader("a step's output", Input("text", []), widens=False)
@@ -36,12 +36,21 @@ def load(fitted: str | os.PathLike[str], supplied: Collection[str] | None) -> Lo
     transforms = []
     for one in pipeline.transforms:
         if (at := one.params.get("table")) is not None:
-            parts = (pa.BufferReader(folder.read(f"{folder_of(at)}/{name}")) for name in files[at])
-            table = pa.concat_tables(pq.read_table(p, columns=["level", "value"]) for p in parts)
+            table = _vocabulary(folder, location, folder_of(at), files[folder_of(at)])
             listed = {"levels": table["level"].to_pylist(), "values": table["value"].to_pylist()}
             one = replace(one, params=one.params | listed)
-        transforms.append(one)
+        served = {key: value for key, value in one.params.items() if not key.endswith("_folds")}
+        transforms.append(replace(one, params=served))
     return Loaded(replace(pipeline, transforms=transforms))
+
+
+def _vocabulary(folder: Folder, location: str, path: str, parts: list[str]) -> pa.Table:
+    check_files(folder, location, {path: parts})
+    read = partial(pq.read_table, columns=["level", "value"], page_checksum_verification=True)
+    try:
+        return pa.concat_tables(read(pa.BufferReader(folder.read(f"{path}/{n}"))) for n in parts)
+    except (OSError, pa.ArrowException) as error:
+        raise damaged(location, f"a file in {path} cannot be read ({error})") from None
 
 
 def _refuse_sql(pipeline: Pipeline, supplied: list[str]) -> None:

@@ -19,7 +19,7 @@ def enriched(log: Log, settings: LogSettings) -> Log:
     waiting = list(settings.derive)
 
     def having(log: Log, names: Iterable[str | None]) -> Log:
-        due = _needed(waiting, " ".join(filter(None, names)))
+        due = needed_derives(waiting, " ".join(filter(None, names)))
         waiting[:] = [one for one in waiting if one not in due]
         return with_missing(with_sql(log, due, None), settings.missing, of_known_columns=True)
 
@@ -33,7 +33,7 @@ def enriched(log: Log, settings: LogSettings) -> Log:
     return with_sql(log, waiting, None)
 
 
-def _needed(derive: Sequence[str], wanted: str) -> list[str]:
+def needed_derives(derive: Sequence[str], wanted: str) -> list[str]:
     """Return the derived columns that a text names, and those that they name in turn."""
     due: list[str] = []
     for given in reversed(derive):

@@ -27,7 +27,7 @@ JOB = FitJob(
     ],
     label=(Roles(Column("y", "y", "integer")), LabelRules("y")),
     fold=Column("fold", "fold", "integer"),
-    folds=3,
+    sources=[[1, 2], [0, 2], [0]],
 )
 
 
@@ -38,11 +38,7 @@ def answered(table, ends, shards):
     rows = pa.Table.from_batches(reduce_task(JOB, schema, range(shards), iter(blobs))).to_pylist()
     summaries = [decode(row["blob"]).result for row in rows if row["blob"]]
     numbers = {key: one for s in summaries for key, one in s.statistics.items() if key in "01"}
-    levels = {
-        (row["vocabulary"], row["level"]): [row["value"], *(row["folds"] or [])]
-        for row in rows
-        if not row["blob"]
-    }
+    levels = {(row["vocabulary"], row["level"]): row["value"] for row in rows if not row["blob"]}
     return numbers, levels
 
 

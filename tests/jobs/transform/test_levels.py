@@ -173,19 +173,9 @@ def test_out_of_fold_values_come_from_the_other_folds(spark, applied, table, lab
                 assert_allclose(found[f"{name}_woe"], woe)
 
 
-def test_a_row_id_leaks_unless_it_is_applied_out_of_fold(spark, table):
-    fitted = logsieve.transform.fit(table, [{"op": "woe", "columns": "id"}], label="y", folds=5)
-    inside, outside = (
-        logsieve.transform.apply(table, fitted, out_of_fold=held).toPandas()
-        for held in (False, True)
-    )
-    assert inside.id_woe.corr(inside.y) > 0.99
-    assert (outside.id_woe == 0).all()
-
-
 def test_many_tasks_number_levels_as_one_does(spark, monkeypatch):
     texts = [*map(str, np.random.default_rng(0).permutation(5_000) - 9), "x", "0.5", "007"]
-    table = spark.createDataFrame([(text, 1.0, None) for text in texts], vocabularies.COLUMNS)
+    table = spark.createDataFrame([(text, 1.0) for text in texts], "level string, value double")
     monkeypatch.setattr(vocabularies, "ONE_TASK_LEVELS", 0)
 
     def keep(frame):
@@ -215,11 +205,13 @@ def test_large_vocabularies_stay_out_of_the_recipe(spark, tmp_path):
     assert (out / "transforms.json").stat().st_size < 4_000
     assert sorted(p.name for p in out.iterdir()) == [
         "_logsieve.json",
+        "held_out",
         "transforms.json",
         "vocabularies",
     ]
 
-    made = logsieve.transform.apply(path, out).toPandas().sort_values("id", ignore_index=True)
+    made = logsieve.transform.apply(path, out, out_of_fold=False).toPandas()
+    made = made.sort_values("id", ignore_index=True)
     user = log.user.astype(float)
     counts = user.value_counts()
     assert_allclose(made.user_ordinal, user.rank(method="dense") - 1)
@@ -228,7 +220,7 @@ def test_large_vocabularies_stay_out_of_the_recipe(spark, tmp_path):
     assert_allclose(made.user_woe, user.fillna(0.5).map(woe_of(user.fillna(0.5), log.y)))
     assert_allclose(made.user_count_scale.agg(["mean", "std"]), [0, 1], atol=1e-4)
 
-    held = logsieve.transform.apply(path, out, out_of_fold=True).toPandas().sort_values("id")
+    held = logsieve.transform.apply(path, out).toPandas().sort_values("id")
     own = folds_of(spark, log.id, 5) == 4
     encoder = TargetEncoder(smooth=20).fit(user[~own].to_frame(), log.y[~own])
     assert_allclose(held.user_target[own], encoder.transform(user[own].to_frame()).ravel())

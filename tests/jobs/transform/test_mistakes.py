@@ -101,13 +101,24 @@ def test_a_log_that_does_not_suit_the_fit(spark, table):
     fitted = logsieve.transform.fit(table, steps, label="y")
     with pytest.raises(InputError, match=r"'x' not found.*\n.*'site' not found.*\n.*'x_scale' al"):
         logsieve.transform.apply(table[["id"]].assign(X_scale=1), fitted)
-    with pytest.raises(InputError, match="needs a fit with folds"):
-        logsieve.transform.apply(table, fitted, out_of_fold=True)
+    with pytest.raises(InputError, match="--label-delay needs rows of different times"):
+        logsieve.transform.fit(table, steps, label="y", label_delay="1h")
+
+
+def test_a_fit_stores_no_secret(spark, table, tmp_path):
+    table[["ad"]].drop_duplicates().assign(size=1).to_parquet(ads := tmp_path / "ads;token=hunter2")
+    table.to_parquet(log := tmp_path / "log;token=hunter2")
+    join, out = f"{ads} on ad", tmp_path / "fit"
+    logsieve.transform.fit(log, [{"op": "scale", "columns": "size"}], join=join, out=out)
+    assert "hunter2" not in (out / "transforms.json").read_text("utf-8")
+    with pytest.raises(InputError, match=r"did not store the secret.*--join"):
+        logsieve.transform.apply(table, out)
+    assert "size_scale" in logsieve.transform.apply(table, out, join=join).columns
 
 
 def test_folds_that_follow_the_levels_are_warned_of(spark, table):
     steps = [{"op": "woe", "columns": "site"}]
-    [warning] = logsieve.transform.fit(table[["site", "y"]], steps, label="y", folds=3).warnings
+    [warning] = logsieve.transform.fit(table, steps, label="y", unit="site").warnings
     assert "lie in one fold each" in warning
 
 

@@ -12,7 +12,7 @@ from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import counted
 from logsieve.jobs.periods import SpanJob
 from logsieve.options.log import LogSettings
-from logsieve.sources.enriching import _needed, enriched, with_missing
+from logsieve.sources.enriching import enriched, needed_derives, with_missing
 from logsieve.sources.log import Log
 from logsieve.state.periods import DAY, as_seconds, time_form
 
@@ -31,7 +31,9 @@ def days_late(own: Log, settings: LogSettings, day: date) -> tuple[int, list[str
     own = with_missing(own, settings.missing, of_known_columns=True)
     if not own.matching(name):
         joins = [join for join in settings.join if not join.asof]
-        derive = _needed(settings.derive, " ".join([name, *(k for j in joins for k, _ in j.key)]))
+        derive = needed_derives(
+            settings.derive, " ".join([name, *(k for j in joins for k, _ in j.key)])
+        )
         own = enriched(
             own, settings.model_copy(update={"history": [], "join": joins, "derive": derive})
         )

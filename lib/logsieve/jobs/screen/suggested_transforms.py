@@ -13,6 +13,7 @@ from logsieve.jobs.transform.pipeline import SUPERVISED
 from logsieve.jobs.transform.steps import MOST_NAMED, claim_names
 from logsieve.options.enriching import Enriching
 from logsieve.options.log import Reading, Rows
+from logsieve.redaction import redacted
 from logsieve.sources.log import Log
 from logsieve.sources.roles import choose_labels
 from logsieve.state.features import Feature
@@ -39,6 +40,8 @@ class Suggestions:
         spark = log.frame.sparkSession
         parent, _, self._name = full_path(spark, self._path).rpartition("/")
         self._folder = open_folder(spark, parent + "/")
+        # The fit must not look for the time again, in an input that may have other columns.
+        self._time = log.time_names[0] if log.time_names else settings.time
         self._own = {column.name for column in log.columns if column.shape == "single"}
         self._taken = {name.casefold() for name in log.names}
         self._steps: list[dict[str, Any]] = []
@@ -80,6 +83,10 @@ class Suggestions:
         shared |= {*Rows.model_fields} if needs_label or settings.history else set()
         shared |= {*Enriching.model_fields} if settings.needs_time else set()
         options = self._settings.model_dump(include=shared, exclude_defaults=True)
+        if self._time and (needs_label or settings.needs_time):
+            options["time"] = self._time
+        if "join" in options:
+            options["join"] = redacted(options["join"])
         used = {name for step in self._steps for name in step["columns"]}
         forced = [
             name
@@ -91,8 +98,6 @@ class Suggestions:
             _HEADINGS[chosen is not None],
             "# logsieve transform fit INPUT... --config FILE --out FITTED",
         ]
-        if needs_label and "unit" not in options:
-            lines.append("# For `apply --out-of-fold`, add `unit: COL`: an id of rows or of users.")
         if left_out := [name for name in kept if name not in plain]:
             lines.append(f"# Kept too, but no plain columns of the log: {listing(left_out, 100)}")
         document = options | {"transforms": self._steps}

@@ -2,19 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
-from logsieve.engine.scan import known_causes, scan
+from logsieve.engine.scan import scan
 from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import InputError, listing
-from logsieve.jobs.transform.fit.fitting import check_words, hashed_columns
-from logsieve.jobs.transform.fit.task import CHECKSUM, FitJob
+from logsieve.jobs.transform.fit.fitting import check_words
+from logsieve.jobs.transform.fit.task import FitJob
+from logsieve.jobs.transform.held_out.recognising import Recognised, recognise
 from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.recipe import with_recipe
 from logsieve.jobs.transform.sql.columns import ColumnBuilder
@@ -22,21 +22,34 @@ from logsieve.options.features import Features
 from logsieve.sources.features import reading_warnings
 from logsieve.sources.log import Log
 from logsieve.sources.roles import refuse_ambiguous
-from logsieve.sources.sql.derive import with_sql
 from logsieve.state.spellings import Spellings
 
 
-def with_transforms(log: Log, fitted: FittedPipeline) -> Log:
-    """Return the log with the new columns, out of fold, for any job to scan. Reads no rows."""
-    log, builder = _prepare(log, fitted, out_of_fold=True)
+@dataclass(frozen=True)
+class Applied:
+    frame: DataFrame
+    columns: list[str]
+    warnings: list[str]
+    # How many rows took part in the fit, and so got woe and target that were made without them.
+    held_out: int
+
+
+def with_transforms(log: Log, fitted: FittedPipeline) -> tuple[Log, list[str]]:
+    """Return the log with the new columns, for any job to scan, and the warnings."""
+    # A fit of format 1 does not know its rows, so if it has folds, all rows count as such.
+    log, found = _prepare(log, fitted, True if fitted.pipeline.folds else None)
+    builder = ColumnBuilder(log, fitted, found.fold)
     columns = [*log.columns, *(builder.column(name).spec for name in fitted.pipeline.outputs)]
-    return replace(log, frame=builder.query.frame(), columns=columns)
+    unjoined = log.frame if found.rows and log.unjoined is None else log.unjoined
+    log = replace(log, frame=builder.query.frame(), columns=columns, unjoined=unjoined)
+    return log, found.warnings
 
 
-def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[DataFrame, list[str]]:
-    """Return a frame of the log's own columns and the new ones, and the warnings."""
+def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool | None, fills: bool) -> Applied:
+    """Make a frame of the log's own columns and the new ones."""
     pipeline = fitted.pipeline
-    log, builder = _prepare(log, fitted, out_of_fold)
+    log, found = _prepare(log, fitted, out_of_fold)
+    builder = ColumnBuilder(log, fitted, found.fold, fills)
     # The text columns that a transform reads as numbers.
     read = [name for one in pipeline.transforms if one.reads == "number" for name in one.columns]
     specs = [builder.column(name).spec for name in read if name in pipeline.inputs]
@@ -57,13 +70,6 @@ def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[Da
     warnings += check_words({name: spellings[name] for name in numeric})
     if FLAW_SLOT in log.frame.columns:
         warnings += reading_notes(log, pipeline, [])
-    if not out_of_fold and _holds_fitted_rows(log, pipeline):
-        refit = "" if pipeline.folds else "fit again with --unit or --folds, and "
-        warnings.append(
-            "The input holds the rows of the fit, so each row's own label leaks into "
-            f"{listing(pipeline.supervised_outputs, 3)}. To train a model on these rows, "
-            f"{refit}apply with --out-of-fold."
-        )
 
     columns = _own_columns(log)
     for name in decoded:
@@ -73,7 +79,8 @@ def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[Da
     frame = builder.query.frame(unwanted=[FLAW_SLOT, UNSEEN_SLOT]).select(
         *columns.values(), *outputs
     )
-    return frame.toDF(*columns, *pipeline.outputs), warnings
+    frame = frame.toDF(*columns, *pipeline.outputs)
+    return Applied(frame, pipeline.outputs, warnings + found.warnings + log.cautions, found.rows)
 
 
 def reading_notes(log: Log, pipeline: Pipeline, names: Collection[str]) -> list[str]:
@@ -86,30 +93,8 @@ def reading_notes(log: Log, pipeline: Pipeline, names: Collection[str]) -> list[
     return reading_warnings(replace(log, marked=marked), Features(features=list(names)))
 
 
-def _holds_fitted_rows(log: Log, pipeline: Pipeline) -> bool:
-    """Whether the log's rows that meet the fit's --where are exactly those of the fit.
-
-    The rows are counted first, so other logs are almost never scanned.
-    """
-    fingerprint = pipeline.fingerprint
-    if not fingerprint:
-        return False
-    try:
-        job = FitJob([], hashed=hashed_columns(log, pipeline))
-    except InputError:
-        return False  # The log has no label.
-    # A log that lacks the filter's columns may have been filtered already.
-    with suppress(InputError):
-        log = with_sql(log, [], fingerprint.where)
-    with known_causes(log.description):
-        if log.frame.count() != pipeline.record["rows"]:
-            return False
-    [summary] = scan(log, job, TO_DRIVER, reader="auto", shards=1, size=None).results
-    return summary.tally.noted.get(CHECKSUM, 0) == fingerprint.checksum
-
-
-def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[Log, ColumnBuilder]:
-    """Add the fit's derived columns, and refuse a log whose columns do not suit the pipeline."""
+def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool | None) -> tuple[Log, Recognised]:
+    """Add the fit's derived columns, refuse unsuitable columns, and look for the fit's rows."""
     pipeline = fitted.pipeline
     log = with_recipe(log, pipeline)
     needed = [
@@ -132,7 +117,7 @@ def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> tuple[Log, 
         )
     if mistakes:
         raise InputError("\n".join(mistakes))
-    return log, ColumnBuilder(log, fitted, out_of_fold)
+    return log, recognise(log, fitted, out_of_fold)
 
 
 def _added(log: Log) -> dict[str, Expression]:

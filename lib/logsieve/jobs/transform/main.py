@@ -2,17 +2,18 @@
 
 import os
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from logsieve.engine.scan import known_causes
-from logsieve.errors import InputError, listing
+from logsieve.errors import InputError
 from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.jobs.tracking import track_fit
 from logsieve.jobs.transform import storage, view
-from logsieve.jobs.transform.apply import reading_notes, transformed, with_transforms
+from logsieve.jobs.transform.apply import Applied, reading_notes, transformed, with_transforms
 from logsieve.jobs.transform.fit.binding import Binder
 from logsieve.jobs.transform.fit.fitting import Fitter
 from logsieve.jobs.transform.options import ApplySettings, FitSettings, log_settings
@@ -20,12 +21,13 @@ from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.recipe import with_recipe
 from logsieve.jobs.transform.steps import read_step
 from logsieve.locations import is_table
+from logsieve.redaction import redacted
 from logsieve.sources.log import Log
 from logsieve.sources.preparing import Step, open_log
 from logsieve.store.catalog import RowCatalog
 from logsieve.store.directories import FileDirectory
 
-_LABEL_OPTIONS = ("positive", "task", "weight", "negative_rate", "folds", "unit")
+_LABEL_OPTIONS = ("positive", "task", "weight", "negative_rate", "folds", "unit", "label_delay")
 
 
 class Fitted:
@@ -54,13 +56,6 @@ class Fitted:
         return view.describe(self._fitted.pipeline)
 
 
-@dataclass(frozen=True)
-class Applied:
-    frame: DataFrame
-    columns: list[str]
-    warnings: list[str]
-
-
 def run_fit(data: Any, settings: FitSettings, launch: Launch = FROM_PYTHON) -> Fitted:
     first = [name for step in settings.transforms[:1] for name in read_step(step)[0].columns]
     try:
@@ -71,7 +66,7 @@ def run_fit(data: Any, settings: FitSettings, launch: Launch = FROM_PYTHON) -> F
     pipeline, label = Binder(run.log, settings).bind()
     run.warnings += _unused_options(pipeline, settings)
     run.warnings += reading_notes(run.log, pipeline, pipeline.inputs) + run.log.cautions
-    spark, fitter = run.spark, Fitter(run, pipeline, label, settings.seed)
+    spark, fitter = run.spark, Fitter(run, pipeline, label, settings)
     if settings.out is None:
         fitted = fitter.fit(lambda frame: frame.localCheckpoint())
     else:
@@ -83,7 +78,9 @@ def run_fit(data: Any, settings: FitSettings, launch: Launch = FROM_PYTHON) -> F
         fitted = storage.load(spark, directory.path)
     if settings.mlflow:
         with run.step("track", "Logging to MLflow"):
-            track_fit(settings.mlflow, settings.model_dump(), Fitted(fitted, spark).write)
+            track_fit(
+                settings.mlflow, settings.model_dump(), partial(storage.save_for_serving, fitted)
+            )
     return Fitted(fitted, spark)
 
 
@@ -99,7 +96,9 @@ def run_apply(
     settings: ApplySettings,
     launch: Launch = FROM_PYTHON,
     fitted: Fitted | None = None,
+    fills: bool = False,
 ) -> Applied:
+    """`fills` is for a model that takes no nulls: see `ColumnBuilder`."""
     # Spark starts with Hive support if OUT is a catalog table.
     opening = log_settings(settings).model_copy(update={"out": settings.out})
     run = Run("transform apply", data, opening, None, launch)
@@ -111,20 +110,18 @@ def run_apply(
         stored = pipeline.enriching.get("time") or next(iter(pipeline.inputs))
         reading = log_settings(settings, stored)
         log = open_log(spark, data, reading, lambda log: _over_all_rows(log, pipeline))
-    if settings.out_of_fold and pipeline.supervised_outputs and not pipeline.folds:
-        raise InputError("--out-of-fold needs a fit with folds. Fit again with --unit or --folds.")
     out: RowCatalog | FileDirectory | None = None
     if settings.out is not None:
         publisher = RowCatalog if is_table(settings.out) else FileDirectory
         out = publisher(spark, settings.out, "transformed rows", settings.overwrite)
     with out.publishing() if out else nullcontext():
         with run.step("check", "Checking the columns"):
-            frame, warnings = transformed(log, loaded, settings.out_of_fold)
-            warnings += log.cautions
+            applied = transformed(log, loaded, settings.has_fitted_rows, fills)
         if out:
             with run.step("write", "Writing the rows"), known_causes(log.description):
-                out.stage_rows(frame)
-    return Applied(out.read_rows(frame) if out else frame, pipeline.outputs, warnings)
+                out.stage_rows(applied.frame)
+    frame = out.read_rows(applied.frame) if out else applied.frame
+    return replace(applied, frame=frame, warnings=redacted(applied.warnings))
 
 
 def _over_all_rows(log: Log, pipeline: Pipeline) -> Log:
@@ -140,15 +137,5 @@ def fitted_columns_step(fitted: str | None) -> Step | None:
 
 
 def with_fitted(log: Log, fitted: str) -> tuple[Log, list[str]]:
-    """Add the columns of the fit in this directory, for a job that measures them against the label.
-
-    woe and target are out of fold if the fit has folds. If it has none, return a warning.
-    """
-    loaded = storage.load(log.frame.sparkSession, fitted)
-    log, leaky = with_transforms(log, loaded), loaded.pipeline.supervised_outputs
-    if loaded.pipeline.folds or not leaky:
-        return log, []
-    return log, [
-        f"The columns {listing(leaky, 3)} were fitted to the label without folds. On the rows of "
-        "that fit they leak it: fit with --unit or --folds."
-    ]
+    """Add the columns of the fit in this directory, as `apply` would. Also return warnings."""
+    return with_transforms(log, storage.load(log.frame.sparkSession, fitted))

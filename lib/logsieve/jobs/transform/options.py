@@ -6,12 +6,11 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field
 
 from logsieve.jobs.commands import Command
+from logsieve.jobs.transform.pipeline import SUPERVISED
 from logsieve.jobs.transform.steps import in_step, read_step
 from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.enriching import Enriching
 from logsieve.options.log import LogSettings, Reading, Rows, Running
-
-_DEFAULT_FOLDS = 5
 
 
 def _steps(given: Any) -> list[Any]:
@@ -32,26 +31,27 @@ class Fitting(Options):
     transforms: Annotated[list[Any], BeforeValidator(_steps)] = Field(default=[])
     categorical: Texts = option([], "COLS", "take these columns' levels exactly as written")
     folds: int | None = option(
-        None, "N", "also fit woe and target without each of N folds, for --out-of-fold", ge=2, le=20
+        None, "N", "without a time, hold the fit's rows out in N folds (default: 5)", ge=2, le=20
     )
-    unit: Text | None = option(
-        None, "COL", "deal rows to the folds by this id (default: by all columns but the label)"
-    )
+    unit: Text | None = option(None, "COL", "without a time, keep this id's rows in one fold")
     mlflow: Text | None = option(None, "EXPERIMENT", "also log the fit as a model in MLflow")
     seed: int = option(0, "N", "seeds the folds and the embeddings", ge=0, lt=2**31)
-
-    @property
-    def fold_count(self) -> int:
-        return self.folds or (_DEFAULT_FOLDS if self.unit else 0)
 
 
 class FitSettings(Destination, Fitting, Rows, Reading, Enriching, Running):
     label: Texts = option([], "COL", "the column to predict, for woe and target")
 
+    @property
+    def is_supervised(self) -> bool:
+        return any(read_step(step)[0].op in SUPERVISED for step in self.transforms)
+
     def conflicts(self) -> list[str]:
         if not (self.label or self.impressions or self.clicks or self.history):
             # Only some ops need a label, and each of them says so.
             return self.model_copy(update={"label": ["any"]}).conflicts()
+        if self.label_delay and not self.history:
+            # Here woe and target wait for labels too.
+            return self.model_copy(update={"label_delay": None}).conflicts()
         mistakes = super().conflicts()
         if not self.transforms:
             mistakes.append("List the steps under `transforms:` in the --config file.")
@@ -68,7 +68,7 @@ class Applying(Options):
 
     fitted: Text | None = option(None, "FITTED", "the directory that `transform fit` wrote")
     out_of_fold: bool = option(
-        False, None, "for the rows of the fit: take woe and target from each row's other folds"
+        False, None, "these are rows of the fit (default: they are recognised)"
     )
     master: str | None = option(None, "URL", "Spark master, if logsieve starts the session")
 
@@ -76,6 +76,11 @@ class Applying(Options):
 class ApplySettings(Destination, Applying, Reading, Enriching):
     # The fit's history is computed again as it was.
     not_offered: ClassVar[frozenset[str]] = frozenset({"history", "history_window", "label_delay"})
+
+    @property
+    def has_fitted_rows(self) -> bool | None:
+        """What --out-of-fold says, or None if it was not given."""
+        return self.out_of_fold if "out_of_fold" in self.model_fields_set else None
 
     def conflicts(self) -> list[str]:
         mistakes = super().conflicts()
@@ -92,6 +97,10 @@ def log_settings(settings: FitSettings | ApplySettings, column: str = "") -> Log
     shared = set(LogSettings.model_fields) - set(Destination.model_fields)
     options = {name: value for name, value in settings if name in shared}
     options["label"] = options.get("label") or options.get("clicks") or column
+    if not (settings.needs_time or (isinstance(settings, FitSettings) and settings.is_supervised)):
+        options["time"] = "none"
+    if isinstance(settings, FitSettings) and settings.is_supervised and settings.reader == "direct":
+        options["reader"] = "auto"  # Spark deals the rows to their folds.
     return LogSettings(**options)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +20,9 @@ _INTEGER_VALUED = ("binarize", "bin", "ordinal", "one_hot", "hash", "count", "co
 ROUNDING = 1e-30
 # An embedding ignores scaled values beyond this, whose squared distances would overflow.
 FARTHEST = 1e150
+
+# The fold of a row that equals rows of several folds. It gets the value of an unseen level.
+UNKNOWN_FOLD = -1
 
 Params = dict[str, Any]
 
@@ -53,7 +57,7 @@ class Transform:
 
 @dataclass(frozen=True)
 class Folds:
-    """A row's fold is a hash of the seed and of the row's levels in these columns."""
+    """In format 1, a row's fold is a hash of the seed and of its levels in these columns."""
 
     count: int
     columns: list[str]
@@ -61,15 +65,25 @@ class Folds:
 
 
 @dataclass(frozen=True)
-class Fingerprint:
-    """Recognises the rows that woe and target were fitted on, in any order and any format."""
+class HeldOut:
+    """Describes the rows that woe and target were fitted on, which get values made without them."""
 
-    # The label, and the log's columns that woe and target depend on.
-    columns: dict[str, Input]
-    # The fit's --where.
-    where: str | None
-    # The sum of the rows' hashes in those columns.
-    checksum: int = 0
+    # The columns by which a row is known. The label is not one of them.
+    columns: list[str]
+    label: str
+    # How those and the label are read.
+    inputs: dict[str, Input]
+    rows: int = 0
+    folds: int = 0
+    # If the folds are periods, the column of the time, and its greatest value rounded down.
+    time: str | None = None
+    last: int | None = None
+    # Whether many rows are equal in all the columns, without being copies of one event.
+    are_alike: bool = False
+
+    def slots(self, names: Iterable[str]) -> list[str]:
+        """Name the columns of the stored rows that hold the hashes of these columns."""
+        return [f"hash_{self.columns.index(name)}" for name in names]
 
 
 @dataclass(frozen=True)
@@ -83,7 +97,7 @@ class Pipeline:
     record: dict[str, Any] = field(default_factory=dict)
     # How a float32 is read. Release 0.1.0, whose fits lack this key, took 0.3 for 0.30000001192….
     float32: Literal["decimal", "widened"] = "widened"
-    fingerprint: Fingerprint | None = None
+    held_out: HeldOut | None = None
     # The names of the columns that each --join gave, by the option's text.
     joined: dict[str, list[str]] = field(default_factory=dict)
     # The other options that --join and --history need to give the same columns again.
@@ -103,3 +117,7 @@ class FittedPipeline:
     pipeline: Pipeline
     # The vocabularies that are too large for the JSON, by their transform's `params["table"]`.
     tables: dict[int, DataFrame]
+    # Each level's value in each fold that holds it, by the transform's `params["held_table"]`.
+    held_tables: dict[int, DataFrame] = field(default_factory=dict)
+    # The hashes and the fold of each row of the fit. A copy that was made for serving has none.
+    rows: DataFrame | None = None

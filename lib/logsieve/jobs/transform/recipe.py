@@ -8,6 +8,7 @@ from logsieve.jobs.transform.options import FitSettings
 from logsieve.jobs.transform.pipeline import Pipeline
 from logsieve.options.enriching import A_DATAFRAME, Enriching
 from logsieve.options.log import LogSettings, Rows
+from logsieve.redaction import HIDDEN
 from logsieve.sources.enriching import enriched
 from logsieve.sources.history.columns import history_names
 from logsieve.sources.log import Log
@@ -25,7 +26,9 @@ def recorded_options(log: Log, settings: FitSettings) -> dict[str, Any]:
         *_OF_READING,
         *(Rows.model_fields if settings.history else ()),
     }
-    return settings.model_dump(include=names - {"join"}, exclude_defaults=True) | log.history_label
+    given = settings.model_dump(include=names - {"join", "time"}, exclude_defaults=True)
+    time = {"time": log.time_names[0]} if settings.needs_time else {}
+    return given | time | log.history_label
 
 
 def with_recipe(log: Log, pipeline: Pipeline) -> Log:
@@ -44,6 +47,11 @@ def with_recipe(log: Log, pipeline: Pipeline) -> Log:
         if join.source == A_DATAFRAME:
             raise InputError(
                 f"The fit joined {listing(names)} from a DataFrame. Pass it as `join`."
+            )
+        if HIDDEN in join.source:
+            raise InputError(
+                f"The fit joined {listing(names)} from {join.source}, and did not store the secret "
+                "in that address. Give it again with --join."
             )
     missing = {
         "derive": [one for one in pipeline.derive if not log.matching(name_and_sql(one)[0])],

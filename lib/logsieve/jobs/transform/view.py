@@ -8,9 +8,11 @@ from rich.console import Console
 
 from logsieve.errors import counted, listing, printable, shortened
 from logsieve.jobs.transform.options import ApplySettings, FitSettings
+from logsieve.redaction import redacted
 
 if TYPE_CHECKING:
-    from logsieve.jobs.transform.main import Applied, Fitted
+    from logsieve.jobs.transform.apply import Applied
+    from logsieve.jobs.transform.main import Fitted
     from logsieve.jobs.transform.pipeline import Pipeline, Transform
 
 _MOST_LINES = 40
@@ -28,13 +30,18 @@ def describe(pipeline: Pipeline) -> str:
     lines += [f"  {a:<{widths[0]}}  {op:<{widths[1]}}  {b}".rstrip() for a, op, b in rows]
     if hidden := pipeline.transforms[_MOST_LINES:]:
         lines.append(f"  … and {len(hidden):,} more")
-    notes = []
+    notes = [record["time_why"]] if record.get("time_why") else []
+    if held := pipeline.held_out:
+        how = f"the other folds, of {held.folds}"
+        if held.time:
+            how = f"earlier periods of {held.time!r}, of which there are {held.folds}"
+        notes.append(f"`apply` gives the fit's own rows their woe and target from {how}.")
     if chained := [name for one in pipeline.transforms if one.scan > 1 for name in one.outputs]:
         notes.append(f"{listing(chained, 3)} learnt from fitted columns, which took another scan.")
     if "refine" in scans:
         notes.append("Columns with crowded values were scanned again, for their quantiles.")
     notes += [f"warning: {warning}" for warning in record["warnings"]]
-    return "\n".join(map(printable, [*lines, "", *notes] if notes else lines))
+    return redacted("\n".join(map(printable, [*lines, "", *notes] if notes else lines)))
 
 
 def _names(outputs: list[str]) -> str:
@@ -60,8 +67,11 @@ def show_fit(fitted: Fitted, settings: FitSettings, console: Console) -> None:
 def show_applied(applied: Applied, settings: ApplySettings, console: Console) -> None:
     rows, added = counted(applied.frame.count(), "row"), counted(len(applied.columns), "new column")
     warnings = [f"warning: {warning}" for warning in applied.warnings]
-    _print([*warnings, f"Wrote {rows} with {added} to {settings.out}"], console)
+    lines = [*warnings, f"Wrote {rows} with {added} to {settings.out}"]
+    if applied.held_out:
+        lines.append(f"{applied.held_out:,} of them took part in the fit, and were held out.")
+    _print(lines, console)
 
 
 def _print(lines: list[str], console: Console) -> None:
-    console.out("\n".join(map(printable, lines)))
+    console.out("\n".join(map(printable, redacted(lines))))

@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from logsieve.jobs.transform.pipeline import Params
 from logsieve.sources.sql.query import Query, number, numbers, text
 
+# Only format 1 has `folds`.
 COLUMNS = "level string, value double, folds array<double>"
 
 # Stores a frame's rows and returns a frame that reads them, so they are computed only once.
@@ -36,7 +37,6 @@ class ToVocabularies:
         pa.field("vocabulary", pa.int32()),
         pa.field("level", pa.string()),
         pa.field("value", pa.float64()),
-        pa.field("folds", pa.list_(pa.float64())),
     )
 
     def receive(self, rows: DataFrame, shards: int) -> DataFrame:
@@ -52,15 +52,15 @@ def encoded(
     fold: str | None,
 ) -> str:
     """Return SQL for the value of a level or of a number's bucket: out of fold, given a `fold`."""
-    column, literal = ("folds", numbers) if fold else ("value", number)
+    column, literal = ("folds", _numbers) if fold else ("value", number)
     suffix = "_folds" if fold else ""
     values = params.get("values" + suffix, [])
     if "edges" in params:
         listed = query.let(f"array({', '.join(map(literal, values))})")
         found = f"get({listed}, {query.search(params['edges'], key)})" if values else "null"
     elif "table" in params:
-        hint = "broadcast" if params["size"] <= _BROADCAST_LEVELS else "merge"
-        found = query.look_up(key, tables[params["table"]].select("level", column), hint)
+        table = tables[params["table"]].select("level", column)
+        found = query.look_up(key, table, _join_hint(params["size"]))
     elif len(values) > _MAP_LEVELS:
         rows = [{"level": k, column: v} for k, v in zip(params["levels"], values, strict=True)]
         parsed = F.from_json(F.lit(json.dumps(rows)), f"array<struct<{COLUMNS}>>")
@@ -72,6 +72,21 @@ def encoded(
     missing, unseen = (literal(params[name + suffix]) for name in ("missing", "unseen"))
     value = f"if({key} is null, {missing}, coalesce({found}, {unseen}))"
     return f"get({value}, {fold})" if fold else value
+
+
+def held_out(query: Query, params: Params, table: DataFrame, key: str, fold: str) -> str:
+    """Return SQL for a level's value in a fold. The table's levels are written as fold:level."""
+    cell = query.let(f"concat_ws(':', string({fold}), {key})")
+    found = query.look_up(cell, table, _join_hint(params["held_size"]))
+    return f"coalesce({found}, get({_numbers(params['unseen_folds'])}, {fold}))"
+
+
+def _numbers(values: Iterable[float | None]) -> str:
+    return numbers(np.nan if value is None else value for value in values)
+
+
+def _join_hint(size: int) -> str:
+    return "broadcast" if size <= _BROADCAST_LEVELS else "merge"
 
 
 def in_order(levels: Sequence[str], as_numbers: bool) -> list[int]:
@@ -91,7 +106,7 @@ def ranked(table: DataFrame, counts: Iterable[float], ranks: Iterable[float]) ->
     """Replace each level's count with its rank. `counts` are the distinct counts, ascending."""
     # Spark searches the map from its start, and most levels have one of the lowest counts.
     rank = f"try_element_at(map_from_arrays({numbers(counts)}, {numbers(ranks)}), value)"
-    return table.selectExpr("level", f"{rank} as value", "folds")
+    return table.selectExpr("level", f"{rank} as value")
 
 
 def numbered(table: DataFrame, size: int, as_numbers: bool, checkpoint: Checkpoint) -> DataFrame:
@@ -108,6 +123,4 @@ def numbered(table: DataFrame, size: int, as_numbers: bool, checkpoint: Checkpoi
     part = "int(shiftright(id, 33))"
     sizes = dict(map(tuple, placed.groupBy(F.expr(part)).count().collect()))
     starts = numbers(accumulate((sizes.get(at, 0) for at in range(max(sizes))), initial=0))
-    return placed.selectExpr(
-        "level", f"get({starts}, {part}) + (id & {2**33 - 1}) as value", "folds"
-    )
+    return placed.selectExpr("level", f"get({starts}, {part}) + (id & {2**33 - 1}) as value")

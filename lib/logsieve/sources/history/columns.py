@@ -29,6 +29,7 @@ from logsieve.sources.history.sums import (
 from logsieve.sources.history.timeline import Timeline, hour_of, prior_hours
 from logsieve.sources.log import Gap, Log
 from logsieve.sources.roles import choose_labels, lookup_key, refuse_ambiguous
+from logsieve.sources.sql.clocks import read_clock
 
 # The prior weighs as much as this many rows.
 _SMOOTHING = 20
@@ -50,6 +51,9 @@ def history_names(key: Sequence[str], windows: Sequence[str]) -> list[str]:
 def with_history(log: Log, settings: LogSettings) -> Log:
     events, added = _plan(log, settings)
     with reading_mistakes(log.description):
+        if events.time.type in ("integer", "float"):
+            clock = read_clock(log.frame, events.time, "--time", is_whole=False)
+            events = replace(events, form=clock.form)
         events, label_options = events.with_label_read(log.frame)
         narrow = events.narrow(log.frame)
         timeline = _timeline(narrow, events.time, settings)
@@ -76,7 +80,8 @@ def with_history(log: Log, settings: LogSettings) -> Log:
 
     columns = [*log.columns, *(Column(name, slot, "float") for name, slot in added.items())]
     made = {}
-    if events.time.type in ("integer", "float"):  # Its seconds are a time to the scan too.
+    if events.time.type in ("integer", "float") and events.form in (None, "s"):
+        # Its seconds are a time to the scan too.
         time = Column(events.time.name, f"{events.time.slot}_as_time", "time")
         columns = [time if column == events.time else column for column in columns]
         made[time.slot] = f"timestamp_micros({TIME})"

@@ -5,19 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import DoubleType
 
 from logsieve import limits
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
+from logsieve.sources.sql.calls import written_seconds
 from logsieve.sources.sql.column import SqlColumn
 from logsieve.sources.sql.query import Query, number, text
 from logsieve.state.entries import Roles, read_entries
+from logsieve.state.periods import TICKS_PER_SECOND
 from logsieve.state.sieve import Sieve
 
 # The time is in microseconds. The weight and the sum are null where a row has no usable label.
@@ -36,6 +40,8 @@ class Events:
     rules: LabelRules
     # How the label spells its negative and its positive class. It is None for a continuous label.
     spellings: tuple[list[str], list[str]] | None = None
+    # How the time's numbers spell times: see `time_form`. Without a form they are seconds.
+    form: str | None = None
 
     def key_slots(self, index: int) -> list[str]:
         return [f"_logsieve_past_key_{index}_{at}" for at in range(len(self.keys[index]))]
@@ -75,6 +81,12 @@ class Events:
         weight = query.let(f"if({total} + {count} is null, null, {weight})")
 
         seconds = column(self.time).as_number()
+        if self.form in TICKS_PER_SECOND:
+            seconds = query.let(f"{seconds} / {number(TICKS_PER_SECOND[self.form])}")
+        elif self.form:
+            written = partial(written_seconds, self.form)
+            call = query.call(written, [seconds], {"seconds": DoubleType()})
+            seconds = query.let(f"nanvl({call}.seconds, null)")
         micros = f"bigint(rint(greatest(least({seconds}, {_LATEST}), -{_LATEST}) * {SECOND}))"
         named = {TIME: f"if({seconds} is null, null, {micros})"}
         named |= {WEIGHT: f"{weight} * {count}", SUM: f"{weight} * {total}"}

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import pyarrow.compute as pc
+
+from logsieve import session
 from logsieve.columns.spec import Column, Kind
 from logsieve.errors import InputError
 from logsieve.jobs.transform import steps
@@ -12,14 +15,15 @@ from logsieve.jobs.transform.pipeline import (
     EMBEDDINGS,
     ENCODINGS,
     SUPERVISED,
-    Fingerprint,
-    Folds,
+    HeldOut,
     Input,
     Pipeline,
     Transform,
 )
 from logsieve.jobs.transform.recipe import recorded_options
 from logsieve.measures.target import LabelRules
+from logsieve.redaction import redacted
+from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Log
 from logsieve.sources.roles import choose_roles, expand, refuse_ambiguous
 from logsieve.state.entries import Roles
@@ -31,6 +35,8 @@ _COMBINING = ("cross", "row_stats", *EMBEDDINGS)
 _ON_LEVELS = ("ordinal", "count", "count_rank", "one_hot", "hierarchical", "hash")
 _ALWAYS_FITTED = ("rank", "scale", "one_hot", *ENCODINGS, *EMBEDDINGS)
 _SCREEN_BUCKETS = 16
+# A row is known by at most so many columns, which are chosen on the first rows.
+_IDENTIFYING, _FIRST_ROWS = 16, 2_000
 
 Label = tuple[Roles, LabelRules]
 
@@ -57,7 +63,7 @@ class Binder:
 
     def bind(self) -> tuple[Pipeline, Label | None]:
         """Return the unfitted pipeline and the label, or raise one error with every mistake."""
-        settings, label, folds = self._settings, None, None
+        settings, label, held = self._settings, None, None
         mistakes: list[str] = []
         with _collecting(mistakes):
             self._categorical = expand(self._log, settings.categorical, "--categorical")
@@ -69,9 +75,9 @@ class Binder:
             step, its_mistakes = steps.read_step(given)
             self._add_step(step, its_mistakes)
             mistakes += steps.in_step(number, step, its_mistakes)
-        if settings.fold_count and any(one.op in SUPERVISED for one in self._transforms):
+        if label and any(one.op in SUPERVISED for one in self._transforms):
             with _collecting(mistakes):
-                folds = Folds(settings.fold_count, self._fold_columns(), settings.seed)
+                held = self._held_out(label[0].label)
         for count, most, what in (
             (len(self._outputs), steps.MOST_NEW_COLUMNS, "new columns"),
             (sum(t.op in ENCODINGS for t in self._transforms), MOST_VOCABULARIES, "vocabularies"),
@@ -85,12 +91,11 @@ class Binder:
         pipeline = Pipeline(
             self._inputs,
             self._transforms,
-            folds,
-            settings.derive,
-            settings.not_missing,
+            derive=settings.derive,
+            not_missing=settings.not_missing,
             float32="decimal",
-            fingerprint=self._fingerprint(label[0].label) if label else None,
-            joined=self._log.joined,
+            held_out=held,
+            joined=redacted(self._log.joined),
             enriching=recorded_options(self._log, settings),
         )
         return pipeline, label
@@ -205,26 +210,51 @@ class Binder:
             self._inputs[column.name] = Input(self._kind(column), list(column.missing))
         return column.name
 
-    def _fingerprint(self, label: Column) -> Fingerprint | None:
-        """Choose the label and the inputs of woe and target, following chains back to the log."""
+    def _held_out(self, label: Column) -> HeldOut:
+        """Choose the columns by which a row is known.
+
+        What a join, a history or a window adds is none of them: it may differ in a part of the log.
+        """
+        log, named = self._log, self._log.times[:1]
+        if self._settings.unit:
+            named.append(log.single(self._settings.unit, "--unit"))
+            if named[-1] == label:
+                raise InputError("--unit must not be the label.")
+        added = tuple(log.added.values())
+        plain = [name for name, derived in log.derived.items() if not derived.has_window]
+        usable = [
+            column
+            for column in self._features()
+            if column.name not in log.ambiguous and len(log.matching(column.name)) == 1
+        ]
+        own = [column for column in usable if not column.slot.startswith(added)]
+        encoded = [log.single(name, "columns") for name in self._encoded_inputs()]
+        first = [*named, *(c for c in encoded if c in own or c.name in plain)]
+        first = list(dict.fromkeys(first))[: _IDENTIFYING // 2]
+        others = self._most_telling([c for c in own if c not in first], _IDENTIFYING - len(first))
+        columns = [*first, *others] or encoded
+        inputs = {c.name: Input(self._kind(c), list(c.missing)) for c in (*columns, label)}
+        return HeldOut([column.name for column in columns], label.name, inputs)
+
+    def _encoded_inputs(self) -> list[str]:
+        """Return the inputs of woe and target, following chains back to the log."""
         used: set[str] = set()
         for one in reversed(self._transforms):
             if one.op in SUPERVISED or used.intersection(one.outputs):
                 used.update(one.columns)
-        if not used:
-            return None
-        columns = {name: read for name, read in self._inputs.items() if name in used}
-        columns[label.name] = Input(self._kind(label), list(label.missing))
-        return Fingerprint(columns, self._settings.where)
+        return [name for name in self._inputs if name in used and name not in self._roles]
 
-    def _fold_columns(self) -> list[str]:
-        """Choose the columns to hash. The label is never one, or a row's fold would reveal it."""
-        if self._settings.unit:
-            unit = self._log.single(self._settings.unit, "--unit")
-            if unit.name in self._roles[:1]:
-                raise InputError("--unit must not be the label.")
-            return [self._use(unit)]
-        return sorted(self._use(column) for column in self._features())
+    def _most_telling(self, columns: list[Column], most: int) -> list[Column]:
+        """Keep the columns with the most values. Fractions lose ties, as exports round them."""
+        if len(columns) <= most:
+            return columns
+        log = self._log
+        frame = log.frame if log.unjoined is None else log.unjoined
+        hashes = [f"xxhash64({column.slot}) as {column.slot}" for column in columns]
+        with reading_mistakes(log.description):
+            first = session.table_of(frame.selectExpr(*hashes).limit(_FIRST_ROWS))
+        values = {column: pc.count_distinct(first[column.slot]).as_py() for column in columns}
+        return sorted(columns, key=lambda c: (-values[c], c.type == "float"))[:most]
 
     def _reads_numbers(self, step: steps.Step, column: Column) -> bool:
         if isinstance(step, steps.Cross):

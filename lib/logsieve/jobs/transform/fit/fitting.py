@@ -14,8 +14,10 @@ from logsieve.jobs.run import Run
 from logsieve.jobs.transform import vocabularies
 from logsieve.jobs.transform.fit import parameters
 from logsieve.jobs.transform.fit.binding import Label
-from logsieve.jobs.transform.fit.statistics import Request, Statistics
-from logsieve.jobs.transform.fit.task import CHECKSUM, FitJob
+from logsieve.jobs.transform.fit.statistics import Request, Statistics, held_number
+from logsieve.jobs.transform.fit.task import FitJob
+from logsieve.jobs.transform.held_out.dealing import Dealt, deal
+from logsieve.jobs.transform.options import FitSettings
 from logsieve.jobs.transform.pipeline import (
     EMBEDDINGS,
     SUPERVISED,
@@ -27,6 +29,7 @@ from logsieve.jobs.transform.pipeline import (
 from logsieve.jobs.transform.sql.columns import ColumnBuilder
 from logsieve.jobs.transform.steps import MOST_NEW_COLUMNS, MOST_ONE_HOT, claim_names
 from logsieve.measures.inferred_type import STRAY_SHARE
+from logsieve.redaction import redacted
 from logsieve.sources.log import Log
 from logsieve.state.spellings import Spellings
 
@@ -42,17 +45,22 @@ class Fitter:
 
     _sink: vocabularies.ToVocabularies
 
-    def __init__(self, run: Run, pipeline: Pipeline, label: Label | None, seed: int) -> None:
-        self._run, self._label, self._seed = run, label, seed
+    def __init__(
+        self, run: Run, pipeline: Pipeline, label: Label | None, settings: FitSettings
+    ) -> None:
+        self._run, self._label, self._settings, self._seed = run, label, settings, settings.seed
         self._pipeline = replace(pipeline, transforms=list(pipeline.transforms))
         self._tables: dict[int, DataFrame] = {}
         self._taken = {name.casefold() for name in (*run.log.names, *pipeline.outputs)}
         self._rows: int | None = None
-        self._checksum = 0
+        self._held_tables: dict[int, DataFrame] = {}
+        self._dealt: Dealt | None = None
 
     def fit(self, checkpoint: vocabularies.Checkpoint) -> FittedPipeline:
         run, pipeline = self._run, self._pipeline
         self._sink = vocabularies.ToVocabularies(checkpoint)
+        if pipeline.held_out:
+            self._dealt = deal(run, pipeline.held_out, self._settings, checkpoint)
         for scan in range(1, max(one.scan for one in pipeline.transforms) + 1):
             self._fit_scan(scan)
         if len(pipeline.outputs) > MOST_NEW_COLUMNS:
@@ -62,21 +70,23 @@ class Fitter:
             )
         source, warnings = run.log.description, list(dict.fromkeys(run.warnings))
         record = {"input": source, "rows": self._rows, "warnings": warnings, "scans": run.scans}
-        if pipeline.fingerprint:
-            fingerprint = replace(pipeline.fingerprint, checksum=self._checksum)
-            pipeline = replace(pipeline, fingerprint=fingerprint)
-        return FittedPipeline(replace(pipeline, record=record), self._tables)
+        record["time_why"] = run.log.time_why
+        pipeline = replace(pipeline, record=redacted(record))
+        if not (dealt := self._dealt):
+            return FittedPipeline(pipeline, self._tables)
+        pipeline = replace(pipeline, held_out=dealt.held)
+        return FittedPipeline(pipeline, self._tables, self._held_tables, dealt.rows)
 
     def _fit_scan(self, scan: int) -> None:
-        log, transforms = self._run.log, self._pipeline.transforms
-        # A later step sees woe and target as a model would: out of fold, if there are folds.
-        builder = ColumnBuilder(log, FittedPipeline(self._pipeline, self._tables), out_of_fold=True)
+        log, transforms, dealt = self._run.log, self._pipeline.transforms, self._dealt
+        # A later step sees woe and target as a model would in training: held out.
+        so_far = FittedPipeline(self._pipeline, self._tables, self._held_tables)
+        builder = ColumnBuilder(log, so_far, dealt and (lambda own: dealt.dealer.fold(own.query)))
         due = [at for at, one in enumerate(transforms) if one.scan == scan]
         job = FitJob([self._request(builder, at) for at in due], seed=self._seed)
-        if any(request.is_supervised for request in job.requests):
-            job = replace(job, label=self._label, hashed=hashed_columns(log, self._pipeline))
-            if (fold := builder.fold()) and (folds := self._pipeline.folds):
-                job = replace(job, fold=Column("fold", fold, "integer"), folds=folds.count)
+        if any(request.is_supervised for request in job.requests) and dealt and builder.fold:
+            fold = Column("fold", builder.fold, "integer")
+            job = replace(job, label=self._label, fold=fold, sources=dealt.sources)
         if {column.slot for column in job.columns} - {column.slot for column in log.columns}:
             unread = {c.slot for c in log.columns} - {c.slot for c in job.columns}
             log = replace(log, frame=builder.query.frame(unread))
@@ -89,7 +99,7 @@ class Fitter:
         for at in due:
             as_numbers = builder.column(transforms[at].columns[0]).kind == "number"
             transforms[at] = one = self._fitted(at, found[str(at)], as_numbers, levels)
-            for doubt in _doubts(one, found[str(at)], self._rows or 0):
+            for doubt in _doubts(one, found[str(at)], self._rows or 0, bool(log.periods)):
                 self._run.warnings.append(f"{one.op} of {listing(one.columns, 3)}: {doubt}.")
 
     def _request(self, builder: ColumnBuilder, at: int) -> Request:
@@ -121,7 +131,6 @@ class Fitter:
         if self._rows not in (None, shards[0].tally.rows_read):
             raise InputError(INPUT_CHANGED)
         self._rows = shards[0].tally.rows_read
-        self._checksum = shards[0].tally.noted.get(CHECKSUM, self._checksum)
         if (labelled := shards[0].labelled) and labelled.excluded:
             run.warnings.append(f"woe and target left out {labelled.exclusions()}.")
         run.warnings += check_words({k: v for shard in shards for k, v in shard.spellings.items()})
@@ -146,8 +155,10 @@ class Fitter:
             parts = list(range(1, fitted["depth"] + 1))
         elif one.reads == "level":
             fitted = parameters.of_levels(one, shards, as_numbers)
+            if one.op in SUPERVISED:
+                self._held_tables[at], fitted["held_table"] = _table(levels, held_number(at)), at
             if "levels" not in fitted:
-                table = levels.where(F.col("vocabulary") == at).select("level", "value", "folds")
+                table = _table(levels, at)
                 if one.op == "ordinal":
                     checkpoint = self._sink.checkpoint
                     table = vocabularies.numbered(table, fitted["size"], as_numbers, checkpoint)
@@ -163,15 +174,13 @@ class Fitter:
         return replace(one, outputs=one.outputs or names, params=one.params | fitted)
 
 
-def hashed_columns(log: Log, pipeline: Pipeline) -> dict[Column, bool]:
-    """Return `FitJob.hashed` for the pipeline's fingerprint, with the fit's missing markers."""
-    inputs = pipeline.fingerprint.columns if pipeline.fingerprint else {}
-    unfitted = FittedPipeline(replace(pipeline, inputs=inputs, transforms=[]), {})
-    builder = ColumnBuilder(log, unfitted, out_of_fold=False)
-    return {builder.column(name).spec: read.kind == "text" for name, read in inputs.items()}
+def _table(emitted: DataFrame, number: int) -> DataFrame:
+    return emitted.where(F.col("vocabulary") == number).select("level", "value")
 
 
-def _doubts(one: Transform, shards: Sequence[Statistics], rows: int) -> Iterator[str]:
+def _doubts(
+    one: Transform, shards: Sequence[Statistics], rows: int, is_in_time: bool
+) -> Iterator[str]:
     """Yield the reasons why a fitted transform may not do what the user meant."""
     found, params = shards[0], one.params
     if not found or ("size" in found and not any(shard["size"] for shard in shards)):
@@ -184,8 +193,10 @@ def _doubts(one: Transform, shards: Sequence[Statistics], rows: int) -> Iterator
         yield "its middle half is one value, so no outlier is replaced"
     if sum(shard.get("rows_in_one_fold", 0) for shard in shards) > rows / 2:
         yield (
-            "most of its levels lie in one fold each, so out of fold they are unseen. Deal the "
-            "rows by a finer --unit"
+            "most of its levels occur in one period each, so earlier rows say nothing about them"
+            if is_in_time
+            else "most of its levels lie in one fold each, so out of fold they are unseen. Deal "
+            "the rows by a finer --unit"
         )
 
 

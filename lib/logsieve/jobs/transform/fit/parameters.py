@@ -63,8 +63,12 @@ def of_numbers(transform: Transform, found: Statistics) -> Params:
 
 
 def of_buckets(found: Statistics) -> Params:
-    values = {name: found[name] for name in ("values", "missing", "unseen")}
-    return {"edges": found["edges"], **_with_folds(values)}
+    """Each array's first column is what serving gives, and the others are those of the folds."""
+    fitted = {"edges": found["edges"]}
+    for name in ("values", "missing", "unseen"):
+        fitted[name] = found[name][..., 0].tolist()
+        fitted[f"{name}_folds"] = _listed(found[name][..., 1:])
+    return fitted
 
 
 def of_levels(transform: Transform, shards: Sequence[Statistics], as_numbers: bool) -> Params:
@@ -74,10 +78,15 @@ def of_levels(transform: Transform, shards: Sequence[Statistics], as_numbers: bo
     missing = next((shard["missing"] for shard in shards if "missing" in shard), unseen)
     of_counts: dict[str, Params] = {
         "ordinal": {"missing": None, "unseen": -1},
-        "count": {"missing": int(missing[0]), "unseen": 0},
+        "count": {"missing": int(missing), "unseen": 0},
         "count_rank": {"missing": None, "unseen": size + 1},
     }
-    fitted = of_counts.get(op) or _with_folds({"missing": missing, "unseen": unseen})
+    fitted = of_counts.get(op) or {
+        "missing": float(missing),
+        "unseen": float(unseen),
+        "unseen_folds": _listed(shards[0]["unseen_folds"]),
+        "held_size": sum(shard["held_size"] for shard in shards),
+    }
     fitted["size"] = size
     if size > LISTED_LEVELS:
         return fitted
@@ -86,8 +95,8 @@ def of_levels(transform: Transform, shards: Sequence[Statistics], as_numbers: bo
     values = np.concatenate([shard["values"] for shard in shards])[order]
     fitted["levels"] = [levels[place] for place in order]
     if op in SUPERVISED:
-        return fitted | _with_folds({"values": values})
-    whole = np.arange(size) if op == "ordinal" else values[:, 0]
+        return fitted | {"values": values.tolist()}
+    whole = np.arange(size) if op == "ordinal" else values
     if op == "count_rank":
         counts, ranks = count_ranks(shards)
         whole = ranks[np.searchsorted(counts, whole)]
@@ -109,7 +118,7 @@ def of_one_hot(transform: Transform, shards: Sequence[Statistics], as_numbers: b
             f"{MOST_ONE_HOT:,}. Keep the commonest with `top: N`, or use hash or target."
         )
     texts = pa.concat_arrays([shard["levels"] for shard in shards])
-    counts = np.concatenate([shard["values"][:, 0] for shard in shards])
+    counts = np.concatenate([shard["values"] for shard in shards])
     levels = texts.take(most_frequent(texts, counts, top or size)).to_pylist()
     return {"levels": [levels[place] for place in in_order(levels, as_numbers)]}
 
@@ -166,9 +175,6 @@ def _model(op: str, params: Params, seed: int) -> Any:
     return kind(n_neighbors=params["neighbors"], **shared)
 
 
-def _with_folds(arrays: dict[str, Floats]) -> Params:
-    """Split `TargetEncoder.values` into `name` (from all folds) and `name_folds` (out of fold)."""
-    fitted = {name: values[..., 0].tolist() for name, values in arrays.items()}
-    if arrays[next(iter(arrays))].shape[-1] > 1:
-        fitted |= {f"{name}_folds": values[..., 1:].tolist() for name, values in arrays.items()}
-    return fitted
+def _listed(values: Floats) -> Any:
+    """JSON has no NaN, so None stands for the mean of no rows."""
+    return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]

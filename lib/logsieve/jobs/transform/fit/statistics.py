@@ -66,19 +66,24 @@ class Request:
         return f"{self.state} {'labelled' if self.is_supervised else 'all'} {self.columns[0].name}"
 
 
+def held_number(at: int) -> int:
+    """Number the table of a transform's held-out values, among the vocabularies of a scan."""
+    return -1 - at
+
+
 def compute(
     request: Request, state: Statistic, encoder: TargetEncoder | None
-) -> tuple[Statistics, pa.Table | None]:
-    """Return the statistics, and this shard's part of the vocabulary if the op has one."""
+) -> tuple[Statistics, dict[int, pa.Table]]:
+    """Return the statistics, and this shard's part of each table that the op has, by its number."""
     if isinstance(state, Sample):
         rows = [state.columns[f"x{at}"] for at in range(len(request.columns))]
-        return {"rows": np.column_stack(rows)}, None
+        return {"rows": np.column_stack(rows)}, {}
     if isinstance(state, Levels):
         return _of_levels(request, state, encoder)
     assert isinstance(state, Numbers)
     if encoder and request.is_supervised:
-        return _of_buckets(request, state, encoder), None
-    return _of_numbers(request, state), None
+        return _of_buckets(request, state, encoder), {}
+    return _of_numbers(request, state), {}
 
 
 def _of_numbers(request: Request, numbers: Numbers) -> Statistics:
@@ -145,7 +150,8 @@ def _of_buckets(request: Request, numbers: Numbers, encoder: TargetEncoder) -> S
     bucket = quantile_buckets(weights, request.params["buckets"])
     count = int(bucket.max(initial=-1)) + 1
     cells = Cells.merge([histogram.cells, numbers.missing], [bucket[index], np.array([count])])
-    values = encoder.values(request.op, cells, count + 1, request.params.get("smoothing", 0))
+    folds = [None, *range(len(encoder.sources))]
+    values = np.column_stack([encoder.values(request, cells, count + 1, fold) for fold in folds])
     return {
         # JSON has no infinity, so the largest finite number stands in for an infinite edge.
         "edges": np.nan_to_num(ranges.lower[spans_of(bucket)[0][1:]]).tolist() if count else [],
@@ -158,7 +164,7 @@ def _of_buckets(request: Request, numbers: Numbers, encoder: TargetEncoder) -> S
 
 def _of_levels(
     request: Request, levels: Levels, encoder: TargetEncoder | None
-) -> tuple[Statistics, pa.Table | None]:
+) -> tuple[Statistics, dict[int, pa.Table]]:
     cells, count = levels.cells, len(levels.keys)
     try:
         texts = key_bytes(levels.keys, request.columns[0]).cast(pa.large_string())
@@ -168,18 +174,15 @@ def _of_levels(
     if request.op == "hierarchical":
         parts = pc.split_pattern(texts, request.params["separator"])
         filled = pc.list_parent_indices(parts).filter(pc.not_equal(parts.flatten(), ""))
-        return {"depth": np.bincount(filled.to_numpy()).max(initial=0)}, None
+        return {"depth": np.bincount(filled.to_numpy()).max(initial=0)}, {}
 
     rows = cells.by_row("rows", count + 1)
     found: Statistics = {"size": count - texts.null_count}
-    values = rows[:, None]
+    values, tables = rows, {}
     if encoder and request.is_supervised:
-        values = encoder.values(request.op, cells, count, request.params.get("smoothing", 0))
-        most = np.zeros(count + 1)
-        if cells.fold is not None:
-            by_fold = Cells.of(cells.row, cells.fold, {"events": cells["rows"]})
-            np.maximum.at(most, by_fold.row, by_fold["events"])
-        found["rows_in_one_fold"] = rows[(rows >= _SIZEABLE) & (most == rows)].sum()
+        values = encoder.values(request, cells, count)
+        of_folds, tables[held_number(int(request.key))] = _held_out(request, cells, texts, encoder)
+        found |= of_folds
     found["unseen"] = values[-1]
     if texts.null_count:
         found["missing"] = values[texts.is_null().to_numpy(zero_copy_only=False).argmax()]
@@ -190,16 +193,34 @@ def _of_levels(
     texts, values = texts.take(present), values[present]
     if request.op == "count_rank":
         # A log of n rows has fewer than √(2n) different counts.
-        found["counts"], found["levels_by_count"] = np.unique(values[:, 0], return_counts=True)
+        found["counts"], found["levels_by_count"] = np.unique(values, return_counts=True)
     if len(present) <= LISTED_LEVELS:
         found |= {"levels": texts, "values": values}
-    if request.op == "one_hot":
-        return found, None
-    width = values.shape[1] - 1
-    folds = pa.nulls(len(values), pa.list_(pa.float64()))
-    if width:
-        folds = pa.ListArray.from_arrays(np.arange(len(values) + 1) * width, values[:, 1:].ravel())
-    return found, pa.table({"level": texts, "value": values[:, 0], "folds": folds})
+    if request.op != "one_hot":
+        tables[int(request.key)] = pa.table({"level": texts, "value": values})
+    return found, tables
+
+
+def _held_out(
+    request: Request, cells: Cells, texts: pa.Array, encoder: TargetEncoder
+) -> tuple[Statistics, pa.Table]:
+    """Encode each level for each fold that holds it, so the table is no longer than the log."""
+    assert cells.fold is not None
+    parts, unseen, folds_of_level = [], [], np.zeros(len(texts), np.int32)
+    for fold in range(len(encoder.sources)):
+        is_in_fold = np.bincount(cells.row[cells.fold == fold], minlength=len(texts)) > 0
+        folds_of_level += is_in_fold
+        own = cells.select(np.flatnonzero(is_in_fold.take(cells.row)))
+        own = replace(own, row=(np.cumsum(is_in_fold) - 1).take(own.row))
+        values = encoder.values(request, own, int(is_in_fold.sum()), fold)
+        start, colon = (pa.scalar(text, texts.type) for text in (str(fold), ":"))
+        levels = pc.binary_join_element_wise(start, texts.filter(is_in_fold), colon)
+        parts.append(pa.table({"level": levels.fill_null(start), "value": values[:-1]}))
+        unseen.append(values[-1])
+    rows, table = cells.by_row("rows", len(texts)), pa.concat_tables(parts)
+    in_one_fold = rows[(rows >= _SIZEABLE) & (folds_of_level == 1)].sum()
+    found = {"unseen_folds": np.array(unseen), "held_size": len(table)}
+    return found | {"rows_in_one_fold": in_one_fold}, table
 
 
 def most_frequent(levels: pa.Array, counts: Floats, most: int) -> Ints:
@@ -216,11 +237,14 @@ class TargetEncoder:
     """Computes weights of evidence and target means from label sums by level."""
 
     target: Target
-    # For each fold, the label's totals in all the other folds.
-    without: list[Target]
+    # For each fold, the folds that it learns from, and the label in those, if they have rows.
+    sources: Sequence[Sequence[int]]
+    targets: list[Target | None]
 
     @staticmethod
-    def of(states: SubjectStates, rules: LabelRules, folds: int) -> TargetEncoder:
+    def of(
+        states: SubjectStates, rules: LabelRules, sources: Sequence[Sequence[int]]
+    ) -> TargetEncoder:
         target = usable_target(states.tally, states.labels, rules)
         if target.task == "multiclass":
             raise InputError(
@@ -228,32 +252,31 @@ class TargetEncoder:
                 f"{len(target.classes):,} classes. Name the one to encode with --positive."
             )
         totals = states.segments("totals", Totals)[WHOLE].cells
-        rests = [
-            totals.select(np.flatnonzero(totals.fold != f)).over_all_folds() for f in range(folds)
-        ]
-        if not all(rests):
-            raise InputError("All rows fall into one fold. Name a column of ids with --unit.")
-        labels = [replace(target.labels, totals=rest) for rest in rests]
-        return TargetEncoder(target, [replace(target, labels=rest) for rest in labels])
+        parts = (_in_folds(totals, own).over_all_folds() for own in sources)
+        labels = (replace(target.labels, totals=part) for part in parts)
+        targets = [replace(target, labels=own) if own.totals else None for own in labels]
+        return TargetEncoder(target, sources, targets)
 
-    def values(self, op: str, cells: Cells, rows: int, smoothing: float) -> Floats:
-        """Return a matrix with a row for each level, and a last row for unseen levels.
-
-        Column 0 is fitted on all folds, and column 1 + f on all folds but f.
-        """
-        if op == "woe" and self.target.task != "binary":
+    def values(self, request: Request, cells: Cells, rows: int, fold: int | None = None) -> Floats:
+        """Return the value of each level, and last that of an unseen one: served, or in a fold."""
+        is_woe = request.op == "woe"
+        if is_woe and self.target.task != "binary":
             raise InputError(
                 "woe needs a label with two classes, and this one is a number. Use the op target, "
                 "or name a class with --positive."
             )
-        parts = [(self.target, cells)] + [
-            (target, cells.select(np.flatnonzero(cells.fold != fold)))
-            for fold, target in enumerate(self.without)
-        ]
-        by_class = [(target, target.by_class(part)) for target, part in parts]
-        if op == "woe":
-            return np.column_stack([_woe(*part, rows + 1) for part in by_class])
-        return np.column_stack([_mean(*part, rows + 1, smoothing) for part in by_class])
+        target = self.target if fold is None else self.targets[fold]
+        if not target:
+            return np.full(rows + 1, 0.0 if is_woe else np.nan)
+        cells = target.by_class(cells if fold is None else _in_folds(cells, self.sources[fold]))
+        if is_woe:
+            return _woe(target, cells, rows + 1)
+        return _mean(target, cells, rows + 1, request.params["smoothing"])
+
+
+def _in_folds(cells: Cells, folds: Sequence[int]) -> Cells:
+    assert cells.fold is not None
+    return cells.select(np.flatnonzero(np.isin(cells.fold, folds)))
 
 
 def _woe(target: Target, cells: Cells, rows: int) -> Floats:

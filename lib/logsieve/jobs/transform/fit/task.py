@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.decode import Coded, read_coded, read_floats, read_hashes, read_quantity
+from logsieve.columns.decode import Coded, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
 from logsieve.engine.job import Job, Shard, SinkRows
 from logsieve.errors import InputError
 from logsieve.jobs.transform.fit.statistics import Request, Statistics, TargetEncoder, compute
 from logsieve.kernels.arrays import Floats
-from logsieve.kernels.hashing import mixed, seeded_by
+from logsieve.kernels.hashing import seeded_by
 from logsieve.measures.target import LabelRules
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
@@ -26,6 +26,7 @@ from logsieve.state.histogram import FEATURE_BINS
 from logsieve.state.labels import CONTINUOUS_BINS, Labels, Totals
 from logsieve.state.levels import Levels
 from logsieve.state.numbers import Numbers
+from logsieve.state.periods import Periods, as_seconds, read_times
 from logsieve.state.ranges import Ranges
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
@@ -40,8 +41,6 @@ _FINE_BINS, _FINE_COLUMNS = 65_536, 100
 # Without quantiles, a histogram only has to give the minimum and the maximum.
 _FEW_BINS = 16
 _BATCH_ROWS = 1 << 16
-# The key of `Tally.noted` that sums the rows' hashes.
-CHECKSUM = "checksum"
 
 
 @dataclass(frozen=True)
@@ -66,24 +65,21 @@ class FitJob(Job[LabelStates, FitSummary]):
     checked: Sequence[Column] = ()
     label: tuple[Roles, LabelRules] | None = None
     fold: Column | None = None
-    folds: int = 0
+    # For each fold, the folds that it learns from.
+    sources: Sequence[Sequence[int]] = ()
     seed: int = 0
     # By subject, the values at which a crowded histogram is divided.
     cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    # The columns of the checksum, each with whether it is read as text rather than as numbers.
-    hashed: Mapping[Column, bool] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[Column]:
         roles = self.label[0].columns if self.label else []
         fold = [self.fold] if self.fold else []
         requested = [column for request in self.requests for column in request.columns]
-        return [*roles, *fold, *requested, *self.checked, *self.hashed]
+        return [*roles, *fold, *requested, *self.checked]
 
     def accumulate(self, chunk: Chunk) -> LabelStates:
         sieve, entries = Sieve(chunk), _every_row(len(chunk))
-        if self.hashed:
-            sieve.tally.noted[CHECKSUM] = _checksum(chunk, self.hashed)
         sides = [(SubjectStates(sieve.tally, entries.labels, {}), entries)]
         if self.label:
             sieve = Sieve(chunk)
@@ -136,18 +132,19 @@ class FitJob(Job[LabelStates, FitSummary]):
         """Compute the statistics, and emit this shard's part of each vocabulary to the sink."""
         plain, labelled = state.by_label[0], state.by_label[-1]
         summary = FitSummary(plain.tally, labelled.tally if self.label else None)
-        tables: dict[str, pa.Table] = {}
+        tables: dict[int, pa.Table] = {}
         for subject, held in plain.states.items():
             if isinstance(spellings := held.get(WHOLE), Spellings):
                 summary.spellings[subject.removeprefix("spellings ")] = spellings
         try:
             plain.tally.refuse_if_unusable()
-            encoder = TargetEncoder.of(labelled, self.label[1], self.folds) if self.label else None
+            encoder = (
+                TargetEncoder.of(labelled, self.label[1], self.sources) if self.label else None
+            )
             for request in self.requests:
                 if held := (labelled if request.is_supervised else plain).states[request.subject]:
-                    summary.statistics[request.key], table = compute(request, held[WHOLE], encoder)
-                    if table is not None:
-                        tables[request.key] = table
+                    summary.statistics[request.key], own = compute(request, held[WHOLE], encoder)
+                    tables |= own
         except InputError as mistake:
             # The driver raises it. Raising it here would fail the task, which Spark would retry.
             return FitSummary(plain.tally, mistake=str(mistake))
@@ -155,26 +152,19 @@ class FitJob(Job[LabelStates, FitSummary]):
         return summary
 
 
-def _checksum(chunk: Chunk, columns: Mapping[Column, bool]) -> int:
-    """Sum a 32-bit hash of each row. The sum depends on neither row order nor file format."""
-    rows = np.zeros(len(chunk), np.uint64)
-    for column, is_text in columns.items():
-        if is_text:
-            values = read_hashes(chunk, column)[0]
-        else:
-            numbers = read_quantity(chunk, column)[0]
-            # All NaNs get the same bits, and so do 0.0 and -0.0.
-            values = np.where(np.isnan(numbers), np.nan, numbers + 0.0).view(np.uint64)
-        rows = mixed(rows + values)
-    return int((rows >> np.uint64(32)).sum())
+def read_periods(periods: Periods, times: pa.Array) -> dict[str, pa.Array]:
+    """Return each row's period, and its time in seconds, for a query to use."""
+    sieve = Sieve(pa.table({periods.column.slot: times}))
+    seconds = as_seconds(read_times(sieve, periods.column, is_named=False), periods.form)
+    return {"period": pa.array(periods.read(sieve).astype(float)), "seconds": pa.array(seconds)}
 
 
-def _vocabulary_rows(tables: dict[str, pa.Table]) -> Iterator[SinkRows]:
+def _vocabulary_rows(tables: dict[int, pa.Table]) -> Iterator[SinkRows]:
     while tables:
         key, table = tables.popitem()
         for batch in table.to_batches(_BATCH_ROWS):
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            yield columns | {"vocabulary": pa.repeat(int(key), len(batch))}
+            yield columns | {"vocabulary": pa.repeat(key, len(batch))}
 
 
 class _Reader:

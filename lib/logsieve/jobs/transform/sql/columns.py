@@ -1,23 +1,39 @@
 """Builds the SQL of a pipeline's columns."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 from logsieve.columns.spec import Column
 from logsieve.jobs.transform import vocabularies
-from logsieve.jobs.transform.pipeline import ENCODINGS, FittedPipeline, Transform
+from logsieve.jobs.transform.pipeline import (
+    ENCODINGS,
+    UNKNOWN_FOLD,
+    FittedPipeline,
+    Params,
+    Transform,
+)
 from logsieve.jobs.transform.sql import ops
 from logsieve.sources.log import Log
 from logsieve.sources.sql.column import SqlColumn
-from logsieve.sources.sql.query import Query
+from logsieve.sources.sql.query import Query, number
+
+# Returns the slot of each row's fold, which is null for a row that took no part in the fit.
+FoldOf = Callable[["ColumnBuilder"], str]
 
 
 class ColumnBuilder:
-    """Builds the SQL of a pipeline's input and output columns, each when it is first needed."""
+    """Builds the SQL of a pipeline's input and output columns, each when it is first needed.
 
-    def __init__(self, log: Log, fitted: FittedPipeline, out_of_fold: bool) -> None:
-        self.query = Query(log.frame)
-        self._log, self._pipeline, self._tables = log, fitted.pipeline, fitted.tables
-        self._folds = self._pipeline.folds if out_of_fold else None
+    A row with no earlier rows has no `target`. With `fills`, it gets that of an unseen level.
+    """
+
+    def __init__(
+        self, log: Log, fitted: FittedPipeline, fold_of: FoldOf | None, fills: bool = False
+    ) -> None:
+        self.log, self.query = log, Query(log.frame)
+        self._fitted, self._pipeline = fitted, fitted.pipeline
+        self._fold_of, self._fills = fold_of, fills
         self._types = dict(log.frame.dtypes)
         self._makers = {name: one for one in self._pipeline.transforms for name in one.outputs}
         self._built: dict[str, SqlColumn] = {}
@@ -26,7 +42,7 @@ class ColumnBuilder:
         if name not in self._built and name in self._makers:
             self._build_outputs(self._makers[name])
         elif name not in self._built:
-            spec = self._log.single(name, "--fitted")
+            spec = self.log.single(name, "--fitted")
             if fitted := self._pipeline.inputs.get(name):
                 own = [one for one in spec.missing if one not in self._pipeline.not_missing]
                 spec = replace(spec, missing=tuple(dict.fromkeys([*own, *fitted.missing])))
@@ -35,22 +51,30 @@ class ColumnBuilder:
             self._built[name] = SqlColumn(self.query, spec, self._types[spec.slot], kind, widens)
         return self._built[name]
 
+    @cached_property
     def fold(self) -> str | None:
-        """Return the slot of each row's fold, or None if values are not taken out of fold."""
-        if not self._folds:
-            return None
-        levels = ", ".join(self.column(name).as_level() for name in self._folds.columns)
-        seed, count = int(self._folds.seed), int(self._folds.count)
-        return self.query.let(f"int(pmod(xxhash64({seed}, {levels}), {count}))")
+        return self._fold_of(self) if self._fold_of else None
+
+    def _encoded(self, params: Params, key: str) -> str:
+        query, spark, tables = self.query, self.log.frame.sparkSession, self._fitted.tables
+        served = vocabularies.encoded(query, spark, params, tables, key, None)
+        if "unseen_folds" not in params or not (fold := self.fold):
+            return served
+        if "held_table" in params:
+            table = self._fitted.held_tables[params["held_table"]]
+            held = vocabularies.held_out(query, params, table, key, fold)
+        else:
+            held = vocabularies.encoded(query, spark, params, tables, key, fold)
+        unseen = number(params["unseen"])
+        held = f"nanvl({held}, {unseen})" if self._fills else held
+        return f"if({fold} is null, {served}, if({fold} = {UNKNOWN_FOLD}, {unseen}, {held}))"
 
     def _build_outputs(self, transform: Transform) -> None:
         params, output_type = transform.params, transform.output_type
         read = SqlColumn.as_number if transform.reads == "number" else SqlColumn.as_level
         values = [read(self.column(name)) for name in transform.columns]
         if transform.op in ENCODINGS:
-            fold = self.fold() if "missing_folds" in params else None
-            spark = self._log.frame.sparkSession
-            made = [vocabularies.encoded(self.query, spark, params, self._tables, values[0], fold)]
+            made = [self._encoded(params, values[0])]
         else:
             made = ops.expressions(self.query, transform, values)
         for name, sql in zip(transform.outputs, made, strict=True):

@@ -1,0 +1,152 @@
+"""Finds the rows of a log that took part in a fit, and the fold that each was in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from logsieve.engine.scan import known_causes
+from logsieve.errors import InputError, counted, listing
+from logsieve.jobs.transform.held_out.identity import CROWD, Identity, are_alike, key_of
+from logsieve.jobs.transform.pipeline import UNKNOWN_FOLD, FittedPipeline, HeldOut, Pipeline
+from logsieve.jobs.transform.sql.columns import ColumnBuilder, FoldOf
+from logsieve.sources.log import Log
+from logsieve.sources.sql.query import Query
+
+# A broadcast table passes through the driver.
+_BROADCAST_ROWS = 1_000_000
+# New rows that came as often as the fit's for so many kinds would come more often for some.
+_LEAST_EXACT = 20
+# Picks a fold from the `cells` of equal rows, each as often as it holds them.
+_DRAW = (
+    "aggregate({0}.cells, named_struct('left', pmod({1}, {0}.n), 'fold', 0), (s, cell) -> "
+    "if(s.left < 0, s, named_struct('left', s.left - cell.count, 'fold', cell.fold)), s -> s.fold)"
+)
+
+
+@dataclass(frozen=True)
+class Recognised:
+    # None if all rows get the values that serving gives.
+    fold: FoldOf | None = None
+    rows: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+def recognise(log: Log, fitted: FittedPipeline, out_of_fold: bool | None) -> Recognised:
+    """Look for the fit's rows. With `out_of_fold`, the user has said whether the log holds them."""
+    pipeline, held = fitted.pipeline, fitted.pipeline.held_out
+    if out_of_fold is False or not pipeline.supervised_outputs:
+        return Recognised()
+    if not held:
+        return _of_format_1(log, pipeline, bool(out_of_fold))
+    with known_causes(log.description):
+        found = _recognised(log, fitted, held, bool(out_of_fold))
+        if out_of_fold and not found.rows:
+            raise InputError(
+                "--out-of-fold: no row of the input took part in the fit. They are known by "
+                f"{listing(held.columns)}, which must hold the values that they held then."
+            )
+    return found
+
+
+def _recognised(log: Log, fitted: FittedPipeline, held: HeldOut, is_certain: bool) -> Recognised:
+    names = [name for name in held.columns if _has(log, name)]
+    if not names or not _may_hold_fitted_rows(log, held, names):
+        return Recognised()
+    if (rows := fitted.rows) is None:
+        raise InputError(
+            "This copy of the fit lacks the folder held_out, so it serves only new rows. Use the "
+            "fit's whole directory, or if the rows are new, set `out_of_fold: false`."
+        )
+    # What came before a row is the same for all rows that equal it.
+    alike = held.time not in names and (
+        held.are_alike if names == held.columns else are_alike(rows, held.slots(names))
+    )
+    # Equal rows lie in different folds, and only their label narrows down in which.
+    by_label = alike and _has(log, held.label)
+    hashes = held.slots(names) + ["label"] * by_label
+    names += [held.label] * by_label
+    cells = rows.groupBy(F.expr(key_of(hashes)).alias("key"), "fold").count()
+    kinds = cells.groupBy("key").agg(
+        F.sum("count").alias("n"), F.expr("sort_array(collect_list(struct(fold, count))) as cells")
+    )
+
+    identity = Identity(log, held, Query(log.frame))
+    given = identity.narrow(names, key=identity.key(names)).groupBy("key").count()
+    matched, are_the_fits = _compare(given, kinds)
+    if not matched:
+        return Recognised()
+    if alike and not (are_the_fits or is_certain):
+        doubt = (
+            f"Many rows are equal in {listing(names[:-1], 5)}, so the fit's rows cannot be told "
+            "from new ones, and all got the values that serving gives. To train on rows of the "
+            "fit, keep a column of ids in the fit's log and in this one, or add --out-of-fold."
+        )
+        return Recognised(warnings=[doubt] if by_label else [])
+    return Recognised(partial(_fold, held, names, kinds), matched)
+
+
+def _has(log: Log, name: str) -> bool:
+    try:
+        return log.single(name, "--fitted").name not in log.ambiguous
+    except InputError:
+        return False
+
+
+def _may_hold_fitted_rows(log: Log, held: HeldOut, names: Sequence[str]) -> bool:
+    """A later log is told by its time alone, with no join."""
+    if not held.time or held.time not in names or held.last is None:
+        return True
+    identity = Identity(log, held, Query(log.frame))
+    times = identity.narrow([held.time], instant=identity.instant(held.time))
+    return not times.where(f"instant is null or instant <= {int(held.last)}L").isEmpty()
+
+
+def _compare(given: DataFrame, kinds: DataFrame) -> tuple[int, bool]:
+    """Count the rows that equal one of the fit's, and tell whether chance cannot explain them.
+
+    It cannot if the log is the fit's, or evidently a part of it, or evidently holds all of it.
+    """
+    both = given.join(kinds, "key", "full").fillna(0, ["count", "n"])
+    signs = (f"count_if(count {sign} n)" for sign in "<=>")
+    [(matched, fewer, exact, more)] = both.selectExpr("sum(if(n > 0, count, 0))", *signs).collect()
+    return matched or 0, not (fewer or more) or (not (fewer and more) and exact >= _LEAST_EXACT)
+
+
+def _fold(held: HeldOut, names: Sequence[str], kinds: DataFrame, builder: ColumnBuilder) -> str:
+    query, hint = builder.query, "broadcast" if held.rows <= _BROADCAST_ROWS else "merge"
+    key = Identity(builder.log, held, query).key(names)
+    if held.label in names:
+        kind = query.look_up(key, kinds.selectExpr("key", "struct(n, cells)"), hint)
+        chance = query.let(f"xxhash64({key}, monotonically_increasing_id())")
+        return query.let(_DRAW.format(kind, chance))
+    # A crowd's own labels are in the value of every fold, where each counts for little.
+    of_several = f"if(n < {CROWD}, {UNKNOWN_FOLD}, null)"
+    folds = kinds.selectExpr("key", f"if(size(cells) = 1, get(cells, 0).fold, {of_several})")
+    return query.look_up(key, folds, hint)
+
+
+def _of_format_1(log: Log, pipeline: Pipeline, out_of_fold: bool) -> Recognised:
+    """Such a fit does not know its rows. It may have folds, which any row can be dealt to."""
+    if not out_of_fold:
+        with known_causes(log.description):
+            rows = log.frame.count()
+        doubt = (
+            f"The input has {counted(rows, 'row')}, as the fit had. If they are the same, each "
+            f"row's own label leaks into {listing(pipeline.supervised_outputs, 3)}, since an "
+            "earlier release made this fit. Fit it again."
+        )
+        return Recognised(warnings=[doubt] if rows == pipeline.record["rows"] else [])
+    if not (folds := pipeline.folds):
+        raise InputError(
+            "--out-of-fold: an earlier release made this fit without folds. Fit again."
+        )
+
+    def fold(builder: ColumnBuilder) -> str:
+        levels = ", ".join(builder.column(name).as_level() for name in folds.columns)
+        hashed = f"xxhash64({int(folds.seed)}, {levels})"
+        return builder.query.let(f"int(pmod({hashed}, {int(folds.count)}))")
+
+    return Recognised(fold)
