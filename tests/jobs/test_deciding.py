@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,9 @@ def test_a_loss_in_one_segment_is_named_and_fails():
     assert "better overall, but worse in 'C' (calibration 1." in " ".join(repr(result).split())
 
 
-def test_equal_models_rarely_fail_in_some_segment():
+def test_equal_models_rarely_fail_in_some_segment(monkeypatch):
+    monkeypatch.setattr("logsieve.jobs.evaluate.measures.curves.CURVE_POINTS", 2)
+
     def fails(seed):
         log = scored(seed, 4_000)
         options = {
@@ -89,7 +92,7 @@ def test_each_day_is_judged_as_a_log_of_its_own():
     assert "ahead in AUC on 3 of 4 days, and clearly worse on '2024-05-03'" in " ".join(
         repr(result).split()
     )
-    assert result.runs.scans[0] == 1
+    assert list(result.runs.scan_purposes[0]) == ["span", "scan"]
     sparkless.assert_same_tables(
         result,
         sparkless.evaluate(log, **AGAINST),
@@ -216,7 +219,8 @@ def test_mlflow_gets_the_run_and_a_model_that_it_loads(spark, tmp_path, monkeypa
     experiment = client.get_experiment_by_name("clicks").experiment_id
     [run] = client.search_runs([experiment])
     assert (run.info.status, run.data.params["baseline"]) == ("FINISHED", "old")
-    assert run.data.metrics["new _v2__/auc"] == metric(result, "auc", "new (v2)!")
+    logged = f"new _v2__-{zlib.crc32(b'new (v2)!'):08x}/auc"
+    assert run.data.metrics[logged] == metric(result, "auc", "new (v2)!")
     stored = Path(client.download_artifacts(run.info.run_id, "."))
     assert len(pd.read_parquet(stored / "tables" / "metrics.parquet")) == len(result.metrics)
     assert "Model evaluation" in (stored / "report.html").read_text("utf-8")

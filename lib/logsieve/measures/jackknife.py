@@ -6,7 +6,8 @@ one lacks one block. So a metric and its interval come from the same line of cod
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ class Metric(Storable, tag="Metric"):
     left_out: Floats
     # What tells it from other metrics of its name: the columns `at`, `threshold` and `class`.
     keys: dict[str, Any]
+    # The weight of every block, also of the empty ones that `left_out` skips.
+    block_weights: Floats | None = None
 
     @staticmethod
     def of(
@@ -63,15 +66,25 @@ class Jackknife:
 
     def sum(self, cells: Cells, name: str, place: Ints, places: int) -> Floats:
         """Add the named sum of each cell to its place, and return [replicates, places]."""
-        values = cells[name]
-        if name != "events":
-            values = values * np.where(self.classes(cells) == 0, self.target.negative_weight, 1)
+        values = self._values(cells, name)
         index = (cells.label % self.blocks).astype(np.intp) * places + place
         by_block = np.bincount(index, values, self.blocks * places).reshape(self.blocks, places)
         return replicated(by_block[self.filled].astype(np.float64))
 
+    def block_weights(self, cells: Cells) -> Floats:
+        return np.bincount(cells.label % self.blocks, self._values(cells, "weight"), self.blocks)
+
     def total(self, cells: Cells, name: str) -> Floats:
         return self.sum(cells, name, np.zeros(len(cells), np.intp), 1)[:, 0]
+
+    def _values(self, cells: Cells, name: str) -> Floats:
+        if name == "events":
+            return cells[name]
+        return cells[name] * np.where(self.classes(cells) == 0, self.target.negative_weight, 1)
+
+
+def weighed(metrics: Sequence[Metric], block_weights: Floats) -> list[Metric]:
+    return [replace(metric, block_weights=block_weights) for metric in metrics]
 
 
 def replicated(by_block: Floats) -> Floats:

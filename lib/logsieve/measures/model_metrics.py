@@ -38,7 +38,9 @@ HEADLINES = {
     "normalised_entropy": Info(
         "normalised entropy", LOWER, "Log loss over that of the overall rate", "norm. ent.", 0.02
     ),
-    "calibration": Info("calibration", NEITHER, "Mean score over mean label", alert=0.15),
+    "calibration": Info(
+        "calibration", NEITHER, "Mean score over mean label; 1 is ideal", alert=0.15
+    ),
     "accuracy": Info("accuracy", HIGHER, "Share of rows predicted right", alert=0.05),
     "f1": Info("F1", HIGHER, "Harmonic mean of precision and recall"),
     "f1_macro": Info("macro F1", HIGHER, "Mean of the classes’ F1"),
@@ -85,10 +87,18 @@ SCORE_MEASURES = {
     "residual_correlation": Info("residual r", LOWER, "Correlation of the errors"),
 }
 BLEND_MEASURES = {
-    "blend_gain": Info(
-        "blend gain",
+    "blend_over_best": Info(
+        "gain over the best model",
         HIGHER,
-        "Share of the better model’s error that a blend removes",
+        "Share of the best single model’s error that the pair’s blend removes. Below 0 it loses",
+        "over best",
+        is_share=True,
+    ),
+    "blend_gain": Info(
+        "gain within the pair",
+        HIGHER,
+        "Share of the error of the pair’s better model that their blend removes",
+        "in pair",
         is_share=True,
     ),
     "blend_weight": Info(

@@ -12,18 +12,18 @@ from markupsafe import Markup
 from logsieve.errors import counted, percent
 from logsieve.measures.model_metrics import METRICS
 from logsieve.report.phrases import Decision, Row, and_more, listed, named, say
-from logsieve.report.standings import Standing, standings
+from logsieve.report.standings import Standing, key_of, standings
 from logsieve.report.text import (
     Tables,
     blend_advice,
     headlines,
+    interval_basis,
+    is_blend_unclear,
     metric_title,
     of_all_rows,
+    setting,
 )
 
-_NO_UNITS = (
-    "The intervals take rows as independent. If users repeat they are too narrow: name the --unit."
-)
 _MOST_CHALLENGERS = 3
 _MOST_SLICES = 3
 
@@ -33,7 +33,7 @@ def challengers(tables: Tables) -> Iterator[Decision]:
     if not ranked:
         yield Decision("care", "Unclear", say("No metric is defined for both sides to compare."))
     for standing in ranked[:_MOST_CHALLENGERS]:
-        yield _challenger(standing, is_first=standing is ranked[0])
+        yield _challenger(standing, tables, is_first=standing is ranked[0])
     if rest := ranked[_MOST_CHALLENGERS:]:
         verdicts = Counter(standing.rows[0]["verdict"] for standing in rest)
         words = {"better": "better", "worse": "worse", "cannot tell": "too close to call"}
@@ -42,7 +42,7 @@ def challengers(tables: Tables) -> Iterator[Decision]:
         yield Decision("plain", "Others", say("{}: {}.", more, counts))
 
 
-def _challenger(standing: Standing, is_first: bool) -> Decision:
+def _challenger(standing: Standing, tables: Tables, is_first: bool) -> Decision:
     first = standing.rows[0]
     model, baseline = named(first["model"]), named(first["baseline"])
     better, worse = (listed(standing.titles(verdict)) for verdict in ("better", "worse"))
@@ -53,23 +53,48 @@ def _challenger(standing: Standing, is_first: bool) -> Decision:
     others = [metric_title(row) for row in standing.rows if row["verdict"] == "worse"]
     if others and not worse:
         details.append(say("It is worse on {}.", listed(others)))
-    details += [say("{}", said) for said in (standing.of_segments, standing.of_days) if said]
-    if is_first and first["basis"] != "units":
-        details.append(say(_NO_UNITS))
+    basis = interval_basis(first, tables) if is_first else ""
+    details += [
+        say("{}", said)
+        for said in (standing.so_far, standing.of_segments, standing.of_days, basis)
+        if said
+    ]
     if better and worse:
         lead = say("{} beats {} on {}, but loses on {}.", model, baseline, better, worse)
         return Decision("care", "Mixed", lead, details)
-    if better and (parts := [*standing.worse_segments, *standing.worse_days]):
-        where = listed(map(named, parts), 3)
-        lead = say("{} beats {} on {} overall, but is worse in {}.", model, baseline, better, where)
+    if better and standing.worse_so_far:
+        behind = listed(standing.worse_so_far)
+        lead = say("{} beats {} on {}, but so far loses on {}.", model, baseline, better, behind)
+        return Decision("care", "Mixed", lead, details)
+    if better and (losses := _losses(standing, tables)):
+        lead = say("{} beats {} on {} overall, but is worse {}.", model, baseline, better, losses)
         return Decision("care", "Mixed", lead, details)
     if better:
         return Decision("good", "Wins", say("{} beats {} on {}.", model, baseline, better), details)
     if worse:
         lead = say("{} loses to {} on {}.", model, baseline, worse)
         return Decision("bad", "Loses", lead, details)
+    if standing.worse_so_far:
+        lead = say("So far, {} loses to {} on {}.", model, baseline, listed(standing.worse_so_far))
+        return Decision("bad", "Loses", lead, details)
     lead = say("These rows cannot tell {} from {}.", model, baseline)
     return Decision("care", "Unclear", lead, details)
+
+
+def _losses(standing: Standing, tables: Tables) -> Markup:
+    """Name the segments and days in which it is worse, with links that draw each metric."""
+    overall = [key_of(row) for row in of_all_rows(tables["comparisons"])]
+
+    def linked_metric(row: Row) -> Markup:
+        link = '<a href="#differences" data-comparison="{}">{}</a>'
+        return say(link, overall.index(key_of(row)), metric_title(row))
+
+    column = setting(tables, "segment_by")
+    places = [
+        (say("for {}", named(f"{column} = {s}")), r) for s, r in standing.worse_segments.items()
+    ]
+    places += [(say("on {}", named(day)), rows) for day, rows in standing.worse_days.items()]
+    return listed((say("in {} {}", listed(map(linked_metric, r)), at) for at, r in places), 3)
 
 
 def _difference(row: Row) -> Markup:
@@ -126,7 +151,10 @@ def blend(tables: Tables) -> Iterator[Decision]:
         shares = [
             say("{} of {}", f"{r['weight']:.0%}", named(r["model"])) for r in rows if r["weight"]
         ]
-        if len(shares) == 1:
+        if is_blend_unclear(rows[0]):
+            lead = say("No blend clearly beats {}.", named(rows[0]["model"]))
+            yield Decision("care", "Blend", lead, details)
+        elif len(shares) == 1:
             lead = say("One model is enough: {}.", named(rows[0]["model"]))
             yield Decision("plain", "Blend", lead, details)
         else:
@@ -143,18 +171,26 @@ def blend(tables: Tables) -> Iterator[Decision]:
 
 def diagnosis(tables: Tables) -> Iterator[Decision]:
     [whole], slices = tables["diagnosis"].to_pylist(), tables["slices"].to_pylist()
+    fault = {
+        "reference": say("got worse"),
+        "baseline": say("loses to {}", named(setting(tables, "baseline") or "")),
+    }.get(whole["against"], say("is miscalibrated"))
     for row in slices[:_MOST_SLICES]:
         where = (
             "in all rows"
             if row["slice"] == "true"
             else say('where <bdi class="name">{}</bdi>', row["slice"])
         )
-        fault = {"reference": "got worse", "baseline": "loses"}.get(
-            whole["against"], "is miscalibrated"
-        )
         lead = say("{} {} {}.", named(whole["model"]), fault, where)
         yield Decision("bad", "Slice", lead, [say("{}", row["why"])])
     details = [say("{}", whole["why"]), *and_more(len(slices) - _MOST_SLICES, "Slices")]
+    if whole["against"] != "calibration":
+        against = (
+            "The baseline is {}."
+            if whole["against"] == "baseline"
+            else "The reference is the rows where {}."
+        )
+        details.insert(1, say(against, named(setting(tables, whole["against"]))))
     if slices:
         yield Decision("plain", "Overall", details[0], details[1:])
     else:

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log
 from typing import Any
 
 import pyarrow as pa
 
 from logsieve.errors import counted, listing
 from logsieve.measures.model_metrics import METRICS
-from logsieve.report.text import headlines, metric_title
+from logsieve.report.text import FEW_STRETCHES, headlines, metric_title
 
 Row = dict[str, Any]
 _DECIDING_METRICS = 2
 # The chance that a challenger which is nowhere worse is called worse in some segment or day.
 _ALPHA = 0.05
+# Two days pass this if one's loss is at most 2.4 times the other's.
+_DAYS_AGREE = 0.25
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,26 @@ class Standing:
         return [metric_title(row) for row in self.deciding if row["verdict"] == verdict]
 
     @property
+    def worse_so_far(self) -> list[str]:
+        """The metrics in which it loses on these days, which are too few for a verdict."""
+        rows = (row for row in self.deciding if row["verdict"] == "cannot tell")
+        return [metric_title(row) for row in rows if _loses_so_far(row, _ALPHA / 2)]
+
+    @property
+    def so_far(self) -> str:
+        if not self.worse_so_far:
+            return ""
+        return (
+            f"It is clearly worse in {' and '.join(self.worse_so_far)} on these rows, though "
+            "they cover too little time to say that this will last."
+        )
+
+    @property
     def losses(self) -> list[str]:
-        ways = {"overall": self.titles("worse"), "segment": self.worse_segments}
+        ways = {
+            "overall": self.titles("worse") or self.worse_so_far,
+            "segment": self.worse_segments,
+        }
         return [way for way, found in ways.items() if found]
 
     @property
@@ -75,7 +96,7 @@ def standings(comparisons: pa.Table, by_day: pa.Table | None = None) -> list[Sta
         deciding = [row for row in rows if row["metric"] != "calibration"][:_DECIDING_METRICS]
         deciding += [row for row in rows if row["metric"] == "calibration"]
         first = [
-            row for row in days if _key(row) == _key(rows[0]) and row["difference"] is not None
+            row for row in days if key_of(row) == key_of(rows[0]) and row["difference"] is not None
         ]
         worse = _worse(segments, deciding, "segment"), _worse(days, deciding, "day")
         found.append(
@@ -86,19 +107,30 @@ def standings(comparisons: pa.Table, by_day: pa.Table | None = None) -> list[Sta
 
 def _worse(rows: Sequence[Row], deciding: Sequence[Row], part: str) -> dict[str, list[Row]]:
     """Correct for the number of parts. Release 0.1.0 stored no p-values, so its verdicts count."""
-    wanted, found = {_key(row) for row in deciding}, defaultdict[str, list[Row]](list)
-    rows = [row for row in rows if _key(row) in wanted and row["ci_low"] is not None]
+    wanted, found = {key_of(row) for row in deciding}, defaultdict[str, list[Row]](list)
+    rows = [row for row in rows if key_of(row) in wanted and row["ci_low"] is not None]
     for row in sorted(rows, key=lambda row: row.get("p_value") or 0):
-        if row["verdict"] == "worse" and (row.get("p_value") or 0) / 2 <= _ALPHA / len(rows):
+        alpha = _ALPHA / len(rows)
+        is_clear = row["verdict"] == "worse" and (row.get("p_value") or 0) / 2 <= alpha
+        if is_clear or _loses_so_far(row, alpha):
             found[row[part]].append(row)
     return dict(found)
 
 
-def _key(row: Row) -> tuple[Any, ...]:
+def _loses_so_far(row: Row, alpha: float) -> bool:
+    """A few days prove next to nothing of others, and yet a gate must stop what loses on them."""
+    if not (row.get("stretches") or FEW_STRETCHES) < FEW_STRETCHES or row["p_value"] is None:
+        return False
+    return _lead(row) < 0 and row["p_value_within"] / 2 <= alpha and row["p_value"] <= _DAYS_AGREE
+
+
+def key_of(row: Row) -> tuple[Any, ...]:
     return tuple(row[name] for name in ("model", "metric", "at", "threshold", "class"))
 
 
 def _lead(row: Row) -> float:
+    if row["metric"] == "calibration" and min(row["value"], row["baseline_value"]) > 0:
+        return abs(log(row["baseline_value"])) - abs(log(row["value"]))
     return row["difference"] * METRICS[row["metric"]].better
 
 

@@ -1,5 +1,6 @@
 """Formats a run's names and values for the terminal and the page, and makes them safe to print."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ from logsieve.measures.model_metrics import HEADLINES
 from logsieve.measures.value import IN_THE_MODEL, KNOWN_TO_BASELINE
 
 Tables = Mapping[str, pa.Table]
+# With fewer stretches of time than this, an interval over them is very wide.
+FEW_STRETCHES = 5
+_NOTABLE_GAIN = 0.01
 HELD_OUT = {
     "rows": "held-out rows",
     "units": "unseen units",
@@ -30,6 +34,15 @@ def held_out(basis: str, tables: Tables) -> str:
 def period_noun(tables: Tables) -> str:
     """Return what the run cut its time into. A run that does not say cut it into days."""
     return tables["runs"].to_pylist()[0].get("periods") or "days"
+
+
+def time_note(time: str | None, why: str | None) -> str:
+    """Say which column was the rows' time, if one was."""
+    return why or (f"The rows' time is {time!r}." if time else "")
+
+
+def setting(tables: Tables, name: str) -> Any:
+    return json.loads(tables["runs"]["settings"][0].as_py()).get(name)
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -95,11 +108,36 @@ def metric_title(row: Mapping[str, Any]) -> str:
     return (info.short or info.title) + ("" if cut is None else f"@{cut:g}")
 
 
+def interval_basis(row: Mapping[str, Any], tables: Tables) -> str:
+    """Say which rows the interval of a comparison lets move together, and what follows."""
+    has_units, stretches = row["basis"].startswith("units"), row.get("stretches")
+    noun = period_noun(tables)
+    groups = ["unit"] * has_units + [noun.removesuffix("s")] * row["basis"].endswith("time")
+    said = "The intervals take rows as independent."
+    if groups:
+        said = f"The intervals allow for the rows of one {' or '.join(groups)} moving together."
+    if stretches and stretches < FEW_STRETCHES:
+        said += f" {stretches} {noun} say little about other {noun}, so they are wide."
+    elif stretches and noun in ("hours", "minutes"):
+        said += " The log is too short to show how days differ."
+    return said if has_units else f"{said} If users repeat, name the --unit."
+
+
+def is_blend_unclear(first: Mapping[str, Any]) -> bool:
+    """Tell whether one model is advised only because the blend's interval is wide."""
+    return bool(first["weight"] == 1 and first["gain"] > 0 and first["ci_high"] > _NOTABLE_GAIN)
+
+
 def blend_advice(rows: Sequence[Mapping[str, Any]]) -> str:
     """Sum up the table `blend`."""
     first, best = rows[0], min(rows, key=lambda row: row["loss"])
     gain = f"{percent(first['gain'])} (95% interval {percent(first['ci_low'])} to "
     gain += f"{percent(first['ci_high'])})"
+    if is_blend_unclear(first):
+        return (
+            f"These rows cannot tell whether a blend beats {first['model']} alone. The best blend "
+            f"removes {gain} of its loss."
+        )
     if first["weight"] == 1:
         return f"{first['model']} alone is enough. The best blend would remove {gain} of its loss."
     return (

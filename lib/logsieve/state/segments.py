@@ -1,7 +1,6 @@
 """Splits a chunk's entries by the values of --segment-by, or by day."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +8,12 @@ import pyarrow as pa
 from logsieve import limits
 from logsieve.columns.decode import key_texts, read_coded, read_cross
 from logsieve.columns.spec import Column
+from logsieve.columns.spelling import number_text
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Ints, factorize, places_by
 from logsieve.kernels.hashing import sampled_levels
 from logsieve.state.entries import Entries
+from logsieve.state.periods import DAY, Periods, time_form
 from logsieve.state.sieve import Sieve
 
 # The key of all rows. A segment's key is "=" and its name, so that none collides with this.
@@ -47,13 +48,22 @@ def by_segment(
     return [("=" + name, entries.take(at)) for name, at in zip(names, places, strict=False)]
 
 
-def by_period(entries: Entries, periods: Ints, time: Column) -> list[tuple[str, Entries]]:
-    """Treat each period as a segment, named by its date if --time holds dates."""
-    used, position = factorize(periods.take(entries.row))
-    is_dated = time.type in ("time", "text") and (np.abs(used) < 700_000).all()
-    names = (date(1970, 1, 1) + timedelta(at) if is_dated else at for at in used.tolist())
+def by_period(entries: Entries, of_row: Ints, periods: Periods) -> list[tuple[str, Entries]]:
+    """Treat each period as a segment, named by the date or the number at which it starts."""
+    used, position = factorize(of_row.take(entries.row))
+    starts = np.take(periods.starts, used) if periods.starts else used * periods.width
+    names = (_period_name(start, periods) for start in starts.tolist())
     places = places_by(position)
     return [(f"={name}", entries.take(at)) for name, at in zip(names, places, strict=False)]
+
+
+def _period_name(start: float, periods: Periods) -> str:
+    # Text that spells a date is read as seconds, also where no scan has found the form.
+    is_spelled = periods.column.type == "text" and time_form(np.array([start], float)) == "s"
+    if not (periods.width == DAY or is_spelled):
+        return number_text(start)
+    day = str(np.datetime64(int(start // DAY), "D"))
+    return day.replace("-", "") if periods.form == "yyyyMMdd" else day
 
 
 def refuse_too_many_segments(count: int) -> None:

@@ -7,6 +7,7 @@ from scipy.special import expit
 from sklearn import metrics as sk
 
 from logsieve import InputError
+from tests.report.logs import clicks
 from tests.sparkless import assert_same_tables, diversity, rows
 
 
@@ -101,7 +102,7 @@ def test_constant_votes_get_a_warning_and_the_rate_cures_them(log):
     result = diversity(log, score="a,b", threshold="rate")
     assert pair(result, "prediction")["threshold"] == approx(log.y.mean())
     assert rows(result, "runs")[0]["warnings"] == []
-    assert "blend gain" in repr(result)
+    assert "over best" in repr(result)
 
 
 @pytest.mark.parametrize("names", [np.array(list("xyz")), np.arange(3)])
@@ -155,3 +156,18 @@ def test_bad_input_names_its_cause(columns, options, message):
     log = {"y": [0, 1, 1], "a": [0.1, 0.5, 0.9], "b": [0.2, 0.2, 0.7], **columns}
     with pytest.raises(InputError, match=message):
         diversity(log, **{"score": "a,b", **options})
+
+
+def test_a_pairs_blend_is_measured_against_the_best_single_model():
+    log, names = clicks(8_000), ["old", "new", "other"]
+    [pair] = rows(
+        diversity(log, score=names),
+        "diversity_pairs",
+        model_a="old",
+        model_b="other",
+        basis="prediction",
+    )
+    blended = pair["blend_weight"] * log["old"] + (1 - pair["blend_weight"]) * log["other"]
+    best = min(sk.log_loss(log["y"], log[name]) for name in names)
+    assert pair["blend_over_best"] == approx(1 - sk.log_loss(log["y"], blended) / best)
+    assert pair["blend_over_best"] < 0 < pair["blend_gain"]

@@ -16,8 +16,11 @@ from logsieve.jobs.diversity.options import DiversitySettings
 from logsieve.jobs.diversity.tables import TABLES
 from logsieve.jobs.diversity.task import ENSEMBLE, EnsembleJob
 from logsieve.jobs.evaluate import model_classes
+from logsieve.jobs.evaluate.copies import copies_among, drawn_from
 from logsieve.jobs.evaluate.score_columns import choose_scoring
 from logsieve.jobs.evaluate.scored_rows import Scoring
+from logsieve.jobs.evaluate.stretches import Stretches
+from logsieve.jobs.periods import periods_of
 from logsieve.jobs.prescan import PrescanJob
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
@@ -39,7 +42,7 @@ _SAMPLE_VALUES, _SAMPLE_ROWS = 2_000_000, 200_000
 
 
 def diversity(data: Any, label: str | None = None, **options: Any) -> Result:
-    """Measure how differently models vote, and find their best blend, in one scan.
+    """Measure how differently models vote, and find their best blend, in one scan of the scores.
 
     `data` is as for `screen`. The options are those of `logsieve diversity --help`:
     `diversity(df, label="click", score=["a", "b", "c"], threshold="rate")`.
@@ -64,6 +67,7 @@ def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_
         threshold = target.mean
 
     job = plan_ensemble(run, scoring, label, threshold, settings.class_names)
+    job = replace(job, stretches=Stretches.of(periods_of(run)), seeks_copies=True)
     [state] = run.scan(job, shards=1).results
     with run.step("measure"):
         outcome = diversity_outcome(job, state, state.segments("sample", Sample).get(WHOLE))
@@ -95,9 +99,16 @@ def diversity_outcome(job: EnsembleJob, state: SubjectStates, sample: Sample | N
         tables["diversity"] += [keys | row for row in _ensemble(ballots, pairs)]
         if ballots and key == WHOLE:
             warnings += _warn_of_constant_votes(ballots, names, threshold, target.mean)
+    rows, record = state.tally.rows_used, {}
     if sample and not as_classes:
-        tables["blend"] = blend_rows(sample, names, target)
-    return Outcome(job.label.name, state.tally, target, tables, warnings)
+        factor = 1.0
+        if copies := copies_among(drawn_from(state), rows):
+            warnings.append(copies.warning)
+            record["copies"] = copies.share
+            # A sample holds only that share of a row's other copies.
+            factor += (copies.factor - 1) * min(len(sample) / rows, 1)
+        tables["blend"] = blend_rows(sample, names, target, factor)
+    return Outcome(job.label.name, state.tally, target, tables, warnings, record)
 
 
 def why_no_ensemble(scoring: Scoring) -> str | None:

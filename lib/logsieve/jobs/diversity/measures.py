@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -172,18 +173,27 @@ class Blends:
         outside = votes.sums["outside"].sum(axis=0) > 0
         return Blends(scores, residuals, np.where(outside[:, None] | outside, np.nan, losses))
 
+    @cached_property
+    def _least_loss(self) -> float:
+        """That of the best single model."""
+        a, b = np.triu_indices(self.losses.shape[1], 1)
+        return float(np.nanmin(self.losses[[0, -1]][:, a, b]))
+
     def measures(self, a: int, b: int) -> dict[str, Measure]:
         losses = self.losses[:, a, b]
-        blend: tuple[Measure, Measure]
+        blend: tuple[Measure, ...]
         if np.isnan(losses).any():
-            blend = (Undefined("scores_outside_0_1"),) * 2
+            blend = (Undefined("scores_outside_0_1"),) * 3
         elif (alone := min(losses[0], losses[-1])) <= 0:
-            blend = (Undefined("no_loss"),) * 2
+            blend = (Undefined("no_loss"),) * 3
         else:
             # If a blend only ties with one model alone, that model wins.
             order = np.array([-1, 0, *range(1, len(losses) - 1)])
             best = order[np.argmin(np.round(losses[order] / alone, 11))]
-            blend = finite(max(1 - losses[best] / alone, 0.0)), round(float(BLEND_WEIGHTS[best]), 6)
+            least = self._least_loss
+            over_best = finite(1 - losses[best] / least) if least > 0 else Undefined("no_loss")
+            gain = finite(max(1 - losses[best] / alone, 0.0))
+            blend = over_best, gain, round(float(BLEND_WEIGHTS[best]), 6)
         found = (_correlation(self.scores, a, b), _correlation(self.residuals, a, b), *blend)
         return dict(zip(SCORE_MEASURES | BLEND_MEASURES, found, strict=True))
 

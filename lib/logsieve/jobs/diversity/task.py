@@ -13,7 +13,9 @@ from logsieve.columns.decode import key_texts
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
+from logsieve.jobs.evaluate.copies import fingerprints
 from logsieve.jobs.evaluate.scored_rows import Scored, Scoring, read_scored
+from logsieve.jobs.evaluate.stretches import Stretches
 from logsieve.kernels.arrays import Floats, Ints, factorize
 from logsieve.kernels.hashing import seeded_by
 from logsieve.measures.target import LabelRules, class_key
@@ -44,13 +46,16 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
     # Of the row sample, on which the blend of all models is found.
     sample_rows: int = 0
     sample_quota: int = 0
+    stretches: Stretches | None = None
+    seeks_copies: bool = False
 
     @property
     def columns(self) -> list[Column]:
-        return self.scoring.columns
+        return self.scoring.columns + ([self.stretches.periods.column] if self.stretches else [])
 
     def accumulate(self, chunk: Chunk) -> SubjectStates:
-        scored = read_scored(Sieve(chunk), self.scoring)
+        sieve = Sieve(chunk)
+        scored = read_scored(sieve, self.scoring)
         sides = self._possible_sides(scored.entries.labels)
         step = max(_BATCH_VALUES // len(self.scoring.models) // 1_024, 1) * 1_024
         states: dict[str, Statistic] = {}
@@ -63,10 +68,12 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
             parts = [self._votes(scored, label, rows, sides[label]) for label, rows in batches]
             if parts:
                 states[key] = Votes.merge(parts)
-        subjects = {ENSEMBLE: states, "sample": self._sample(scored)}
+        subjects = {ENSEMBLE: states, "sample": self._sample(chunk, scored)}
+        if self.seeks_copies:
+            subjects |= fingerprints(sieve, self.scoring)
         return SubjectStates(scored.tally, scored.entries.labels, subjects)
 
-    def _sample(self, scored: Scored) -> dict[str, Statistic]:
+    def _sample(self, chunk: Chunk, scored: Scored) -> dict[str, Statistic]:
         if not (self.sample_rows and scored.scores and len(scored.entries.row)):
             return {}
         scores = {f"score {m.name}": scored.scores[m.columns[0].slot] for m in self.scoring.models}
@@ -75,6 +82,9 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
         sample.columns.update(
             {name: own.take(sample.columns["row"]) for name, own in scores.items()}
         )
+        if self.stretches:
+            stretch = self.stretches.read(chunk).take(sample.columns["row"])
+            sample.columns["stretch"] = stretch.astype(np.int8)
         return {WHOLE: sample}
 
     def summarise(self, state: SubjectStates, shard: Shard) -> SubjectStates:

@@ -1,6 +1,7 @@
 """What the terminal shows of an ensemble."""
 
 from collections.abc import Iterator
+from math import inf
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -17,8 +18,9 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     pairs = of_all_rows(tables["diversity_pairs"])
     basis = pairs[-1]["basis"]
     pairs = [row for row in pairs if row["basis"] == basis]
-    pairs.sort(key=lambda row: (-(row["blend_gain"] or 0), -(row["disagreement"] or 0)))
-    names = [name for name in PAIR_MEASURES if any(row[name] is not None for row in pairs)]
+    order = [key for key in ("blend_over_best", "blend_gain", "disagreement") if key in pairs[0]]
+    pairs.sort(key=lambda row: [inf if row[key] is None else -round(row[key], 12) for key in order])
+    names = [name for name in PAIR_MEASURES if any(row.get(name) is not None for row in pairs)]
     name_width = min(max(plain(r[k]).cell_len for r in pairs for k in ("model_a", "model_b")), 16)
     names = names[: max((width - 2 * name_width - 2) // 11, 1)]
 

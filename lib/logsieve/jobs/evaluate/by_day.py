@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from logsieve import limits
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.jobs.evaluate.measures.assessment import Assessment
 from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary
 from logsieve.state.codec import Storable
+from logsieve.state.periods import DAY, Periods
 from logsieve.state.subjects import LabelStates
 
 
@@ -22,11 +24,7 @@ class WithDays(Storable, tag="WithDays"):
 @dataclass(frozen=True)
 class ByDayJob(Job[LabelStates, WithDays]):
     whole: EvaluationJob
-    time: Column
-
-    @property
-    def days(self) -> EvaluationJob:
-        return replace(self.whole, scoring=replace(self.whole.scoring, time=self.time))
+    days: EvaluationJob
 
     @property
     def columns(self) -> list[Column]:
@@ -40,3 +38,13 @@ class ByDayJob(Job[LabelStates, WithDays]):
         for by_day in days.assessments.values():  # Their curves would only burden the driver.
             by_day.update({day: Assessment(found.metrics) for day, found in by_day.items()})
         return WithDays(self.whole.summarise(state.by_label[0], shard), days)
+
+
+def for_each_day(job: EvaluationJob, time: Column, periods: Periods | None) -> EvaluationJob:
+    """Segment by calendar day or whole number, or by the run's periods if there are too many."""
+    if periods is None:  # All rows share one instant.
+        periods = Periods(time, width=1)
+    width = DAY if periods.form or time.type == "time" else 1
+    if len({step * periods.width // width for step in periods.steps}) <= limits.SEGMENTS:
+        periods = replace(periods, width=width, starts=())
+    return replace(job, scoring=replace(job.scoring, days=periods))

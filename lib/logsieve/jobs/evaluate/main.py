@@ -8,18 +8,22 @@ from statistics import fmean
 from typing import Any
 
 from logsieve.errors import InputError, counted
-from logsieve.jobs.evaluate.by_day import ByDayJob
-from logsieve.jobs.evaluate.comparing import Assessments, comparisons
+from logsieve.jobs.evaluate.by_day import ByDayJob, for_each_day
+from logsieve.jobs.evaluate.comparing import Assessments, Dealing, comparisons
+from logsieve.jobs.evaluate.copies import copies_among
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob, exact_auc
 from logsieve.jobs.evaluate.measures.assessment import Assessment, ClassRules
 from logsieve.jobs.evaluate.measures.ranking import RankingRules, group_metrics
 from logsieve.jobs.evaluate.options import EvaluateSettings
 from logsieve.jobs.evaluate.score_columns import choose_scoring, named_model
+from logsieve.jobs.evaluate.stretches import Stretches
 from logsieve.jobs.evaluate.tables import COMPARISONS, OF_MODELS, TABLES
 from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary, added_sums
+from logsieve.jobs.periods import periods_of
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.tables import Rows
+from logsieve.measures.copies import Copies
 from logsieve.measures.jackknife import BLOCKS, Metric
 from logsieve.measures.model_metrics import HEADLINES
 from logsieve.measures.target import Target
@@ -28,7 +32,7 @@ from logsieve.measures.value import Undefined
 from logsieve.options.loading import load_settings
 from logsieve.report.standings import standings
 from logsieve.sources.log import Log
-from logsieve.sources.roles import choose_roles, key_column, quantity, refuse_ambiguous
+from logsieve.sources.roles import choose_roles, key_column, quantity
 from logsieve.state.segments import WHOLE, segment_name
 from logsieve.state.tally import Tally
 
@@ -49,11 +53,14 @@ def evaluate(data: Any, label: str | None = None, **options: Any) -> Result:
 
 def run_evaluate(data: Any, settings: EvaluateSettings, launch: Launch = FROM_PYTHON) -> Result:
     run = Run("evaluate", data, settings, TABLES, launch)
-    job = plan_evaluation(run.log, settings)
+    job = timeless = plan_evaluation(run.log, settings)
+    if settings.baseline:
+        job = job.for_intervals(Stretches.of(periods_of(run)))
     growth, days = _SHUFFLED_ROWS_GROWTH if job.group else 1, []
-    if time := key_column(run.log, settings.time, "--time"):
-        refuse_ambiguous(run.log, [time])
-        both = run.scan(ByDayJob(job, time), growth=2 * growth).results
+    # Judging each day costs as much again, so a time that is merely evident does not ask for it.
+    if (time := run.log.time) and not run.log.time_why:
+        by_day = ByDayJob(job, for_each_day(timeless, time, periods_of(run)))
+        both = run.scan(by_day, growth=2 * growth).results
         shards, days = [one.whole for one in both], [one.days for one in both]
     else:
         shards = run.scan(job, growth=growth).results
@@ -64,21 +71,29 @@ def run_evaluate(data: Any, settings: EvaluateSettings, launch: Launch = FROM_PY
         _make_auc_exact(run, job, shards, found, target)
 
     with run.step("measure"):
-        outcome = evaluation_outcome(job, found, tally, target, settings.baseline)
-        tables = {**outcome.tables, "by_day": _by_day(job, days, settings.baseline) if days else []}
+        drawn = next((shard.fingerprints for shard in shards if shard.fingerprints), None)
+        copies = copies_among(drawn, tally.rows_used)
+        outcome = evaluation_outcome(job, found, tally, target, settings.baseline, copies)
+        daily = _by_day(timeless, days, settings.baseline, copies) if days else []
+        tables = {**outcome.tables, "by_day": daily}
         compared = COMPARISONS.build(tables["comparisons"], run.id, outcome.label)
         losses = {way for one in standings(compared) for way in one.losses}
         wanted = (
             {"overall", "segment"} if {"any", "worse"} & {*settings.fail_on} else settings.fail_on
         )
         record = {"failed_on": sorted(losses.intersection(wanted))}
-    return run.finish([replace(outcome, tables=tables, record=record)])
+    return run.finish([replace(outcome, tables=tables, record={**outcome.record, **record})])
 
 
 def evaluation_outcome(
-    job: EvaluationJob, found: Assessments, tally: Tally, target: Target, baseline: str | None
+    job: EvaluationJob,
+    found: Assessments,
+    tally: Tally,
+    target: Target,
+    baseline: str | None,
+    copies: Copies | None = None,
 ) -> Outcome:
-    warnings = []
+    warnings = [copies.warning] if copies else []
     for name, segments in found.items():
         unscored = tally.noted.get(f"no_score:{name}", 0)
         segments[WHOLE].metrics.append(Metric.of("null_scores", unscored))
@@ -90,8 +105,9 @@ def evaluation_outcome(
         warnings.append(f"Metrics by group leave out {counted(ungrouped, 'row')} with no group.")
     tables = _tables(found)
     if baseline and (model := named_model(job.scoring.models, baseline)):
-        tables["comparisons"] = comparisons(found, model.name, "units" if job.unit else "sample")
-    return Outcome(job.label.name, tally, target, tables, warnings)
+        tables["comparisons"] = comparisons(found, model.name, Dealing.of(job, copies))
+    record = {"copies": copies.share} if copies else {}
+    return Outcome(job.label.name, tally, target, tables, warnings, record)
 
 
 def plan_evaluation(log: Log, settings: EvaluateSettings) -> EvaluationJob:
@@ -204,12 +220,17 @@ def _tables(found: Assessments) -> dict[str, Rows]:
     return tables
 
 
-def _by_day(job: EvaluationJob, shards: Sequence[EvaluationSummary], baseline: str | None) -> Rows:
+def _by_day(
+    job: EvaluationJob,
+    shards: Sequence[EvaluationSummary],
+    baseline: str | None,
+    copies: Copies | None,
+) -> Rows:
     """Return each day's headline metrics, with their comparisons where there is a baseline."""
     shards[0].tally.refuse_if_unusable()
     found, compared = gather(job, shards), []
     if baseline and (model := named_model(job.scoring.models, baseline)):
-        compared = comparisons(found, model.name, "units" if job.unit else "sample")
+        compared = comparisons(found, model.name, Dealing.of(job, copies))
     rows: dict[tuple[Any, ...], dict[str, Any]] = {}
     for row in (*_tables(found)["metrics"], *compared):
         if row["segment"] and row["metric"] in HEADLINES and not row.get("class"):

@@ -85,7 +85,9 @@ class Grouping(Options):
 class Gating(Options):
     """deciding"""
 
-    time: Text | None = option(None, "COL", "each row's time; also judge each day by itself")
+    time: Text | None = option(
+        None, "COL", "each row's time, or 'none' (default: the evident time); naming it adds by_day"
+    )
     fail_on: Annotated[
         list[Literal["worse", "any", "overall", "segment"]], BeforeValidator(comma_separated)
     ] = option(

@@ -13,7 +13,7 @@ from logsieve.columns.spec import Column
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats
 from logsieve.state.entries import Entries, Roles, read_entries
-from logsieve.state.folds import read_periods
+from logsieve.state.periods import Periods
 from logsieve.state.segments import by_period, by_segment
 from logsieve.state.sieve import Sieve
 from logsieve.state.tally import Tally
@@ -42,15 +42,14 @@ class Scoring:
     trained_rate: float | None = None
     # Whether a row without a score stays, as an item that the model did not return.
     keep_unscored: bool = False
-    # With this, the segments are its days.
-    time: Column | None = None
+    # With these, the segments are the days.
+    days: Periods | None = None
 
     @property
     def columns(self) -> list[Column]:
         scores = [column for model in self.models for column in model.columns]
-        return [
-            column for column in (*self.roles.columns, *scores, *self.segment, self.time) if column
-        ]
+        time = [self.days.column] if self.days else []
+        return [*self.roles.columns, *scores, *self.segment, *time]
 
 
 @dataclass(frozen=True)
@@ -81,9 +80,9 @@ def read_scored(sieve: Sieve, scoring: Scoring) -> Scored:
         unscored |= absent
     if not scoring.keep_unscored:
         sieve.exclude("no_score", unscored)
-    if scoring.time:
-        periods, entries = read_periods(sieve, scoring.time), read_entries(sieve, scoring.roles)
-        segments = by_period(entries, periods, scoring.time)
+    if scoring.days:
+        periods, entries = scoring.days.read(sieve), read_entries(sieve, scoring.roles)
+        segments = by_period(entries, periods, scoring.days)
     else:
         entries = read_entries(sieve, scoring.roles)
         segments = by_segment(sieve, entries, scoring.segment)

@@ -41,7 +41,14 @@ COMPARISONS = Table(
             "`better`, `worse` or `cannot tell`. A calibration is better nearer to 1.",
         ),
         Field("p_value", FLOAT, "The two-sided p-value behind the verdict, uncorrected."),
-        Field("basis", TEXT, "What is taken as independent: `units`, or the rows (`sample`)."),
+        Field("p_value_within", FLOAT, "The same for just these days, with no thought of others."),
+        Field(
+            "basis",
+            TEXT,
+            "Which rows may move together: those of `units`, of a stretch of `time`, both "
+            "(`units_and_time`), or none (`sample`).",
+        ),
+        Field("stretches", INT, "How many stretches of time the interval rests on."),
         Field("reason", TEXT, "Why the difference or its interval is null, if it is."),
     ),
 )
@@ -67,7 +74,15 @@ CALIBRATION = Table(
 BY_DAY = Table(
     "by_day",
     "day of `--time`, model and headline metric. Only a challenger's has a comparison",
-    (Field("day", TEXT, "The UTC date, or the number that `--time` holds."), *COMPARISONS.fields),
+    (
+        Field(
+            "day",
+            TEXT,
+            "The UTC date, or the number that `--time` holds. Over 1,000 days are joined into "
+            "longer periods, and this is the first day of one.",
+        ),
+        *COMPARISONS.fields,
+    ),
 )
 OF_MODELS = (METRICS, COMPARISONS, CONFUSION, CURVES, CALIBRATION)
 _FAILED_ON = Field("failed_on", TEXTS, "What `--fail-on` names, and the run found.")

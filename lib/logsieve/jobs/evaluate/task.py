@@ -12,16 +12,19 @@ from logsieve.columns.decode import read_hashes
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
+from logsieve.jobs.evaluate.copies import drawn_from, fingerprints
 from logsieve.jobs.evaluate.measures.assessment import Assessment, ClassRules, assess
 from logsieve.jobs.evaluate.measures.curves import Curve
 from logsieve.jobs.evaluate.measures.ranking import RankingRules, Sums, group_sums
 from logsieve.jobs.evaluate.scored_rows import Model, Scored, Scoring, read_scored
+from logsieve.jobs.evaluate.stretches import Stretches
 from logsieve.kernels.arrays import Floats, Ints, Values
-from logsieve.kernels.hashing import mixed, seeded_by
+from logsieve.kernels.hashing import Hashes, mixed
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import usable_target
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
+from logsieve.state.copies import Fingerprints, read_units
 from logsieve.state.entries import Entries
 from logsieve.state.labels import Labels
 from logsieve.state.lists import Lists
@@ -33,6 +36,8 @@ from logsieve.state.tally import Tally
 
 # --exact-auc cuts a score column into this many ranges, and deals them to the reducers.
 _RANGES = 1_024
+# The units' variance rests on this many blocks, as does a segment that lies in one stretch.
+_LEAST_BLOCKS_IN_STRETCH = 16
 
 # By model, and then by segment.
 GroupSums = dict[str, dict[str, Sums]]
@@ -47,6 +52,7 @@ class EvaluationSummary(Storable, tag="EvaluationSummary"):
     group_sums: GroupSums = field(default_factory=dict)
     # For --exact-auc, by slot: cuts of about equal weight, of each column whose bins were merged.
     range_cuts: dict[str, Floats] = field(default_factory=dict)
+    fingerprints: Fingerprints | None = None
 
 
 @dataclass(frozen=True)
@@ -60,10 +66,27 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
     unit: Column | None = None
     blocks: int = 1
     seed: int = 0
+    # With these, the blocks form a grid: as many for each stretch of time.
+    stretches: Stretches | None = None
+    seeks_copies: bool = False
 
     @property
     def columns(self) -> list[Column]:
-        return self.scoring.columns + [c for c in (self.group, self.unreturned, self.unit) if c]
+        time = self.stretches.periods.column if self.stretches else None
+        others = (self.group, self.unreturned, self.unit, time)
+        return self.scoring.columns + [column for column in others if column]
+
+    @property
+    def blocks_in_stretch(self) -> int:
+        return self.blocks // len(self.stretches) if self.stretches else self.blocks
+
+    def for_intervals(self, stretches: Stretches | None) -> EvaluationJob:
+        """Return the job that also allows for these stretches of time, and for copies."""
+        job = replace(self, seeks_copies=not self.unit)
+        if not stretches:
+            return job
+        each = max(self.blocks // len(stretches), _LEAST_BLOCKS_IN_STRETCH)
+        return replace(job, stretches=stretches, blocks=each * len(stretches))
 
     def accumulate(self, chunk: Chunk) -> SubjectStates:
         sieve = Sieve(chunk)
@@ -71,7 +94,7 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         if self.unreturned:
             of_rows["unreturned"] = np.nan_to_num(sieve.amount(self.unreturned, absent=None))
         scored = read_scored(sieve, self.scoring)
-        block = self._blocks(chunk, scored)
+        block = self._blocks(chunk)
         segments = scored.segments
         states: dict[str, dict[str, Statistic]] = {}
         if self.label.task != "ranking":
@@ -83,27 +106,34 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         if self.group:
             hashes, in_group = read_hashes(chunk, self.group)
             sieve.note("no_group", ~in_group)
-            of_rows |= {"group": hashes.view(np.int64), "block": block.astype(np.uint8)}
+            of_rows |= {"group": hashes.view(np.int64), "block": self._claims(block, hashes)}
             grouped = [(key, rows.select(in_group.take(rows.row))) for key, rows in segments]
             for model in self.scoring.models:
                 of_rows["score"] = scored.scores[model.columns[0].slot]
                 states[f"lists {model.name}"] = {k: self._lists(of_rows, e) for k, e in grouped}
+        if self.seeks_copies:
+            states |= fingerprints(sieve, self.scoring)
         return SubjectStates(sieve.tally, scored.entries.labels, states)
 
-    def _blocks(self, chunk: Chunk, scored: Scored) -> Ints:
-        """Deal each row to a jackknife block: by its unit's hash, or at random if it has no unit.
-
-        A hash of the row's content would not do, since it sends all equal rows to one block.
-        """
+    def _blocks(self, chunk: Chunk) -> Ints:
+        """Deal each row to a jackknife block of its stretch, by its unit or else at random."""
         if self.blocks == 1:
             return np.zeros(len(chunk), np.intp)
-        columns = [*scored.scores.values(), *(coded.codes for coded in scored.classes.values())]
-        block = seeded_by(columns[0], self.seed).integers(0, self.blocks, len(chunk))
-        if self.unit:
-            hashes, present = read_hashes(chunk, self.unit)
-            by_unit = mixed(hashes + np.uint64(self.seed)) % np.uint64(self.blocks)
-            block = np.where(present, by_unit.astype(np.intp), block)
-        return block
+        units = read_units(chunk, self.unit, self.seed, self.scoring.models[0].columns[0])
+        block = (units % np.uint64(self.blocks_in_stretch)).astype(np.intp)
+        return (
+            block + self.blocks_in_stretch * self.stretches.read(chunk) if self.stretches else block
+        )
+
+    def _claims(self, block: Ints, groups: Hashes) -> Values:
+        """Return each row's claim on its group's block. The least wins, modulo the blocks.
+
+        A group that spans stretches goes to any one of them. Its first would hold nearly all users.
+        """
+        if not self.stretches:
+            return block.astype(np.uint8)
+        turn = mixed(groups + block.astype(np.uint64)) % np.uint64(2**16 // self.blocks)
+        return (turn.astype(np.intp) * self.blocks + block).astype(np.uint16)
 
     def _in_blocks(self, entries: Entries, block: Ints) -> Entries:
         """Renumber each label as label × blocks + block, and keep only the sums that count rows."""
@@ -126,7 +156,7 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         return Lists(max(self.ranking.at, default=0), items).condensed()
 
     def summarise(self, state: SubjectStates, shard: Shard) -> EvaluationSummary:
-        summary = EvaluationSummary(state.tally, state.labels)
+        summary = EvaluationSummary(state.tally, state.labels, fingerprints=drawn_from(state))
         try:
             target = usable_target(state.tally, state.labels, self.label)
         except InputError:

@@ -13,6 +13,7 @@ from logsieve.report.standings import standings
 from logsieve.report.text import (
     Tables,
     headlines,
+    interval_basis,
     metric_title,
     more,
     number,
@@ -50,17 +51,21 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     if compared:
         compared.sort(key=lambda row: models.index(row["model"]))
         yield from _comparisons(compared, 2 * most - 4)
+        yield plain(interval_basis(compared[0], tables), "dim")
     for one in ranked[:most]:
-        for said, is_bad in ((one.of_segments, True), (one.of_days, bool(one.worse_days))):
+        for said, is_bad in (
+            (one.so_far, True),
+            (one.of_segments, True),
+            (one.of_days, bool(one.worse_days)),
+        ):
             if said:
                 yield plain(f"{one.rows[0]['model']}{said[2:]}", "yellow" if is_bad else "")
     yield from segments_note(tables["metrics"])
 
 
 def _comparisons(rows: list[dict[str, Any]], most: int) -> Iterator[RenderableType]:
-    caveat = "" if rows[0]["basis"] == "units" else "; rows taken as independent, see --unit"
     yield Text()
-    yield plain(f"Against {rows[0]['baseline']} (95% intervals{caveat}):", "bold")
+    yield plain(f"Against {rows[0]['baseline']} (95% intervals):", "bold")
     for row in rows[:most]:
         difference, interval = number(row["difference"], "+.3g"), f"({row['reason']})"
         if row["ci_low"] is not None:

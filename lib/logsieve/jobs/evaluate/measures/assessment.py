@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from logsieve.jobs.evaluate import model_classes
 from logsieve.jobs.evaluate.measures.curves import Curve
 from logsieve.jobs.evaluate.scored_rows import Model
 from logsieve.kernels.arrays import Floats, Ints, Mask, ratio
-from logsieve.measures.jackknife import Jackknife, Metric, over
+from logsieve.measures.jackknife import Jackknife, Metric, over, weighed
 from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
 from logsieve.state.cells import Cells
@@ -175,7 +175,8 @@ def _values(model: Model, state: ModelState) -> list[str]:
 
 def _regressor(state: ModelState, target: Target) -> Assessment:
     sums = state.columns[0].sums
-    total = partial(Jackknife.of(sums, state.blocks, target).total, sums)
+    jackknife = Jackknife.of(sums, state.blocks, target)
+    total = partial(jackknife.total, sums)
     weight = total("weight")
     rmse, rmsle = (
         np.sqrt(over(np.maximum(total(n), 0), weight)) for n in ("squared", "log_squared")
@@ -189,18 +190,18 @@ def _regressor(state: ModelState, target: Target) -> Assessment:
         Metric.of("mape", 100 * over(total("relative"), total("nonzero")), "all_labels_zero"),
         Metric.of("mape_excluded", weight[0] - total("nonzero")[0]),
     ]
-    return Assessment(metrics)
+    return Assessment(weighed(metrics, jackknife.block_weights(sums)))
 
 
 def _predictor(model: Model, state: ModelState, target: Target) -> Assessment:
     """Assess a column of predicted classes."""
     cells = state.predicted.cells if state.predicted else state.columns[0].coarse.cells
     predicted = np.array([target.class_named(name) for name in _values(model, state)], np.intp)
-    found = Assessment()
-    _add_predictions(found, cells, predicted, Jackknife.of(cells, state.blocks, target))
+    jackknife, found = Jackknife.of(cells, state.blocks, target), Assessment()
+    _add_predictions(found, cells, predicted, jackknife)
     for name in ("auc", "pr_auc", *_NEED_PROBABILITIES):
         found.metrics.append(Metric.of(name, Undefined("predicted_classes")))
-    return found
+    return replace(found, metrics=weighed(found.metrics, jackknife.block_weights(cells)))
 
 
 def _scorer(model: Model, state: ModelState, target: Target, rules: ClassRules) -> Assessment:
@@ -210,14 +211,14 @@ def _scorer(model: Model, state: ModelState, target: Target, rules: ClassRules) 
     classes = rules.classes_of(model, target)
     if target.task == "binary":
         _add_scores(found, state.columns[classes.index(1)], 1, jackknife, rules, {})
-        return found
+        return replace(found, metrics=weighed(found.metrics, jackknife.block_weights(cells)))
     assert state.predicted
     _add_predictions(found, cells, np.array(classes)[state.predicted.keys.to_numpy()], jackknife)
     columns = [state.columns[classes.index(index)] for index in range(len(target.classes))]
     for index, scores in enumerate(columns):
         _add_scores(found, scores, index, jackknife, rules, {"class": target.classes[index]})
     _add_joint_metrics(found, columns, jackknife)
-    return found
+    return replace(found, metrics=weighed(found.metrics, jackknife.block_weights(cells)))
 
 
 def _add_predictions(

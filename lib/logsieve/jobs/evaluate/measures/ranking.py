@@ -14,7 +14,7 @@ import numpy as np
 from logsieve.errors import InputError
 from logsieve.kernels import loops
 from logsieve.kernels.arrays import Floats, Ints, Mask, ratio, run_starts, sum_by
-from logsieve.measures.jackknife import Metric, over, replicated
+from logsieve.measures.jackknife import Metric, over, replicated, weighed
 from logsieve.measures.target import Target
 from logsieve.state.lists import Lists
 from logsieve.state.units import unit_of
@@ -81,7 +81,7 @@ def group_sums(lists: Lists, target: Target, rules: RankingRules, blocks: int) -
         gain = grade if rules.gain == "linear" else np.exp2(np.minimum(grade, 1_000)) - 1
         found |= _precision(ties, weight, returned, grade > 0, unreturned, rules)
         found |= _dcg(ties, weight, returned, gain, unreturned, rules.at)
-    block = np.minimum.reduceat(lists["block"], first)
+    block = np.minimum.reduceat(lists["block"], first) % blocks
     return {name: sum_by(block, values, blocks) for name, values in found.items()}
 
 
@@ -102,7 +102,7 @@ def group_metrics(by_block: Sums, rules: RankingRules) -> list[Metric]:
             for k in rules.at
             for name in ("precision_at_k", "map", "dcg", "ndcg")
         ]
-    return found
+    return weighed(found, by_block["groups"])
 
 
 def _group_auc(ties: _Ties, weight: Floats, is_positive: Mask, rules: RankingRules) -> Sums:

@@ -1,0 +1,40 @@
+"""Cuts a log into stretches of time, whose rows may move together. Executors run this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from logsieve.columns.chunk import Chunk
+from logsieve.kernels.arrays import Ints
+from logsieve.state.periods import Periods
+from logsieve.state.sieve import Sieve
+
+# Each stretch multiplies the cells of a state. Long ones also hold spells of several days.
+MOST_STRETCHES = 32
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """Runs of whole periods, numbered from 0."""
+
+    periods: Periods
+    # The period at which each stretch begins.
+    starts: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @staticmethod
+    def of(periods: Periods | None) -> Stretches | None:
+        if periods is None:
+            return None
+        numbers = range(len(periods.starts)) or periods.steps
+        starts = numbers[:: ceil(len(numbers) / MOST_STRETCHES)]
+        return Stretches(replace(periods, is_named=False), tuple(starts))
+
+    def read(self, chunk: Chunk) -> Ints:
+        """Return each row's stretch. No row is lost: one without a time counts in the first."""
+        return np.searchsorted(self.starts[1:], self.periods.read(Sieve(chunk)), "right")
