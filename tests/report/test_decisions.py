@@ -98,7 +98,9 @@ def test_a_winner_that_loses_in_a_segment_is_flagged():
     rare = np.arange(len(log["y"])) % 25 == 0
     log |= {"new": np.where(rare, log["bad"], log["new"]), "part": np.where(rare, "tv", "web")}
     [wins] = said(evaluate(log, score="new", baseline="old", segment_by="part"))
-    assert wins.startswith("Mixed: new beats old on AUC and log loss overall, but is worse in tv.")
+    assert wins.startswith(
+        "Mixed: new beats old on AUC and log loss overall, but is worse in AUC and log loss for part = tv."
+    )
 
 
 def test_without_a_baseline_the_lowest_error_leads():

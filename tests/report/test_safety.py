@@ -59,7 +59,7 @@ def test_odd_names_stay_text_in_the_page_and_in_saved_charts(odd, opened):
         tags = {node.tag.partition("}")[2] for node in ElementTree.parse(drawing.path()).iter()}
         assert tags == {"svg", "rect", "text", "path", "circle"}
     page.get_by_label("Segment by").select_option(ODD[1])
-    expect(page.locator("#features h2")).to_have_text(f"Features in {ODD[1]}")
+    expect(page.locator("#features h2")).to_contain_text(f" = {ODD[1]}")
     assert_no_markup_got_in(page)
 
 

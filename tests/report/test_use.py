@@ -114,7 +114,7 @@ def test_a_link_survives_a_reload_and_back_works(pages, opened):
     expect(page.locator("#decisions")).to_contain_text("for all rows, not for channel = app")
     page.reload()
     expect(chart(page, "feature-dice")).to_be_in_viewport()
-    expect(page.locator("#features h2")).to_have_text("Features in app")
+    expect(page.locator("#features h2")).to_have_text("Features for channel = app")
     page.go_back()
     expect(page.locator('figure[data-name="feature-dice"]')).to_have_count(0)
     page.go_back()
@@ -211,7 +211,7 @@ def test_an_alert_that_lasts_links_to_its_own_evidence(pages, opened):
     page.locator("#decisions").get_by_role("link", name="x in DE").click()
     figure = chart(page, "trend-feature-gain")
     expect(figure).to_be_in_viewport()
-    expect(figure).to_contain_text("in DE")
+    expect(figure).to_contain_text("for country = DE")
     assert len(marks(figure, 'circle[r="6"]', "cx")) == 1 + 2
     page.reload()
     expect(chart(page, "trend-feature-gain")).to_be_in_viewport()
@@ -257,6 +257,7 @@ def test_the_command_shown_gives_the_same_run(spark, opened, tmp_path):
         "buckets": 4,
     }
     options |= {"where": "country <> 'A'", "features": "a,c", "time": "ts", "history": "country,a"}
+    options["label_delay"] = "0s"
     result = logsieve.screen(tmp_path / "my log.tsv", "y", out=tmp_path / "out", **options)
     words = shlex.split(opened(result).locator("#run code").inner_text())
     assert main([*words[1:], "--out", str(tmp_path / "again")]) == 0
@@ -274,4 +275,4 @@ def test_a_real_notebook_shows_the_page(screened, opened, tmp_path):
     frame.locator("#decisions").get_by_role("link", name="banner").first.click()
     expect(frame.locator('figure[data-name="feature-banner"] svg')).to_be_visible()
     frame.get_by_label("Segment by channel").select_option("app")
-    expect(frame.locator("#features h2")).to_have_text("Features in app")
+    expect(frame.locator("#features h2")).to_have_text("Features for channel = app")

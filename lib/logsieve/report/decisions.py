@@ -12,11 +12,12 @@ from markupsafe import Markup
 
 from logsieve.errors import counted, percent
 from logsieve.measures.value import IN_THE_MODEL
-from logsieve.report import model_decisions
+from logsieve.report import ablation_decisions, model_decisions
 from logsieve.report.phrases import Decision, Row, and_more, linked, listed, named, say
 from logsieve.report.text import (
     Tables,
     exclusions,
+    held_out,
     of_all_rows,
     shown_verdict,
 )
@@ -40,7 +41,6 @@ _DROPPED = {
     "noise": "No better than chance",
     "constant": "Never varying",
 }
-_WHERE = {"units": "on unseen units", "time": "on later days", "groups": "within groups"}
 
 
 def decisions(tables: Tables, run: Row, features: list[Row]) -> list[Decision]:
@@ -57,11 +57,11 @@ def decisions(tables: Tables, run: Row, features: list[Row]) -> list[Decision]:
     if "diagnosis" in filled:
         found += model_decisions.diagnosis(tables)
     if "ablation" in filled:
-        found += _ablation(tables)
+        found += ablation_decisions.ablation(tables)
     if "selection" in tables:
         found.append(_selection(tables["selection"], features))
     elif features:
-        found.append(_keep(features, {alert["feature"] for alert in alerts}))
+        found.append(_keep(tables, features, {alert["feature"] for alert in alerts}))
     found += _doubts(features)
     if "feature_rates" in filled:
         found += _reversals(filled["feature_rates"], features, run)
@@ -111,7 +111,7 @@ def _cautions(run: Row) -> Iterator[Decision]:
         yield Decision("care", "Note", lead, details)
 
 
-def _keep(features: list[Row], alerted: set[str]) -> Decision:
+def _keep(tables: Tables, features: list[Row], alerted: set[str]) -> Decision:
     kept = [row for row in features if row["verdict"] == "keep"]
     everything = counted(len(features), "feature")
     over_baseline = features[0]["gain_over_baseline"] is not None
@@ -125,7 +125,7 @@ def _keep(features: list[Row], alerted: set[str]) -> Decision:
     meaning = say(
         "Each figure is the share of {} error that this one feature removes, {}.",
         "the baseline model’s" if over_baseline else "the prediction",
-        _WHERE.get(kept[0]["gain_basis"], "on rows that it did not learn from"),
+        _where(kept[0]["gain_basis"], tables),
     )
     lead = say("Keep {} of {}: {}.", f"{len(kept):,}", everything, gains)
     shaken = listed(linked(row) for row in kept if row["feature"] in alerted)
@@ -133,6 +133,14 @@ def _keep(features: list[Row], alerted: set[str]) -> Decision:
     doubted = [row for row in kept if row.get("caveat")][:_MOST_EXPLAINED]
     caveat += [say("{}: {}", linked(row), row["caveat"]) for row in doubted]
     return Decision("good", "Keep", lead, [meaning, *caveat])
+
+
+def _where(basis: str, tables: Tables) -> str:
+    if basis == "groups":
+        return "within groups"
+    return (
+        "on rows that it did not learn from" if basis == "rows" else f"on {held_out(basis, tables)}"
+    )
 
 
 def _doubts(features: list[Row]) -> Iterator[Decision]:
@@ -162,30 +170,6 @@ def _drop(features: list[Row]) -> Iterator[Decision]:
         # The baseline may be built on these very features, and must not lose them.
         tag = "Skip" if over_baseline else "Drop"
         yield Decision("plain", tag, lead, [Markup(" ").join(causes)])
-
-
-def _ablation(tables: Tables) -> Iterator[Decision]:
-    def lifts(change: str, verdict: str) -> list[Markup]:
-        rows = (
-            r
-            for r in tables["ablation"].to_pylist()
-            if (r["change"], r["verdict"]) == (change, verdict)
-        )
-        return [say("{} ({})", named(row["feature"]), percent(row["lift"])) for row in rows]
-
-    if helping := lifts("add", "helps"):
-        meaning = say("Each figure is the share of the model’s loss that this one removes.")
-        yield Decision("good", "Add", say("Add {}.", listed(helping)), [meaning])
-    elif "add" in tables["ablation"]["change"].to_pylist():
-        yield Decision("plain", "Add", say("No candidate clearly helps the model."))
-    if hurting := lifts("drop", "hurts"):
-        yield Decision("bad", "Hurts", say("The model is better without {}.", listed(hurting)))
-    if dropped := [row for row in tables["pruning"].to_pylist() if row["drop"]]:
-        lead = say("{} can go together.", listed(named(row["feature"]) for row in dropped))
-        change = say("That changes the held-out loss by {}.", f"{dropped[-1]['loss_added']:+.2%}")
-        yield Decision("good", "Prune", lead, [change])
-    else:
-        yield Decision("plain", "Prune", say("No feature in use can go within the tolerance."))
 
 
 def _crosses(pairs: pa.Table, features: list[Row]) -> Iterator[Decision]:

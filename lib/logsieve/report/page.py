@@ -26,7 +26,14 @@ from logsieve.errors import counted, percent, printable, shortened
 from logsieve.measures import model_metrics as declared
 from logsieve.measures.value import IN_THE_MODEL, KNOWN_TO_BASELINE, VERDICTS
 from logsieve.report.decisions import decisions
-from logsieve.report.text import Tables, by_label, label_summary, of_all_rows, shown_verdict
+from logsieve.report.text import (
+    Tables,
+    by_label,
+    label_summary,
+    of_all_rows,
+    shown_verdict,
+    time_note,
+)
 
 # The scripts in `assets`. Each may use those before it.
 _SCRIPTS = (
@@ -89,6 +96,7 @@ def _page(
     return template.render(
         title=_TITLES.get(run["command"], "Report"),
         run=run,
+        time_note=time_note(run.get("time"), run.get("time_why")),
         summaries=summaries,
         tables=packed_tables(_with_nights(tables, nights), most_rows),
         names=_NAMES | {"nights": list(nights)},

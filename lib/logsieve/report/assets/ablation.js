@@ -11,6 +11,34 @@ const PERCENT_INTERVAL = {
   cell: percentInterval,
 };
 
+// By what was tried and its verdict: the advice, and the words before the size of the lift.
+const ADVICE = {
+  "drop helps": ["keep", "dropping it costs"],
+  "drop hurts": ["drop", "dropping it gains"],
+  "add helps": ["add", "adding it gains"],
+  "add hurts": ["leave out", "adding it costs"],
+};
+
+// A feature that has no effect by itself may still have to stay, if its twin goes.
+function adviceOf(row, dropped) {
+  const [word, reason] = ADVICE[`${row.change} ${row.verdict}`] ?? [];
+  if (word) return { advice: word, reason: `${reason} ${percent(Math.abs(row.lift))}` };
+  const isIdle = row.verdict === "no effect";
+  if (row.change === "add")
+    return isIdle
+      ? { advice: "leave out", reason: "adding it has no effect" }
+      : { advice: "cannot tell", reason: "the interval is too wide" };
+  if (dropped.includes(row.feature)) return { advice: "can go", reason: "pruning drops it" };
+  const doubt = isIdle ? "alone it has no effect, but pruning keeps it" : "its effect is unclear";
+  return { advice: "keep", reason: doubt };
+}
+
+const LIFT_COLUMNS = [
+  { key: "feature", title: "Feature" },
+  { key: "lift", title: "Lift", format: signedPercent, hint: "Positive means that it helps" },
+  PERCENT_INTERVAL,
+];
+
 function liftsFigure(rows) {
   const shown = rows.slice(0, MOST_DIFFERENCES).map((row) => ({ ...row, difference: row.lift }));
   const draw = (sheet) => {
@@ -27,22 +55,26 @@ function liftsFigure(rows) {
     );
   };
   const cut = rows.length > shown.length ? ` The first ${shown.length} are drawn.` : "";
-  return figure({ name: "lifts", draw, rows, footnote: `+ marks a candidate.${cut}` });
+  return figure({ name: "lifts", draw, rows, columns: LIFT_COLUMNS, footnote: `+ marks a candidate.${cut}` });
 }
 
 function ablationSection(view) {
   const [rows, pruning] = [view.ofAllRows("ablation"), view.ofAllRows("pruning")];
   if (!rows.length) return null;
+  const dropped = pruning.filter((row) => row.drop).map((row) => row.feature);
   const lifts = new DataTable({
     name: "ablation",
-    rows,
-    searched: ["feature", "verdict", "change"],
+    rows: rows.map((row) => ({ ...row, ...adviceOf(row, dropped) })),
+    searched: ["feature", "advice", "verdict"],
     columns: [
-      { key: "feature", title: "Feature" },
-      { key: "change", title: "Tried", hint: "A candidate is added, and a feature in use dropped" },
-      { key: "verdict", title: "Verdict", cell: (row) => chip(row.verdict) },
-      { key: "lift", title: "Lift", format: signedPercent, hint: "Positive means that it helps" },
-      PERCENT_INTERVAL,
+      LIFT_COLUMNS[0],
+      {
+        key: "advice",
+        title: "Advice",
+        hint: "What to do with it, and why",
+        cell: (row) => [chip(row.advice), html("span", { class: "unseen" }, ":"), ` ${row.reason}`],
+      },
+      ...LIFT_COLUMNS.slice(1),
       { key: "gain", title: "Screen", format: percent, hint: "Its gain alone, without a model" },
       hasAny(rows, "rows_needed") && {
         key: "rows_needed",
@@ -56,6 +88,9 @@ function ablationSection(view) {
     name: "pruning",
     title: "Dropping one after another",
     rows: pruning,
+    footnote:
+      "Each loss includes all the drops above it. Features can go while it stays within the " +
+      `tolerance of ${percent(view.settings.tolerance)}.`,
     columns: [
       { key: "step", title: "Step", format: amount, ascending: true },
       { key: "feature", title: "Feature" },
@@ -67,16 +102,22 @@ function ablationSection(view) {
       },
       {
         key: "loss_added",
-        title: "Loss added",
+        title: "Loss added so far",
         format: signedPercent,
         hint: "By all drops so far",
       },
       PERCENT_INTERVAL,
     ],
   });
-  const dropped = pruning.filter((row) => row.drop).map((row) => row.feature);
-  if (dropped.length)
-    steps.node.append(copyable("Copy the features that can go", dropped.join(",")));
+  // A group of --together is copied as its columns.
+  const offer = (table, what, own) => {
+    const names = own.flatMap((row) => row.columns).join(",");
+    if (names) table.node.append(html("h3", {}, capitalised(what)), copyable(`Copy ${what}`, names));
+  };
+  const helping = rows.filter((row) => row.change === "add" && row.verdict === "helps");
+  const idle = rows.filter((row) => dropped.includes(row.feature));
+  offer(lifts, "the features to add", helping);
+  offer(steps, "the features that can go", idle);
   return {
     title: "Lifts",
     intro: `${rows[0].model} was retrained on ${counted(rows[0].rows, "row")}, with and without each feature.`,

@@ -17,6 +17,22 @@ const intervalText = (row) =>
     ? (row.reason ?? "–").replaceAll("_", " ")
     : `${signed(row, "ci_low")} to ${signed(row, "ci_high")}`;
 
+const DIFFERENCE_COLUMNS = [
+  { key: "verdict", title: "Verdict", cell: (row) => chip(row.verdict) },
+  {
+    key: "difference",
+    title: "Difference",
+    format: number,
+    cell: differenceText,
+    hint: "Challenger less baseline",
+  },
+  { key: "ci_low", title: "95% interval", format: number, cell: intervalText },
+];
+const VALUE_COLUMNS = [
+  { key: "value", title: "Value", format: metricValue, hint: "The challenger’s metric" },
+  { key: "baseline_value", title: "Baseline", format: metricValue, hint: "The baseline’s metric" },
+];
+
 // Rows with a `difference`, its interval and a verdict. `words` are the good, bad and open verdict.
 function drawDifferences(sheet, rows, nameOf, { words = COMPARED, format = tick, text } = {}) {
   const room = Math.min(widest(rows.map(nameOf)), (sheet.right - sheet.left) * 0.45);
@@ -90,18 +106,27 @@ function differencesFigure(view, picked) {
     MOST_DIFFERENCES,
   );
   const nameOf = (row) =>
-    row.segment === view.segment ? row.model : `${row.model} in ${row.segment}`;
+    row.segment === view.segment ? row.model : `${row.model}, ${view.nameSegment(row.segment)}`;
   const draw = (sheet) => {
     sheet.heading(
       `${title}: difference from ${picked.baseline}${view.within}`,
-      "A 95% interval that clears the zero line is more than chance.",
+      picked.metric === "calibration"
+        ? `A calibration of 1 is ideal, so the colours say which is nearer to 1. ${picked.model} has ` +
+            `${number(picked.value)}, and ${picked.baseline} has ${number(picked.baseline_value)}.`
+        : "A 95% interval that clears the zero line is more than chance.",
     );
     drawDifferences(sheet, rows, nameOf);
   };
   const footnote =
     rows.length < all.length &&
     `${rows.length} of ${amount(all.length)} are drawn; the CSV has all.`;
-  return figure({ name: "differences", draw, rows: all, footnote });
+  const columns = [
+    MODEL,
+    hasAny(all, "segment") && { key: "segment", title: "Segment" },
+    ...VALUE_COLUMNS,
+    ...DIFFERENCE_COLUMNS,
+  ];
+  return figure({ name: "differences", draw, rows: all, columns, footnote });
 }
 
 function daysFigure(view, picked) {
@@ -119,7 +144,8 @@ function daysFigure(view, picked) {
     drawDifferences(sheet, days.slice(-MOST_DIFFERENCES), (row) => row.day);
   };
   const footnote = days.length > MOST_DIFFERENCES && `The last ${MOST_DIFFERENCES} days are drawn.`;
-  return days.length > 0 && figure({ name: "by-day", draw, rows: days, footnote });
+  const columns = [{ key: "day", title: "Day" }, ...VALUE_COLUMNS, ...DIFFERENCE_COLUMNS];
+  return days.length > 0 && figure({ name: "by-day", draw, rows: days, columns, footnote });
 }
 
 function comparisonsSection(view) {
@@ -145,15 +171,7 @@ function comparisonsSection(view) {
     columns: [
       several && { key: "model", title: "Challenger" },
       { key: "title", title: "Metric", hint: "What is compared" },
-      { key: "verdict", title: "Verdict", cell: (row) => chip(row.verdict) },
-      {
-        key: "difference",
-        title: "Difference",
-        format: number,
-        cell: differenceText,
-        hint: "Challenger less baseline",
-      },
-      { key: "ci_low", title: "95% interval", format: number, cell: intervalText },
+      ...DIFFERENCE_COLUMNS,
     ].filter(Boolean),
   });
   table.reveal(picked());

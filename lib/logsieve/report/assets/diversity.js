@@ -12,6 +12,11 @@ const PAIR_MEASURES = NAMES.pairMeasures.map((key) => {
   };
 });
 
+const MODEL_PAIR = [
+  { key: "model_a", title: "Model A", hint: HINTS.model },
+  { key: "model_b", title: "Model B", hint: HINTS.model },
+];
+
 function diversityMatrix(view, pairs, names, { key, basis }, update) {
   const measures = PAIR_MEASURES.filter(({ key, symmetric }) => symmetric && hasAny(pairs, key));
   const measure = measures.find((one) => one.key === key) ?? measures[0];
@@ -36,13 +41,15 @@ function diversityMatrix(view, pairs, names, { key, basis }, update) {
       cellOf,
       format: measure.format,
       most: measure.format === percent ? Math.max(most, 0.001) : 1,
-      hasNegative: least < 0,
+      // A blend that loses must not catch the eye.
+      hasNegative: least < 0 && measure.format !== percent,
     });
   };
   return figure({
     name: "diversity",
     draw,
     rows,
+    columns: [...MODEL_PAIR, { ...measure, hint: measure.meaning }],
     footnote:
       names.length > MOST_IN_A_MAP && `The first ${MOST_IN_A_MAP} of ${names.length} models.`,
     tools: [
@@ -116,14 +123,16 @@ function diversitySection(view) {
     name: "diversity_pairs",
     title: "Pairs, on their predictions",
     rows: byPrediction.sort(
-      (a, b) => b.blend_gain - a.blend_gain || b.disagreement - a.disagreement,
+      (a, b) =>
+        b.blend_over_best - a.blend_over_best ||
+        b.blend_gain - a.blend_gain ||
+        b.disagreement - a.disagreement,
     ),
     pageSize: 10,
     searched: byPrediction.length > 10 ? ["model_a", "model_b"] : [],
     footnote: cutNote("diversity_pairs"),
     columns: [
-      { key: "model_a", title: "Model A", hint: HINTS.model },
-      { key: "model_b", title: "Model B", hint: HINTS.model },
+      ...MODEL_PAIR,
       ...columns,
     ],
   });

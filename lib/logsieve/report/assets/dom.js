@@ -77,11 +77,16 @@ const button = (text, onclick, attributes = {}) =>
 const card = (...children) => html("div", { class: "card" }, children);
 const cards = (layout, ...children) => html("div", { class: `cards ${layout}` }, children);
 const note = (text) => text && html("p", { class: "note" }, text);
-const nameCell = (name) => name !== null && html("bdi", { title: name }, name);
+// On a narrow screen, a name breaks after a separator rather than in mid-word.
+const breakable = (text) =>
+  String(text)
+    .split(/(?<=[_,*/])/)
+    .map((part, at) => [at > 0 && html("wbr"), part]);
+const nameCell = (name) => name !== null && html("bdi", { title: name }, breakable(name));
 
 const TONES = new Map([
-  ...["keep", "needed", "better", "helps", "chosen"].map((word) => [word, "good"]),
-  ...["suspect", "worse", "hurts"].map((word) => [word, "bad"]),
+  ...["keep", "add", "needed", "better", "helps", "chosen"].map((word) => [word, "good"]),
+  ...["suspect", "worse", "hurts", "drop"].map((word) => [word, "bad"]),
   ...["weak", "unstable", "cannot tell"].map((word) => [word, "care"]),
 ]);
 const chip = (word) => html("span", { class: `chip ${TONES.get(word) ?? "plain"}` }, word);
@@ -109,16 +114,28 @@ function toggle(title, checked, change) {
 
 // Text to paste elsewhere. Where the clipboard is closed to the page, the text is left selected.
 function copyable(title, text) {
-  const code = html("code", {}, text);
-  const copy = async (event) => {
+  const code = html("code", {}, breakable(text));
+  let timer;
+  const copy = async () => {
     getSelection().selectAllChildren(code);
     const copied = await navigator.clipboard?.writeText(text).then(
       () => true,
       () => false,
     );
-    fill(event.target, copied ? "Copied" : "Selected");
+    fill(copier, copied ? "Copied" : "Selected");
+    clearTimeout(timer);
+    timer = setTimeout(() => fill(copier, "Copy"), 2000);
   };
-  return html("div", { class: "copyable" }, code, button("Copy", copy, { "aria-label": title }));
+  const copier = button("Copy", copy, { "aria-label": title });
+  const opener = button("Show all", () => {
+    const isOpen = code.classList.toggle("whole");
+    fill(opener, isOpen ? "Show less" : "Show all");
+  });
+  // Showing the button resizes the text, which must wait until the observer is done.
+  const offer = () => (opener.hidden = !code.className && code.scrollHeight <= code.clientHeight + 1);
+  opener.hidden = true;
+  new ResizeObserver(() => requestAnimationFrame(offer)).observe(code);
+  return html("div", { class: "copyable" }, code, html("span", {}, copier, opener));
 }
 
 function download(name, blob) {

@@ -18,7 +18,7 @@ const MEASURES = [
     key: "gain_rows",
     title: "Gain by row",
     format: percent,
-    hint: "With no units or days held out",
+    hint: "With no units or times held out",
   },
   { key: "cramers_v", title: "Cramér’s V", format: fixed(3), hint: "χ², scaled from 0 to 1" },
   { key: "log10_p", title: "log₁₀ p", format: fixed(1), ascending: true, hint: "Of the χ² test" },
@@ -121,7 +121,7 @@ function bucketTable(view, feature, rows, series) {
       { key: "count", title: "Rows", format: amount, hint: "The weight of its rows" },
       { key: "label_mean", title: "Label", format, hint: "The label’s rate or mean" },
       { key: "ci_low", title: "95% interval", format, cell: interval },
-    ].filter(Boolean),
+    ],
   };
 }
 
@@ -180,17 +180,23 @@ function featuresSection(view) {
   const columns = featureColumns(rows, verdictOf, words);
   const kept = remembered("features", { bySegment: true, verdict: null, allMeasures: false });
   const shortlist = rows.filter((row) => ["keep", "needed", "chosen"].includes(verdictOf(row)));
-  let picked = rows.find((row) => row.feature === PLACE.feature) ?? shortlist[0] ?? rows[0];
+  const isLinked = (row) => row.feature === PLACE.feature;
+  let picked = PLACE.feature === null ? (shortlist[0] ?? rows[0]) : rows.find(isLinked);
+  const absent = `This page has no feature “${PLACE.feature}”${view.within}. Pick one in the table.`;
   const detail = liveCard(kept, (...state) =>
-    featureDetail(view, rates, picked, verdictOf(picked), ...state),
+    picked
+      ? featureDetail(view, rates, picked, verdictOf(picked), ...state)
+      : [html("p", { class: "scope" }, absent), note(cutNote("features"))],
   );
   const show = (feature) => {
     picked = feature;
     moveTo({ section: "features", feature: feature.feature, alert: null });
     detail.update({});
-    // Where the chart lies under the table, it is drawn out of sight.
-    const isBelow = detail.offsetTop > table.node.offsetTop;
-    if (isBelow) requestAnimationFrame(() => detail.scrollIntoView({ behavior: "smooth" }));
+    // Where the chart lies under the table, it is drawn out of sight. The focus goes with the view.
+    if (detail.offsetTop <= table.node.offsetTop) return;
+    detail.tabIndex = -1;
+    detail.focus({ preventScroll: true });
+    requestAnimationFrame(() => detail.scrollIntoView({ behavior: "smooth" }));
   };
   const verdicts = groupBy(rows, verdictOf);
   const options = words

@@ -194,21 +194,6 @@ function keyboardHolder() {
   return holder;
 }
 
-// A column for each key that has a value, for a chart that names none of its own.
-function columnsOf(rows) {
-  const keys = Object.keys(rows[0] ?? {}).filter(
-    (key) => !/^(run_id|label|undefined|title)$/.test(key),
-  );
-  return keys
-    .filter((key) => hasAny(rows, key))
-    .map((key) => ({
-      key,
-      title: titled(key),
-      hint: HINTS[key] ?? NAMES.declared[key]?.meaning ?? `The column ${key} of the result table`,
-      format: rows.some((row) => typeof row[key] === "number") && number,
-    }));
-}
-
 // `rows` are the numbers behind the chart, and `columns` those that its table shows.
 function figure({ name, draw, rows, columns, tools, footnote }) {
   // The ruler has no height, so that drawing cannot set its observer off again.
@@ -219,11 +204,7 @@ function figure({ name, draw, rows, columns, tools, footnote }) {
   const kind = name.split("-")[0];
   const kept = remembered(`figure ${kind}`, { isListed: false });
   const list = (isListed) => {
-    const shown = isListed && {
-      name: `${name} figures`,
-      rows,
-      columns: columns ?? columnsOf(rows),
-    };
+    const shown = isListed && { name: `${name} figures`, rows, columns: columns.filter(Boolean) };
     fill(listing, shown && new DataTable({ ...shown, pageSize: 18 }).node).hidden = !isListed;
     lister.ariaExpanded = kept.isListed = isListed;
   };

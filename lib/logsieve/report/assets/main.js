@@ -52,6 +52,7 @@ function viewOf(tables) {
   const weights = new Map(
     [...rates].map(([name, own]) => [name, sum(own.map((row) => row.count))]),
   );
+  const nameSegment = (name) => `${settings.segment_by} = ${name}`;
   const view = {
     run,
     settings,
@@ -61,7 +62,13 @@ function viewOf(tables) {
     ofAllSegments,
     rows: (name) => of(name, segment),
     ofAllRows: (name) => of(name, null),
-    within: segment === null ? "" : ` in ${segment}`,
+    nameSegment,
+    within: segment === null ? "" : ` for ${nameSegment(segment)}`,
+    // What the link names, and this run lacks.
+    unknown: [
+      PLACE.label !== null && PLACE.label !== run.label && `label “${PLACE.label}”`,
+      PLACE.segment !== segment && `segment “${PLACE.segment}”`,
+    ].filter(Boolean),
     isWeighted: Boolean(settings.weight || settings.negative_rate),
     openAlert: (alert) =>
       go(tables, {
@@ -98,9 +105,10 @@ function drawNavigation(tables, view, sections) {
       ),
     ),
   );
-  const chosen = view.segment !== null && `${view.settings.segment_by} = ${view.segment}`;
+  const chosen = view.segment !== null && view.nameSegment(view.segment);
   fill(
     document.getElementById("scope"),
+    view.unknown.map((what) => `This page has no ${what}. `),
     chosen && `That is all rows. The sections show ${chosen}.`,
   );
   fill(
@@ -158,18 +166,22 @@ function followLink(event, tables) {
   const link = event.target.closest('a[href^="#"]');
   if (!link) return;
   event.preventDefault();
-  const { rank, alert } = link.dataset;
-  if (!rank && !alert) {
+  const { rank, alert, comparison } = link.dataset;
+  if (!rank && !alert && !comparison) {
     moveTo({ section: link.getAttribute("href").slice(1) });
     return showPlace("smooth");
   }
   const runs = tables.get("runs");
   PLACE.label = runs.length > 1 ? runs[link.closest("[data-label]").dataset.label].label : null;
   const view = viewOf(tables);
+  clearFilters();
   if (alert) return view.openAlert(Number(alert));
+  if (comparison) {
+    const row = view.ofAllRows("comparisons")[comparison];
+    Object.assign(remembered("comparisons", {}), { model: row.model, title: metricTitle(row) });
+    return go(tables, { section: "differences", feature: null, segment: null, alert: null });
+  }
   const feature = view.ofAllRows("features").find((row) => row.rank === Number(rank))?.feature;
-  MEMORY.delete("table features");
-  MEMORY.delete("features");
   go(tables, { section: "features", feature: feature ?? null, segment: null, alert: null });
 }
 
@@ -178,6 +190,7 @@ async function start() {
   const tables = new Map(await Promise.all(names.map(async (name) => [name, await unpack(name)])));
   const arrive = () => {
     readPlace();
+    if (PLACE.feature !== null || PLACE.alert !== null) clearFilters();
     drawPage(tables);
     showPlace("instant");
   };

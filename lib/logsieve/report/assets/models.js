@@ -2,6 +2,7 @@
 
 const HEADLINES = NAMES.headlines;
 const METRICS_AT_FIRST = 7;
+const MODEL = { key: "model", title: "Model" };
 
 function metricTitle({ metric, at, threshold, class: name }) {
   const cut = threshold ?? at;
@@ -55,7 +56,7 @@ function metricsTable(view, rows) {
   );
   const kept = remembered("metrics", { all: false });
   const columns = () => [
-    { key: "model", title: "Model" },
+    MODEL,
     ...(kept.all ? titles : first).map((title) => ({
       key: title,
       title,
@@ -78,9 +79,28 @@ function metricsTable(view, rows) {
   return table.node;
 }
 
-// What each model does at a threshold that the reader types. `curves` has up to 1,000 of them.
+const RATES = [
+  ["precision", "Precision", "Share of the flagged rows that are positive"],
+  ["tpr", "Recall", "Share of the positives that are flagged"],
+  ["fpr", "FPR", "Share of the negatives that are flagged"],
+].map(([key, title, hint]) => ({ key, title, hint, format: percent }));
+const CURVE_COLUMNS = [
+  MODEL,
+  { key: "threshold", title: "From score", format: number, hint: "Rows from here up are flagged" },
+  ...RATES,
+];
+
+// What each model does at a threshold that the reader types. `curves` has up to 1,000 of them, and
+// `confusion` has those of the run itself.
 function thresholdTable(view, shownClass) {
-  const curves = view.rows("curves").filter((row) => row.class === shownClass);
+  const share = (part, rest) => (part + rest ? part / (part + rest) : null);
+  const exact = view
+    .rows("confusion")
+    .filter((row) => row.threshold !== null)
+    .map(({ tp, fp, fn, tn, ...row }) => {
+      return { ...row, tp, fp, precision: share(tp, fp), tpr: share(tp, fn), fpr: share(fp, tn) };
+    });
+  const curves = [...exact, ...view.rows("curves")].filter((row) => row.class === shownClass);
   const kept = remembered("threshold", { value: view.settings.threshold?.[0] ?? 0.5 });
   const rowsAt = () =>
     [...groupBy(curves, (row) => row.model)].map(([model, own]) => {
@@ -106,29 +126,12 @@ function thresholdTable(view, shownClass) {
     title: "At a threshold",
     rows: rowsAt(),
     tools: html("label", {}, "Threshold", field),
-    footnote: "The figures are exact for the nearest stored score at or above the threshold.",
+    footnote: "The figures are exact for “From score”, the nearest stored threshold at or above yours.",
     columns: [
-      { key: "model", title: "Model" },
-      { key: "threshold", title: "From score", format: number, hint: "The stored score in use" },
+      MODEL,
+      { key: "threshold", title: "From score", format: number, hint: "The stored threshold in use" },
       { key: "called", title: "Flagged", format: amount, hint: "The rows that score this or more" },
-      {
-        key: "precision",
-        title: "Precision",
-        format: percent,
-        hint: "Share of those that are positive",
-      },
-      {
-        key: "tpr",
-        title: "Recall",
-        format: percent,
-        hint: "Share of the positives that are flagged",
-      },
-      {
-        key: "fpr",
-        title: "FPR",
-        format: percent,
-        hint: "Share of the negatives that are flagged",
-      },
+      ...RATES,
     ],
   });
   return table.node;
@@ -150,6 +153,7 @@ const CURVES = [
     table: "curves",
     heading: ["ROC curve", "Share of the positives that are caught. Higher is better."],
     needs: ["fpr", "tpr"],
+    columns: CURVE_COLUMNS,
     plot: (rows, lines) => ({
       series: lines((own) =>
         [{ fpr: 0, tpr: 0, threshold: Infinity }, ...own].map((row) => ({
@@ -176,6 +180,7 @@ const CURVES = [
       "Share of the flagged rows that are positive. Higher is better.",
     ],
     needs: ["tpr", "precision"],
+    columns: CURVE_COLUMNS,
     plot: (rows, lines) => {
       const { tp, fp, fn, tn } = rows[0];
       const rate = (tp + fn) / (tp + fp + fn + tn);
@@ -207,8 +212,20 @@ const CURVES = [
   {
     name: "calibration",
     table: "calibration",
-    heading: ["Calibration", "Observed rate. Below the dashes, a model predicts too much."],
+    heading: ["Calibration", "Observed rate. On the dashes is ideal; below them, a model predicts too much."],
     needs: ["mean_score", "rate"],
+    columns: [
+      MODEL,
+      { key: "count", title: "Rows", format: amount, hint: "The weight of the bucket’s rows" },
+      { key: "mean_score", title: "Predicted", format: percent, hint: "Their mean score" },
+      { key: "rate", title: "Observed", format: percent, hint: "The share that is positive" },
+      {
+        key: "calibration",
+        title: "Ratio (1 is ideal)",
+        format: fixed(2),
+        hint: "Predicted over observed",
+      },
+    ],
     plot: (rows, lines) => {
       const ticks = roundTicks(
         extent([0, ...rows.flatMap((row) => [row.mean_score, row.rate])]),
@@ -243,7 +260,7 @@ function modelColour(view, models, model) {
     : COLOURS[models.filter((one) => one !== baseline).indexOf(model)];
 }
 
-function curveCard(view, { name, table, heading, needs, plot }, models, shownClass) {
+function curveCard(view, { name, table, heading, needs, columns, plot }, models, shownClass) {
   const rows = view
     .rows(table)
     .filter(
@@ -267,7 +284,7 @@ function curveCard(view, { name, table, heading, needs, plot }, models, shownCla
       height: Math.min((sheet.right - sheet.left) * 0.72, 400),
     });
   };
-  return card(figure({ name, draw, rows, footnote: cutNote(table) }));
+  return card(figure({ name, draw, rows, columns, footnote: cutNote(table) }));
 }
 
 // Of more models than there are colours, a few at a time, always with the baseline.

@@ -15,6 +15,7 @@ const TREND_TITLES = new Map([
   ["psi", "Shift from the earlier day (PSI)"],
   ["unseen_share", "Share of rows with a level that the earlier day lacked"],
   ["coverage", "Share of rows that have a value"],
+  ["calibration", "Calibration (1 is ideal)"],
 ]);
 
 function trendFormats(measure, run) {
@@ -86,6 +87,11 @@ function trendFigure(
     name: `trend-${scope}-${measure}`,
     draw,
     rows: shown.flatMap((name) => bySubject.get(name)),
+    columns: [
+      { key: "date", title: "Date", hint: HINTS.day },
+      scope !== "day" && { key: scope, title: capitalised(scope) },
+      { key: "value", title: titled(measure), format, hint: trendTitle(measure, view.run) },
+    ],
     tools: [
       choice(
         "Measure",

@@ -9,6 +9,14 @@ function remembered(key, initial) {
   return MEMORY.get(key);
 }
 
+// A link leads to its row, whatever the reader had searched for.
+function clearFilters() {
+  for (const kept of MEMORY.values()) {
+    if (kept.query) kept.query = "";
+    if (kept.verdict) kept.verdict = null;
+  }
+}
+
 function readPlace() {
   const [section, ...query] = location.hash.slice(1).split("?");
   const given = new URLSearchParams(query.join("?"));

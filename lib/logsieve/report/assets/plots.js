@@ -126,7 +126,7 @@ function heatMap(sheet, { names, cellOf, format, most, hasNegative }) {
   const left = sheet.left + room + 8;
   const size = Math.min((sheet.right - left) / (names.length - 1), 96);
   const height = Math.min(size, names.length > 6 ? 30 : 48);
-  const hasFigures = size >= widest([format(hasNegative ? -most : most), format(most * 0.88)]) + 8;
+  const hasFigures = size >= widest([format(-most), format(most * 0.88)]) + 8;
   const font = { "font-size": Math.min(11, Math.floor(height)), fill: INK };
   colourKey(sheet, hasNegative ? -most : 0, most, format);
   for (const [row, name] of [...names.entries()].slice(1)) {
@@ -140,7 +140,8 @@ function heatMap(sheet, { names, cellOf, format, most, hasNegative }) {
           ? { stroke: GRID }
           : {};
       const x = left + column * size;
-      const colour = value === null ? "#fff" : shade(value / most);
+      const depth = (hasNegative ? value : Math.max(value, 0)) / most;
+      const colour = value === null ? "#fff" : shade(depth);
       sheet.box(x + 1, sheet.y + 1, size - 2, height - 2, colour, {
         ...style,
         class: "cell",
@@ -148,7 +149,7 @@ function heatMap(sheet, { names, cellOf, format, most, hasNegative }) {
       });
       if (!hasFigures) continue;
       // A cell has the same colour in both themes, so its text must too.
-      const fill = value === null ? SOFT : Math.abs(value / most) > 0.55 ? "white" : "black";
+      const fill = value === null ? SOFT : Math.abs(depth) > 0.55 ? "white" : "black";
       sheet.text(x + size / 2, middle, format(value), "middle", { fill, "pointer-events": "none" });
     }
     sheet.y += height;

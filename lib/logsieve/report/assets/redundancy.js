@@ -99,6 +99,7 @@ function redundancySection(view) {
         rows: pairs.filter(
           (pair) => names.includes(pair.feature_a) && names.includes(pair.feature_b),
         ),
+        columns: table.columns,
         footnote: `From ${pairs[0].exact ? "all" : "a sample of"} ${counted(view.run.sample_rows, "row")}${view.run.dates ? " of the newest day" : ""}.`,
         tools: [
           choice("Measure", measures, measure, (chosen) => update({ measure: chosen })),

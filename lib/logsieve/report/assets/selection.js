@@ -78,7 +78,7 @@ function selectionSection(view) {
       "Features in the order in which they were chosen. Where a line levels off, more do not help.",
     content: cards(
       "two",
-      card(figure({ name: "selection-path", draw, rows, footnote })),
+      card(figure({ name: "selection-path", draw, rows, columns: table.columns, footnote })),
       table.node,
     ),
   };

@@ -5,11 +5,24 @@ function slicesSection(view) {
   if (!rows.length) return null;
   const nameOf = (row) => (row.slice === "true" ? "all rows" : row.slice);
   const interval = (row) => `${amount(row.ci_low)} to ${amount(row.ci_high)}`;
+  const [whole] = view.ofAllRows("diagnosis");
+  const loss = view.run.task === "continuous" ? "squared error" : "log loss";
+  const against = {
+    reference: `that in the reference rows (${view.settings.reference})`,
+    baseline: `that of ${view.settings.baseline}`,
+    calibration: "what it would be if calibrated",
+  }[whole.against];
+  const meaning = `The slice’s rows × (their mean ${loss} less ${against})`;
   const draw = (sheet) => {
-    sheet.heading("Excess loss", "Summed over each slice’s rows, with 95% intervals");
+    sheet.heading(`Excess ${loss}`, `${meaning}, with 95% intervals`);
     const bars = rows.map((row) => ({ ...row, difference: row.excess, verdict: "worse" }));
     drawDifferences(sheet, bars, nameOf, { words: [] });
   };
+  const excess = [
+    { key: "excess", title: `Excess ${loss}, summed`, format: amount, hint: meaning },
+    { key: "ci_low", title: "95% interval", format: amount, cell: interval },
+  ];
+  const columns = [{ key: "slice", title: "Slice", hint: "Its rows", cell: nameOf }, ...excess];
   const table = new DataTable({
     name: "slices",
     rows,
@@ -23,8 +36,7 @@ function slicesSection(view) {
         cell: (row) => copyable(`Copy slice ${row.rank}`, row.slice),
       },
       { key: "rows", title: "Rows", format: amount },
-      { key: "excess", title: "Excess", format: amount, hint: "The loss that it has too much" },
-      { key: "ci_low", title: "95% interval", format: amount, cell: interval },
+      ...excess,
       hasAny(rows, "share") && {
         key: "share",
         title: "Share",
@@ -36,7 +48,7 @@ function slicesSection(view) {
   });
   return {
     title: "Slices",
-    intro: view.ofAllRows("diagnosis")[0].why,
-    content: cards("", table.node, card(figure({ name: "excess", draw, rows }))),
+    intro: whole.why,
+    content: cards("", table.node, card(figure({ name: "excess", draw, rows, columns }))),
   };
 }

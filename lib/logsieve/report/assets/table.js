@@ -14,6 +14,8 @@ const HINTS = {
   ci_low: "The range that holds the true value 19 times in 20",
   why: "The finding in a sentence",
   step: "The order, from 1",
+  segment: "The value of --segment-by",
+  day: "The day, in UTC",
 };
 
 class DataTable {
@@ -156,7 +158,11 @@ class DataTable {
       this.reveal(row);
       this.pick(row);
     };
-    const onkeydown = (event) => event.key === "Enter" && onclick();
+    const onkeydown = (event) => {
+      if (!["Enter", " "].includes(event.key) || event.target !== event.currentTarget) return;
+      event.preventDefault();
+      onclick();
+    };
     const state = { "aria-current": row === this.picked, "data-key": `row ${at}` };
     return html("tr", { tabindex: 0, onclick, onkeydown, ...state }, cells);
   }
