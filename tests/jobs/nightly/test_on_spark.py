@@ -153,10 +153,10 @@ def test_a_history_by_the_evident_time_finds_the_past_of_late_rows(spark, tmp_pa
 
 def test_a_night_asks_for_a_time_only_if_it_needs_one(spark, tmp_path):
     stamps = {
-        name: [datetime(year, 1, 1) + timedelta(hours=n) for n in range(2_000)]
+        name: [datetime(year, 1, 1) + timedelta(hours=n) for n in range(200)]
         for name, year in (("event_time", 2024), ("created_at", 2020))
     }
-    days = {day(n): DAYS[day(n)] for n in range(2)}
+    days = {day(n): DAYS[day(n)][:200] for n in range(2)}
     write_partitions(days, tmp_path / "plain")
     for name, values in stamps.items():
         days = {when: with_column(table, name, values) for when, table in days.items()}
@@ -171,8 +171,8 @@ def test_a_night_asks_for_a_time_only_if_it_needs_one(spark, tmp_path):
     result = nightly(
         tmp_path / "plain", tmp_path / "by_date", (day(0), day(1)), window=1, **history
     )
-    before = DAYS[day(0)]["site"].to_pandas().value_counts()
-    past = DAYS[day(1)]["site"].to_pandas().map(before).mean()
+    before = days[day(0)]["site"].to_pandas().value_counts()
+    past = days[day(1)]["site"].to_pandas().map(before).mean()
     assert feature(result, "site_past_rows_1d")["mean"] == pytest.approx(past)
     with pytest.raises(InputError, match=r"--label-delay of 'site' as '0s'"):
         nightly(tmp_path / "plain", tmp_path / "by_date", day(1), **history | {"label_delay": "1h"})
