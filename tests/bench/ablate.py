@@ -14,10 +14,10 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import logsieve
-from tests.bench import harness
+from tests.bench import harness, real_logs
 from tests.bench.decisions import data_sets
 
-# LightGBM's defaults overfit logs as small as the public ones.
+# A model that suits logs as small as the public ones, and that can be retrained independently.
 MODEL = {"n_estimators": 60, "num_leaves": 12, "min_data_per_group": 200, "cat_smooth": 50}
 
 
@@ -64,6 +64,27 @@ def accuracy():
     return [*met, harness.report("intervals that cover it", np.mean(covered), least=0.9)]
 
 
+def in_time_order():
+    """With no options but the features in use, against a model of the earlier 70% of the rows."""
+    met = []
+    for name in ("flights", "assistments"):
+        log = getattr(real_logs, name)()
+        truth = real_logs.later_lifts(log)
+        found = logsieve.ablate(log.rows, log.label, in_use=log.in_use).ablation
+        found = found.set_index("feature").loc[truth.index]
+        clear = found.verdict[truth.lift > 3 * truth.error]
+        print(f"  {name}: of {len(clear)} clear lifts, {clear.value_counts().to_dict()}")
+        agreement = round(stats.spearmanr(found.lift, truth.lift)[0], 2)
+        refused = int(clear.isin(["hurts", "no effect"]).sum())
+        ids = int((found.verdict[log.ids_of_time] == "helps").sum())
+        met += [
+            harness.report(f"{name}: Spearman with the later lift", agreement, least=0.9),
+            harness.report(f"{name}: clear lifts turned down", refused, most=0),
+            harness.report(f"{name}: ids of time that help", ids, most=0),
+        ]
+    return met
+
+
 def speed(rows):
     """100 features are in use, of which 20 bear on the label."""
     rng, effects = np.random.default_rng(0), np.append(np.linspace(0.8, 0.1, 20), np.zeros(80))
@@ -99,4 +120,4 @@ if __name__ == "__main__":
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     harness.start_spark()
-    sys.exit(not all([*accuracy(), speed(given.rows)]))
+    sys.exit(not all([*in_time_order(), *accuracy(), speed(given.rows)]))
