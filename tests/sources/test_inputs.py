@@ -182,7 +182,7 @@ def test_ambiguous_spellings_need_their_flag(screen_text):
         screen_text(text)
     with pytest.raises(InputError, match="--decimal"):
         screen_text(text, date_order="dmy")
-    result = screen_text(text, date_order="dmy", decimal=",")
+    result = screen_text(text, date_order="dmy", decimal=",", time="none")
     assert (feature(result, "day")["std"], feature(result, "n")["max"]) == (86_400, 2.5)
 
 

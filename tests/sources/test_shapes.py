@@ -52,7 +52,7 @@ def test_nested_json_equals_nested_parquet(spark, tmp_path):
     assert_same_tables(*results)
     late = {"y": 1, "ad": {"owner": {"city": "x"}}}
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, [*RECORDS * 100, late])))
-    assert "'ad.owner.city'" in logsieve.screen(tmp_path / "log.jsonl", "y").runs.warnings[0][0]
+    assert feature(logsieve.screen(tmp_path / "log.jsonl", "y"), "ad.owner.city")["levels"] == 1
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
