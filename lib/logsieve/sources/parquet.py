@@ -28,7 +28,7 @@ from pyspark.sql.types import (
 
 from logsieve import session
 from logsieve.columns.spec import slot_at
-from logsieve.sources.files import Files, absence, as_uri
+from logsieve.sources.files import Absence, Files, as_uri
 from logsieve.sources.plan.hadoop import file_systems
 from logsieve.sources.splits import WhyNot
 
@@ -51,7 +51,7 @@ class ParquetTable:
     # The columns that are not in the frame, each with the reason.
     unusable: dict[str, str] = field(default_factory=dict)
     # The columns that some files lack, each with a note that says which.
-    absences: dict[str, str] = field(default_factory=dict)
+    absences: dict[str, Absence] = field(default_factory=dict)
 
 
 @dataclass
@@ -136,12 +136,12 @@ def _needs_decoding(kind: pa.DataType) -> bool:
     return kind == pa.float16() or (pa.types.is_timestamp(kind) and kind.unit == "ns")
 
 
-def _absences(groups: Sequence[_Alike]) -> dict[str, str]:
+def _absences(groups: Sequence[_Alike]) -> dict[str, Absence]:
     names = {name.lower(): name for group in groups for name in group.types}
     held = [(group.files, {name.lower() for name in group.types}) for group in groups]
     total = sum(len(group.files) for group in groups)
     return {
-        name: absence(lacking, total)
+        name: Absence(lacking, total)
         for key, name in names.items()
         if (lacking := [file for files, own in held if key not in own for file in files])
     }
