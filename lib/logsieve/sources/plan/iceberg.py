@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -18,6 +19,7 @@ from logsieve.sources.plan.jvm import Java
 from logsieve.sources.splits import Scan, Split, WhyNot
 
 _PACKAGE = "org.apache.iceberg"
+_SQL = "org.apache.spark.sql"
 SCAN = f"{_PACKAGE}.spark.source.SparkBatchQueryScan"
 # Higher ids are those of metadata columns, such as _file.
 _LAST_COLUMN_ID = 2**31 - 201
@@ -35,6 +37,19 @@ def is_table(leaf: Java) -> bool:
 
 
 def pinned(spark: SparkSession, leaf: Java) -> tuple[Java, str]:
+    """Make the leaf keep reading the snapshot that it would read now."""
+    if "isVersioned" not in dir(leaf) or not leaf.isVersioned():
+        return _with_frozen_table(spark, leaf)
+    # From Spark 4.1 a table holds one snapshot. Spark loads it again for each query, unless the
+    # leaf says that it travels in time.
+    tables = jvm.java_class(spark, f"{_SQL}.execution.datasources.v2.V2TableRefreshUtil")
+    leaf = tables.refresh(spark._jsparkSession, leaf, True)
+    version = str(leaf.table().snapshotId() or "empty")
+    as_of = jvm.java_class(spark, f"{_SQL}.catalyst.analysis.AsOfVersion")(version)
+    return jvm.copied(leaf, {5: jvm.java_class(spark, "scala.Some")(as_of)}), version
+
+
+def _with_frozen_table(spark: SparkSession, leaf: Java) -> tuple[Java, str]:
     """Give the leaf a copy of the table whose metadata never changes.
 
     Time travel to the current snapshot would not do. It uses that snapshot's schema, which lacks
@@ -67,8 +82,9 @@ def partitions(spark: SparkSession, leaf: Java, name: str) -> DataFrame | None:
     table = leaf.table().table()
     field_id = table.schema().findField(name).fieldId()
     names = {_identities(spark, spec).get(field_id) for spec in table.specs().values()}
-    is_latest = not (leaf.table().snapshotId() or leaf.table().branch() or len(leaf.options()))
-    if names != {name} or not is_latest:
+    current = table.currentSnapshot()
+    is_latest = leaf.table().snapshotId() in (None, current and current.snapshotId())
+    if names != {name} or not is_latest or leaf.table().branch() or len(leaf.options()):
         return None
     kind = _class(spark, "MetadataTableType").PARTITIONS
     found = _class(spark, "spark.SparkTableUtil").loadMetadataTable(
@@ -128,7 +144,11 @@ def _with_field_ids(
     spark: SparkSession, table: Java, scan: Java, columns: Mapping[str, Stored]
 ) -> dict[str, Stored]:
     """Iceberg finds columns by id. Where a file lacks one, it may fill in a value of its own."""
-    [schema] = jvm.mapped(spark, [scan], _getter(spark, "spark.source.SparkScan", "expectedSchema"))
+    try:
+        columns_read = _getter(spark, "spark.source.SparkScan", "projection")
+    except Py4JJavaError:  # Before Spark 4.1 it has another name.
+        columns_read = _getter(spark, "spark.source.SparkScan", "expectedSchema")
+    [schema] = jvm.mapped(spark, [scan], columns_read)
     described = json.loads(_class(spark, "SchemaParser").toJson(schema))["fields"]
     fields = {field["name"]: field for field in described}
     filled = {source for spec in table.specs().values() for source in _identities(spark, spec)}
