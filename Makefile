@@ -5,6 +5,10 @@ JOBS ?= 2
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
+# Python compiles a module at its first import, so installs need not compile them all. Without
+# the cache, each of the many processes that tests start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 PYTEST := $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
 # pyproject.toml says what each mark means.
 EVERYDAY := (smoke or not spark) and not (cluster or browser or slow)
@@ -25,11 +29,18 @@ PORTABLE := tests/jobs/test_portable.py \
 	tests/jobs/screen/test_advice.py::test_which_expressions_read_their_own_label \
 	tests/jobs/transform/test_stored.py::test_format_1_still_gives_the_columns_that_it_gave \
 	tests/jobs/transform/test_levels.py::test_large_vocabularies_stay_out_of_the_recipe
+# The other smoke tests of jobs, and MLflow: with these, every dependency is used.
+ON_THE_LOWEST := $(PORTABLE) \
+	tests/cli/test_cli.py::test_the_demo_finds_the_planted_truth \
+	tests/sources/test_joins.py::test_a_screen_reports_the_match_rate_and_the_risk_of_a_leak \
+	tests/jobs/test_deciding.py::test_mlflow_gets_the_run_and_a_model_that_it_loads
+# They share the cores, the longest first.
+SINGLE_PROCESSES := warehouse-3.5 warehouse-4.1 compat-3.5 compat-connect
 BENCHMARKS ?= screen
 ALL_BENCHMARKS := screen flags spark_peers scale sizing start models pairs sparse decisions selection \
 	ablate diagnose history transforms serving nightly report
 
-.PHONY: demo test test-all test-rest test-warehouse compat compat-connect compat-3.5 lint java \
+.PHONY: demo test test-all test-rest test-tools test-warehouse compat $(SINGLE_PROCESSES) lint java \
 	bench bench-all bench-warehouse
 
 demo: java
@@ -38,25 +49,32 @@ demo: java
 test: java
 	$(PYTEST) -m "$(EVERYDAY)"
 
-# Each of the last three is a single process, so they share the cores.
 test-all: test test-rest
-	$(MAKE) --jobs=$(JOBS) test-warehouse compat-connect compat-3.5
+	$(MAKE) --jobs=$(JOBS) $(SINGLE_PROCESSES)
 
 test-rest: java $(CLASSES) $(AXE)
 	$(PYTEST) -m "not ($(EVERYDAY))"
 
+# All that `test-all` installs. `make --jobs=2 lint test-tools` does that on the core that mypy leaves idle.
+test-tools: $(CLASSES) $(AXE) $(OLD)/.installed $(NEW)/.installed $(AIRFLOW)/.installed $(JARS)/.installed
+
 compat: java
-	$(MAKE) --jobs=$(JOBS) compat-connect compat-3.5
+	$(MAKE) --jobs=$(JOBS) compat-3.5 compat-connect
 
 compat-connect: $(INSTALLED)
 	LOGSIEVE_TEST_CONNECT=1 $(BIN)/pytest --quiet $(PORTABLE)
 
 compat-3.5: $(OLD)/.installed
-	$(OLD)/bin/pytest --quiet $(PORTABLE)
+	$(OLD)/bin/pytest --quiet $(ON_THE_LOWEST)
 
-# Delta and Iceberg support no Spark as new as the one that pip picks, so this shares 3.5.
-test-warehouse: java $(OLD)/.installed $(AIRFLOW)/.installed $(JARS)/.installed
-	$(OLD)/bin/pytest tests/warehouse
+test-warehouse: java
+	$(MAKE) --jobs=$(JOBS) warehouse-3.5 warehouse-4.1
+
+warehouse-3.5: $(OLD)/.installed $(AIRFLOW)/.installed $(JARS)/.installed
+	$(OLD)/bin/pytest tests/warehouse -m "spark_3 or not spark_4"
+
+warehouse-4.1: $(NEW)/.installed $(JARS)/.installed
+	$(NEW)/bin/pytest tests/warehouse -m spark_4
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -81,10 +99,10 @@ java: $(INSTALLED)
 $(INSTALLED): pyproject.toml setup.py lib/logsieve/kernels/compiled_loops.pyx
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "logsieve needs Python 3.10 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
-$(CLASSES): $(INSTALLED) tests/jvm.py
+$(CLASSES): $(INSTALLED) tests/jvm.py | java
 	$(BIN)/python -m tests.jvm
 	touch $@
 

@@ -18,8 +18,9 @@ def hdfs(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory, s3):
-    """Replaces the suite's plain session with one that knows Delta, Iceberg and S3."""
+def spark(tmp_path_factory, request):
+    """Replaces the suite's plain session with one that knows Delta, Iceberg and, on 3.5, S3."""
+    s3 = request.getfixturevalue("s3") if services.SPARK_VERSION == "3.5" else None
     settings = services.spark_settings(tmp_path_factory.mktemp("warehouse"), s3)
     with services.spark_session(settings) as session:
         yield session

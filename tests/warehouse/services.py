@@ -82,13 +82,13 @@ def s3_server() -> Iterator[S3]:
         server.stop()
 
 
-def spark_settings(folder: Path, s3: S3) -> dict[str, str]:
+def spark_settings(folder: Path, s3: S3 | None) -> dict[str, str]:
     """Return settings for Delta in the session's catalog, a catalog `iceberg`, and S3A."""
     extensions = (
         "io.delta.sql.DeltaSparkSessionExtension",
         "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
     )
-    return s3.spark_settings() | {
+    return (s3.spark_settings() if s3 else {}) | {
         "spark.master": "local[2]",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",

@@ -7,10 +7,13 @@ import sys
 import sysconfig
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import logsieve
+from tests.engine.both_readers import assert_same_rows as assert_same_input
+from tests.engine.both_readers import direct_rows, spark_rows
 from tests.jobs.nightly.warehouse import assert_same_rows, clicks, day, nightly, write_partitions
 from tests.warehouse.services import ROOT, SPARK_JARS
 
@@ -29,7 +32,28 @@ def night_in(hdfs, out, date, folder):
     return logsieve.Result({n: pq.read_table(p, partitioning=None) for n, p in paths.items()})
 
 
-def test_a_night_reads_and_writes_hdfs_and_finds_the_day_before_there(spark, hdfs, tmp_path):
+def test_the_direct_reader_asks_for_the_name_node_and_the_files_that_spark_reads(
+    spark, hdfs, tmp_path, monkeypatch
+):
+    """Hadoop's jars hold no libhdfs, so a local copy of the files stands in for that client."""
+    write_partitions({day(0): log_of(0)}, tmp_path / "a log")
+    hdfs.upload(tmp_path / "a log", f"{hdfs.url}/a log")
+
+    def connect(host, port):
+        assert f"{host}:{port}" == hdfs.url
+        return SimpleNamespace(open_input_file=lambda path: pa.OSFile(f"{tmp_path}{path}"))
+
+    monkeypatch.setattr("pyarrow.fs.HadoopFileSystem", connect)
+    frame = spark.read.parquet(f"{hdfs.url}/a log")
+    assert_same_input(direct_rows(frame), spark_rows(frame))
+
+
+def test_a_night_reads_and_writes_hdfs_and_finds_the_day_before_there(
+    spark, hdfs, tmp_path, monkeypatch
+):
+    # Without these, pyarrow cannot use libhdfs even on a machine that has it.
+    for name in ("ARROW_LIBHDFS_DIR", "HADOOP_HOME", "CLASSPATH"):
+        monkeypatch.delenv(name, raising=False)
     days = {day(n): log_of(n) for n in range(2)}
     log, out = hdfs.new_url(), hdfs.new_url()
     write_partitions(days, tmp_path / "log")
@@ -40,9 +64,9 @@ def test_a_night_reads_and_writes_hdfs_and_finds_the_day_before_there(spark, hdf
     found = night_in(hdfs, out, day(1), tmp_path / "out")
     assert_same_rows(found, nightly(days, tmp_path / "local", **OPTIONS), TABLES)
     assert spark.read.parquet(f"{out}/runs").count() == 2
-    # Hadoop's jars hold no libhdfs, so this reads directly only where the machine has one.
     [run] = found.tables["runs"].to_pylist()
-    assert run["reader"] == "direct" or "With libhdfs in ARROW_LIBHDFS_DIR" in run["reader_why"]
+    assert run["reader"] == "general"
+    assert "With libhdfs in ARROW_LIBHDFS_DIR" in run["reader_why"]
     assert "<html" in (tmp_path / "out" / "report.html").read_text()
 
 

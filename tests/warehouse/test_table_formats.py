@@ -1,4 +1,7 @@
-"""Delta and Iceberg tables as input: the direct reader gets Spark's rows, of one version."""
+"""Delta and Iceberg tables as input: the direct reader gets Spark's rows, of one version.
+
+The cases are divided between Spark 3.5 and 4.1, so that each reads and pins each format.
+"""
 
 import random
 from unittest import mock
@@ -9,7 +12,7 @@ import pytest
 
 import logsieve
 from logsieve.jobs import run as run_module
-from logsieve.sources.plan.tables import pinned
+from logsieve.sources.plan.tables import partitions_in_metadata, pinned
 from logsieve.sources.splits import WhyNot
 from tests.engine.both_readers import assert_same_rows, direct_rows, spark_rows
 from tests.sources.test_plan import SCHEMA, condition, setting, write_table
@@ -20,6 +23,7 @@ FORMATS = {
     "delta": ("default", "delta", "'delta.columnMapping.mode' = 'name'"),
     "delta_by_id": ("default", "delta", "'delta.columnMapping.mode' = 'id'"),
     "iceberg": ("iceberg.db", "iceberg", "'read.split.target-size' = '2000'"),
+    "iceberg_3": ("iceberg.db", "iceberg", "'format-version' = '3'"),
 }
 MERGE_ON_READ = {
     "delta": "'delta.enableDeletionVectors' = 'true'",
@@ -46,7 +50,13 @@ def assert_read_alike(frame):
     assert_same_rows(direct_rows(pinned(frame)[0]), rows)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+def on_spark_4(value):
+    return pytest.param(value, marks=pytest.mark.spark_4)
+
+
+@pytest.mark.parametrize(
+    "name", [on_spark_4("delta"), "delta_by_id", "iceberg", on_spark_4("iceberg_3")]
+)
 def test_the_direct_reader_gets_the_rows_of_spark_as_a_table_evolves(spark, tmp_path, name):
     database, provider, properties = FORMATS[name]
     table, rng = f"{database}.evolving_{name}", random.Random(name)
@@ -68,7 +78,9 @@ def test_the_direct_reader_gets_the_rows_of_spark_as_a_table_evolves(spark, tmp_
     frame = spark.table(table)
     assert_read_alike(frame)
 
-    conditions = [condition(rng, rng.choice([0, 1])) for _ in range({"iceberg": 25}.get(name, 4))]
+    conditions = [
+        condition(rng, rng.choice([0, 1])) for _ in range(12 if provider == "iceberg" else 4)
+    ]
     # Without ANSI mode, Spark 3.5 compares a date with a list of strings as text.
     with setting(spark, "spark.sql.ansi.enabled", "true"):
         judged = spark_rows(
@@ -108,7 +120,7 @@ def test_a_night_reads_its_partition_directly(spark, table, provider, tmp_path):
     assert record(result, "rows_read", "reader", "input_version") == (200, "direct", version)
 
 
-@pytest.mark.parametrize("reader", ["direct", "general"])
+@pytest.mark.parametrize("reader", [on_spark_4("direct"), "general"])
 def test_all_scans_of_a_run_read_one_version(spark, table, provider, reader):
     scan, seen = run_module.scan, []
 
@@ -123,11 +135,25 @@ def test_all_scans_of_a_run_read_one_version(spark, table, provider, reader):
     data = f"table:{table}" if reader == "direct" else spark.table(table).drop("dt")
     rows, version = spark.table(table).count(), latest_version(spark, table, provider)
     with mock.patch.object(run_module, "scan", scan_and_append):
-        result = logsieve.screen(data, "click", baseline="old", reader=reader)
+        result = logsieve.screen(data, "click", baseline="old", time="none", reader=reader)
     assert record(result, "scans", "rows_read", "input_version") == (2, rows, version)
     assert spark.table(table).count() == rows + 10
 
 
+@pytest.mark.spark_4
+def test_a_frame_is_pinned_to_what_spark_would_read_now(spark, table, provider):
+    frame = spark.table(table)
+    clicks(spark, 10).writeTo(table).append()
+    rows, (kept, version) = frame.select("x").count(), pinned(frame)
+    assert version == latest_version(spark, table, provider)
+    assert partitions_in_metadata(kept, "dt") == DAYS
+    clicks(spark, 10).writeTo(table).append()
+    assert len(direct_rows(kept)) == kept.count() == rows
+
+
+# Each release of a format marks these in its own way, and to miss them would give wrong rows.
+@pytest.mark.spark_3
+@pytest.mark.spark_4
 def test_deleted_rows_that_stay_in_their_files_are_left_to_spark(spark, table, provider):
     spark.sql(f"DELETE FROM {table} WHERE x = 3 AND dt = '{DAYS[0]}'")
     result = logsieve.screen(f"table:{table}", "click")
@@ -141,6 +167,7 @@ def test_deleted_rows_that_stay_in_their_files_are_left_to_spark(spark, table, p
             direct_rows(untouched.select("_file"))
 
 
+@pytest.mark.spark_4
 def test_a_delta_table_by_its_path(spark, tmp_path):
     clicks(spark, 50).write.format("delta").save(str(tmp_path / "a b"))
     clicks(spark, 30).write.format("delta").mode("overwrite").save(str(tmp_path / "a b"))
@@ -161,6 +188,7 @@ def test_iceberg_files_that_iceberg_did_not_write_are_left_to_spark(spark, tmp_p
         direct_rows(spark.table("iceberg.db.added.files").select("record_count"))
 
 
+@pytest.mark.spark_4
 def test_an_iceberg_table_is_sharded_by_its_size_on_disk(spark):
     """Decoded, these rows would take 40 MB and several shards."""
     words = [f"string(id % 3) AS word{number}" for number in range(10)]
