@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,8 +17,12 @@ from logsieve.kernels.arrays import Floats, Ints, Mask, Values, ratio, sum_by
 
 # A fault must reach this share of a slice's rows to be its cause.
 _LEAST_SHARE = 0.1
+# A changed link to the label must cost this share of the rise in the loss.
+_LEAST_COST = 0.2
 _BY_CHANCE = 1e-4
 _SCORE_BUCKETS = 20
+# A change must be this many times the greatest by which a period of the reference stands out.
+_BEYOND_USUAL, _MOST_REHEARSALS = 1.5, 14
 
 
 @dataclass(frozen=True)
@@ -39,26 +44,55 @@ class Mix:
 
 
 def cause_of(sample: Sampled, conditions: Slice) -> Cause | None:
-    """Compare the slice's rows with like rows of the reference, or else with all other rows."""
-    rows, causes = sample.rows_of(conditions), []
-    now, is_over_time = rows & (sample.side == JUDGED), sample.against == "reference"
+    """Find the input that changed since the slice's own reference rows, and so raised its loss.
+
+    Without a reference there is no change to see. Other rows differ from a slice's in many ways.
+    """
+    if sample.against != "reference":
+        return None
+    now, causes = sample.rows_of(conditions) & (sample.side == JUDGED), []
     for at, view in enumerate(sample.views):
+        if sample.in_use and view.column.name not in sample.in_use:
+            continue
         # A slice such as `x IS NULL` may be defined by the very input that broke.
         others = _besides(sample, conditions, view.column.name)
-        before = _like(sample, others) if is_over_time else ~rows
+        before, alike = _like(sample, others), sample.rows_of(others) & (sample.side == JUDGED)
         if min(now.sum(), before.sum()) < LEAST_ROWS:
             continue
-        is_own = others != conditions
-        found = _fault(sample, at, before, now)
-        found = None if is_own and not _is_abnormal(sample, conditions, at) else found
-        if not found and is_over_time:
-            alike = sample.rows_of(others) & (sample.side == JUDGED)
+        # New traffic has its own values, and so has each hour or weekday. Only a gap is a fault.
+        only_nulls = at in sample.of_time or not sample.rows_of(others)[before].all()
+        # A slice's own condition sets its values apart. That is a fault only if they became common.
+        growth = _growth(sample, conditions) if (is_own := others != conditions) else np.inf
+        found = _fault(sample, at, before, now, only_nulls) if growth > 1.5 else None
+        if not found and not only_nulls:
             # Traffic that left a slice has not harmed the rows that stayed.
-            if not is_own or _growth(sample, conditions) > 1:
-                found = _shift(sample, at, before, alike, is_own)
+            found = _shift(sample, at, before, alike, is_own) if growth > 1 else None
             found = found or _changed_link(sample, at, before, alike)
         causes += [found] if found else []
     return max(causes, key=lambda cause: cause.strength, default=None)
+
+
+def _rehearsals(sample: Sampled, before: Mask) -> Iterator[tuple[Mask, Mask]]:
+    """Yield some of the reference's periods, each after the rest of it, as if it were judged."""
+    if sample.period is None:
+        return
+    rows = np.bincount(sample.period[before])
+    periods = np.flatnonzero((rows >= LEAST_ROWS) & (rows <= rows.sum() - LEAST_ROWS))
+    for period in periods[-_MOST_REHEARSALS:]:
+        own = before & (sample.period == period)
+        yield before & ~own, own
+
+
+def _excesses(sample: Sampled, before: Mask) -> Floats:
+    """Return each row's loss beyond the mean of these reference rows."""
+    loss, weight = sample.sums[:, D], sample.sums[:, W]
+    return loss - weight * (before @ loss) / (before @ weight)
+
+
+def _holds_the_excess(sample: Sampled, before: Mask, now: Mask, changed: Mask) -> bool:
+    """Tell whether the rows that a change reached hold at least half of the rise in the loss."""
+    excess = _excesses(sample, before)
+    return bool(excess[now & changed].sum() >= excess[now].sum() / 2)
 
 
 def as_change_of(sample: Sampled, conditions: Slice, cause: Cause) -> Sampled:
@@ -86,59 +120,64 @@ def _like(sample: Sampled, conditions: Slice) -> Mask:
     return rows if rows.sum() >= LEAST_ROWS else reference
 
 
-def _is_abnormal(sample: Sampled, conditions: Slice, at: int) -> bool:
-    """A slice's own condition sets its values apart. That is a fault only if they became common."""
-    if sample.against != "reference":
-        return any(
-            one.view == at and one.start > len(sample.views[at].buckets) for one in conditions
-        )
-    return _growth(sample, conditions) > 1.5
-
-
 def _growth(sample: Sampled, conditions: Slice) -> float:
     """Return how many times the slice's share of the rows has grown since the reference."""
     shares = ratio(*(sample.sums_of(sample.rows_of(own))[:, W] for own in (conditions, ())))
     return float(shares[JUDGED] / shares[REFERENCE]) if shares[REFERENCE] else np.inf
 
 
-def _fault(sample: Sampled, at: int, before: Mask, now: Mask) -> Cause | None:
+def _fault(
+    sample: Sampled, at: int, before: Mask, now: Mask, only_nulls: bool = False
+) -> Cause | None:
     """Look for the ways in which a pipeline breaks a column."""
     view, values, weight = sample.views[at], sample.values[at], sample.sums[:, W]
-    old, new, name = values[before], values[now], view.column.name
-    is_number, faults = view.buckets.lower is not None, []
+    name, is_number = view.column.name, view.buckets.lower is not None
+    absent = np.isnan(values) if is_number else values == 0
 
-    def add(rank: float, was: Mask, has: Mask, what: str) -> None:
-        shares = np.average(was, weights=weight[before]), np.average(has, weights=weight[now])
-        pooled = (was.sum() + has.sum()) / (len(was) + len(has))
-        error = (pooled * (1 - pooled) * (1 / len(was) + 1 / len(has))) ** 0.5
-        if (rise := shares[1] - shares[0]) >= max(_LEAST_SHARE, 4 * error):
-            other = "before" if sample.against == "reference" else "elsewhere"
-            said = f"{what} in {percent(shares[1])} of these rows, against {percent(shares[0])}"
-            faults.append(Cause(name, at, rank + rise, f"{said} {other}", rise))
-
-    absent = [np.isnan(own) if is_number else own == 0 for own in (old, new)]
-    add(2.5, absent[0], absent[1], "is null")
-    if is_number and (known := old[~absent[0]]).size:
+    def outside(old: Mask) -> Mask:
+        if not (known := values[old & ~absent]).size:
+            return np.zeros(len(values), bool)
         low, high = np.quantile(known, [0.005, 0.995], method="nearest")
-        factor = _factor(known, new[~absent[1]])
-        what = f"looks rescaled about {factor} times: it " if factor else ""
-        outside = [(own < low) | (own > high) for own in (old, new)]
-        add(2, outside[0], outside[1], f"{what}lies outside its usual range")
-        if factor and not faults and sample.against == "reference":
-            faults.append(
-                Cause(
-                    name,
-                    at,
-                    2,
-                    f"looks rescaled, by about {factor} times",
-                    float(float(factor) < 1),
-                )
-            )
-    elif not is_number and not view.is_whole and sample.against == "reference":
-        # Some levels of an id are always new: as many as occur just once in the reference.
-        levels, codes, counts = np.unique(old, return_inverse=True, return_counts=True)
-        add(2, counts[codes] == 1, ~np.isin(new, levels) & ~absent[1], "has new levels")
-    return max(faults, key=lambda cause: cause.strength, default=None)
+        return (values < low) | (values > high)
+
+    def unseen(old: Mask) -> Mask:
+        """Some levels of an id are always new: as many as occur just once in the reference."""
+        levels, counts = np.unique(values[old], return_counts=True)
+        is_once = np.isin(values, levels[counts == 1])
+        return np.where(old, is_once, ~np.isin(values, levels)) & ~absent
+
+    def shares(marked: Mask, old: Mask, new: Mask) -> Floats:
+        return np.array([np.average(marked[own], weights=weight[own]) for own in (old, new)])
+
+    def fault(rank: float, marks: Callable[[Mask], Mask], what: str) -> Cause | None:
+        marked = marks(before)
+        (was, has), pooled = shares(marked, before, now), marked[before | now].mean()
+        error = (pooled * (1 - pooled) * (1 / before.sum() + 1 / now.sum())) ** 0.5
+        if (rise := has - was) < max(_LEAST_SHARE, 4 * error):
+            return None
+        usual = (np.ptp(shares(marks(old), old, new)) for old, new in _rehearsals(sample, before))
+        is_unusual = rise >= _BEYOND_USUAL * max(usual, default=0)
+        if not (is_unusual and _holds_the_excess(sample, before, now, marked)):
+            return None
+        said = f"{what} in {percent(has)} of these rows, against {percent(was)} before"
+        return Cause(name, at, rank + rise, said, rise)
+
+    if (nulls := fault(2.5, lambda _: absent, "is null")) or only_nulls:
+        return nulls
+    if not is_number:
+        return None if view.is_whole else fault(2, unseen, "has new levels")
+
+    def factor_of(old: Mask, new: Mask) -> str | None:
+        return _factor(values[old & ~absent], values[new & ~absent])
+
+    factor = factor_of(before, now)
+    if factor and any(factor_of(*pair) for pair in _rehearsals(sample, before)):
+        factor = None
+    what = f"looks rescaled about {factor} times: it " if factor else ""
+    found = fault(2, outside, f"{what}lies outside its usual range")
+    if found or not factor:
+        return found
+    return Cause(name, at, 2, f"looks rescaled, by about {factor} times", float(float(factor) < 1))
 
 
 def _factor(old: Values, new: Values) -> str | None:
@@ -172,6 +211,13 @@ def _shift(sample: Sampled, at: int, before: Mask, now: Mask, is_own: bool) -> C
     moved = _distance(sample, sample.codes[at], before, now)
     if moved < (_LEAST_SHARE / 5 if is_own else _LEAST_SHARE):
         return None
+    codes, weight = sample.codes[at], sample.sums[:, W]
+    usual = (_distance(sample, codes, old, new) for old, new in _rehearsals(sample, before))
+    old, new = (_by_bucket(codes, rows, weight) / weight[rows].sum() for rows in (before, now))
+    if moved < _BEYOND_USUAL * max(usual, default=0):
+        return None
+    if not _holds_the_excess(sample, before, now, (new > old).take(codes)):
+        return None
     shows = (
         _distance(sample, sample.codes[at], *(sample.side == s for s in (REFERENCE, JUDGED))) > 0
     )
@@ -183,6 +229,16 @@ def _shift(sample: Sampled, at: int, before: Mask, now: Mask, is_own: bool) -> C
 
 def _changed_link(sample: Sampled, at: int, before: Mask, now: Mask) -> Cause | None:
     """Shuffled codes may keep their shares. The label's mean at each of them still changes."""
+    if not (strength := _link_change(sample, at, before, now)):
+        return None
+    if any(_link_change(sample, at, *pair) >= strength for pair in _rehearsals(sample, before)):
+        return None
+    what = "no longer bears on the label as it did"
+    return Cause(sample.views[at].column.name, at, strength, what)
+
+
+def _link_change(sample: Sampled, at: int, before: Mask, now: Mask) -> float:
+    """Return how clearly the label's means by bucket moved: below 1, and 0 if it may be chance."""
     codes, weight, gaps, noise = sample.codes[at], sample.sums[:, W], [], []
     for rows in (before, now):
         error = sample.y - np.average(sample.y[rows], weights=weight[rows])
@@ -197,16 +253,19 @@ def _changed_link(sample: Sampled, at: int, before: Mask, now: Mask) -> Cause | 
         noise.append(variance * ratio(_by_bucket(codes, rows, weight**2), size**2))
     is_shared = ~np.isnan(change := gaps[1] - gaps[0]) & (noise[0] + noise[1] > 0)
     if is_shared.sum() < 2:
-        return None
+        return 0.0
     # A shift in the mix moves the overall mean, and so every gap alike.
     change, precision = change[is_shared], 1 / (noise[0] + noise[1])[is_shared]
     terms = precision * (change - np.average(change, weights=precision)) ** 2
     if special.chdtrc(len(terms) - 1, terms.sum()) >= _BY_CHANCE:
-        return None
-    strength = 1 - len(terms) ** 0.5 / (terms.sum() - len(terms) + len(terms) ** 0.5)
-    return Cause(
-        sample.views[at].column.name, at, strength, "no longer bears on the label as it did"
-    )
+        return 0.0
+    # To second order, this is the loss of a model that still goes by the old means.
+    sizes = _by_bucket(codes, now, weight)[is_shared]
+    cost = sizes @ ((terms - 1) / precision)
+    cost /= 2 * variance if variance and np.isin(sample.y, (0, 1)).all() else 1
+    if cost < _LEAST_COST * _excesses(sample, before)[now].sum():
+        return 0.0
+    return float(1 - len(terms) ** 0.5 / (terms.sum() - len(terms) + len(terms) ** 0.5))
 
 
 def mix_in(sample: Sampled, rows: Mask, among: Mask) -> Mix | None:

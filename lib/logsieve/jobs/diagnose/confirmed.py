@@ -10,7 +10,7 @@ from scipy import optimize, special
 
 from logsieve.jobs.diagnose.buckets import sums_of
 from logsieve.jobs.diagnose.excess import JUDGED, REFERENCE, Against, D, Judge, P, W
-from logsieve.jobs.diagnose.over_time import Sway, exposure
+from logsieve.jobs.diagnose.over_time import asked_side, exposure, sway_of_mean
 from logsieve.jobs.diagnose.task import PARTS
 from logsieve.kernels.arrays import Floats, Ints, Mask, ratio
 from logsieve.state.levels import Levels
@@ -18,6 +18,8 @@ from logsieve.state.residuals import logit
 from logsieve.state.segments import WHOLE
 from logsieve.state.subjects import SubjectStates
 
+# The least sway of all rows, as a share of that of a slice.
+_SHARED = 0.25
 # Says for each pattern whether its rows are meant.
 Chosen = Callable[[Ints], Mask]
 
@@ -35,7 +37,7 @@ class Confirmed:
     state: SubjectStates
     # How many times copies of events overstate the evidence.
     copies: float
-    # The variance between periods of a typical slice's mean.
+    # The variance of a slice's mean from period to period, as the sample shows it.
     sway: float
 
     def _parts(self, name: str, chosen: Chosen) -> Floats:
@@ -57,26 +59,8 @@ class Confirmed:
         is_own = chosen(levels.keys.to_numpy() // PARTS).take(cells.row) & (cells.fold == JUDGED)
         return float(ratio(cells["own_loss"] @ is_own, self.sums(chosen)[JUDGED, W]))
 
-    def evidence(self, z: float, chosen: Chosen) -> float:
-        """Turn standard errors of independent rows into normal ones that allow for the others."""
-        inflation, dof = self._spread(chosen)
-        if dof == np.inf:
-            return z / inflation
-        return float(np.sign(z) * -special.ndtri(special.stdtr(dof, -abs(z) / inflation)))
-
-    def _spread(self, chosen: Chosen) -> tuple[float, float]:
-        """Return how many times rows that go together widen the standard error, and its dof."""
-        variance = float(self.judge().excess(self.sums(chosen)).variance)
-        if not variance:
-            return 1.0, np.inf
-        of_rows = variance * max(self._by_units(chosen, variance), self.copies)
-        of_periods, dof = self._by_periods(chosen)
-        # Satterthwaite's degrees of freedom. Those of the rows are all but infinite.
-        dof = dof * (1 + of_rows / of_periods) ** 2 if of_periods else np.inf
-        return ((of_rows + of_periods) / variance) ** 0.5, dof
-
-    def _by_units(self, chosen: Chosen, variance: float) -> float:
-        """Return how many times the rows of a unit, by going together, raise the variance."""
+    def inflation(self, chosen: Chosen) -> float:
+        """Return how many times copies, and the rows of a unit, widen the standard error."""
         if "by unit" not in self.state.states:
             return 1.0
         parts, sums = self._parts("by unit", chosen), self.sums(chosen)
@@ -85,27 +69,56 @@ class Confirmed:
         # One unit alone cannot show that it differs from the others by more than units do.
         if np.count_nonzero(parts[:, JUDGED, W]) < 10:
             return np.inf
-        return float(errors @ errors) / variance
+        factor = float(ratio(errors @ errors, self.judge().excess(sums).variance))
+        return max(factor, self.copies) ** 0.5
 
-    def _by_periods(self, chosen: Chosen) -> tuple[float, float]:
-        """Return the variance that periods add by differing, and its degrees of freedom."""
+    def swaying(self, chosen: Chosen, among: Chosen) -> float:
+        """Return the variance that periods add to the gap between a slice and the other rows."""
         if "by period" not in self.state.states:
-            return 0.0, np.inf
-        parts, whole = (self._parts("by period", own) for own in (chosen, in_slice(None)))
-        own, of_all = Sway.of(parts, self.against), Sway.of(whole, self.against)
-        usual = max(self.sway, of_all.pooled())
-        variance = max(float(own.variance), usual) if usual else own.pooled()
+            return 0.0
+        own, whole = (self._parts("by period", rows) for rows in (chosen, among))
+        side = asked_side(self.against)
+        sway = sway_of_mean(own[:, side], (whole - own)[:, side]).if_clear
+        return max(sway, self.sway) * self._exposure(chosen)
+
+    def evidence(self, chosen: Chosen) -> float:
+        """Return by how many normal standard errors these rows' excess differs from 0."""
+        error, dof = self._error(chosen, self.inflation(chosen))
+        t = float(self.judge().excess(self.sums(chosen)).z) * float(ratio(*error))
+        return (
+            t if dof == np.inf else float(np.sign(t) * -special.ndtri(special.stdtr(dof, -abs(t))))
+        )
+
+    def _error(self, chosen: Chosen, inflation: float) -> tuple[Floats, float]:
+        """Return the excess's standard error were rows independent and as it is, and its dof."""
+        independent = float(self.judge().excess(self.sums(chosen)).variance)
+        of_rows, of_periods, dof = independent and independent * inflation**2, 0.0, np.inf
+        if "by period" in self.state.states:
+            side = asked_side(self.against)
+            own, whole = (
+                self._parts("by period", one)[:, side] for one in (chosen, in_slice(None))
+            )
+            shared = sway_of_mean(whole)
+            # If slices sway, whole periods do too, however alike a few of them happen to be.
+            usual = max(shared.if_clear, self.sway and shared.variance, self.sway * _SHARED)
+            if sway := max(sway_of_mean(own).if_clear, usual):
+                of_periods = sway * self._exposure(chosen)
+                # Satterthwaite's degrees of freedom. Those of the rows are all but infinite.
+                dof = max(shared.dof, 1) * (1 + of_rows / of_periods) ** 2 if of_periods else dof
+        return np.sqrt([independent, of_rows + of_periods]), dof
+
+    def _exposure(self, chosen: Chosen) -> float:
+        own = self._parts("by period", chosen)
         is_new = self.against == "reference" and self.judge().is_new(self.sums(chosen))
-        reference = (whole if is_new else parts)[:, REFERENCE, W]
-        return variance * exposure(parts, reference), max(float(of_all.dof), 1)
+        reference = self._parts("by period", in_slice(None)) if is_new else own
+        return exposure(own, reference[:, REFERENCE, W])
 
     def excess(self, chosen: Chosen) -> tuple[float, float, float]:
         """Return the excess in units of the loss, and the ends of its 95% interval."""
         found = self.judge().excess(self.sums(chosen))
-        inflation, dof = self._spread(chosen)
-        value, reach = float(found.value), 1.96 * float(found.variance) ** 0.5
-        if inflation < np.inf:
-            reach *= inflation * (special.stdtrit(dof, 0.975) / 1.96 if dof < np.inf else 1)
+        inflation = self.inflation(chosen)
+        (_, error), dof = self._error(chosen, inflation if inflation < np.inf else 1)
+        value, reach = float(found.value), float(error * special.stdtrit(min(dof, 1e9), 0.975))
         if self.against != "calibration":
             return value, value - reach, value + reach
         removed = self._removed(chosen) if self.is_binary else value**2 / float(found.size)

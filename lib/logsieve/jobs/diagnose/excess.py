@@ -37,6 +37,12 @@ class Excess:
     def z(self) -> Floats:
         return self.is_known * ratio(self.value, np.sqrt(self.variance))
 
+    def beyond(self, other: Excess) -> Excess:
+        """Take off what as many of the other rows have."""
+        scale = ratio(self.size, other.size)
+        variance = self.variance + scale**2 * other.variance
+        return Excess(self.value - scale * other.value, variance, self.size, other.is_known)
+
 
 @dataclass(frozen=True)
 class Judge:
@@ -71,12 +77,10 @@ class Judge:
 
     def evidence(self, sums: Floats, rest: Floats | None = None) -> Floats:
         """Return by how many standard errors rows are bad, and also worse than the rest."""
-        own, other = self.excess(sums), self.excess(self.whole - sums if rest is None else rest)
-        scale = ratio(own.size, other.size)
-        spread = np.sqrt(own.variance + scale**2 * other.variance)
-        contrast = other.is_known * ratio(own.value - scale * other.value, spread)
+        own = self.excess(sums)
+        gap = own.beyond(self.excess(self.whole - sums if rest is None else rest))
         sign = np.sign(own.value) if self.against == "calibration" else 1
-        return np.minimum(sign * own.z, sign * contrast)
+        return np.minimum(sign * own.z, sign * gap.z)
 
 
 def scatter(sums: Floats) -> Floats:

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from logsieve.jobs.diagnose import wording
+from logsieve.jobs.diagnose.buckets import Slice
 from logsieve.jobs.diagnose.causes import cause_of, mix_in
 from logsieve.jobs.diagnose.confirmed import Confirmed, in_slice
-from logsieve.jobs.diagnose.excess import JUDGED, ROWS, W
+from logsieve.jobs.diagnose.excess import JUDGED, LEAST_ROWS, REFERENCE, ROWS, D, W
 from logsieve.jobs.diagnose.options import DiagnoseSettings
 from logsieve.jobs.diagnose.sampled import Sampled
-from logsieve.jobs.diagnose.search import Candidate
+from logsieve.jobs.diagnose.search import Candidate, bar_among
 from logsieve.jobs.run import Run
 from logsieve.jobs.tables import Rows
+from logsieve.kernels.arrays import ratio
 
 # In standard errors, for the rows that no slice holds.
 _BAR_OF_THE_REST = 2.8
@@ -25,19 +29,51 @@ def _chosen(sample: Sampled, candidates: Sequence[Candidate], confirmed: Confirm
     chosen: list[int] = []
     left = sample.rows_of(())
     # An input that broke everywhere hurts some slices more than others, but is one finding.
-    cause, z = cause_of(sample, ()), _rest_evidence(confirmed, [])
-    if cause and cause.broken >= _NEARLY_ALL and z >= _BAR_OF_THE_REST:
+    if _broke_everywhere(sample, confirmed):
         return chosen
     for bit, candidate in enumerate(candidates):
-        own, rows = in_slice(bit, chosen), left & sample.rows_of(candidate.slice)
-        judge, sums = confirmed.judge(chosen), confirmed.sums(own)
-        # The sample has shown a held slice to be worse than the rest, with any mix taken out.
-        is_shown = candidate.is_held and judge.against == "reference"
-        evidence = judge.excess(sums).z if is_shown else judge.evidence(sums)
-        evidence = confirmed.evidence(float(evidence), own)
-        if evidence >= candidate.bar and not mix_in(sample, rows, left):
+        rows = left & sample.rows_of(candidate.slice)
+        if _is_clear(sample, candidate, confirmed, bit, chosen) and not mix_in(sample, rows, left):
             chosen, left = [*chosen, bit], left & ~rows
     return chosen
+
+
+def _broke_everywhere(sample: Sampled, confirmed: Confirmed) -> bool:
+    """The fault is already beyond what periods differ by, so the loss need only have risen."""
+    cause, rows = cause_of(sample, ()), in_slice(None)
+    z = confirmed.judge().excess(confirmed.sums(rows)).z / confirmed.inflation(rows)
+    return bool(cause and cause.broken >= _NEARLY_ALL and z >= _BAR_OF_THE_REST)
+
+
+def _is_clear(
+    sample: Sampled, candidate: Candidate, confirmed: Confirmed, bit: int, outside: Sequence[int]
+) -> bool:
+    own, judge = in_slice(bit, outside), confirmed.judge(outside)
+    sums, inflation = confirmed.sums(own), confirmed.inflation(own)
+    excess = judge.excess(sums)
+    # The sample has shown a held slice to be worse than the rest, with any mix taken out.
+    is_shown = candidate.is_held and judge.against == "reference"
+    if (excess.z if is_shown else judge.evidence(sums)) / inflation < candidate.bar:
+        return False
+    if not (swaying := confirmed.swaying(own, in_slice(None, outside))):
+        return True
+    gap = excess.beyond(judge.excess(judge.whole - sums))
+    value = gap.value * (np.sign(excess.value) if judge.against == "calibration" else 1)
+    if judge.against == "reference" and judge.is_new(sums):
+        value -= gap.size * _always_harder(sample, candidate.slice)
+    # Both halves of the sample share a period's luck. As far as that goes, the slice was not tested
+    # on other rows, and needs the evidence of one that was picked among all.
+    of_rows, picked = gap.variance * inflation**2, bar_among(sample.views, judge)
+    needed = candidate.bar**2 * of_rows + max(picked, candidate.bar) ** 2 * swaying
+    return bool(value >= np.sqrt(needed))
+
+
+def _always_harder(sample: Sampled, conditions: Slice) -> float:
+    """Return how much harder than all of the reference a new slice's nearest kin was."""
+    kin = [tuple(other for other in conditions if other != one) for one in conditions]
+    sums = np.array([sample.sums_of(sample.rows_of(own))[REFERENCE] for own in [(), *kin]])
+    means = ratio(sums[:, D], sums[:, W])
+    return float(means[sums[:, ROWS] >= LEAST_ROWS].max(initial=means[0]) - means[0])
 
 
 def diagnosis_tables(
@@ -52,30 +88,36 @@ def diagnosis_tables(
         left &= ~sample.rows_of(candidates[bit].slice)
     everything, rest = in_slice(None), in_slice(None, chosen)
     whole = _figures(confirmed, None)
-    in_slices = sum(
-        confirmed.excess(in_slice(bit, chosen[:at]))[0] for at, bit in enumerate(chosen)
-    )
+    chosen.sort(key=lambda bit: -_figures(confirmed, bit)["excess"])
+    added: dict[int | None, float] = {
+        bit: confirmed.excess(in_slice(bit, chosen[:at]))[0] for at, bit in enumerate(chosen)
+    }
 
-    listed: list[int | None] = sorted(chosen, key=lambda bit: -_figures(confirmed, bit)["excess"])
-    z = _rest_evidence(confirmed, chosen)
-    mix = mix_in(sample, left, left) if z >= 2 else None
-    if z >= _BAR_OF_THE_REST and not mix and confirmed.excess(rest)[0] > in_slices:
-        listed.append(None)
-        in_slices += confirmed.excess(rest)[0]
+    z = confirmed.evidence(rest)
+    z = abs(z) if confirmed.against == "calibration" else z
+    mix = (
+        mix_in(sample, left, left)
+        if confirmed.judge().excess(confirmed.sums(rest)).z >= 2
+        else None
+    )
+    is_bad = z >= _BAR_OF_THE_REST or _broke_everywhere(sample, confirmed)
+    if is_bad and not mix and confirmed.excess(rest)[0] > sum(added.values()):
+        added[None] = confirmed.excess(rest)[0]
+    in_slices = sum(added.values())
 
     markers = [part for marker in settings.missing for part in (marker, marker.partition("=")[2])]
     slices: Rows = []
-    for rank, place in enumerate(listed, 1):
+    for rank, place in enumerate(added, 1):
         conditions = () if place is None else candidates[place].slice
         sql, cause = [], cause_of(sample, conditions)
         for one, view in ((one, sample.views[one.view]) for one in conditions):
             has_nan = bool(confirmed.state.tally.noted.get(f"nan {view.column.name}"))
             sql.append(wording.condition_sql(run.log, view, one, markers, has_nan))
         row = _figures(confirmed, place) | {"rank": rank, "slice": " AND ".join(sql) or "true"}
-        row |= {"cause_feature": cause and cause.feature}
-        row["why"] = wording.finding(confirmed, in_slice(place), cause)
+        row |= {"added": added[place], "cause_feature": cause and cause.feature}
+        row["why"] = wording.finding(confirmed, in_slice(place), cause, bool(sample.in_use))
         is_defined = whole["excess"] > 0 and confirmed.against != "calibration"
-        slices.append(row | {"share": row["excess"] / whole["excess"] if is_defined else None})
+        slices.append(row | {"share": row["added"] / whole["excess"] if is_defined else None})
 
     loss, weight = confirmed.mean_loss(everything), confirmed.sums(everything)[JUDGED, W]
     whole |= {"loss": loss, "expected_loss": loss - whole["excess"] / weight}
@@ -91,9 +133,3 @@ def _figures(confirmed: Confirmed, bit: int | None) -> dict[str, Any]:
         zip(("excess", "ci_low", "ci_high"), confirmed.excess(in_slice(bit)), strict=True)
     )
     return figures | {"rows": round(confirmed.sums(in_slice(bit))[JUDGED, ROWS])}
-
-
-def _rest_evidence(confirmed: Confirmed, chosen: Sequence[int]) -> float:
-    rest = in_slice(None, chosen)
-    z = confirmed.evidence(float(confirmed.judge().excess(confirmed.sums(rest)).z), rest)
-    return abs(z) if confirmed.against == "calibration" else z

@@ -1,15 +1,13 @@
-"""What time does to a diagnosis: columns that only tell it, and rows that move with their period.
-
-Arrays of sums by period end in three axes: the period, the side, and `SUMS`.
-"""
+"""What time does to a diagnosis: columns that only tell it, and rows that sway with it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from logsieve.jobs.diagnose.excess import JUDGED, REFERENCE, Against, D, W, scatter
+from logsieve.jobs.diagnose.excess import JUDGED, REFERENCE, WW, Against, D, Judge, W, scatter
 from logsieve.kernels.arrays import Floats, Ints, Values, places_by, ratio, run_starts
 
 # Of the changes from row to row that chance would give a column, a function of time has this share.
@@ -17,7 +15,9 @@ _FEW_CHANGES = 0.1
 _LEAST_PERIODS_TO_RISE = 3
 _STRAYS = 0.1
 # In standard errors.
-_CLEARLY = 3
+_CLEARLY, _BEYOND_DOUBT = 3, 5
+# The quantile of the views whose sway counts.
+_FAR = 0.9
 
 
 def follows_time(codes: Ints, order: Ints) -> bool:
@@ -46,40 +46,78 @@ def runs_with_time(values: Values, period: Ints) -> bool:
 
 @dataclass(frozen=True)
 class Sway:
-    """How far the mean of a set of rows differs between periods, beyond its sampling error."""
+    """How far some means differ from each other beyond their sampling error, as a variance."""
 
-    variance: Floats
-    # The variance of that estimate, if the periods did not differ.
-    noise: Floats
-    dof: Floats
+    variance: float = 0.0
+    # The variance of that estimate, if they did not differ.
+    noise: float = 0.0
+    dof: int = 0
 
     @staticmethod
-    def of(sums: Floats, against: Against) -> Sway:
-        """A fault may begin among the judged periods, so only a reference's are asked."""
-        own = sums[..., REFERENCE if against == "reference" else JUDGED, :]
-        weight = own[..., W]
-        whole = weight.sum(axis=-1, keepdims=True)
-        shares, means = ratio(weight, whole), ratio(own[..., D], weight)
-        gaps = means - (shares * means).sum(axis=-1, keepdims=True)
-        # Each period's sampling variance, times its share. A few rows may scatter too little.
-        sampling = ratio(scatter(own.sum(axis=-2, keepdims=True)), whole**2) * (weight > 0)
-        sampling = np.maximum(sampling, ratio(scatter(own), weight * whole))
-        by_chance = (sampling * (1 - shares)).sum(axis=-1)
-        room, dof = 1 - (shares**2).sum(axis=-1), np.maximum((weight > 0).sum(axis=-1) - 1, 0)
-        room = np.where(dof > 0, room, 0)
-        variance = ratio((shares * gaps**2).sum(axis=-1) - by_chance, room)
-        return Sway(variance, 2 * ratio(ratio(by_chance, room) ** 2, dof), dof)
+    def of(means: Floats, variances: Floats, weights: Floats) -> Sway:
+        """This is the method of moments, as in a meta-analysis with random effects."""
+        if (dof := int(np.count_nonzero(weights)) - 1) < 1:
+            return Sway()
+        shares = weights / weights.sum()
+        room, by_chance = 1 - shares @ shares, (shares * variances) @ (1 - shares)
+        seen = shares @ (means - shares @ means) ** 2
+        return Sway(float((seen - by_chance) / room), float(2 * (by_chance / room) ** 2 / dof), dof)
 
-    def pooled(self) -> float:
-        """Average sets of rows by their precision. It is 0 unless periods clearly differ."""
-        precision = ratio(np.ones(np.shape(self.noise)), self.noise)
-        mean = float(ratio((precision * self.variance).sum(), precision.sum()))
-        return mean if mean * precision.sum() ** 0.5 > _CLEARLY else 0.0
+    @property
+    def if_clear(self) -> float:
+        return self.variance if self.variance > _CLEARLY * self.noise**0.5 else 0.0
+
+
+def asked_side(against: Against) -> int:
+    """A fault may begin among the judged periods, so a reference shows what is usual."""
+    return REFERENCE if against == "reference" else JUDGED
+
+
+def sway_of_mean(own: Floats, rest: Floats | None = None) -> Sway:
+    """From periods × SUMS: how some rows' mean varies, or its gap to that of the `rest`."""
+    means, variances = _means(own)
+    if rest is None:
+        return Sway.of(means, variances, own[:, W])
+    of_rest = _means(rest)
+    return Sway.of(means - of_rest[0], variances + of_rest[1], own[:, W] * (rest[:, W] > 0))
+
+
+def sway_of_slices(by_view: Iterable[Floats]) -> float:
+    """Return how far a slice's mean strays in an ordinary period, beyond what all rows share.
+
+    Each view gives periods × buckets × SUMS. Each period is judged with the others as its
+    reference. The search will pick among all views, so one that strays far counts.
+    """
+    sways = [sway for sums in by_view if (sway := _sway_of_buckets(sums)).dof]
+    if not any(sway.variance > _BEYOND_DOUBT * sway.noise**0.5 for sway in sways):
+        return 0.0
+    return max(float(np.quantile([sway.variance for sway in sways], _FAR)), 0.0)
+
+
+def _sway_of_buckets(sums: Floats) -> Sway:
+    total, sways = sums.sum(axis=0), []
+    for own in sums[sums[..., W].any(axis=1)]:
+        sides = np.stack([total - own, own], axis=1)
+        found = Judge("reference", sides.sum(axis=0)).excess(sides)
+        means, variances = ratio(found.value, found.size), ratio(found.variance, found.size**2)
+        sways.append(Sway.of(means, variances, found.size * found.is_known))
+    if not (sways := [sway for sway in sways if sway.dof]):
+        return Sway()
+    variance, noise = np.mean([(sway.variance, sway.noise) for sway in sways], axis=0)
+    return Sway(float(variance), float(noise) / max(len(sways) - 1, 1), len(sways))
+
+
+def _means(sums: Floats) -> tuple[Floats, Floats]:
+    """Return each period's mean and its sampling variance. A few rows may scatter too little."""
+    weight, whole = sums[:, W], sums.sum(axis=0)
+    pooled = ratio(sums[:, WW] * scatter(whole), whole[WW])
+    return ratio(sums[:, D], weight), ratio(np.maximum(scatter(sums), pooled), weight**2)
 
 
 def exposure(sums: Floats, reference: Floats) -> float:
     """Return what a sway of variance 1 adds to the variance of a slice's excess.
 
+    `sums` is periods × sides × SUMS.
     `reference` is its reference's weight in each period. What both sides share in a period cancels.
     """
     judged = sums[:, JUDGED, W]

@@ -11,7 +11,13 @@ import numpy as np
 
 from logsieve.jobs.diagnose.buckets import Buckets, Slice, View, sums_of
 from logsieve.jobs.diagnose.excess import JUDGED, REFERENCE, ROWS, SUMS, Against, Excess, Judge
-from logsieve.jobs.diagnose.over_time import Sway, follows_time, never_recurs, runs_with_time
+from logsieve.jobs.diagnose.over_time import (
+    asked_side,
+    follows_time,
+    never_recurs,
+    runs_with_time,
+    sway_of_slices,
+)
 from logsieve.jobs.diagnose.task import Surveyed
 from logsieve.kernels.arrays import Floats, Ints, Mask, Values, sum_by
 from logsieve.kernels.float32 import from_widened
@@ -98,16 +104,19 @@ class Sampled:
 
     @cached_property
     def sway(self) -> float:
-        """The variance between periods of a typical slice's mean, as far as the sample shows it."""
-        if self.period is None or not self.views:
+        """The variance of a slice's mean from period to period, as far as the sample shows it."""
+        if self.period is None:
             return 0.0
-        periods, by_view = int(self.period.max()) + 1, []
-        for codes in self.codes:
-            cell = (codes.astype(np.intp) * periods + self.period) * 2 + self.side
-            cells = (int(codes.max()) + 1) * periods * 2
-            sums = np.stack([sum_by(cell, own, cells) for own in self.sums.T], axis=-1)
-            by_view.append(Sway.of(sums.reshape(-1, periods, 2, len(SUMS)), self.against))
-        return float(np.median([sway.pooled() for sway in by_view]))
+        rows = np.flatnonzero(self.side == asked_side(self.against))
+        period, sums = self.period.take(rows), self.sums[rows].T.copy()
+
+        def by_period(codes: Ints) -> Floats:
+            shape = (int(period.max()) + 1, int(codes.max()) + 1)
+            cell = period * shape[1] + codes.take(rows)
+            by_sum = [sum_by(cell, own, shape[0] * shape[1]) for own in sums]
+            return np.stack(by_sum, axis=-1).reshape(*shape, len(SUMS))
+
+        return sway_of_slices(map(by_period, self.codes))
 
     @cached_property
     def by_side(self) -> Floats:

@@ -88,6 +88,11 @@ def exact_candidates(views: Sequence[View], judge: Judge) -> list[Candidate]:
     return [Candidate((conditions[at],), bar) for at in order[firsts][:MOST_SLICES]]
 
 
+def bar_among(views: Sequence[View], judge: Judge) -> float:
+    """Return the evidence that the worst of all single conditions needs."""
+    return _bar(sum(1 for view in views for _ in _ranges(view)), judge)
+
+
 def _bar(tried: float, judge: Judge) -> float:
     return float(-special.ndtri(_ALPHA / tried / (2 if judge.against == "calibration" else 1)))
 

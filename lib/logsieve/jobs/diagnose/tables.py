@@ -11,8 +11,9 @@ SLICES = Table(
         Field("rows", INT, "Its rows, not counting those of `--reference`."),
         Field("excess", FLOAT, "The loss that it has too much, summed over those rows."),
         Field("ci_low ci_high", FLOAT, "The 95% interval of the excess."),
-        Field("share", FLOAT, "The excess over that of all rows, where that is positive."),
-        Field("cause_feature", TEXT, "The input that changed most within it, if one clearly did."),
+        Field("added", FLOAT, "The excess of those of its rows that no slice above it holds."),
+        Field("share", FLOAT, "`added` over the excess of all rows, where that is positive."),
+        Field("cause_feature", TEXT, "The input whose change since the reference explains it."),
         Field("why", TEXT, "The finding and its cause, in words."),
     ),
 )
@@ -28,7 +29,7 @@ DIAGNOSIS = Table(
             "expected_loss", FLOAT, "That of the reference, the baseline, or one more intercept."
         ),
         Field("excess ci_low ci_high", FLOAT, "The excess of all rows, and its 95% interval."),
-        Field("in_slices", FLOAT, "The excess of the slices, with each row counted once."),
+        Field("in_slices", FLOAT, "The excess of the slices, which is the sum of their `added`."),
         Field("mix", FLOAT, "With `--reference`, the rest: the shift in the mix of traffic."),
         Field("mix_feature", TEXT, "The input whose mix explains most of a rise, if one does."),
         Field("why", TEXT, "All this in words."),

@@ -58,7 +58,8 @@ def _string(value: str) -> str:
     return "'" + re.sub(r"['\\]", r"\\\g<0>", value) + "'"
 
 
-def finding(confirmed: Confirmed, chosen: Chosen, cause: Cause | None) -> str:
+def finding(confirmed: Confirmed, chosen: Chosen, cause: Cause | None, is_in_use: bool) -> str:
+    """A change is called a cause only if the model is known to use that input."""
     judge, sums, loss = confirmed.judge(), confirmed.sums(chosen), confirmed.mean_loss(chosen)
     own, name = sums[JUDGED], "log loss" if confirmed.is_binary else "squared error"
     predicted = own[P] / own[W]
@@ -74,7 +75,8 @@ def finding(confirmed: Confirmed, chosen: Chosen, cause: Cause | None) -> str:
         if judge.is_new(sums):
             said = f"These rows are new. Their {name} is {loss:.4g}, against {old[D] / old[W]:.4g}"
             said += " in all of the reference."
-    return said + (f" {cause.feature} {cause.what}." if cause else "")
+    called = "The likely cause" if is_in_use else "What changed"
+    return said + (f" {called}: {cause.feature} {cause.what}." if cause else "")
 
 
 def summary(row: dict[str, float], confirmed: Confirmed, slices: int, mix: Mix | None) -> str:
@@ -88,8 +90,11 @@ def summary(row: dict[str, float], confirmed: Confirmed, slices: int, mix: Mix |
     said += f", {gap}."
     if not slices:
         said += " No slice is clearly worse."
+    elif verdict == "worse" and row["in_slices"] > 1.005 * row["excess"]:
+        held = percent(row["in_slices"] / row["excess"])
+        said += f" {held} of that lies in {counted(slices, 'slice')}: the other rows did better."
     elif verdict == "worse":
-        held = percent(min(row["in_slices"] / row["excess"], 1))
+        held = percent(row["in_slices"] / row["excess"])
         said += f" {held} of that lies in {counted(slices, 'slice')}."
     else:
         said += f" It is clearly worse in {counted(slices, 'slice')}."
