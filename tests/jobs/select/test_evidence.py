@@ -31,6 +31,14 @@ def test_a_row_number_is_left_out_in_any_order_of_the_rows_and_without_a_time():
         assert "row_number" not in steps(select(rows, method="gain,mrmr"))
 
 
+def test_no_cross_with_an_id_of_time_is_found_or_chosen():
+    log = by_day(days=30)
+    log["side"] = np.arange(len(log)) % 2
+    log["y"] ^= (log.side == 1) & (log.month == 1)
+    result = select(log, features="side,month,by_row", cross="side,week", search_crosses=True)
+    assert not [name for name in steps(result) if "month" in name or "week" in name]
+
+
 @pytest.mark.parametrize("baseline", [None, "score"])
 def test_gain_is_that_of_a_model_which_knows_only_earlier_days(baseline):
     log = by_day(days=50, rows=200, drift=2).assign(score=lambda rows: expit(rows.by_row / 3))

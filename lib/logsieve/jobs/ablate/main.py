@@ -25,7 +25,7 @@ from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.screen.measures.pairs import Pairs
 from logsieve.jobs.screen.measures.verdict import shortlist
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.select.candidates import ID_OF_TIME, examples_of, names_time
+from logsieve.jobs.select.candidates import ID_OF_TIME, examples_of, ids_of_time
 from logsieve.jobs.select.column_options import Layout
 from logsieve.jobs.select.estimators import checked_model, own_estimator
 from logsieve.jobs.select.examples import FOLDS, Examples
@@ -96,7 +96,7 @@ def _ids_of_time(found: LabelFindings, packed: Mapping[str, Packed]) -> set[str]
         if column.values is not None:
             few.columns[subject("numbers", name)] = column.values.take(codes)
     pairs = Pairs(few, findings, found.scales[WHOLE].target, found.job.buckets)
-    return {one.name for one in findings if names_time(one, pairs)}
+    return ids_of_time(findings, pairs)
 
 
 def _outcome(
@@ -104,7 +104,7 @@ def _outcome(
     plan: Plan,
     found: LabelFindings,
     trials: Trials,
-    ids_of_time: set[str],
+    of_time: set[str],
     settings: AblateSettings,
 ) -> Outcome:
     screened = shortlist(found.findings[WHOLE], None, settings.for_scan([]))
@@ -118,7 +118,7 @@ def _outcome(
             frozenset(map(place.__getitem__, own)),
             is_in_use=own[0] in plan.in_use,
             is_promising=any(verdicts[one] not in _WITHOUT_GAIN for one in own),
-            is_id_of_time=ids_of_time.issuperset(own),
+            is_id_of_time=of_time.issuperset(own),
         )
         for name, own in plan.groups.items()
     ]

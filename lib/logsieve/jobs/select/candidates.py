@@ -103,8 +103,8 @@ class Candidates:
 
     @cached_property
     def ids_of_time(self) -> list[int]:
-        others = sorted(set(range(len(self.findings))) - set(self.in_use))
-        return [index for index in others if names_time(self.findings[index], self.pairs)]
+        places = {self.pairs.place[name] for name in ids_of_time(self.findings, self.pairs)}
+        return sorted(places - set(self.in_use))
 
     @cached_property
     def free(self) -> list[int]:
@@ -221,9 +221,14 @@ def _by_column(label: LabelFindings) -> dict[str, list[Findings]]:
     return by_column
 
 
-def names_time(found: Findings, pairs: Pairs) -> bool:
-    """Whether a feature only tells when a row was logged, as a row number or a week's name does."""
-    return marks_position(found, pairs) or bool(found.number and found.number.gains.stretches > 1)
+def ids_of_time(findings: Sequence[Findings], pairs: Pairs) -> set[str]:
+    """Name the features that only tell when a row was logged, and the crosses made with them."""
+    ids = {
+        found.name
+        for found in findings
+        if marks_position(found, pairs) or (found.number and found.number.gains.stretches > 1)
+    }
+    return ids | {f.name for f in findings if any(one.name in ids for one in f.feature.parents)}
 
 
 def examples_of(pairs: Pairs, scale: GainScale, baseline: Baseline | None) -> Examples:

@@ -15,6 +15,7 @@ from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.screen.scans import plan_screen, scan_features, with_sample
 from logsieve.jobs.screen.task import ScreenJob
+from logsieve.jobs.select.candidates import ids_of_time
 from logsieve.jobs.select.methods.wrappers import refuse_over_budget
 from logsieve.jobs.select.options import DEFAULT_TOP, WRAPPERS, SelectSettings
 from logsieve.jobs.select.task import SampleJob
@@ -78,12 +79,12 @@ def _search_crosses(
     with run.step("pairs"):
         for label in found:
             assert label.sample
-            target = label.scales[WHOLE].target
+            scale = label.scales[WHOLE]
             own = [f for f in label.findings[WHOLE] if f.name in plain]
             alone = shortlist(own, None, screen)
             usable = [f for f, verdict in alone if verdict.word not in ("suspect", "constant")]
-            pairs = Pairs(label.sample, usable, target, screen.buckets)
-            searched = interactions(pairs, target, screen.noise_nats)
+            pairs = Pairs(label.sample, usable, scale.target, screen.buckets)
+            searched = interactions(pairs, scale, screen.noise_nats, ids_of_time(usable, pairs))
             crosses += [pair for pair in searched if set(pair) not in named][:_MOST_CROSSES]
     return [sorted(pair, key=plain.index) for pair in crosses]
 
