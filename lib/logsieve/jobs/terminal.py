@@ -10,7 +10,7 @@ from rich.text import Text
 
 from logsieve.errors import counted, percent
 from logsieve.redaction import redacted
-from logsieve.report.text import Tables, by_label, exclusions, label_summary, plain
+from logsieve.report.text import Tables, by_label, exclusions, label_summary, plain, time_note
 
 _MOST_WARNINGS = 5
 # What surrounds a table: the heading, its own header, the closing lines and the next prompt.
@@ -58,11 +58,6 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
         console.print(Text.assemble(("warning ", "yellow"), plain(warning)))
     if rest := len(run["warnings"]) - len(warnings):
         console.print(Text(f"… and {counted(rest, 'more warning')} in the table `runs`", "dim"))
-
-
-def time_note(time: str | None, why: str | None) -> str:
-    """Say which column was the rows' time, if one was."""
-    return why or (f"The rows' time is {time!r}." if time else "")
 
 
 def as_text(tables: Tables) -> str:

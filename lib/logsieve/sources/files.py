@@ -236,9 +236,6 @@ class Absence:
         )
 
 
-absence = Absence
-
-
 def _fixed_part(path: str) -> str:
     """Return a path up to its first glob, without the escapes that `unglobbed` adds."""
     if glob := _GLOB.search(path):
