@@ -118,16 +118,17 @@ def test_the_best_blend_is_named(ensemble):
     )
 
 
-def test_a_row_number_and_a_time_get_a_caveat():
+def test_a_row_number_is_unstable_and_a_time_gets_a_caveat():
     rng, n = np.random.default_rng(0), 4_000
     when = rng.integers(9e8, 1e9, n)
     y = (rng.random(n) < np.linspace(0.1, 0.4, n) + 0.3 * (when > 9.5e8)).astype(int)
     log = {"ID": np.arange(n), "timestamp": when, "x": y + rng.normal(size=n)}
-    result = screen(log | {"y": y})
+    result = screen(log | {"y": y}, time="none")
     assert "follows the order of the rows" in feature(result, "ID")["why"]
     assert "is a time" in feature(result, "timestamp")["why"]
     assert feature(result, "x")["caveat"] is None
-    assert said(result)[0].count("check with --time, or leave it out with --exclude") == 2
+    assert said(result)[0].count("name it with --time") == 1
+    assert feature(result, "ID")["verdict"] == "unstable"
     assert feature(screen({"amount": when, "y": y}), "amount")["caveat"] is None
 
 

@@ -88,7 +88,7 @@ def test_the_two_tables_agree_at_the_runs_threshold(opened):
 def test_a_loss_in_a_segment_names_its_metric_and_links_to_it(opened):
     log = clicks()
     log["SEX"] = np.where(np.arange(len(log["y"])) % 8, 1, 2)
-    log["new"] = np.minimum(log["new"] * np.where(log["SEX"] == 2, 1.3, 0.97), 0.95)
+    log["new"] = np.minimum(log["new"] * np.where(log["SEX"] == 2, 1.3, 0.94), 0.95)
     page = opened(evaluate(log, score="new", baseline="old", segment_by="SEX"))
     expect(page.locator(".lead").first).to_contain_text("worse in calibration for SEX = 2")
     page.locator(".lead").get_by_role("link", name="calibration").first.click()

@@ -60,14 +60,20 @@ def _pruning(steps: list[Row], used: list[Row], tolerance: float) -> Decision:
 
 
 def _stand_ins(steps: list[Row], used: list[Row], tolerance: float) -> Iterator[Markup]:
-    """Find the features that add nothing to the whole model, and clearly do to the pruned one."""
+    """Find the features that add nothing to the whole model, and yet do to the pruned one.
+
+    Twins gain about as much by themselves, which tells for which dropped feature one stands in.
+    """
     by_name = {row["feature"]: row for row in used}
     gone = [by_name[row["feature"]] for row in steps if row["drop"]]
-    if not (telling := [named(row["feature"]) for row in gone if (row["gain"] or 0) > tolerance]):
-        return
     for before, step in pairwise(steps):
-        alone = by_name[step["feature"]]
-        cost = step["ci_low"] - before["ci_high"]
-        if not step["drop"] and alone["verdict"] != "helps" and cost > alone["ci_high"]:
-            twins = telling[0] if len(telling) == 1 else say("one of {}", listed(telling, 4))
-            yield say("{} must then stay, as it stands in for {}.", named(step["feature"]), twins)
+        own = by_name[step["feature"]]
+        noise = (step["ci_high"] - step["ci_low"]) / 3.92
+        cost = step["loss_added"] - before["loss_added"]
+        if step["drop"] or own["verdict"] == "helps" or cost <= own["ci_high"] + noise:
+            continue
+        gain = max(own["gain"] or 0, 0)
+        twins = [named(r["feature"]) for r in gone if gain / 2 < (r["gain"] or 0) < gain * 2]
+        if twins and gain > tolerance:
+            whom = say("one of {}", listed(twins, 4)) if twins[1:] else twins[0]
+            yield say("{} must then stay, as it stands in for {}.", named(step["feature"]), whom)

@@ -18,7 +18,7 @@ Tables = Mapping[str, pa.Table]
 # With fewer stretches of time than this, an interval over them is very wide.
 FEW_STRETCHES = 5
 _NOTABLE_GAIN = 0.01
-HELD_OUT = {
+_HELD_OUT = {
     "rows": "held-out rows",
     "units": "unseen units",
     "time": "later days",
@@ -28,7 +28,7 @@ HELD_OUT = {
 
 def held_out(basis: str, tables: Tables) -> str:
     """Name the rows on which a figure was measured, such as "later hours"."""
-    return HELD_OUT[basis].replace("days", period_noun(tables))
+    return _HELD_OUT[basis].replace("days", period_noun(tables))
 
 
 def period_noun(tables: Tables) -> str:

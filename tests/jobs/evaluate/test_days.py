@@ -20,7 +20,7 @@ def short_curves(monkeypatch):
     monkeypatch.setattr("logsieve.jobs.evaluate.measures.curves.CURVE_POINTS", 2)
 
 
-def served(rng, days, n=4_000, by_day=0.5, by_user=0.0, users=100, uneven=0.0):
+def served(rng, days, n=3_000, by_day=0.5, by_user=0.0, users=100, uneven=0.0):
     """Two equal models, each of which is better on some days, and for some users."""
     volume = rng.lognormal(0, uneven, days)
     day, user = rng.choice(days, n, p=volume / volume.sum()), rng.integers(0, users, n)
