@@ -75,6 +75,16 @@ def next_night(name, out):
     return _night(log, day(1), out, options)
 
 
+def both_nights(name, out):
+    """Like `next_night`, but today's code stores the first day too."""
+    [log] = day_folder(name).glob("log.*")
+    options = DAYS[name] | {"sample_rows": 0}
+    out.mkdir()
+    _write_log(0, out / log.name, 120 if log.is_relative_to(FOLDER) else 450)
+    _night(out / log.name, day(0), out, options)
+    return _night(log, day(1), out, options)
+
+
 def values(tables, names):
     """Return the named tables as JSON would hold them: a list of column names, and the rows."""
     found = {}
@@ -92,8 +102,8 @@ def _night(log, date, out, options):
     return warehouse.nightly({date: pq.read_table(log)}, out, **options)
 
 
-def _rows(number):
-    table, rng = clicks(number, 450), np.random.default_rng(number)
+def _rows(number, size=450):
+    table, rng = clicks(number, size), np.random.default_rng(number)
     size, kinds = len(table), np.array(["buy", "skip", "view"])
     kind = rng.integers(0, 3, size)
     bags = [[(site[:2], float(len(site)))] for site in table["site"].to_pylist()]
@@ -113,12 +123,12 @@ def _rows(number):
     return table
 
 
-def _write_log(number, path):
+def _write_log(number, path, size=450):
     if path.suffix == ".csv":
-        table = _rows(number).select(["click", "site", "ad", "price", "age", "mixed"])
+        table = _rows(number, size).select(["click", "site", "ad", "price", "age", "mixed"])
         pyarrow.csv.write_csv(with_column(table, "dt", [day(number)] * len(table)), path)
     else:
-        pq.write_table(_rows(number), path, compression="zstd")
+        pq.write_table(_rows(number, size), path, compression="zstd")
 
 
 def _write_expected(folder, tables, names):

@@ -23,6 +23,9 @@ NEVER_STORED = {
     "TableSums", "Undefined", "Answer",
     "WithDays", "DayShard", "Packed", "Drawn", "Buckets", "Surveyed", "Fingerprints", "Span",
 }  # fmt: skip
+# The releases took each day's own mean off before they measured these on later days. Today's values
+# are held to those of a day that today's code stored.
+BY_LATER_DAYS = ("gain", "gain_evidence", "rank")
 
 
 def stored_blobs(folder=TESTS):
@@ -48,14 +51,22 @@ def classes_in(value):
     return set().union(*map(classes_in, value)) if isinstance(value, list) else set()
 
 
-def assert_expected_values(tables, sample):
+def assert_expected_values(tables, sample, redefined=()):
     """A later release may add tables, columns and rows, but every expected row must be there."""
     expected = json.loads((sample / "expected.json").read_text())
     for name, table in samples.values(tables, expected).items():
         found = [dict(zip(table["columns"], row, strict=True)) for row in table["rows"]]
         for row in expected[name]["rows"]:
             wanted = dict(zip(expected[name]["columns"], map(close_to, row), strict=True))
-            assert any(all(one[c] == wanted[c] for c in wanted) for one in found), (name, wanted)
+            kept = wanted.keys() - set(redefined)
+            assert any(all(one[c] == wanted[c] for c in kept) for one in found), (name, wanted)
+
+
+def assert_as_if_stored_today(result, name, folder):
+    fresh = samples.both_nights(name, folder / "fresh")
+    for column in ("feature", *BY_LATER_DAYS):
+        expected = fresh.tables["features"][column].to_pylist()
+        assert result.tables["features"][column].to_pylist() == close_to(expected), column
 
 
 def close_to(value):
@@ -73,14 +84,16 @@ def test_every_class_that_can_be_stored_occurs_in_a_sample():
 @pytest.mark.parametrize("name", [name for name in samples.DAYS if name != "text"])
 def test_a_stored_day_gives_the_values_of_the_release_that_stored_it(name, tmp_path):
     result = samples.next_night(name, tmp_path)
-    assert_expected_values(result.tables, samples.day_folder(name))
+    assert_expected_values(result.tables, samples.day_folder(name), BY_LATER_DAYS)
+    assert_as_if_stored_today(result, name, tmp_path)
     written = classes_in([decode(blob) for blob in stored_blobs(tmp_path)])
     assert not {cls.stored_form.tag for cls in written} & NEVER_STORED
 
 
 def test_a_stored_day_of_a_text_file_gives_the_values_of_its_release(spark, tmp_path):
     result = samples.next_night("text", tmp_path)
-    assert_expected_values(result.tables, samples.FOLDER / "days" / "text")
+    assert_expected_values(result.tables, samples.FOLDER / "days" / "text", BY_LATER_DAYS)
+    assert_as_if_stored_today(result, "text", tmp_path)
 
 
 @pytest.mark.parametrize("job", ["screen", "evaluate"])

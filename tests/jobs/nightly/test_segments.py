@@ -206,7 +206,7 @@ def test_the_worst_night_still_fits_in_one_post(webhook, name):
     ["jobs.run.track_tables", "jobs.nightly.main.save_report", "store.days.DayStore.remove_before"],
 )
 def test_a_failure_after_the_commit_does_not_stop_the_post(fifth, webhook, monkeypatch, step):
-    monkeypatch.setattr("logsieve.jobs.run.require_mlflow", mock.Mock())
+    monkeypatch.setattr("logsieve.jobs.run.check_tracking", mock.Mock())
     monkeypatch.setattr(f"logsieve.{step}", mock.Mock(side_effect=WriteError("It is down.")))
     with pytest.raises(WriteError, match="It is down"):
         fifth(traffic(4, flipped=["DE"]), notify=webhook.url, mlflow="ads", report=True, keep=30)
