@@ -1,5 +1,10 @@
 """Copies of an event are one piece of evidence, and a row without a unit is a unit of its own."""
 
+from unittest import mock
+
+import logsieve
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -148,3 +153,51 @@ def test_copies_without_a_unit_share_one():
     result = screen(columns, unit="user")
     assert feature(result, "id")["verdict"] == "noise"
     assert scans_of(result) == ["scan", "copies"]
+
+
+@pytest.mark.parametrize("count", [300, 3_000, 30_000])
+@pytest.mark.parametrize(("levels", "width"), [(2, 12), (10, 3), (30, 2)])
+def test_rows_of_few_levels_are_merely_alike_although_they_determine_the_label(count, levels, width):
+    values = np.random.default_rng(0).integers(0, levels, (width, count))
+    columns = {f"c{at}": own for at, own in enumerate(values)}
+    twins = {"twin": values[0] * 7, "coarser": values[0] // 2}
+    run = run_of(screen(columns | twins | {"y": values.sum(axis=0) % 2}, sample_rows=0))
+    assert (run["copies"], run["scans"]) == (0, 1)
+
+
+def test_flags_that_go_together_are_merely_alike():
+    rng = np.random.default_rng(0)
+    party = rng.integers(0, 2, 500)
+    votes = {f"v{at}": party ^ (rng.random(500) < 0.1) for at in range(20)}
+    assert run_of(screen(votes | {"y": party}))["copies"] == 0
+
+
+def test_the_rows_of_a_user_are_no_copies_although_their_labels_lean_one_way():
+    rng, user = np.random.default_rng(0), np.arange(6_000) // 2
+    y = rng.random(6_000) < expit(rng.normal(0, 3, 3_000))[user]
+    result = screen({"user": user.astype(str), "income": rng.normal(size=3_000)[user], "y": y})
+    assert run_of(result)["copies"] == 0
+    assert feature(result, "user")["verdict"] == "keep"
+
+
+def test_the_copies_among_real_order_lines_are_measured(data):
+    lines = pq.read_table(data / "online-retail" / "online_retail.parquet")
+    truth = lines.to_pandas().duplicated().mean()
+    columns = dict(zip(lines.column_names, lines.columns, strict=True))
+    columns["y"] = pc.greater(columns.pop("UnitPrice"), 3)
+    result = screen(columns, time="InvoiceDate", sample_rows=0)
+    assert run_of(result)["copies"] == pytest.approx(truth, rel=0.25)
+
+
+def test_both_readers_find_the_same_copies_in_other_files_however_the_columns_are_divided(
+    spark, tmp_path
+):
+    once = pa.table(events(20_000))
+    pq.write_table(once, tmp_path / "first.parquet", row_group_size=6_000)
+    pq.write_table(once[:4_000], tmp_path / "again.parquet")
+    general = logsieve.screen(tmp_path, "y", reader="general", sample_rows=0)
+    with mock.patch("logsieve.engine.readers._MOST_COLUMNS", 2):
+        direct = logsieve.screen(tmp_path, "y", reader="direct", sample_rows=0, shards=3)
+    assert run_of(direct)["copies"] == run_of(general)["copies"] == pytest.approx(1 / 6, abs=0.015)
+    assert_same_tables(direct, general)
+    assert feature(direct, "id")["verdict"] == "noise"

@@ -14,6 +14,7 @@ from logsieve.jobs.evaluate.exact_auc import ExactAucJob
 from logsieve.jobs.evaluate.measures.assessment import ClassRules
 from logsieve.jobs.evaluate.measures.ranking import RankingRules
 from logsieve.jobs.evaluate.scored_rows import Model, Scoring
+from logsieve.jobs.evaluate.stretches import Stretches
 from logsieve.jobs.evaluate.task import EvaluationJob
 from logsieve.jobs.periods import SpanJob
 from logsieve.jobs.screen.task import Context, ScreenJob
@@ -107,6 +108,8 @@ JOBS |= {
         scoring([CHANCE], [OTHER]), LabelRules("y", positive="1", one_class_ok=True), 0.5
     ),
 }
+STRETCHES = Stretches(Periods(SHOWN, width=1, is_named=False), (1, 3))
+JOBS["groups in time"] = JOBS["groups"].for_intervals(STRETCHES)
 # Which rows a sample holds depends on the chunks, so only the order of merges is free.
 SAMPLING = job_for(ROLES["classes"], FEATURES[:1], sample_rows=5)
 

@@ -1,14 +1,21 @@
 """`diagnose` on logs with planted faults, and against its definitions in pandas."""
 
+import re
 from functools import partial
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import functions as F
+from logsieve.jobs.diagnose.outcome import diagnosis_tables
+from logsieve.jobs.diagnose.search import Conditions
+from logsieve.jobs.diagnose.wording import condition_sql
 import pyarrow.parquet as pq
 import pytest
 from pytest import approx
+from scipy import stats
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit
 
@@ -111,6 +118,14 @@ def test_a_challenger_that_wins_overall_and_loses_in_a_slice():
     assert found["excess"] == approx((losses(own) - losses(own, "old")).sum())
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_challenger_s_slice_leaves_out_the_rows_on_which_it_agrees(seed):
+    log = healthy(seed)
+    old, new = logit(log.p.to_numpy()) + np.random.default_rng(seed).normal(0, 0.2, (2, len(log)))
+    log = log.assign(old=expit(old), p=expit(new + log.eval("country == 'DE' and device == 'ios'")))
+    assert diagnose(log, baseline="old").slices.slice.tolist() == [IOS_DE]
+
+
 @pytest.mark.parametrize("shift", [-1.5, 1])
 def test_miscalibration_is_what_one_more_intercept_removes(shift):
     log = healthy()
@@ -184,6 +199,130 @@ def test_one_heavy_unit_is_no_slice():
     assert diagnose(log, unit="user").slices.empty
 
 
+def test_rows_without_a_unit_are_not_one_heavy_unit():
+    log = healthy()
+    log["user"] = np.where(log.site == "s2", np.nan, log.row // 4)
+    log["p"] = expit(logit(log.p) + log.user.isna())
+    assert diagnose(log, unit="user").slices.slice.tolist() == ["site = 's2'"]
+
+
+@pytest.mark.parametrize("against", [{"reference": "before"}, {}], ids=str)
+@pytest.mark.parametrize("seed", range(2))
+def test_copies_make_no_slice(seed, against):
+    log = healthy(seed, 3_000).drop(columns="row")
+    copied = pd.concat([log] * 4, ignore_index=True)
+    result = diagnose(copied, parts=3, shards=2, **against)
+    assert result.slices.empty
+    assert (result.runs.copies[0], result.runs.scans[0]) == (0.75, 2)
+
+
+def test_copies_hide_no_slice_and_narrow_no_interval():
+    log = broken("shuffled")[0].drop(columns="row")
+    [once] = rows(diagnose(log, reference="before"), "slices")
+    [twice] = rows(diagnose(pd.concat([log, log], ignore_index=True), reference="before"), "slices")
+    assert twice["slice"] == once["slice"]
+    for name in ("excess", "ci_low", "ci_high"):
+        assert twice[name] == approx(2 * once[name], rel=0.03)
+
+
+def by_day(log, days=8, sway=0.0, seed=0):
+    """The last day is judged. With `sway`, each day moves each country's and device's logit."""
+    rng, day = np.random.default_rng([seed, 2]), log.row * days // len(log)
+    moved = sum(
+        rng.normal(0, sway, (days, 4))[day, pd.factorize(log[name])[0]]
+        for name in ("country", "device")
+    )
+    y = (rng.random(len(log)) < expit(logit(log.p) + moved)).astype(int)
+    dt = pd.Timestamp("2024-04-25") + pd.to_timedelta(day, "D")
+    return log.assign(y=y, dt=dt, before=day < days - 1)
+
+
+def test_days_that_differ_as_usual_list_no_slice_and_hide_no_fault():
+    logs = [by_day(healthy(seed, 48_000), sway=0.3, seed=seed) for seed in range(4)]
+
+    def listed(**options):
+        return sum(len(diagnose(log, reference="before", **options).slices) > 0 for log in logs)
+
+    assert listed(time="dt") == 0
+    assert listed(time="none") >= 2
+    log = logs[0]
+    log["x"] = log.x.mask((log.country == "DE") & ~log.before, -3 * log.x)
+    result = diagnose(log.assign(p=predicted(log)), reference="before", time="dt")
+    assert (result.slices.slice[0], result.slices.cause_feature[0]) == ("country = 'DE'", "x")
+
+
+def test_the_interval_of_all_rows_follows_the_scatter_between_days():
+    log = by_day(healthy(n=48_000), days=16, sway=0.5)
+    [whole] = rows(diagnose(log, reference="before", time="dt"), "diagnosis")
+    daily = pd.Series(losses(log)).groupby(log.dt).sum()[:-1]
+    predicted_reach = stats.t.ppf(0.975, 14) * daily.std() * (1 + 1 / 15) ** 0.5
+    assert whole["ci_high"] - whole["excess"] == approx(predicted_reach, rel=0.1)
+
+
+@pytest.mark.parametrize("against", [{"reference": "before"}, {}], ids=str)
+def test_no_id_of_time_is_a_slice_or_a_cause(against):
+    log = by_day(healthy(), days=10)
+    log = log.assign(day=log.dt.dt.day, week=log.dt.dt.strftime("w%W"), weekday=log.dt.dt.weekday)
+    is_hit = (log.device == "ios") & ~log.before
+    log["p"] = expit(logit(log.p) + 3 * is_hit)
+    found = rows(diagnose(log, time="dt", **against), "slices")
+    assert any("device = 'ios'" in row["slice"] for row in found) or not against
+    for row in found:
+        assert not re.search(r"\b(row|day|week)\b", row["slice"])
+        assert row["cause_feature"] is None
+
+
+def test_an_input_that_goes_missing_for_a_whole_day_is_no_id_of_time():
+    log = by_day(healthy())
+    log["x"] = log.x.where(log.before)
+    [found] = rows(diagnose(log.assign(p=predicted(log)), reference="before", time="dt"), "slices")
+    assert (found["slice"], found["cause_feature"]) == ("true", "x")
+
+
+def test_a_change_is_a_cause_only_in_an_input_that_is_in_use():
+    log, hit = broken("rescaled")
+    log["bystander"] = log.age.mask(hit)
+    [unknown] = rows(diagnose(log, reference="before"), "slices")
+    [known] = rows(diagnose(log, reference="before", in_use="x,country,device"), "slices")
+    assert "What changed: bystander is null" in unknown["why"]
+    assert "The likely cause: x looks rescaled" in known["why"]
+
+
+def test_a_change_that_does_not_hold_the_excess_is_no_cause():
+    log = healthy()
+    is_hit = (log.device == "ios") & ~log.before
+    log["age"] = log.age.mask(is_hit & (log.row % 4 == 0))
+    log["p"] = expit(logit(log.p) + 2 * is_hit)
+    [found] = rows(diagnose(log, reference="before"), "slices")
+    assert (found["slice"], found["cause_feature"]) == ("device = 'ios'", None)
+
+
+def test_a_column_that_tracks_a_slice_s_condition_is_no_cause():
+    log = healthy()
+    log["views"] = log.age * np.where(log.device == "ios", 9, 1)
+    log["p"] = expit(logit(log.p) + (log.device == "ios"))
+    assert diagnose(log).slices.cause_feature.tolist() == [None]
+
+
+def test_the_shares_of_overlapping_slices_add_up():
+    log = healthy(n=40_000)
+    faults = [(log[name] == value) & ~log.before for name, value in (("country", "FR"), ("site", "s2"))]
+    log["p"] = expit(logit(log.p) + 2.5 * (faults[0] | faults[1]))
+    result = diagnose(log, reference="before")
+    (first, second), [whole] = rows(result, "slices"), rows(result, "diagnosis")
+    assert first["added"] == first["excess"]
+    assert second["added"] < 0.9 * second["excess"]
+    assert first["added"] + second["added"] == approx(whole["in_slices"])
+    assert first["share"] + second["share"] == approx(1, abs=0.05)
+
+
+def test_one_of_several_long_consecutive_ids_is_a_slice():
+    log = healthy()
+    log["ad"] = 4_000_000_000_000_000_001 + log.row % 6
+    log["p"] = expit(logit(log.p) + 2 * ((log.row % 6 == 2) & ~log.before))
+    assert diagnose(log, reference="before").slices.slice.tolist() == ["ad = 4000000000000000003"]
+
+
 def test_merged_and_sampled_rows_count_as_the_rows_that_they_stand_for():
     log = healthy().assign(x=lambda log: log.x.round())[["x", "country", "device", "y"]]
     log["p"] = expit(logit(predicted(log)) + (log.country == "FR"))
@@ -251,3 +390,42 @@ def test_where_takes_each_slice_and_gives_its_rows(spark, tmp_path, kind):
         assert own.runs.rows_used[0] == found["rows"], found["slice"]
     with pytest.raises(logsieve.InputError, match="--reference"):
         logsieve.diagnose(path, "y", reference="age + 1", **options)
+
+
+def odd_columns(rng, count):
+    """Columns whose names and values are easy to write wrongly in SQL, each with some nulls."""
+    texts = ["it's", "a\\b", "${x}", "", " pad ", "点击", "007", "true", "a\nb", "NULL"]
+    columns = {
+        "select": pa.array(rng.choice(texts, count)),
+        "a.b `c`": pa.array(rng.integers(-3, 4, count) * 10.0 ** rng.integers(-30, 30)),
+        "id": pa.array(rng.choice([-1, 1]) * (2**62 + rng.integers(0, 6, count))),
+        "small": pa.array(rng.integers(1, 8, count) / np.float32(10), pa.float32()),
+        "fine": pa.array(rng.normal(size=count), pa.float32()),
+        "wild": pa.array(rng.choice([np.nan, np.inf, -np.inf, -0.0, 0.0, 0.1, 1e300], count)),
+        "flag": pa.array(rng.random(count) < 0.3),
+        "price": pa.array(rng.integers(0, 7, count) * 0.1).cast(pa.decimal128(6, 2)),
+        "count": pa.array(rng.integers(0, 5_000, count)),
+    }
+    holes = {name: rng.random(count) < 0.1 for name in columns}
+    return {name: pc.if_else(holes[name], None, values) for name, values in columns.items()}
+
+
+def test_every_condition_selects_its_own_rows_through_where(spark, tmp_path):
+    """Every slice is an AND of these, whichever of them the search picks."""
+    rng, count = np.random.default_rng(0), 2_000
+    log = odd_columns(rng, count) | {"p": np.full(count, 0.3), "y": rng.integers(0, 2, count)}
+    pq.write_table(pa.table(log), path := tmp_path / "log.parquet")
+    with mock.patch("logsieve.jobs.diagnose.main.diagnosis_tables", wraps=diagnosis_tables) as spy:
+        logsieve.diagnose(path, "y", score="p")
+    run, _, sample, *_ = spy.call_args.args
+    assert {view.column.name for view in sample.views} == log.keys() - {"p", "y"}
+
+    conditions, expected = Conditions(sample.views), {}
+    for at in rng.permutation(len(conditions.view)):
+        view = sample.views[(one := conditions[at]).view]
+        if one.stop - one.start == 1 or rng.random() < 0.1:
+            sql = condition_sql(run.log, view, one, [], has_nan=view.column.name == "wild")
+            expected[sql] = sample.rows_of((one,)).sum()
+    counts = [F.count_if(F.expr(sql)).alias(f"c{at}") for at, sql in enumerate(expected)]
+    selected = spark.read.parquet(str(path)).agg(*counts).first()
+    assert dict(zip(expected, selected, strict=True)) == expected

@@ -103,10 +103,7 @@ def as_change_of(sample: Sampled, conditions: Slice, cause: Cause) -> Sampled:
     scale = new.sum() / old.sum()
     is_clear = (new - scale * old) ** 2 > 6 * scale * (old + new)
     change = (is_clear * ratio(new - scale * old, new + scale * old)).take(codes)
-    sums = sample.sums.copy()
-    sums[:, D], sums[:, WD] = sums[:, W] * change, sums[:, WW] * change
-    sums[:, DD], sums[:, V] = sums[:, WD] * change, sums[:, WW] * change.var()
-    return replace(sample, sums=sums)
+    return sample.with_figure(change)
 
 
 def _besides(sample: Sampled, conditions: Slice, name: str) -> Slice:
@@ -142,9 +139,10 @@ def _fault(
 
     def unseen(old: Mask) -> Mask:
         """Some levels of an id are always new: as many as occur just once in the reference."""
-        levels, counts = np.unique(values[old], return_counts=True)
+        known = (sample.side == REFERENCE) & (old | ~before)
+        levels, counts = np.unique(values[known], return_counts=True)
         is_once = np.isin(values, levels[counts == 1])
-        return np.where(old, is_once, ~np.isin(values, levels)) & ~absent
+        return np.where(known, is_once, ~np.isin(values, levels)) & ~absent
 
     def shares(marked: Mask, old: Mask, new: Mask) -> Floats:
         return np.array([np.average(marked[own], weights=weight[own]) for own in (old, new)])

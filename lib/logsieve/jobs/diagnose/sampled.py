@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from logsieve.jobs.diagnose.buckets import Buckets, Slice, View, sums_of
-from logsieve.jobs.diagnose.excess import JUDGED, REFERENCE, ROWS, SUMS, Against, Excess, Judge
+from logsieve.jobs.diagnose.excess import DD, WD, WW, D, V, W, JUDGED, REFERENCE, ROWS, SUMS, Against, Excess, Judge
 from logsieve.jobs.diagnose.over_time import (
     asked_side,
     follows_time,
@@ -26,6 +26,7 @@ from logsieve.measures.inferred_type import read_as
 from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
 from logsieve.state.features import Feature, subject
+from logsieve.state.residuals import logit
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
 from logsieve.state.spellings import Spellings
@@ -53,6 +54,8 @@ class Sampled:
     of_time: frozenset[int] = frozenset()
     # The model's inputs, if they are known.
     in_use: frozenset[str] = frozenset()
+    # How far each row's score lies from the baseline's, if there is one.
+    apart: Floats | None = None
 
     @staticmethod
     def of(
@@ -98,9 +101,19 @@ class Sampled:
         y = target.class_of[columns["label"]] * 1.0 if target.task == "binary" else columns["y"]
         codes = np.array([view.codes(own) for view, own in zip(views, values, strict=True)], "i2")
         half, p = columns["half"], columns["p"]
-        return Sampled(
-            judge.against, views, values, codes, side, half, y, p, sums, period, frozenset(of_time)
-        )
+        sample = Sampled(judge.against, views, values, codes, side, half, y, p, sums, period)
+        apart = None
+        if "q" in columns:
+            q = columns["q"]
+            apart = np.abs(logit(p) - logit(q) if target.task == "binary" else p - q)
+        return replace(sample, of_time=frozenset(of_time), apart=apart)
+
+    def with_figure(self, figure: Floats) -> Sampled:
+        """Put another figure in the place of each row's loss."""
+        sums = self.sums.copy()
+        sums[:, D], sums[:, WD] = sums[:, W] * figure, sums[:, WW] * figure
+        sums[:, DD], sums[:, V] = sums[:, WD] * figure, sums[:, WW] * figure.var()
+        return replace(self, sums=sums)
 
     @cached_property
     def sway(self) -> float:

@@ -24,6 +24,8 @@ _PRICE = 8
 _NOMINATED, _HELD, _CONFIRMED = 3.0, 2.6, 3.0
 # The chance that a healthy log shows a slice among those that are tested on all rows at once.
 _ALPHA = 0.01
+# A slice may stand for another if it has this share of its excess, and of its evidence.
+_MOST = 0.75
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,8 @@ class Search:
         more than `x IS NULL`, which has no reference rows to be compared with.
         """
         sample = self.sample
+        if sample.apart is not None:
+            return self._where_models_part(best, left, sample.apart)
         if sample.against != "reference" or not (cause := cause_of(sample, best)):
             return best
         changed = replace(self, sample=as_change_of(sample, best, cause))
@@ -191,6 +195,19 @@ class Search:
                 if name in (cause.feature, own and own.feature):
                     options.append(self._widened(other, left))
         return min(dict.fromkeys(options), key=lambda one: self._unsolved(one, left), default=best)
+
+    def _where_models_part(self, best: Slice, left: Mask, apart: Floats) -> Slice:
+        """Replace a slice by the rows on which the two scores differ most, if those hold its loss.
+
+        Rows on which they agree add neither excess nor variance, so the loss cannot leave them out.
+        """
+        sample, parted = self.sample, replace(self, sample=self.sample.with_figure(apart))
+        if not (other := parted._best(left)[-1]):
+            return best
+        old, new = (left & sample.rows_of(one) for one in (best, other))
+        holds_it = sample.excess(old & new, left).value >= _MOST * sample.excess(old, left).value
+        is_as_clear = sample.evidence(new, left) >= max(_MOST * sample.evidence(old, left), _HELD)
+        return other if holds_it and is_as_clear else best
 
     def _unsolved(self, one: Slice, left: Mask) -> tuple[float, int]:
         """Return the evidence of the worst slice outside this one, and then this one's size."""

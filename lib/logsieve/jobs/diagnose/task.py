@@ -198,6 +198,8 @@ class SurveyJob(Job[SubjectStates, Surveyed]):
         sums, sides, samples = entries.sums, np.asarray(entries.fold), {}
         rng = seeded_by(sums["d"][:: len(p) // 4_096 + 1], self.errors.seed)
         own_values: dict[str, Values] = {"p": p, "half": self.errors.units(chunk, entries) % 2}
+        if self.errors.baseline:
+            own_values["q"] = read_quantity(chunk, self.errors.baseline)[0].take(entries.row)
         if self.errors.periods and period is not None:
             times = read_times(Sieve(chunk), self.errors.periods.column, is_named=False)
             own_values |= {"period": period, "time": times.take(entries.row)}
