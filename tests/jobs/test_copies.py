@@ -2,14 +2,14 @@
 
 from unittest import mock
 
-import logsieve
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from scipy.special import expit
 
+import logsieve
 from tests.sparkless import assert_same_tables, feature, rows, screen
 
 NOISE = ("id", "noise", "few")
@@ -157,7 +157,9 @@ def test_copies_without_a_unit_share_one():
 
 @pytest.mark.parametrize("count", [300, 3_000, 30_000])
 @pytest.mark.parametrize(("levels", "width"), [(2, 12), (10, 3), (30, 2)])
-def test_rows_of_few_levels_are_merely_alike_although_they_determine_the_label(count, levels, width):
+def test_rows_of_few_levels_are_merely_alike_although_they_determine_the_label(
+    count, levels, width
+):
     values = np.random.default_rng(0).integers(0, levels, (width, count))
     columns = {f"c{at}": own for at, own in enumerate(values)}
     twins = {"twin": values[0] * 7, "coarser": values[0] // 2}

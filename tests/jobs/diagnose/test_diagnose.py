@@ -8,12 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import functions as F
-from logsieve.jobs.diagnose.outcome import diagnosis_tables
-from logsieve.jobs.diagnose.search import Conditions
-from logsieve.jobs.diagnose.wording import condition_sql
 import pyarrow.parquet as pq
 import pytest
+from pyspark.sql import functions as F
 from pytest import approx
 from scipy import stats
 from scipy.optimize import minimize_scalar
@@ -21,6 +18,9 @@ from scipy.special import expit, logit
 
 import logsieve
 from logsieve.columns.spec import Column
+from logsieve.jobs.diagnose.outcome import diagnosis_tables
+from logsieve.jobs.diagnose.search import Conditions
+from logsieve.jobs.diagnose.wording import condition_sql
 from tests import sparkless
 from tests.sparkless import rows
 
@@ -306,7 +306,9 @@ def test_a_column_that_tracks_a_slice_s_condition_is_no_cause():
 
 def test_the_shares_of_overlapping_slices_add_up():
     log = healthy(n=40_000)
-    faults = [(log[name] == value) & ~log.before for name, value in (("country", "FR"), ("site", "s2"))]
+    faults = [
+        (log[name] == value) & ~log.before for name, value in (("country", "FR"), ("site", "s2"))
+    ]
     log["p"] = expit(logit(log.p) + 2.5 * (faults[0] | faults[1]))
     result = diagnose(log, reference="before")
     (first, second), [whole] = rows(result, "slices"), rows(result, "diagnosis")

@@ -11,7 +11,7 @@ from scipy import special
 from logsieve.columns.spelling import number_text
 from logsieve.errors import percent
 from logsieve.jobs.diagnose.buckets import Slice
-from logsieve.jobs.diagnose.excess import DD, JUDGED, LEAST_ROWS, REFERENCE, SUMS, WD, WW, D, V, W
+from logsieve.jobs.diagnose.excess import JUDGED, LEAST_ROWS, REFERENCE, SUMS, D, W
 from logsieve.jobs.diagnose.sampled import Sampled, scaled
 from logsieve.kernels.arrays import Floats, Ints, Mask, Values, ratio, sum_by
 

@@ -10,7 +10,21 @@ from functools import cached_property
 import numpy as np
 
 from logsieve.jobs.diagnose.buckets import Buckets, Slice, View, sums_of
-from logsieve.jobs.diagnose.excess import DD, WD, WW, D, V, W, JUDGED, REFERENCE, ROWS, SUMS, Against, Excess, Judge
+from logsieve.jobs.diagnose.excess import (
+    DD,
+    JUDGED,
+    REFERENCE,
+    ROWS,
+    SUMS,
+    WD,
+    WW,
+    Against,
+    D,
+    Excess,
+    Judge,
+    V,
+    W,
+)
 from logsieve.jobs.diagnose.over_time import (
     asked_side,
     follows_time,
