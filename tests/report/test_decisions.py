@@ -99,7 +99,8 @@ def test_a_winner_that_loses_in_a_segment_is_flagged():
     log |= {"new": np.where(rare, log["bad"], log["new"]), "part": np.where(rare, "tv", "web")}
     [wins] = said(evaluate(log, score="new", baseline="old", segment_by="part"))
     assert wins.startswith(
-        "Mixed: new beats old on AUC and log loss overall, but is worse in AUC and log loss for part = tv."
+        "Mixed: new beats old on AUC and log loss overall, "
+        "but is worse in AUC and log loss for part = tv."
     )
 
 

@@ -87,13 +87,13 @@ def test_users_and_days_both_widen_the_interval():
 
 
 @pytest.mark.parametrize(
-    ("days", "noun", "named"), [(1, "hour", 1), (400, "day", 400), (7_300, "day", 64)]
+    ("days", "noun", "named"), [(1, "hour", 1), (400, "day", 400), (7_300, "day", 16)]
 )
 def test_any_span_works(days, noun, named):
     log = served(np.random.default_rng(0), days, 6_000)
     result = evaluate(log, **AGAINST)
     assert f"rows of one {noun} moving together" in " ".join(repr(result).split())
-    assert 20 <= metric(result, "auc", table="comparisons")["stretches"] <= 32
+    assert metric(result, "auc", table="comparisons")["stretches"] == (24 if days == 1 else 16)
     assert not rows(result, "by_day")
     by_day = rows(evaluate(log, score="p", time="ts"), "by_day", metric="log_loss")
     assert (len(by_day), by_day[0]["day"][:7]) == (named, "2004-05")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from math import ceil
 
 import numpy as np
 
@@ -12,16 +11,13 @@ from logsieve.kernels.arrays import Ints
 from logsieve.state.periods import Periods
 from logsieve.state.sieve import Sieve
 
-# Each stretch multiplies the cells of a state. Long ones also hold spells of several days.
-MOST_STRETCHES = 32
-
 
 @dataclass(frozen=True)
 class Stretches:
-    """Runs of whole periods, numbered from 0."""
+    """The run's periods, numbered from 0 without gaps."""
 
     periods: Periods
-    # The period at which each stretch begins.
+    # Each stretch's own number among the periods.
     starts: tuple[int, ...]
 
     def __len__(self) -> int:
@@ -32,8 +28,7 @@ class Stretches:
         if periods is None:
             return None
         numbers = range(len(periods.starts)) or periods.steps
-        starts = numbers[:: ceil(len(numbers) / MOST_STRETCHES)]
-        return Stretches(replace(periods, is_named=False), tuple(starts))
+        return Stretches(replace(periods, is_named=False), tuple(numbers))
 
     def read(self, chunk: Chunk) -> Ints:
         """Return each row's stretch. No row is lost: one without a time counts in the first."""
