@@ -169,6 +169,7 @@ def test_stored_days_hold_no_secret(tmp_path, monkeypatch):
         ((0, 1), (False, True), {}, True),
         ((0, 1), ("no", "yes"), {}, True),
         ((0, 1), (0,), {}, True),
+        (("a", "b", "c"), ("a", "b"), {}, True),
         ((0, 1), (-1, 1), {"positive": "1"}, True),
         ((0, 1), (0, 1, 2), {"task": "regression"}, True),
         ((1.5, 2.5, 4.0), (1.25, 2.75, 5.0), {}, True),

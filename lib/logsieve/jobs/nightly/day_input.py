@@ -136,11 +136,15 @@ class _DayReader:
         return self._opened[key]
 
     def dated(self, log: Log, day: date, settings: LogSettings) -> Log:
-        """The date is not a column of its own folder, so options that use it get a constant."""
+        """Let the options use the date. It is no column of its own folder, so there it is added."""
         uses = " ".join([*settings.derive, settings.where or "", settings.time or ""])
         is_used = re.search(rf"\b{re.escape(self.name)}\b", uses, re.IGNORECASE)
-        if not (self.has_folders and is_used) or log.matching(self.name):
+        if not (self.has_folders and is_used):
             return log
+        if names := log.matching(self.name):
+            # Its type was not guessed, so that SQL sees it as spelled. As text, it may be a time.
+            columns = [replace(c, type="text") if c.name in names else c for c in log.columns]
+            return replace(log, columns=columns)
         written = unquote(self.folders([day])[0].rpartition("=")[2])
         return with_sql(log, [f"{self.name}=decode(X'{written.encode().hex()}', 'UTF-8')"], None)
 

@@ -196,21 +196,28 @@ def days_of_column(name: str, days: Sequence[Day]) -> list[Day]:
     ]
 
 
-def has_same_classes(one: Day, other: Day, settings: NightlySettings) -> bool:
-    """Return whether the label means the same on two days. It does not if 0/1 became -1/1.
+def with_same_classes(stored: Sequence[Day], day: Day, settings: NightlySettings) -> list[Day]:
+    """Return the stored days whose label means what this day's does, unlike 0/1 and -1/1.
 
     A day may lack a class by chance. With --positive or a numeric --task, no value is strange.
     """
     if settings.positive is not None or settings.task in ("regression", "ranking"):
-        return True
-    first, second = _class_events(one), _class_events(other)
-    if len(first) == len(second) == 2:
-        return first.keys() == second.keys()
-    lacks = [_surely_lacks(first, second), _surely_lacks(second, first)]
-    if 2 in (len(first), len(second)):
-        # Further values would turn two classes into another task.
-        return not lacks[len(second) == 2]
-    return not (all(lacks) and (one.head.labels.words or other.head.labels.words))
+        return list(stored)
+    now, classes = _class_events(day), [_class_events(one) for one in stored]
+    is_binary = 2 * sum(len(one) <= 2 for one in classes) >= len(classes)
+
+    def is_alike(other: Day, then: Counter[str]) -> bool:
+        fewer, more = sorted((then, now), key=len)
+        if len(fewer) == len(more) == 2:
+            return fewer.keys() == more.keys()
+        if is_binary and 2 in (len(fewer), len(more)):
+            # Further values would turn two classes into another task.
+            two, rest = (fewer, more) if len(fewer) == 2 else (more, fewer)
+            return not _surely_lacks(two, rest)
+        is_renamed = _surely_lacks(then, now) and _surely_lacks(now, then)
+        return not (is_renamed and (other.head.labels.words or day.head.labels.words))
+
+    return [one for one, then in zip(stored, classes, strict=True) if is_alike(one, then)]
 
 
 def _class_events(day: Day) -> Counter[str]:

@@ -16,7 +16,7 @@ from logsieve.jobs.nightly.causes import Causes
 from logsieve.jobs.nightly.day_task import DayJob, DaySummary, absent_weights
 from logsieve.jobs.nightly.diagnosing import diagnose_command
 from logsieve.jobs.nightly.gauges import day_gauges, model_gauges
-from logsieve.jobs.nightly.history import History, has_same_classes, shaping_settings
+from logsieve.jobs.nightly.history import History, shaping_settings, with_same_classes
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.state_files import ToStateFiles
 from logsieve.jobs.nightly.tables import TABLES
@@ -89,7 +89,7 @@ class Night:
         names = list(dict.fromkeys([*run.log.names, *history.names]))
         files = self.store.scanned_files(directory, job.part)
         day, target = job.describe(shards, shaping, files, names)
-        earlier = [one for one in stored if has_same_classes(one, day, self.settings)]
+        earlier = with_same_classes(stored, day, self.settings)
         days = [one for one in earlier if one.date in history.window]
         window = Window(job, self.settings, [*days, self.store.located(directory, day)], earlier)
         sample = next((shard.sample for shard in shards if shard.sample), None)
@@ -158,7 +158,7 @@ class Night:
         kinds = {row["feature"]: row["kind"] for row in features if row["segment"] is None}
         shown = [g for g in day.gauges if g.kind in (None, kinds.get(g.feature))]
         alerts = change_alerts(day, stored) + alerts_of(shown, earlier)
-        if stored and not has_same_classes(stored[-1], day, self.settings):
+        if stored and stored[-1].date not in [one.date for one in earlier]:
             alerts.insert(0, label_alert(stored[-1], day))
         alerted = {(a.measure, a.feature, a.model, a.segment) for a in alerts}
         gauges = [replace(g, alerted=(*g.series[:3], g.segment) in alerted) for g in day.gauges]
