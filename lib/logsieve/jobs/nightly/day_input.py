@@ -67,7 +67,7 @@ def _with_its_past(reader: _DayReader, day: date) -> Log:
     needs_all = any(map(has_window, settings.derive)) or not all(
         history.longest_window for history in histories
     )
-    reach, scans, cautions = 0, [], []
+    reach, scans, cautions = 0, list[str](), list[str]()
     for history in [] if needs_all else histories:
         late, own = 0, reader.rows([day])
         # No row is late by its own date. With a date that --derive makes, every day is read.
@@ -219,7 +219,7 @@ def _dated_folders(spark: SparkSession, data: Any, name: str) -> dict[str, str] 
     paths = [os.fspath(item) for item in inputs if isinstance(item, str | os.PathLike)]
     if not paths or not is_path(paths[0]) or session.is_connect(spark):
         return None
-    found = {}
+    found: dict[str, str] = {}
     for path in paths:
         entries = open_folder(spark, path).names("")
         values = {entry: value for entry in entries if (value := _value_in(entry, name))}
