@@ -11,7 +11,7 @@ import pandas as pd
 from sliceline.slicefinder import Slicefinder
 
 import logsieve
-from tests.bench import harness, logs
+from tests.bench import harness, logs, real_logs
 from tests.bench.decisions import data_sets
 from tests.jobs.diagnose.test_diagnose import diagnose
 
@@ -145,6 +145,26 @@ def faults(tries, seed):
     ]
 
 
+def ordinary_days(step):
+    """Judge every `step`-th day of the flights, but for the 15% on which most were late."""
+    log = real_logs.with_logged_score(real_logs.flights()).rename(
+        columns={"late": "y", "score": "p"}
+    )
+    day = log.ts.dt.tz_convert("America/New_York").dt.tz_localize(None).dt.normalize()
+    log = log.drop(columns=["ts", *log.filter(like="past_rate")]).assign(dt=day)
+    late, met = log.groupby("dt").y.mean(), []
+    judged = [dt for dt in late.index[20::step] if late[dt] <= late.quantile(0.85)]
+    for days in (3, 7):
+        listed = []
+        for dt in judged:
+            rows = log[log.dt.between(dt - pd.Timedelta(days, "D"), dt)].reset_index(drop=True)
+            found = diagnose(rows.assign(before=rows.dt < dt), reference="before", time="dt")
+            listed.append(len(found.slices) > 0)
+        name = f"of {len(judged)} ordinary days after {days} others, list a slice"
+        met.append(harness.report(name, np.mean(listed), most=0.05))
+    return met
+
+
 def speed(rows, rounds):
     path = logs.cached("scored", rows, logs.scored_part)
     harness.start_spark()
@@ -162,9 +182,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tries", type=int, default=120, help="faults to plant in each log")
     parser.add_argument("--seed", type=int, default=1, help="the search was tuned with 0")
+    parser.add_argument("--step", type=int, default=6, help="between judged days; 0 for none")
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     met = faults(given.tries, given.seed) if given.tries else []
+    met += ordinary_days(given.step) if given.step else []
     sys.exit(not all([*met, not given.rounds or speed(given.rows, given.rounds)]))

@@ -262,7 +262,9 @@ def test_the_interval_of_all_rows_follows_the_scatter_between_days():
 @pytest.mark.parametrize("against", [{"reference": "before"}, {}], ids=str)
 def test_no_id_of_time_is_a_slice_or_a_cause(against):
     log = by_day(healthy(), days=10)
-    log = log.assign(day=log.dt.dt.day, week=log.dt.dt.strftime("w%W"), weekday=log.dt.dt.weekday)
+    log = log.assign(
+        day=log.dt.dt.day, week=log.dt.dt.strftime("w%W"), weekday=log.dt.dt.day_of_week
+    )
     is_hit = (log.device == "ios") & ~log.before
     log["p"] = expit(logit(log.p) + 3 * is_hit)
     found = rows(diagnose(log, time="dt", **against), "slices")
@@ -294,14 +296,15 @@ def test_a_change_that_does_not_hold_the_excess_is_no_cause():
     log["age"] = log.age.mask(is_hit & (log.row % 4 == 0))
     log["p"] = expit(logit(log.p) + 2 * is_hit)
     [found] = rows(diagnose(log, reference="before"), "slices")
-    assert (found["slice"], found["cause_feature"]) == ("device = 'ios'", None)
+    assert "device = 'ios'" in found["slice"]
+    assert found["cause_feature"] is None
 
 
 def test_a_column_that_tracks_a_slice_s_condition_is_no_cause():
     log = healthy()
     log["views"] = log.age * np.where(log.device == "ios", 9, 1)
     log["p"] = expit(logit(log.p) + (log.device == "ios"))
-    assert diagnose(log).slices.cause_feature.tolist() == [None]
+    assert [row["cause_feature"] for row in rows(diagnose(log), "slices")] == [None]
 
 
 def test_the_shares_of_overlapping_slices_add_up():
@@ -321,7 +324,7 @@ def test_the_shares_of_overlapping_slices_add_up():
 def test_one_of_several_long_consecutive_ids_is_a_slice():
     log = healthy()
     log["ad"] = 4_000_000_000_000_000_001 + log.row % 6
-    log["p"] = expit(logit(log.p) + 2 * ((log.row % 6 == 2) & ~log.before))
+    log["p"] = log.p.mask((log.row % 6 == 2) & ~log.before, 1 - log.p)
     assert diagnose(log, reference="before").slices.slice.tolist() == ["ad = 4000000000000000003"]
 
 

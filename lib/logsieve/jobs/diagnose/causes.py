@@ -59,12 +59,14 @@ def cause_of(sample: Sampled, conditions: Slice) -> Cause | None:
         before, alike = _like(sample, others), sample.rows_of(others) & (sample.side == JUDGED)
         if min(now.sum(), before.sum()) < LEAST_ROWS:
             continue
-        # New traffic has its own values, and so has each hour or weekday. Only a gap is a fault.
-        only_nulls = at in sample.of_time or not sample.rows_of(others)[before].all()
+        # New traffic has its own values, and so has each hour or weekday. Only a gap is a fault
+        # there, or values of a model's input that all of the reference lacks.
+        is_new, of_time = not sample.rows_of(others)[before].all(), at in sample.of_time
+        only_nulls = of_time or (is_new and not sample.in_use)
         # A slice's own condition sets its values apart. That is a fault only if they became common.
         growth = _growth(sample, conditions) if (is_own := others != conditions) else np.inf
         found = _fault(sample, at, before, now, only_nulls) if growth > 1.5 else None
-        if not found and not only_nulls:
+        if not (found or is_new or of_time):
             # Traffic that left a slice has not harmed the rows that stayed.
             found = _shift(sample, at, before, alike, is_own) if growth > 1 else None
             found = found or _changed_link(sample, at, before, alike)

@@ -29,7 +29,12 @@ def condition_sql(
         column.from_text and buckets.lower is None and not view.is_whole
     )
     is_number = column.type in ("integer", "float")
-    numbers = map(_number, marker_values(marked)) if is_number else ()
+
+    def number(value: float) -> str:
+        """SQL would widen a float32 to compare it with 0.7, which it then does not equal."""
+        return f"float({_number(value)})" if column.is_float32 else _number(value)
+
+    numbers = map(number, marker_values(marked)) if is_number else ()
     for marker in map(_string, marked.missing) if is_text and not is_number else numbers:
         name = f"nullif({name}, {marker})"
     if one.start > len(buckets):
@@ -39,12 +44,10 @@ def condition_sql(
         is_bare = column.type != "text" and re.fullmatch(r"-?[\d.]+|true|false", level)
         return f"{name} = {level if is_bare else _string(level)}"
     if (least := buckets.lower[one.start]) == buckets.upper[one.stop - 1]:
-        return (
-            f"{name} = {str(bool(least)).lower() if column.type == 'boolean' else _number(least)}"
-        )
+        return f"{name} = {str(bool(least)).lower() if column.type == 'boolean' else number(least)}"
     edges = buckets.edges(view.is_whole)
-    bounds = [f"{name} >= {_number(edges[one.start - 1])}"] if one.start else []
-    bounds += [f"{name} < {_number(edges[one.stop - 1])}"] if one.stop < len(buckets) else []
+    bounds = [f"{name} >= {number(edges[one.start - 1])}"] if one.start else []
+    bounds += [f"{name} < {number(edges[one.stop - 1])}"] if one.stop < len(buckets) else []
     return " AND ".join(bounds) or f"{name} IS NOT NULL"
 
 
