@@ -15,6 +15,7 @@ import logsieve
 from tests.engine.both_readers import assert_same_rows as assert_same_input
 from tests.engine.both_readers import direct_rows, spark_rows
 from tests.jobs.nightly.warehouse import assert_same_rows, clicks, day, nightly, write_partitions
+from tests.jobs.nightly.webhook import serve_webhook  # noqa: F401
 from tests.warehouse.services import ROOT, SPARK_JARS
 
 TABLES = ["features", "contingency", "metrics"]
@@ -124,7 +125,9 @@ def test_the_crontab_runs_a_night_on_yarn_and_keeps_the_sites_settings(hdfs, sit
     assert_same_rows(found, nightly(days, tmp_path / "local", **OPTIONS), TABLES)
 
 
-def test_in_cluster_mode_an_alert_fails_one_attempt_and_the_night_is_stored(hdfs, site, tmp_path):
+def test_in_cluster_mode_an_alert_fails_one_attempt_and_the_night_is_stored(
+    hdfs, site, webhook, tmp_path
+):
     log, out = hdfs.new_url(), hdfs.new_url()
     write_partitions({day(0): log_of(0), day(1): log_of(1).drop_columns("age")}, tmp_path / "log")
     hdfs.upload(tmp_path / "log", log)
@@ -139,7 +142,17 @@ def test_in_cluster_mode_an_alert_fails_one_attempt_and_the_night_is_stored(hdfs
     }.items():
         assert written in line
         line = line.replace(written, here)
-    done = site.run(f"unset PYSPARK_DRIVER_PYTHON PYSPARK_PYTHON; {line}")
+    (events := tmp_path / "events").mkdir()
+    logging = f"--conf spark.eventLog.enabled=true --conf spark.eventLog.dir={events.as_uri()}"
+    line = line.replace("--files", f"{logging} --conf spark.eventLog.compress=false --files")
+    done = site.run(
+        f"unset PYSPARK_DRIVER_PYTHON PYSPARK_PYTHON; LOGSIEVE_NOTIFY={webhook.url} {line}"
+    )
+    [post] = webhook.posts
+    assert "column_dropped" in {alert["alert"] for alert in post["alerts"]}
+    logged = "".join(file.read_text() for file in events.rglob("*application_*") if file.is_file())
+    assert "LOGSIEVE_NOTIFY_FILE" in logged
+    assert "s3cret" not in logged + done.stdout + done.stderr
     assert done.returncode == 1
     assert "exited with status 3" in done.stderr or "exited with 3" in done.stderr, done.stderr
     assert hdfs.applications()[-1] == ("FAILED", 1)
