@@ -96,7 +96,7 @@ def test_each_day_is_judged_as_a_log_of_its_own():
     sparkless.assert_same_tables(
         result,
         sparkless.evaluate(log, **AGAINST),
-        ignoring=["by_day", "ci_low", "ci_high", "p_value", "verdict"],
+        ignoring=["by_day", "ci_low", "ci_high", "p_value", "p_value_within", "verdict"],
     )
 
 

@@ -137,7 +137,9 @@ def test_choosing_a_segment_keeps_the_controls_the_colours_and_the_focus(pages, 
     page = opened(*pages["evaluate"])
     page.locator("#differences tr", has_text="Log loss").click()
     page.get_by_label("Segment by").select_option("C")
-    expect(chart(page, "differences")).to_contain_text("Log loss: difference from old in C")
+    expect(chart(page, "differences")).to_contain_text(
+        "Log loss: difference from old for country = C"
+    )
 
 
 def test_a_chart_is_read_by_keyboard_and_as_a_table(pages, opened):
@@ -200,7 +202,8 @@ def test_a_threshold_is_typed_and_a_thin_precision_shows_its_rows(opened):
 def test_seconds_since_1970_show_as_dates(opened):
     when = np.random.default_rng(0).integers(1_704_067_200, 1_735_689_600, 2_000)
     figure = chart(
-        opened(screen({"created_at": when * 1_000, "y": when % 2})), "feature-created_at"
+        opened(screen({"created_at": when * 1_000, "y": when % 2}, time="none")),
+        "feature-created_at",
     )
     expect(figure).to_contain_text("from 2024-01-01")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from logsieve.kernels.arrays import Floats, Ints, Mask
+from logsieve.kernels.arrays import Floats, Ints, Mask, sum_by
 from logsieve.measures.target import Target
 from logsieve.measures.value import Measure, Undefined, finite
 from logsieve.state.cells import Cells
@@ -72,7 +72,7 @@ class Jackknife:
         return replicated(by_block[self.filled].astype(np.float64))
 
     def block_weights(self, cells: Cells) -> Floats:
-        return np.bincount(cells.label % self.blocks, self._values(cells, "weight"), self.blocks)
+        return sum_by(cells.label % self.blocks, self._values(cells, "weight"), self.blocks)
 
     def total(self, cells: Cells, name: str) -> Floats:
         return self.sum(cells, name, np.zeros(len(cells), np.intp), 1)[:, 0]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from logsieve.jobs.tables import Rows
-from logsieve.kernels.arrays import Floats, Ints, Mask
+from logsieve.kernels.arrays import Floats, Ints, Mask, sum_by
 from logsieve.measures.clustering import Spread, spans_stretches, spread_of
 from logsieve.measures.target import Target
 from logsieve.state.sample import Sample
@@ -63,7 +64,8 @@ def blend_rows(sample: Sample, names: Sequence[str], target: Target, copies: flo
     blend_loss = losses(held_out) @ weight
     if gain <= max(reach, _LEAST_GAIN):
         shares, blend_loss = np.arange(len(names)) == best, alone[best]
-    common = {"gain": gain, "ci_low": gain - reach, "ci_high": gain + reach, "rows": len(sample)}
+    common: dict[str, Any] = {"gain": gain, "ci_low": gain - reach, "ci_high": gain + reach}
+    common["rows"] = len(sample)
     if not is_binary:
         alone, blend_loss = unit * np.sqrt(alone), unit * np.sqrt(blend_loss)
     common |= {"blend_loss": blend_loss, "basis": "time" if spread.stretches else "rows"}
@@ -77,7 +79,7 @@ def _splits(stretch: Ints, weight: Floats) -> Iterator[tuple[Mask, Mask]]:
 
     With a time, each fold is tested on what the earlier ones teach. The first has only later ones.
     """
-    shares = np.bincount(stretch, weight)
+    shares = sum_by(stretch, weight, stretch.max() + 1)
     if not spans_stretches(shares):
         fold = np.arange(len(weight)) % _FOLDS
         yield from ((fold != at, fold == at) for at in range(_FOLDS))
@@ -92,7 +94,7 @@ def _spread(pulls: Floats, weight: Floats, stretch: Ints, copies: float) -> Spre
     """The rows are in random order, so their places deal them to the blocks of their stretch."""
     block = stretch * _BLOCKS + np.arange(len(weight)) % _BLOCKS
     size = (stretch.max() + 1) * _BLOCKS
-    pulls, weight = (np.bincount(block, own, size).reshape(-1, _BLOCKS) for own in (pulls, weight))
+    pulls, weight = (sum_by(block, own, size).reshape(-1, _BLOCKS) for own in (pulls, weight))
     return spread_of(pulls, weight, has_units=False, copies=copies)
 
 
