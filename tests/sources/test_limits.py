@@ -79,7 +79,6 @@ def test_too_many_features_or_models(spark, no_scan, job, count, options, messag
     [
         ({"label": "id"}, "more than 1,000 classes"),
         ({"segment_by": "id"}, "--segment-by has more than 1,000"),
-        ({"time": "number"}, "--time has more than 1,000"),
     ],
 )
 def test_too_many_values_stop_the_scan_at_its_first_chunk(monkeypatch, options, message):

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, listing, suggestion
+from logsieve.sources.files import Absence
 from logsieve.sources.lineage import Lineage
 from logsieve.sources.plan.scans import frame_splits
 from logsieve.sources.splits import Splits, WhyNot
@@ -42,8 +43,8 @@ class Log:
     version: str | None = None
     # The values of the partition columns of an input that was opened by path, by name.
     partitions: dict[str, list[str]] = field(default_factory=dict)
-    # Columns that some of the files lack, each with the sentence that follows "Column 'name'".
-    absences: dict[str, str] = field(default_factory=dict)
+    # Columns that some of the files lack.
+    absences: dict[str, Absence] = field(default_factory=dict)
     # Warnings about the input as a whole.
     cautions: list[str] = field(default_factory=list)
     # Added to messages: what narrowed the rows, and what may explain an unknown column.
@@ -116,11 +117,7 @@ class Log:
         """Return the warnings about the input, for a run with this label."""
         if label not in self.absences:
             return self.cautions
-        stacked = (
-            f"The label {label!r} {self.absences[label]} Inputs are stacked, not joined. If they "
-            "are different tables, name the other with --join 'INPUT on KEY'."
-        )
-        return [*self.cautions, stacked]
+        return [*self.cautions, f"The label {label!r} {self.absences[label]}"]
 
     def matching(self, name: str) -> list[str]:
         """Return the exact matches of a name, or else those that differ only in letter case."""

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from logsieve.jobs.evaluate.clustering import Spread, spans_stretches, spread_of
 from logsieve.jobs.tables import Rows
 from logsieve.kernels.arrays import Floats, Ints, Mask, sum_by
-from logsieve.measures.clustering import Spread, spans_stretches, spread_of
 from logsieve.measures.target import Target
 from logsieve.state.sample import Sample
 from logsieve.state.scores import LEAST_PROBABILITY

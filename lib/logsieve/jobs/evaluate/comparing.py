@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from logsieve.jobs.evaluate.clustering import Spread, pulls_of, spread_of
 from logsieve.jobs.evaluate.measures.assessment import Assessment
 from logsieve.jobs.evaluate.task import EvaluationJob
 from logsieve.jobs.tables import Rows
 from logsieve.kernels.arrays import Floats
-from logsieve.measures.clustering import Spread, pulls_of, spread_of
 from logsieve.measures.copies import Copies
 from logsieve.measures.jackknife import LEAST_BLOCKS, Metric, standard_error
 from logsieve.measures.model_metrics import METRICS
