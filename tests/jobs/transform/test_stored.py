@@ -1,6 +1,6 @@
 """A stored artefact gives the same columns in another process, and in every later release.
 
-`stored/v1` must never be written again: a new format gets a new directory beside it.
+`stored/v1` and `stored/v2` must never be written again: a new format gets a new directory beside it.
 """
 
 import json
@@ -31,6 +31,13 @@ def test_format_1_still_gives_the_columns_that_it_gave(spark, held_out):
     for name, values in expected.items():
         close = [pytest.approx(v, rel=1e-9) if isinstance(v, float) else v for v in values]
         assert [row[name] for row in rows] == close, name
+
+
+def test_format_2_still_knows_its_rows(spark):
+    """The log has a column of each kind, and its last rows took no part in the fit."""
+    made = logsieve.transform.apply(STORED / "v2-log.csv", STORED / "v2").toPandas()
+    expected = pd.read_csv(STORED / "v2-columns.csv")
+    np.testing.assert_allclose(made.sort_values("id")[expected.columns], expected)
 
 
 def test_a_history_of_format_1_keeps_its_delay_of_zero(tmp_path):

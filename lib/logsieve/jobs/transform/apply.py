@@ -36,13 +36,19 @@ class Applied:
 
 def with_transforms(log: Log, fitted: FittedPipeline) -> tuple[Log, list[str]]:
     """Return the log with the new columns, for any job to scan, and the warnings."""
+    pipeline = fitted.pipeline
     # A fit of format 1 does not know its rows, so if it has folds, all rows count as such.
-    log, found = _prepare(log, fitted, True if fitted.pipeline.folds else None)
+    log, found = _prepare(log, fitted, None if pipeline.held_out else bool(pipeline.folds))
     builder = ColumnBuilder(log, fitted, found.fold)
-    columns = [*log.columns, *(builder.column(name).spec for name in fitted.pipeline.outputs)]
+    columns = [*log.columns, *(builder.column(name).spec for name in pipeline.outputs)]
     unjoined = log.frame if found.rows and log.unjoined is None else log.unjoined
     log = replace(log, frame=builder.query.frame(), columns=columns, unjoined=unjoined)
-    return log, found.warnings
+    if pipeline.held_out or pipeline.folds or not pipeline.supervised_outputs:
+        return log, found.warnings
+    return log, [
+        f"An earlier release fitted {listing(pipeline.supervised_outputs, 3)} to the label without "
+        "folds. On the rows of that fit they leak it, so fit again."
+    ]
 
 
 def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool | None, fills: bool) -> Applied:

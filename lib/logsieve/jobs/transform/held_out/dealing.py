@@ -17,6 +17,7 @@ from logsieve.jobs.transform.fit.task import read_periods
 from logsieve.jobs.transform.held_out.identity import Identity, are_alike, key_of
 from logsieve.jobs.transform.options import FitSettings
 from logsieve.jobs.transform.pipeline import HeldOut
+from logsieve.jobs.transform.sql.columns import ColumnBuilder
 from logsieve.jobs.transform.vocabularies import Checkpoint
 from logsieve.sources.log import Log
 from logsieve.sources.sql.query import Query
@@ -34,6 +35,9 @@ class Dealt:
     # For each fold, the folds that it learns from.
     sources: list[list[int]]
     dealer: Dealer
+
+    def fold(self, builder: ColumnBuilder) -> str:
+        return self.dealer.fold(builder.query)
 
 
 @dataclass(frozen=True)
