@@ -93,7 +93,7 @@ class Sampled:
             period = np.unique(columns["period"], return_inverse=True)[1]
             # Rows of one time come in random order, as they may lie sorted by any column.
             order = np.lexsort((mixed(columns["priority"].view(np.uint64)), columns["time"]))
-        side, views, values, of_time = columns["fold"], [], [], set()
+        side, views, values, of_time = columns["fold"], list[View](), [], set()
         for name, view in _views(shards, features, judge):
             own = columns[name]
             is_number = view.buckets.lower is not None

@@ -12,7 +12,7 @@ from scipy import sparse, special
 
 from logsieve.jobs.diagnose.buckets import Condition, Slice, View
 from logsieve.jobs.diagnose.causes import as_change_of, cause_of, mix_in, without_mix
-from logsieve.jobs.diagnose.excess import JUDGED, SUMS, Judge
+from logsieve.jobs.diagnose.excess import JUDGED, LEAST_ROWS, ROWS, SUMS, Judge
 from logsieve.jobs.diagnose.sampled import Sampled
 from logsieve.kernels.arrays import Floats, Ints, Mask
 
@@ -258,6 +258,8 @@ class Search:
                 rows = left & sample.rows_of(others)
                 sums, room = self._sums(rows), _MOST_CONDITIONS - self.conditions.cost_of(others)
                 options |= {others: sample.sums_of(rows)} if others else {}
+                if others and self._are_alike(options[others], own, judge):
+                    return self._widened(others, left)
                 for at in self.conditions.wider(one):
                     if self.conditions.cost[at] <= room:
                         options[tuple(sorted((*others, self.conditions[at])))] = sums[at]
@@ -269,6 +271,13 @@ class Search:
             if evidence.max() < _HELD:
                 return best
             best = list(options)[int(evidence.argmax())]
+
+    @staticmethod
+    def _are_alike(wider: Floats, own: Floats, judge: Judge) -> bool:
+        """Tell whether a condition leaves out too few rows to judge, and is not needed."""
+        added = wider[JUDGED, ROWS] - own[JUDGED, ROWS]
+        is_few = added < min(LEAST_ROWS, own[JUDGED, ROWS] / 10)
+        return bool(is_few and judge.evidence(wider) >= _MOST * judge.evidence(own))
 
     def _sums(self, rows: Mask) -> Floats:
         """Return the sums of those of the rows that meet each single condition."""
