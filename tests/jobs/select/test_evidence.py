@@ -77,3 +77,12 @@ def test_rows_delivered_twice_do_not_get_noise_chosen(share, days):
         # CFS leaves out a feature that is much weaker than the others.
         expected = {"real"} if method == "cfs" else {"real", "site"}
         assert set(steps(result, method=method, helps=True)) == expected, method
+
+
+def test_mrmr_takes_correlated_signals_before_noise():
+    rng, n = np.random.default_rng(0), 4_000
+    hidden, noise, *own = rng.normal(size=(5, n))
+    log = {"noise": noise} | {f"x{at}": hidden + error for at, error in enumerate(own)}
+    log["y"] = rng.random(n) < expit(hidden)
+    assert steps(select(log, method="mrmr"))[-1] == "noise"
+    assert steps(select(log, method="mrmr", relevance="mi"))[1] == "noise"

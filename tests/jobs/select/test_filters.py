@@ -11,6 +11,7 @@ from sklearn.metrics.cluster import contingency_matrix, expected_mutual_informat
 
 from logsieve.jobs.screen.measures.pairs import Pairs
 from tests.jobs.select.planted import chosen, planted, select, steps
+from tests.sparkless import feature
 
 
 def tangled(seed, rows=1_500, features=9):
@@ -27,9 +28,9 @@ def adjusted_mi(a, b):
     return max(mutual_info_score(a, b) - chance, 0)
 
 
-def slow_mrmr(columns, y, measure, quotient, start=()):
+def slow_mrmr(columns, y, measure, quotient, start=(), top=6):
     order, scores = list(start), []
-    while len(order) < 6:
+    while len(order) < top:
         now = {}
         for name in (name for name in columns if name not in order):
             shared = np.mean([measure(columns[name], columns[other]) for other in order] or [0])
@@ -53,8 +54,12 @@ def test_textbook_mrmr(method, start):
 def test_shuffles_come_close_to_the_exact_chance():
     columns, y = tangled(2)
     result = select(columns | {"y": y}, method="mrmr", top=6)
-    order, scores = slow_mrmr(columns, y, adjusted_mi, False)
-    assert (steps(result), steps(result, "score")) == (order, approx(scores, abs=1.5e-3))
+    # The features that the screen calls noise wait for all the others.
+    clear = {name: x for name, x in columns.items() if feature(result, name)["verdict"] != "noise"}
+    first, scores = slow_mrmr(clear, y, adjusted_mi, False, top=len(clear))
+    rest, others = slow_mrmr(columns, y, adjusted_mi, False, start=first)
+    assert steps(result) == first + rest
+    assert steps(result, "score") == approx(scores + others, abs=1.5e-3)
 
 
 def test_chance_corrected_merit():

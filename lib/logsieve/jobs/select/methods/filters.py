@@ -9,7 +9,7 @@ import numpy as np
 
 from logsieve.errors import InputError
 from logsieve.jobs.screen.measures.findings import Findings
-from logsieve.jobs.select.candidates import Candidates
+from logsieve.jobs.select.candidates import NOISE_NATS, Candidates
 from logsieve.kernels.arrays import Floats, steadied
 
 # 0.0001 bit, which Peng's program adds so that it never divides by 0.
@@ -33,6 +33,10 @@ class Association:
         self.free = [index for index in candidates.free if defined[index]]
         self.in_use = [index for index in candidates.in_use if defined[index]]
         self.undefined = [candidates.pairs.names[i] for i in candidates.free if not defined[i]]
+        # Noise repeats nothing, so mRMR would prefer it to a signal that shares much with another.
+        self.is_noise = np.array(
+            [measure == "mi_adjusted" and _may_be_chance(found) for found in candidates.findings]
+        )
         if not self.free:
             raise InputError(
                 "--relevance pearson needs numeric features, and a label that is a number or has "
@@ -82,6 +86,10 @@ class Association:
         return float(abs(moments[0, 1]) / np.sqrt(moments[0, 0] * moments[1, 1]))
 
 
+def _may_be_chance(found: Findings) -> bool:
+    return found.gains.held_out("alone").evidence <= NOISE_NATS
+
+
 def _lasting(found: Findings) -> float:
     """Return the information that a feature shows on later periods or unseen units.
 
@@ -102,7 +110,7 @@ def mrmr(association: Association, top: int, quotient: bool) -> tuple[list[int],
     chosen, free, scores = list(association.in_use), np.array(association.free), []
     relevance = association.relevance[free]
     redundancy, known = np.zeros(len(free)), np.zeros(len(free), np.intp)
-    taken = np.zeros(len(free), bool)
+    taken, is_noise = np.zeros(len(free), bool), association.is_noise[free]
 
     def score(at: int | slice) -> Floats:
         mean = redundancy[at] / max(len(chosen), 1)
@@ -111,7 +119,8 @@ def mrmr(association: Association, top: int, quotient: bool) -> tuple[list[int],
         return relevance[at] - mean
 
     for _ in range(min(top, len(free))):
-        bounds = np.where(taken, -np.inf, steadied(score(slice(None))))
+        waits = taken if (taken | is_noise).all() else taken | is_noise
+        bounds = np.where(waits, -np.inf, steadied(score(slice(None))))
         while known[at := int(np.argmax(bounds))] < len(chosen):
             redundancy[at] += association.between(int(free[at]), chosen[known[at]])
             known[at] += 1
