@@ -96,7 +96,7 @@ def test_from_the_command_line_with_subsets_as_spark_tasks(spark, tmp_path, capf
 def test_a_model_that_fails_on_an_executor_is_the_user_s_mistake(spark):
     options = {"method": "forward", "model": "tree", "model_option": "max_depth=-3"}
     with pytest.raises(InputError, match="cannot be fitted"):
-        logsieve.select(pd.DataFrame({"x": np.arange(50.0), "y": [0, 1] * 25}), "y", **options)
+        logsieve.select(pd.DataFrame({"x": np.sin(np.arange(50)), "y": [0, 1] * 25}), "y", **options)
 
 
 def test_libsvm(spark, data):
@@ -108,7 +108,7 @@ def test_libsvm(spark, data):
 
 
 def test_fitted_columns_are_candidates(spark, tmp_path):
-    log = pd.DataFrame(planted(rows=500))[["site", "noise", "y"]]
+    log = pd.DataFrame(planted())[["site", "noise", "y"]]
     logsieve.transform.fit(log, [{"op": "woe", "columns": "site"}], label="y", out=tmp_path / "f")
     result = logsieve.select(log, "y", fitted=tmp_path / "f", exclude="site", top=1)
     assert steps(result) == ["site_woe"]
