@@ -96,7 +96,9 @@ def test_from_the_command_line_with_subsets_as_spark_tasks(spark, tmp_path, capf
 def test_a_model_that_fails_on_an_executor_is_the_user_s_mistake(spark):
     options = {"method": "forward", "model": "tree", "model_option": "max_depth=-3"}
     with pytest.raises(InputError, match="cannot be fitted"):
-        logsieve.select(pd.DataFrame({"x": np.sin(np.arange(50)), "y": [0, 1] * 25}), "y", **options)
+        logsieve.select(
+            pd.DataFrame({"x": np.sin(np.arange(50)), "y": [0, 1] * 25}), "y", **options
+        )
 
 
 def test_libsvm(spark, data):
