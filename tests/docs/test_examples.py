@@ -25,7 +25,8 @@ NOT_RUN = {
     "@measure": "it goes into the source, which test_new_measure.py does",
     "Data: ": "a file's content",
     "D = H": "a formula",
-    "_states/date=D": "a tree of files",
+    "_states/": "a tree of files",
+    "build/spark-4.1/bin/pytest": "`make test-warehouse` runs it",
     "fitted/": "a tree of files",
 }
 JOBS = {"screen_features.py": "screen", "nightly.py": "nightly"}
