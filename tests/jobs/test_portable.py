@@ -25,8 +25,12 @@ def log():
 @pytest.mark.parametrize("kind", ["parquet", "csv", "json"])
 def test_screen(spark, log, tmp_path, kind):
     path = tmp_path / f"log.{kind}"
-    options = {"orient": "records", "lines": True, "double_precision": 15} if kind == "json" else {}
-    getattr(log, f"to_{kind}")(path, index=False, **options)
+    options = (
+        {"orient": "records", "lines": True, "double_precision": 15}
+        if kind == "json"
+        else {"index": False}
+    )
+    getattr(log, f"to_{kind}")(path, **options)
     result = logsieve.screen(path, "y", unit="user", baseline="p", out=tmp_path / "out", shards=2)
     assert_same_tables(result, sparkless.screen(log, unit="user", baseline="p"))
     assert spark.read.parquet(str(tmp_path / "out" / "features")).count() == 2

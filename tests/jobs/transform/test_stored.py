@@ -1,6 +1,6 @@
 """A stored artefact gives the same columns in another process, and in every later release.
 
-`stored/v1` and `stored/v2` must never be written again: a new format gets a new directory beside it.
+`stored/v1` and `stored/v2` must never be written again: a new format gets a new directory.
 """
 
 import json

@@ -41,18 +41,22 @@ class Identity:
         return self._columns[name, read.kind]
 
     def hash_of(self, name: str) -> str:
-        """Fractions count as float32 and times as whole seconds, since exports lose the rest."""
-        column = self.column(name)
+        """Hash a value as it is usually spelled, since another file may hold it as text.
+
+        Fractions count as float32 and times as whole seconds, since exports lose the rest.
+        """
+        column, let = self.column(name), self._query.let
         if column.kind == "text":
-            return self._query.let(f"xxhash64(trim({column.as_level()}))")
+            return let(f"xxhash64(trim({column.as_level()}))")
         x = column.as_number()
+        if column.kind == "boolean":
+            return let(f"xxhash64(string({x} = 1))")
         if column.kind == "time":
-            x = self._query.let(f"double(floor({x}))")
-        return self._query.let(
-            f"case when {x} <> rint({x}) then xxhash64(float({x})) "
-            f"when abs({x}) < 9e15D then xxhash64(bigint({x})) "
-            f"else xxhash64({column.as_level()}) end"
-        )
+            x = let(f"if(abs({x}) < 1e12D, floor({x}), null)")
+            since = f"make_dt_interval(int({x} div 86400), 0, 0, int({x} % 86400))"
+            written = f"string(timestamp_ntz'1970-01-01 00:00:00' + {since})"
+            return let(f"xxhash64(replace({written}, ' 00:00:00', ''))")
+        return let(f"if({x} <> rint({x}), xxhash64(float({x})), xxhash64({column.as_level()}))")
 
     def key(self, names: Sequence[str]) -> str:
         return self._query.let(key_of([*map(self.hash_of, names)]))
