@@ -137,7 +137,7 @@ def _free_columns(values: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], Float
             continue
         codes, counts = columns[at]
         # A value that was seen once has the frequency that Good and Turing give it.
-        once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
+        once, twice = (int(np.count_nonzero(counts == times)) for times in (1, 2))
         others = np.where(counts > 1, counts - 1, min(2 * (twice + 1) / max(once, 1), 1))
         free[at] = others.take(codes) / rows
         last = np.empty(len(counts), np.intp)

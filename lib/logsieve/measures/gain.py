@@ -102,7 +102,7 @@ def second_order_on_units(centred: Cells, shrinkages: Floats) -> Floats:
 
 def by_fold(residuals: Cells, basis: str) -> Cells:
     """Add up the classes, and keep just the sums that a held-out gain needs."""
-    needed = {name: residuals[name] for name in ("r", "h", "hz") if name in residuals.sums}
+    needed = {name: sums for name, sums in residuals.sums.items() if name in ("r", "h", "hz")}
     return by_basis(replace(residuals, sums=needed), basis, False)
 
 

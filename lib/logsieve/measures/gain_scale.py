@@ -166,7 +166,7 @@ class GainScale:
     def _residuals(self, cells: Cells, start: str) -> list[Cells]:
         if start == "offset":
             intercept, slope = self._recalibration
-            sums = {n: cells[n] for n in ("h", "hz", "hzz", "rr", "loss") if n in cells.sums}
+            sums = {n: v for n, v in cells.sums.items() if n in ("h", "hz", "hzz", "rr", "loss")}
             if "rz" in cells.sums:
                 sums["rz"] = cells["rz"] - intercept * cells["hz"] - slope * cells["hzz"]
             found = [sums | {"r": cells["r"] - intercept * cells["h"] - slope * cells["hz"]}]
