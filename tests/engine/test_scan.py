@@ -2,6 +2,7 @@ import subprocess
 import sys
 from datetime import date, datetime, timezone
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -67,11 +68,12 @@ def parquet(tmp_path_factory):
 
 
 def test_both_readers_give_the_same_tables(spark, parquet, tmp_path):
-    direct = logsieve.screen(parquet, "y", out=tmp_path / "direct")
-    general = logsieve.screen(parquet, "y", reader="general", shards=3, out=tmp_path / "general")
+    screen = partial(logsieve.screen, parquet, "y", time="none")
+    direct = screen(out=tmp_path / "direct")
+    general = screen(reader="general", shards=3, out=tmp_path / "general")
     assert [rows(r, "runs")[0]["reader"] for r in (direct, general)] == ["direct", "general"]
     assert_same_tables(direct, general)
-    assert_same_tables(direct, sparkless.screen(every_type()))
+    assert_same_tables(direct, sparkless.screen(every_type(), time="none"))
     written = [
         spark.read.parquet(str(tmp_path / reader / "contingency")).drop("run_id")
         for reader in ("direct", "general")
@@ -89,7 +91,7 @@ def test_an_odd_file_that_only_a_task_meets_hands_the_scan_to_spark(spark, tmp_p
     marks = {"org.apache.spark.version": "2.4.8"}
     table = pa.table({"y": [0, 1], "day": [date(1500, 1, 10), date(2024, 1, 1)]}, metadata=marks)
     pq.write_table(table, tmp_path / "old.parquet")
-    result = logsieve.screen(tmp_path / "old.parquet", "y")
+    result = logsieve.screen(tmp_path / "old.parquet", "y", time="none")
     [run] = rows(result, "runs")
     assert (run["reader"], run["rows_read"]) == ("general", 2)
     assert "'day' holds dates before 1900" in run["reader_why"]
@@ -114,6 +116,7 @@ def test_a_changed_byte_in_a_file_from_spark_is_refused(spark, tmp_path, reader)
 def test_one_row_group_is_split_by_columns_and_gives_the_same_tables(spark, tmp_path, monkeypatch):
     pq.write_table(every_type(), tmp_path / "log.parquet")
     options = {"where": "tiny > 3", "segment_by": "flag", "sample_rows": 200, "shards": 2}
+    options["time"] = "none"
     whole = logsieve.screen(tmp_path / "log.parquet", "y", **options)
     planned = []
     monkeypatch.setattr(readers, "_LEAST_TASK_BYTES", 1)
@@ -168,8 +171,9 @@ def test_the_number_of_columns_adds_no_scan_and_no_job(spark, tmp_path, kind):
         stages = {stage for job in jobs[-1] for stage in tracker.getJobInfo(job).stageIds}
         read = sum(store.lastStageAttempt(stage).inputRecords() for stage in stages)
         # A text input's first 2,000 lines are read once more, for its header.
-        assert n <= read <= n + (2_010 if kind in ("csv", "json") else 0)
-        assert (len(result.features), rows(result, "runs")[0]["scans"]) == (width, 1)
+        purposes = ["fields", "scan"] if kind == "json" else ["scan"]
+        assert 0 <= read - n * len(purposes) <= (2_010 if kind in ("csv", "json") else 0)
+        assert (len(result.features), rows(result, "runs")[0]["scan_purposes"]) == (width, purposes)
     assert len(jobs[0]) == len(jobs[1])
 
 
