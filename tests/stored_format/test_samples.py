@@ -82,12 +82,24 @@ def test_every_class_that_can_be_stored_occurs_in_a_sample():
 
 
 @pytest.mark.parametrize("name", [name for name in samples.DAYS if name != "text"])
-def test_a_stored_day_gives_the_values_of_the_release_that_stored_it(name, tmp_path):
+def test_a_stored_day_gives_the_values_of_the_release_that_stored_it(name, tmp_path, monkeypatch):
+    # The releases' intervals did not allow for days. Those that do are tested next.
+    monkeypatch.setattr("logsieve.jobs.nightly.window.MOST_PERIODS", 1)
     result = samples.next_night(name, tmp_path)
     assert_expected_values(result.tables, samples.day_folder(name), BY_LATER_DAYS)
     assert_as_if_stored_today(result, name, tmp_path)
     written = classes_in([decode(blob) for blob in stored_blobs(tmp_path)])
     assert not {cls.stored_form.tag for cls in written} & NEVER_STORED
+
+
+def test_a_stored_day_is_a_stretch_of_the_intervals_as_if_stored_today(tmp_path):
+    stored = samples.next_night("weighted", tmp_path)
+    fresh = samples.both_nights("weighted", tmp_path / "fresh")
+    own, wanted = (
+        samples.values(r.tables, ["comparisons"])["comparisons"] for r in (stored, fresh)
+    )
+    assert own["rows"] == close_to(wanted["rows"])
+    assert 2 in stored.tables["comparisons"]["stretches"].to_pylist()
 
 
 def test_a_stored_day_of_a_text_file_gives_the_values_of_its_release(spark, tmp_path):

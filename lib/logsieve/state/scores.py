@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.columns.decode import Coded
-from logsieve.kernels.arrays import Floats
+from logsieve.kernels.arrays import Floats, Ints
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
@@ -148,6 +148,25 @@ class ModelState(Storable, Statistic, tag="ModelState", stored_names={"blocks": 
             [scores.relabelled(move, self.blocks) for scores in self.columns],
             self.predicted.relabelled(move.of_blocks(self.blocks)) if self.predicted else None,
         )
+
+    def in_blocks(self, new_block: Ints, blocks: int) -> ModelState:
+        """Move the rows of each block b to `new_block[b]`, which is one of `blocks`."""
+
+        def moved(cells: Cells) -> Cells:
+            label, block = np.divmod(cells.label.astype(np.intp), self.blocks)
+            return Cells.of(cells.row, label * blocks + new_block.take(block), cells.sums)
+
+        columns = [
+            replace(
+                scores,
+                coarse=replace(scores.coarse, cells=moved(scores.coarse.cells)),
+                calls=moved(scores.calls),
+                sums=moved(scores.sums),
+            )
+            for scores in self.columns
+        ]
+        own = self.predicted
+        return ModelState(blocks, columns, replace(own, cells=moved(own.cells)) if own else None)
 
 
 def _probability_sums(score: Floats) -> dict[str, Floats]:

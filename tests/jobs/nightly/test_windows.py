@@ -92,12 +92,76 @@ def test_one_scan_gives_the_models_and_their_diversity_as_a_rescan_would(tmp_pat
 def test_a_baseline_ranks_the_features_and_is_compared_with(tmp_path):
     options = {"baseline": "old", "unit": "user"}
     result = nightly(DAYS, tmp_path, score="new", **options)
-    compared = sparkless.evaluate(all_days(DAYS), "click", score="new", **options)
+    compared = sparkless.evaluate(all_days(DAYS), "click", score="new", time="dt", **options)
     assert_same_rows(result, compared, OF_MODELS)
     # Each day recalibrates its own scores, where a rescan fits once.
     whole = feature(rescan(DAYS, exclude="new", **options), "price")["gain_over_baseline"]
     assert feature(result, "price")["gain_over_baseline"] == approx(whole, abs=0.002)
     assert rows(result, "runs")[0]["scan_purposes"] == ["recalibrate", "scan"]
+
+
+def drifting(number):
+    """`new` is far ahead, except on every fourth day, when the models change places."""
+    table = clicks(number, 1_500)
+    if number % 4 == 3:
+        return with_column(with_column(table, "old", table["new"]), "new", table["old"])
+    return table
+
+
+def compared(result, name="log_loss"):
+    [row] = rows(result, "comparisons", metric=name, segment=None)
+    return row
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"unit": "user", "segment_by": "slot", "weight": "price"},
+        {"group": "query", "at": 3},
+        {"group": "query", "task": "ranking"},
+        {"unit": "user", "label": "price"},
+        {"unit": "user", "score": "guess"},
+    ],
+    ids=str,
+)
+def test_a_windows_intervals_are_those_of_evaluate_on_its_days(tmp_path, options):
+    days = {}
+    for n in (0, 2):
+        table = drifting(n)
+        # A query lasts a day, so that the groups of a rescan are those of the days.
+        table = with_column(table, "query", np.arange(len(table)) // 10 + 1_000 * n)
+        days[day(n)] = with_column(table, "guess", (table["new"].to_numpy() > 0.3).astype(int))
+    options = {"label": "click", "score": "new", "baseline": "old"} | options
+    result = nightly(days, tmp_path, features="site", shards=2, **options)
+    assert_same_rows(
+        result, sparkless.evaluate(all_days(days), time="dt", **options), ["comparisons"]
+    )
+    assert {row["stretches"] for row in rows(result, "comparisons", segment=None)} - {None} == {2}
+
+
+def test_a_lead_that_changes_sides_by_day_is_no_verdict(tmp_path):
+    days, models = {day(n): drifting(n) for n in range(1, 6)}, {"score": "new", "baseline": "old"}
+    result = nightly(days, tmp_path, features="site", **models)
+    own = compared(result)
+    direct, timeless = (
+        compared(sparkless.evaluate(all_days(days), "click", time=time, **models))
+        for time in ("dt", "none")
+    )
+    assert (own["verdict"], own["basis"], own["stretches"]) == ("cannot tell", "time", 5)
+    assert (own["ci_low"], own["ci_high"]) == approx((direct["ci_low"], direct["ci_high"]))
+    assert timeless["verdict"] == "better"
+    first = [row for row in written(tmp_path, "comparisons") if row["date"] == day(1)]
+    assert {(row["basis"], row["stretches"]) for row in first} == {("sample", None)}
+
+
+def test_a_long_window_joins_neighbouring_days(tmp_path, monkeypatch):
+    monkeypatch.setattr("logsieve.jobs.nightly.window.MOST_PERIODS", 2)
+    options = {"score": "new", "baseline": "old", "unit": "user"}
+    result = nightly(DAYS, tmp_path, features="site", **options)
+    halves = [with_column(t, "half", [n // 2] * len(t)) for n, t in enumerate(DAYS.values())]
+    direct = sparkless.evaluate(pa.concat_tables(halves), "click", time="half", **options)
+    assert_same_rows(result, direct, ["comparisons"])
+    assert compared(result)["stretches"] == 2
 
 
 def test_a_copy_is_redundant_by_the_newest_days_sample(tmp_path):

@@ -73,7 +73,8 @@ def run_evaluate(data: Any, settings: EvaluateSettings, launch: Launch = FROM_PY
     with run.step("measure"):
         drawn = next((shard.fingerprints for shard in shards if shard.fingerprints), None)
         copies = copies_among(drawn, tally.rows_used)
-        outcome = evaluation_outcome(job, found, tally, target, settings.baseline, copies)
+        dealing = Dealing.of(job, copies)
+        outcome = evaluation_outcome(job, found, tally, target, settings.baseline, dealing, copies)
         daily = _by_day(timeless, days, settings.baseline, copies) if days else []
         tables = {**outcome.tables, "by_day": daily}
         compared = COMPARISONS.build(tables["comparisons"], run.id, outcome.label)
@@ -91,6 +92,7 @@ def evaluation_outcome(
     tally: Tally,
     target: Target,
     baseline: str | None,
+    dealing: Dealing,
     copies: Copies | None = None,
 ) -> Outcome:
     warnings = [copies.warning] if copies else []
@@ -105,7 +107,7 @@ def evaluation_outcome(
         warnings.append(f"Metrics by group leave out {counted(ungrouped, 'row')} with no group.")
     tables = _tables(found)
     if baseline and (model := named_model(job.scoring.models, baseline)):
-        tables["comparisons"] = comparisons(found, model.name, Dealing.of(job, copies))
+        tables["comparisons"] = comparisons(found, model.name, dealing)
     record = {"copies": copies.share} if copies else {}
     return Outcome(job.label.name, tally, target, tables, warnings, record)
 

@@ -85,7 +85,7 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         job = replace(self, seeks_copies=not self.unit)
         if not stretches:
             return job
-        each = max(self.blocks // len(stretches), _LEAST_BLOCKS_IN_STRETCH)
+        each = blocks_of_each(len(stretches), self.blocks)
         return replace(job, stretches=stretches, blocks=each * len(stretches))
 
     def accumulate(self, chunk: Chunk) -> SubjectStates:
@@ -171,6 +171,11 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
                     for key, lists in state.with_whole(f"lists {model.name}", Lists).items()
                 }
         return summary
+
+
+def blocks_of_each(stretches: int, blocks: int) -> int:
+    """Return how many blocks a stretch gets, where rows without a time would get `blocks`."""
+    return max(blocks // stretches, _LEAST_BLOCKS_IN_STRETCH)
 
 
 def added_sums(parts: Sequence[GroupSums]) -> GroupSums:

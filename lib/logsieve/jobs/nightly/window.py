@@ -10,9 +10,11 @@ from logsieve.columns.spec import Column
 from logsieve.errors import listing
 from logsieve.jobs.diversity.main import diversity_outcome
 from logsieve.jobs.diversity.task import ENSEMBLE
+from logsieve.jobs.evaluate.comparing import Dealing
 from logsieve.jobs.evaluate.main import evaluation_outcome, gather
 from logsieve.jobs.evaluate.task import EvaluationSummary
 from logsieve.jobs.nightly.alerts import PATIENCE
+from logsieve.jobs.nightly.day_blocks import DayBlocks
 from logsieve.jobs.nightly.day_task import DayJob
 from logsieve.jobs.nightly.drift import Drift
 from logsieve.jobs.nightly.gauges import watched_segments
@@ -20,6 +22,7 @@ from logsieve.jobs.nightly.history import days_of_column
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.state_files import reduce_files
 from logsieve.jobs.nightly.window_task import Merge, WindowJob
+from logsieve.jobs.periods import MOST_PERIODS
 from logsieve.jobs.run import Outcome, Run
 from logsieve.jobs.screen.measures.summary import LabelSummary, joined
 from logsieve.jobs.screen.outcome import LabelFindings, screen_outcome
@@ -78,6 +81,7 @@ class Window:
             job.screen.top_dimensions,
             job.evaluation,
             watched_segments(self.days[-1]),
+            self._day_blocks,
         )
         labels, moves = Labels.merge([day.head.labels for day in self.days])
         usable_target(Tally.merge([day.head.tally for day in self.days]), labels, window.rules)
@@ -126,6 +130,13 @@ class Window:
         models = list(self.days[-1].models.items())
         alike = [day for day in self.days if list(day.models.items()) == models]
         return [day for day in alike if day.scored and day.scored.tally.rows_used]
+
+    @property
+    def _day_blocks(self) -> DayBlocks | None:
+        """Only comparisons have intervals, so without a baseline the stored blocks will do."""
+        if not ((models := self.settings.of_models) and models.baseline):
+            return None
+        return DayBlocks.of([day.date for day in self._scored_days], MOST_PERIODS)
 
     def _model_merges(self) -> list[Merge]:
         days, names = self._scored_days, [f"model {name}" for name in self.days[-1].models]
@@ -182,10 +193,16 @@ class Window:
             return []
         head = SubjectStates.merge([day.scored for day in days if day.scored])
         summaries = [summary for name, summary in by_subject.items() if name != ENSEMBLE]
-        summaries += [EvaluationSummary(head.tally, head.labels, {}, d.group_sums) for d in days]
+        grid = self._day_blocks
+        for day in days:
+            sums = grid.group_sums(day.date, day.group_sums) if grid else day.group_sums
+            summaries.append(EvaluationSummary(head.tally, head.labels, {}, sums))
         target = usable_target(head.tally, head.labels, evaluation.label)
         found = gather(evaluation, summaries)
-        outcome = evaluation_outcome(evaluation, found, head.tally, target, settings.baseline)
+        dealing = Dealing(bool(evaluation.unit), grid.stretches if grid else 0)
+        outcome = evaluation_outcome(
+            evaluation, found, head.tally, target, settings.baseline, dealing
+        )
         if len(days) < len(self.days):
             few = f"The models are judged on the {len(days)} of these days that all of them scored."
             outcome = replace(outcome, warnings=[*outcome.warnings, few])

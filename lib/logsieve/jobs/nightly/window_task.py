@@ -16,6 +16,7 @@ from logsieve.engine.tasks import blob_row, mistakes_marked
 from logsieve.errors import InputError
 from logsieve.jobs.diversity.task import ENSEMBLE
 from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary
+from logsieve.jobs.nightly.day_blocks import DayBlocks
 from logsieve.jobs.nightly.drift import Drift
 from logsieve.jobs.screen.measures.summary import SegmentSummary, summarise
 from logsieve.measures.gain_scale import GainScale
@@ -73,6 +74,8 @@ class WindowJob:
     evaluation: EvaluationJob | None
     # The segments whose drift is measured, besides that of all rows.
     watched: Sequence[str] = ()
+    # The blocks of the models' intervals, if they are compared over several days.
+    day_blocks: DayBlocks | None = None
     _scales: dict[tuple[str, str], GainScale | None] = field(default_factory=dict)
 
     def reduce(
@@ -81,7 +84,7 @@ class WindowJob:
         """Do one merge. `stored` holds the subject's stored shards by date."""
         if not merge.feature:
             states = SubjectStates.merge(
-                [_day(self.scored[date], merge.subject, stored[date]) for date in merge.dates]
+                [self._scored_day(date, merge.subject, stored[date]) for date in merge.dates]
             )
             if merge.subject == ENSEMBLE or not self.evaluation:
                 return states
@@ -121,6 +124,12 @@ class WindowJob:
                 target = target.of_segment(totals.cells) if totals else None
             self._scales[date, key] = GainScale(target, rules) if target else None
         return self._scales[date, key]
+
+    def _scored_day(self, date: str, subject: str, shards: Sequence[BySegment]) -> SubjectStates:
+        day = _day(self.scored[date], subject, shards)
+        if self.day_blocks and subject != ENSEMBLE:
+            return self.day_blocks.states(date, day, subject)
+        return day
 
     def _drift(self, merge: Merge, days: Mapping[str, SubjectStates]) -> dict[str, Drift]:
         compared, found = (merge.reference or "", merge.dates[-1]), {}
