@@ -223,8 +223,7 @@ def test_ten_nights_of_avazu(spark, data, tmp_path):
     rates = table.groupby(table["hour"] // 100)["click"].mean()
     assert daily["value"].tolist() == pytest.approx(rates.tolist())
     assert rows(result, "runs")[0]["rows_used"] == 10_000
-    by_day = {"derive": "day=floor(hour / 100)", "time": "day", "exclude": "row,id,hour"}
-    rescanned = logsieve.screen(log, "click", sample_rows=0, **by_day)
+    rescanned = logsieve.screen(log, "click", sample_rows=0, exclude="row,id")
     assert_same_rows(result, rescanned, OF_FEATURES, ["undefined"])
     assert feature(result, "site_id")["verdict"] == "keep"
     # These days are healthy, though a fixed threshold on PSI would fire again and again.
