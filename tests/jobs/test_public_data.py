@@ -94,7 +94,11 @@ def test_criteo(spark, data):
 def test_avazu(spark, data):
     result = logsieve.screen(data / "avazu" / "train.csv", "click")
     assert (feature(result, "id")["levels"], feature(result, "id")["verdict"]) == (8_087, "noise")
-    assert feature(result, "hour")["verdict"] == "constant"
+    # Its one hour is the rows' time, and too short to hold any of it out.
+    assert (rows(result, "runs")[0]["time"], feature(result, "id")["gain_basis"]) == (
+        "hour",
+        "rows",
+    )
     with pytest.raises(logsieve.InputError, match=r"24 names.*25 fields"):
         logsieve.screen(data / "avazu" / "avazu_1w.txt", "click")
 
@@ -111,6 +115,6 @@ def test_avazus_ten_days_with_crosses(spark, data, tmp_path):
 
 def test_open_bandit(spark, data):
     result = logsieve.screen(data / "open-bandit" / "men.csv", "click")
-    assert feature(result, "timestamp")["type"] == "time"
+    assert rows(result, "runs")[0]["time"] == "timestamp"
     assert feature(result, "propensity_score")["verdict"] == "constant"
     assert feature(result, "_c0")["levels"] == 10_000

@@ -158,7 +158,7 @@ def test_a_damaged_or_newer_artefact(spark, table, tmp_path):
         (json.dumps(document), "files in vocabularies/table=.* are not the fit's"),
         (json.dumps(document)[:99], "is damaged"),
         (json.dumps(document | {"transforms": [{}]}), "is damaged"),
-        (json.dumps({"format_version": 2}), "newer logsieve"),
+        (json.dumps({"format_version": 3}), "newer logsieve"),
     ):
         recipe.write_text(text)
         with pytest.raises(InputError, match=message):

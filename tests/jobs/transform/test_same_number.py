@@ -30,8 +30,7 @@ def test_float32_and_text_give_the_same_columns(applied, tmp_path, fit, apply):
         {"op": "bin", "columns": "twice", "edges": [0.6, 1.4]},
     ]
     train, later = tmp_path / f"log.{fit}", tmp_path / f"log.{apply}"
-    with pytest.warns(UserWarning, match="holds the rows of the fit"):
-        made = applied(train, steps, later, label="y", derive="twice=2 * x")[::4]
+    made = applied(train, steps, later, label="y", derive="twice=2 * x")[::4]
     clicks = np.array([1, 2, 3, 3])
     assert_allclose(made.x_woe, np.log(clicks / 9 / ((4 - clicks) / 7)))
     assert_allclose(made.x_target, clicks / 4)

@@ -106,7 +106,13 @@ def deal(run: Run, held: HeldOut, settings: FitSettings, checkpoint: Checkpoint)
         rows = checkpoint(identity.narrow([*held.inputs], **selected).where("labelled"))
         if periods:
             return _in_time(dealer, rows, settings.delay)
-        held = replace(held, folds=count, rows=rows.count(), are_alike=are_alike(rows, [*hashes]))
+        sizes = [size for _, size in rows.groupBy("fold").count().collect()]
+        if unit and len(sizes) == 1:
+            raise InputError(
+                f"--unit {unit} puts all rows into one fold, so none can be held out. Name a "
+                "column with more values, or leave --unit out."
+            )
+        held = replace(held, folds=count, rows=sum(sizes), are_alike=are_alike(rows, [*hashes]))
     fold = dealer.apart(key_of([*hashes]), "label") if held.are_alike and not unit else "fold"
     rows = rows.selectExpr(*hashes, "label", f"{fold} as fold")
     others = [[other for other in range(count) if other != own] for own in range(count)]
