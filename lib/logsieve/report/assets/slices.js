@@ -41,7 +41,7 @@ function slicesSection(view) {
         key: "share",
         title: "Share",
         format: percent,
-        hint: "Of all rows’ excess",
+        hint: "What it adds to the slices above it, of all rows’ excess",
       },
       { key: "why", title: "Why", prose: true },
     ].filter(Boolean),
