@@ -58,7 +58,7 @@ class Shape:
         return coefficients if self.basis is None else self.basis @ coefficients
 
 
-class Coded:
+class BucketedFeature:
     """A feature as each example's level or bucket."""
 
     def __init__(self, candidates: Candidates, index: int, place: Ints) -> None:
@@ -130,7 +130,7 @@ class Ground:
     # The weights of the training rows and of the held-out rows, 0 elsewhere.
     trained: Floats
     held: Floats
-    coded: dict[int, Coded] = field(default_factory=dict)
+    coded: dict[int, BucketedFeature] = field(default_factory=dict)
 
     @staticmethod
     def of(candidates: Candidates) -> Ground:
@@ -142,9 +142,9 @@ class Ground:
             held[split.test, index, 0] = examples.weight[split.test]
         return Ground(candidates, examples, trained, held)
 
-    def feature(self, index: int) -> Coded:
+    def feature(self, index: int) -> BucketedFeature:
         if index not in self.coded:
-            self.coded[index] = Coded(self.candidates, index, self.examples.place)
+            self.coded[index] = BucketedFeature(self.candidates, index, self.examples.place)
         return self.coded[index]
 
     @cached_property
@@ -176,7 +176,7 @@ class Ground:
 
 @dataclass(frozen=True)
 class Term:
-    feature: Coded
+    feature: BucketedFeature
     shape: Shape
     coefficients: Floats | float = 0.0
 
@@ -280,7 +280,7 @@ class Additive:
     def _tables(self) -> Floats:
         return self.ground.derivatives(self.margins, self.ground.trained, self.ground.held)
 
-    def _with_term(self, feature: Coded, least: float) -> Additive:
+    def _with_term(self, feature: BucketedFeature, least: float) -> Additive:
         promised, shape = feature.best_shape(self._tables)
         if promised <= least:
             return self
