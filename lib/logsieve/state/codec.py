@@ -31,15 +31,12 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from logsieve.errors import InputError
-
-if TYPE_CHECKING:
-    from logsieve.state.contract import State
 
 # A state's values by their stored names. The states nested in them are already up to date.
 Fields = dict[str, Any]
@@ -73,6 +70,12 @@ class StoredForm:
         return {python_names.get(name, name): item for name, item in fields.items()}
 
 
+class Encodable(Protocol):
+    """A `Storable`, as a protocol that other protocols can extend."""
+
+    stored_form: ClassVar[StoredForm]
+
+
 class Storable:
     """The base of every dataclass that may travel in a blob. The module's docstring shows how."""
 
@@ -99,12 +102,12 @@ class Storable:
 _CLASS_BY_TAG: dict[str, type[Storable]] = {}
 
 
-def encode(state: Storable | State, compression: str | None = None) -> bytes:
+def encode(state: Encodable, compression: str | None = None) -> bytes:
     """Return the state as a blob. `compression` is one that Arrow knows, such as "zstd"."""
     return encoded(state, compression)[0].as_py()
 
 
-def encoded(state: Storable | State, compression: str | None = None) -> pa.Array:
+def encoded(state: Encodable, compression: str | None = None) -> pa.Array:
     """Return an array that holds the state's blob. This spares a large blob two copies."""
     pools: dict[str, list[Any]] = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)

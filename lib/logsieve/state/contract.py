@@ -9,19 +9,17 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from logsieve.state.cells import Relabel
-from logsieve.state.codec import StoredForm
+from logsieve.state.codec import Encodable
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class State(Protocol):
+class State(Encodable, Protocol):
     """A mergeable summary of rows, which tasks can send to each other."""
-
-    stored_form: ClassVar[StoredForm]
 
     @property
     @abstractmethod
