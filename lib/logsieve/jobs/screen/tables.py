@@ -1,6 +1,6 @@
 """The tables of `screen`."""
 
-from logsieve.jobs.screen.measures.definitions import MEASURES
+from logsieve.jobs.screen.measures.registry import MEASURES
 from logsieve.jobs.tables import BOOL, FLOAT, INT, RUNS, TEXT, UNDEFINED, Field, Table
 
 _FEATURE = Field("feature", TEXT, "The feature's name.")

@@ -15,17 +15,15 @@ Executors import this module, so it may use only numpy and pyarrow.
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from logsieve.jobs.screen.measures.distribution import Distribution, mid_ranks
-from logsieve.jobs.tables import BOOL, FLOAT, INT, TEXT, Field
+from logsieve.jobs.screen.measures.registry import measure
+from logsieve.jobs.tables import BOOL, FLOAT, INT, TEXT
 from logsieve.measures import linear
 from logsieve.measures.association import smoothed_shares
 from logsieve.measures.target import Target
@@ -34,40 +32,6 @@ from logsieve.state.cells import Cells
 
 if TYPE_CHECKING:
     from logsieve.jobs.screen.measures.findings import Findings
-
-Source = Literal["histogram", "counts", "findings"]
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class Definition:
-    field: Field
-    source: Source
-    compute: Callable[..., Any]
-    # A "histogram" measure that also applies to a category of two levels, read as 0 and 1.
-    two_levels: bool
-    # A "histogram" measure that is also called for a number with no finite values.
-    without_finite: bool
-
-
-MEASURES: dict[str, Definition] = {}
-
-
-def measure(
-    source: Source,
-    type: pa.DataType = FLOAT,
-    *,
-    column: str | None = None,
-    two_levels: bool = False,
-    without_finite: bool = False,
-) -> Callable[[Function], Function]:
-    def declare(function: Function) -> Function:
-        name, meaning = column or function.__name__, inspect.getdoc(function) or ""
-        field = Field(name, type, " ".join(meaning.partition("\n\n")[0].split()))
-        MEASURES[name] = Definition(field, source, function, two_levels, without_finite)
-        return function
-
-    return declare
 
 
 @measure("findings")

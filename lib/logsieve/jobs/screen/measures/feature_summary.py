@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.jobs.screen.measures.definitions import MEASURES
 from logsieve.jobs.screen.measures.distribution import Distribution
+from logsieve.jobs.screen.measures.registry import MEASURES
 from logsieve.kernels.arrays import Floats, Mask, Values, steadied
 from logsieve.measures import roc
 from logsieve.measures.association import TableSums, mutual_information, pure_share

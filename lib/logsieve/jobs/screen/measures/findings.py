@@ -13,13 +13,13 @@ from scipy import special
 
 from logsieve.columns.decode import key_bytes, key_texts
 from logsieve.columns.spelling import parse
-from logsieve.jobs.screen.measures.definitions import MEASURES
 from logsieve.jobs.screen.measures.distribution import Distribution
 from logsieve.jobs.screen.measures.feature_summary import (
     LevelSummary,
     NumberSummary,
     histogram_measures,
 )
+from logsieve.jobs.screen.measures.registry import MEASURES
 from logsieve.jobs.screen.measures.summary import SegmentSummary, scale_for
 from logsieve.measures.association import TableSums, pooled_chi2
 from logsieve.measures.copies import discounted
