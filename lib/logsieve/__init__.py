@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from logsieve.redaction import redacting_errors
+from logsieve.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from logsieve import transform
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from logsieve.jobs.screen.main import screen
     from logsieve.jobs.select.main import select
 
-__version__ = "0.1.0"
 __all__ = [
     "InputError",
     "Result",

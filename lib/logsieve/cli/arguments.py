@@ -7,10 +7,10 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from logsieve import __version__
 from logsieve.errors import InputError, suggestion
 from logsieve.jobs.commands import find_commands
 from logsieve.options.declaring import Options, flag
+from logsieve.version import __version__
 
 COMMANDS = find_commands()
 _INPUT = "a path, a glob, table:db.name or 'sql:SELECT ...'"

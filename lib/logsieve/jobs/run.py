@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from logsieve import __version__, session
+from logsieve import session
 from logsieve.engine.job import Job, R, S
 from logsieve.engine.scan import Scanned, scan
 from logsieve.engine.shards import estimated_bytes, task_bytes
@@ -34,6 +34,7 @@ from logsieve.sources.preparing import Step, open_log
 from logsieve.sources.splits import Splits
 from logsieve.state.tally import Tally
 from logsieve.store.loading import FORMAT_VERSION
+from logsieve.version import __version__
 
 # Called as each step starts, with its name, the session, and an optional description.
 Progress = Callable[[str, SparkSession | None, str], None]
