@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 import logsieve
+from logsieve.jobs.saving import save_report
 from logsieve.report.page import build_page
-from logsieve.report.saving import save_report
 from logsieve.store.folders import open_folder
 from tests.jobs.ablate import test_ablate
 from tests.jobs.diagnose import test_diagnose

@@ -53,7 +53,7 @@ def _job(name: str, inputs: list[str], options: dict[str, Any]) -> None:
 
 
 def _report(out: str) -> None:
-    from logsieve.report.saving import save_report
+    from logsieve.jobs.saving import save_report
     from logsieve.store.folders import open_folder
     from logsieve.store.loading import REPORT
 

@@ -13,10 +13,11 @@ from pyspark.sql import SparkSession
 from logsieve import session
 from logsieve.errors import InputError
 from logsieve.jobs import terminal
+from logsieve.jobs.saving import has_report, save_report
+from logsieve.jobs.upgrade import upgraded
 from logsieve.locations import is_path, is_table
 from logsieve.redaction import redacted_tables, redacting_errors
 from logsieve.report import page
-from logsieve.report.saving import has_report, save_report
 from logsieve.store.catalog import TableCatalog
 from logsieve.store.directories import TableDirectory
 from logsieve.store.folders import Folder, open_folder
@@ -87,13 +88,15 @@ def output_folder(spark: SparkSession | None, out: str) -> Folder:
 def load(out: str | os.PathLike[str], date: str | None = None) -> Result:
     """Open a stored run: `logsieve.load("screened").features`. A local directory needs no Java.
 
-    Of the tables of `nightly` it opens the newest date's, or those of `date`.
+    Of the tables of `nightly` it opens the newest date's, or those of `date`. The tables of an
+    earlier release get today's columns, which are null where that release recorded nothing.
     """
     out, spark = os.fspath(out), session.active()
     if is_table(out):
         spark = session.active_or_new(None, catalog=True)
-        return Result(TableCatalog(spark, out, [], False).read_tables(date and str(date)), spark)
+        tables = TableCatalog(spark, out, [], False).read_tables(date and str(date))
+        return Result(upgraded(tables), spark)
     folder = output_folder(spark, out)
     if not (tables := read_run(folder, out, str(date)) if date else read_result(folder, out)[0]):
         raise InputError(f"{out} holds no complete night of {date}.")
-    return Result(tables, spark)
+    return Result(upgraded(tables), spark)

@@ -1,0 +1,39 @@
+"""Gives the tables that an earlier release stored today's form. No other code knows the old forms.
+
+A new column needs no work here: it comes from the job's declarations, and is null in older runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+
+import pyarrow as pa
+
+
+def upgraded(stored: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
+    """Return a run's tables with every declared column. Today's tables come back as they are."""
+    tables = dict(stored)
+    job = import_module(f"logsieve.jobs.{tables['runs']['command'][0].as_py()}.tables")
+    schemas = {table.name: table.schema for table in job.TABLES}
+    if "diversity_pairs" in tables and "blend" not in tables:
+        tables["blend"] = schemas["blend"].empty_table()
+        listed = [[*names, "blend"] for names in tables["runs"]["tables"].to_pylist()]
+        tables["runs"] = _replaced(tables["runs"], "tables", pa.array(listed))
+    return {
+        name: _completed(table, schemas[name]) if name in schemas else table
+        for name, table in tables.items()
+    }
+
+
+def _completed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Add the columns that it lacks, as nulls. Those that are not declared stay, at the end."""
+    for field in schema:
+        if field.name not in table.column_names:
+            table = table.append_column(field, pa.nulls(len(table), field.type))
+    return table.select(list(dict.fromkeys([*schema.names, *table.column_names])))
+
+
+def _replaced(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray) -> pa.Table:
+    field = table.field(name)
+    return table.set_column(table.column_names.index(name), field, column.cast(field.type))
