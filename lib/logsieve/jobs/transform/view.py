@@ -12,7 +12,6 @@ from logsieve.redaction import redacted
 
 if TYPE_CHECKING:
     from logsieve.jobs.transform.apply import Applied
-    from logsieve.jobs.transform.main import Fitted
     from logsieve.jobs.transform.pipeline import Pipeline, Transform
 
 _MOST_LINES = 40
@@ -60,7 +59,8 @@ def _parameters(transform: Transform) -> str:
     return ", ".join(f"{key} {params[key]:,.7g}" for key in _SHOWN if params.get(key) is not None)
 
 
-def show_fit(fitted: Fitted, settings: FitSettings, console: Console) -> None:
+def show_fit(fitted: object, settings: FitSettings, console: Console) -> None:
+    """Print what Python shows of a fit, and where it was written."""
     _print([*repr(fitted).split("\n"), "", f"Wrote the transforms to {settings.out}"], console)
 
 
