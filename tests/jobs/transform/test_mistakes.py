@@ -96,6 +96,20 @@ def test_what_only_the_scan_can_find(spark, table, step, options, message):
         logsieve.transform.fit(log, [step], **options)
 
 
+def test_the_limit_of_new_columns(spark):
+    """Steps that name their columns are refused before the scan, and one_hot after it."""
+    log = spark.range(1_000)
+    paths = [
+        {"op": "hierarchical", "columns": "id", "lengths": [*range(1, 21)], "name": f"p{at}"}
+        for at in range(500)
+    ]
+    assert len(logsieve.transform.fit(log, paths).columns) == 10_000
+    with pytest.raises(InputError, match=r"10,001 new columns; the limit is 10,000\. Split"):
+        logsieve.transform.fit(log, [*paths, {"op": "identity", "columns": "id"}])
+    with pytest.raises(InputError, match=r"10,020 new columns; the limit is 10,000\. Give one_hot"):
+        logsieve.transform.fit(log, [*paths[:451], {"op": "one_hot", "columns": "id"}])
+
+
 def test_a_log_that_does_not_suit_the_fit(spark, table):
     steps = [*SCALE, {"op": "woe", "columns": "site"}]
     fitted = logsieve.transform.fit(table, steps, label="y")
