@@ -101,7 +101,7 @@ def assert_same(rows, expected, names):
         for name in names:
             value = other[name]
             close = approx(value, rel=1e-9, abs=1e-9) if isinstance(value, float) else value
-            assert row[name] == close, (name, {key: row[key] for key in COLUMNS})
+            assert row[name] == close, (name, {key: row[key] for key in row if key not in names})
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +130,26 @@ def test_every_step_equals_its_sql(spark, fitted, tmp_path):
         made.astype(object).where(made.notna(), None).to_dict("records"), expected, loaded.columns
     )
     assert len(loaded.transform(rows[:0])) == len(loaded.transform(frame[:0])) == 0
+
+
+@pytest.mark.smoke
+def test_every_op_equals_its_sql_on_and_beside_its_own_parameters(spark, tmp_path):
+    """The stored fit holds every op, so no fit need be made. Twins differ first at the edges."""
+    document = json.loads((STORED / "v1" / "transforms.json").read_text("utf-8"))
+    params = [one["params"] for one in document["transforms"]]
+    keys = ("edges", "knots", "fences", "lower", "upper", "threshold")
+    edges = np.hstack([own[key] for own in params for key in keys if key in own])
+    rng, n = np.random.default_rng(0), 1_000
+    beside = [np.nextafter(edges, end) for end in (-np.inf, np.inf)]
+    numbers = [*np.hstack([edges, *beside, ODD_NUMBERS, rng.normal(5, 5, 30)]), None]
+    paths = ["".join(rng.choice([*"abxy/×~\\点 "], size)) for size in rng.integers(0, 9, 60)]
+    pools = {"x": numbers, "z": numbers, "twice": numbers, "ad": [*range(-3, 40), 2**63 - 1, None]}
+    pools["site"] = [*paths, *["a/x", "a/y", "b", None] * 10]
+    rows = {name: pa.array(own).take(rng.integers(0, len(own), n)) for name, own in pools.items()}
+    rows = pa.table(rows | {"id": np.arange(n) * 20})
+    loaded = logsieve.transform.load(STORED / "v1", supplied=["twice"])
+    expected = by_spark(spark, rows, STORED / "v1", tmp_path)
+    assert_same(loaded.transform(rows).to_pylist(), expected, loaded.columns)
 
 
 def test_values_that_arrive_as_text_equal_those_of_spark(spark, tmp_path):
