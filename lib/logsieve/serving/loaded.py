@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -15,7 +16,8 @@ import pyarrow.parquet as pq
 
 from logsieve.errors import InputError, listing, suggestion
 from logsieve.jobs.transform.document import JSON, check_files, damaged, folder_of, read_document
-from logsieve.jobs.transform.pipeline import Input, Pipeline
+from logsieve.jobs.transform.inputs import LaterInput, later_inputs
+from logsieve.jobs.transform.pipeline import Pipeline
 from logsieve.kernels.arrays import Floats
 from logsieve.serving.level_ops import level_step
 from logsieve.serving.number_ops import number_step
@@ -23,7 +25,7 @@ from logsieve.serving.values import Coded, Reader, number_level
 from logsieve.store.folders import Folder, open_folder
 
 Rows = TypeVar("Rows")
-_OF_A_STEP = Reader("a step's output", Input("text", []), widens=False)
+_OF_A_STEP = Reader("a step's output", LaterInput("text"))
 
 
 def load(fitted: str | os.PathLike[str], supplied: Collection[str] | None) -> Loaded:
@@ -114,21 +116,28 @@ class Loaded:
     def _on_pandas(self, frame: Any) -> Any:
         import pandas as pd
 
-        def array_of(name: Any) -> pa.Array:
-            try:
-                return _contiguous(pa.array(frame[name], from_pandas=True))
-            except (pa.ArrowException, OverflowError):  # Mixed objects, or integers past 64 bits.
-                return pa.array(frame[name].astype(str), pa.string(), frame[name].isna().to_numpy())
+        def column_of(name: Any) -> pa.Array | Coded:
+            own = frame[name]
+            if own.ndim > 1:
+                raise InputError(f"Several columns are named {name!r}. Rename one.")
+            with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
+                array = _contiguous(pa.array(own, from_pandas=True))
+                # Arrow would take a number among times for a time, and True among floats for 1.
+                is_mixed = own.dtype == object and "mixed" in pd.api.types.infer_dtype(own)
+                if not is_mixed or pa.types.is_struct(array.type):
+                    return array
+            # Objects that no Arrow type holds are each read as in one row's dict.
+            return Coded(own.tolist(), np.arange(len(own)))
 
-        made = self._made(list(frame.columns), array_of)
+        made = self._made(list(frame.columns), column_of)
         columns = {name: self._array(name, own).to_pandas() for name, own in made.items()}
         return pd.concat([frame, pd.DataFrame(columns).set_axis(frame.index)], axis=1)
 
     @cached_property
     def _readers(self) -> dict[str, Reader]:
-        pipeline, widens = self._pipeline, self._pipeline.float32 == "widened"
-        read = (name for one in pipeline.transforms for name in one.columns)
-        return {n: Reader(n, pipeline.inputs[n], widens) for n in read if n not in self._types}
+        inputs = later_inputs(self._pipeline)
+        read = (name for one in self._pipeline.transforms for name in one.columns)
+        return {name: Reader(name, inputs[name]) for name in read if name not in self._types}
 
     @cached_property
     def _steps(self) -> list[Callable[[Any], Any]]:
@@ -204,7 +213,7 @@ def _found(name: str, names: Collection[Any], column_of: Callable[[Any], Any]) -
         try:
             for field in path:
                 if isinstance(column, Coded):
-                    column = Coded.of_value(column.values[0] and column.values[0][field])
+                    column = Coded([own and own[field] for own in column.values], column.codes)
                 else:
                     column = pc.struct_field(column, field)
             return column

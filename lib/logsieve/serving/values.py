@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta, timezone
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -14,17 +15,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.columns.decode import read_floats
+from logsieve.columns.decode import key_texts, read_floats
 from logsieve.columns.spec import Column, ColumnType
 from logsieve.columns.spelling import Spelling, marker_values
 from logsieve.errors import InputError, counted, listing
-from logsieve.jobs.transform.pipeline import Input
+from logsieve.jobs.transform.inputs import LaterInput
 from logsieve.kernels.arrays import Floats, Ints
 from logsieve.measures.inferred_type import STRAY_SHARE
 from logsieve.sources.sql.calls import parsed
 
 _EPOCH = datetime(1970, 1, 1)
 _ONLY_ROW = np.zeros(1, np.intp)
+_LARGEST = int(sys.float_info.max)
+
+# A value's type, and its number or its text. None is missing.
+_Typed = tuple[ColumnType, Any]
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,7 @@ class Coded:
 
     @staticmethod
     def of_array(array: pa.Array) -> Coded:
-        if pa.types.is_timestamp(array.type) and array.type.unit == "ns":
-            micros = pc.floor_temporal(array.cast(pa.timestamp("ns")), unit="microsecond")
-            array = micros.cast(pa.timestamp("us"))
+        array = _in_microseconds(array)
         if pa.types.is_null(array.type):
             return Coded([None], np.zeros(len(array), np.intp))
         array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
@@ -59,6 +62,22 @@ class Coded:
         return np.array(numbers, np.float64).take(self.codes)
 
 
+def _in_microseconds(array: pa.Array) -> pa.Array:
+    if not pa.types.is_timestamp(array.type) or array.type.unit != "ns":
+        return array
+    micros = pc.floor_temporal(array.cast(pa.timestamp("ns")), unit="microsecond")
+    return micros.cast(pa.timestamp("us"))
+
+
+def _kind_for_arrow(own: pa.DataType) -> ColumnType | None:
+    """Return the type as which `read_floats` reads it. It would round integers, and so markers."""
+    if pa.types.is_timestamp(own) or pa.types.is_date32(own):
+        return "time"
+    if pa.types.is_boolean(own):
+        return "boolean"
+    return "float" if own in (pa.float32(), pa.float64()) or pa.types.is_decimal(own) else None
+
+
 def number_level(value: float) -> str | None:
     """Write a number as Spark does: a whole one as an integer, and any other as Java would."""
     if math.isnan(value):
@@ -73,96 +92,137 @@ def number_level(value: float) -> str | None:
     return f"{digits}E{int(exponent)}"
 
 
-def _time_level(seconds: float) -> str:
-    written = str(_EPOCH + timedelta(microseconds=round(seconds * 1e6)))
-    return written.removesuffix(" 00:00:00")
-
-
 @dataclass(frozen=True)
 class Reader:
-    """Reads one input column as the fit did. With `widens`, a float32 keeps its bits."""
+    """Reads one input column as the fit did."""
 
     name: str
-    fitted: Input
-    widens: bool
+    fitted: LaterInput
     _markers: dict[str, frozenset[float]] = field(default_factory=dict)
 
     def numbers(self, column: pa.Array | Coded) -> Floats:
-        if isinstance(column, pa.Array):
-            if pa.types.is_float32(column.type) or pa.types.is_float64(column.type):
-                return read_floats(pa.table({"x": column}), self._spec("float"), self.widens)
-            column = Coded.of_array(column)
-        if not any(isinstance(value, str) for value in column.values):
-            return column.mapped([self._typed(value, self.widens)[1] for value in column.values])
-        found = self._parsed(column.values)
-        self._check_words(column, found["spelling"].to_numpy())
-        return found["number"].to_numpy().take(column.codes)
+        widens = self.fitted.widens
+        if isinstance(column, pa.Array) and (kind := _kind_for_arrow(column.type)):
+            return read_floats(pa.table({"x": _in_microseconds(column)}), self._spec(kind), widens)
+        column = self._coded(column)
+        values = column.values
+        numbers = [None if isinstance(v, str) else self._typed(v, widens)[1] for v in values]
+        if not any(isinstance(value, str) for value in values):
+            return column.mapped(numbers)
+        found = self._parsed(self._respelled([v if isinstance(v, str) else None for v in values]))
+        spelling, typed = found["spelling"].to_numpy(), np.array(numbers, np.float64)
+        self._check_words(column, np.where(np.isnan(typed), spelling, Spelling.VALUE))
+        return np.where(np.isnan(typed), found["number"].to_numpy(), typed).take(column.codes)
 
     def levels(self, column: pa.Array | Coded) -> Coded:
-        column = Coded.of_array(column) if isinstance(column, pa.Array) else column
-        values = column.values
-        if not any(isinstance(value, str) for value in values):
-            return Coded([self._level(value) for value in values], column.codes)
-        if self.fitted.kind == "text":
-            markers = self.fitted.missing
-            return Coded([None if value in markers else value for value in values], column.codes)
-        fields = (array.to_pylist() for array in self._parsed(values).values())
-        return Coded([*map(self._parsed_level, values, *fields)], column.codes)
+        column = self._coded(column)
+        values, kind = column.values, self.fitted.kind
+        if kind == "text" and {*map(type, values)} <= {str, type(None)}:
+            texts = [None if value in self.fitted.missing else value for value in values]
+            return Coded(self._respelled(texts), column.codes)
+        typed: list[_Typed] = [
+            ("text", v) if isinstance(v, str) else self._typed(v, False) for v in values
+        ]
+        if kind != "text" and any(isinstance(value, str) for value in values):
+            found = self._parsed([value if isinstance(value, str) else None for value in values])
+            fields = (array.to_pylist() for array in found.values())
+            typed = [*map(self._parsed_value, typed, *fields)]
+        levels = [None if value is None else self._level(own, value) for own, value in typed]
+        if times := [at for at, (own, _) in enumerate(typed) if own == "time" and levels[at]]:
+            keys = pa.array([round(typed[at][1] * 1e6) for at in times], pa.int64())
+            for at, level in zip(times, key_texts(keys, self._spec("time")), strict=True):
+                levels[at] = level
+        return Coded(self._respelled(levels), column.codes)
 
-    def _typed(self, value: Any, widens: bool) -> tuple[ColumnType, float | None]:
+    def _coded(self, column: pa.Array | Coded) -> Coded:
+        """Return the column with each text as a `str` that can be encoded."""
+        if isinstance(column, pa.Array):
+            try:
+                column = Coded.of_array(column)
+            except (OverflowError, ValueError, pa.ArrowException) as error:
+                raise self._refusal(f"values that cannot be read: {error}") from None
+            if bytes not in map(type, column.values):
+                return column
+        return Coded([*map(self._text_or_other, column.values)], column.codes)
+
+    def _text_or_other(self, value: Any) -> Any:
+        try:
+            if isinstance(value, str):
+                value.encode()
+            elif isinstance(value, bytes | bytearray | memoryview):
+                return value.hex().upper() if self.fitted.is_hexadecimal else str(value, "utf-8")
+        except UnicodeDecodeError:
+            return value.hex().upper()
+        except UnicodeEncodeError:
+            raise self._refusal(
+                "text with a lone surrogate. Decode it in the encoding that it was written in."
+            ) from None
+        return value
+
+    def _typed(self, value: Any, widens: bool) -> _Typed:
         """Return a value's type, and its number unless it is missing. An integer stays exact."""
         kind: ColumnType
-        if isinstance(value, float | Decimal):
+        number: float
+        if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+            kind, number = "integer", self._whole(value)
+        elif isinstance(value, float | Decimal):
             kind, number = "float", float(value)
         elif isinstance(value, bool | np.bool_):
             kind, number = "boolean", float(value)
-        elif isinstance(value, int | np.integer):
-            kind, number = "integer", int(value)
+        elif isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
+            kind, number = "integer", self._whole(int(value))
         elif value is None or type(value).__name__ in ("NAType", "NaTType"):
             return "float", None
         elif isinstance(value, np.floating):
             is_marked = float(str(value)) in self._marked("float")
             return "float", None if is_marked else float(value if widens else str(value))
+        elif isinstance(value, np.datetime64):
+            if not isinstance(value.astype("datetime64[Y]").item(), date | None):
+                raise self._refusal(f"the time {value}, outside the years 1 to 9999.")
+            return self._typed(value.astype("datetime64[us]").item(), widens)
         elif isinstance(value, date):
             time = value if isinstance(value, datetime) else datetime(*value.timetuple()[:3])
-            time = time.astimezone(timezone.utc).replace(tzinfo=None) if time.tzinfo else time
-            kind, number = "time", (time - _EPOCH) // timedelta(microseconds=1) / 1e6
+            since = time.replace(tzinfo=None) - _EPOCH - (time.utcoffset() or timedelta())
+            kind, number = "time", since // timedelta(microseconds=1) / 1e6
         else:
-            raise InputError(
-                f"Column {self.name!r} holds a {type(value).__name__}, where a step needs a "
-                "number, a text, a boolean or a time."
+            raise self._refusal(
+                f"a {type(value).__name__}, where a step needs a number, text, boolean or time."
             )
         return kind, None if number in self._marked(kind) else number
 
-    def _level(self, value: Any) -> str | None:
-        if isinstance(value, bytes):
-            return None if (text := value.hex().upper()) in self.fitted.missing else text
-        if isinstance(value, Decimal) and value.is_finite() and value % 1 == 0:
-            value = int(value)
-        kind, number = self._typed(value, widens=False)
-        return None if number is None else self._level_of(kind, number)
+    def _whole(self, value: int | Decimal) -> int:
+        if not -_LARGEST <= value <= _LARGEST:
+            raise self._refusal("a number too large for a double. If it is an id, pass it as text.")
+        return int(value)
 
-    @staticmethod
-    def _level_of(kind: str, number: float) -> str | None:
-        if kind == "time":
-            return _time_level(number)
+    def _level(self, kind: ColumnType, value: Any) -> str | None:
+        """A time only gets a stand-in here, since Arrow writes all of them faster at once."""
+        if kind == "text":
+            return None if value in self.fitted.missing else str(value)
         if kind == "boolean":
-            return "true" if number else "false"
-        return str(number) if kind == "integer" else number_level(number)
+            return "true" if value else "false"
+        return number_level(value) if kind == "float" else str(value)
 
-    def _parsed_level(
-        self, text: str | None, number: float, whole: int, spelling: int
-    ) -> str | None:
+    def _parsed_value(self, given: _Typed, number: float, whole: int, spelling: int) -> _Typed:
+        kind = self.fitted.kind
         if spelling == Spelling.INTEGER:
-            return str(whole)
+            return "integer", whole
         if spelling == Spelling.VALUE:
-            return self._level_of(self.fitted.kind, number)
-        return None if spelling == Spelling.MISSING else text
+            return "float" if kind == "number" else kind, number
+        return ("text", None) if given[0] == "text" and spelling == Spelling.MISSING else given
+
+    def _respelled(self, texts: list[str | None]) -> list[str | None]:
+        truths = self.fitted.truths
+        return [text and truths.get(text.lower(), text) for text in texts] if truths else texts
 
     def _parsed(self, texts: Sequence[str | None]) -> dict[str, pa.Array]:
         kind = self.fitted.kind
-        spec = self._spec("time" if kind == "time" else "boolean" if kind == "boolean" else "text")
+        spec = self._spec("text" if kind == "number" else kind)
+        spec = replace(spec, missing=(*spec.missing, *self.fitted.blanks))
         return parsed(spec, pa.array(texts, pa.string()))
+
+    def _refusal(self, held: str) -> InputError:
+        return InputError(f"Column {self.name!r} holds {held}")
 
     def _check_words(self, column: Coded, spelling: Ints) -> None:
         if not (words := np.flatnonzero(spelling == Spelling.WORD)).size:
@@ -177,7 +237,7 @@ class Reader:
             warnings.warn(f"{found}, read as missing.", stacklevel=2)
 
     def _spec(self, kind: ColumnType) -> Column:
-        return Column(self.name, "x", kind, missing=tuple(self.fitted.missing))
+        return Column(self.name, "x", kind, missing=self.fitted.missing)
 
     def _marked(self, kind: ColumnType) -> frozenset[float]:
         if kind not in self._markers:

@@ -102,6 +102,8 @@ class Pipeline:
     joined: dict[str, list[str]] = field(default_factory=dict)
     # The other options that --join and --history need to give the same columns again.
     enriching: dict[str, Any] = field(default_factory=dict)
+    # The version of the rules by which values are read. In 1, all bytes are hexadecimal.
+    reading: Literal[1, 2] = 1
 
     @property
     def outputs(self) -> list[str]:

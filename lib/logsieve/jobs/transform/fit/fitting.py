@@ -81,7 +81,7 @@ class Fitter:
         log, transforms, dealt = self._run.log, self._pipeline.transforms, self._dealt
         # A later step sees woe and target as a model would in training: held out.
         so_far = FittedPipeline(self._pipeline, self._tables, self._held_tables)
-        builder = ColumnBuilder(log, so_far, dealt.fold if dealt else None)
+        builder = ColumnBuilder(log, so_far, dealt.fold if dealt else None, is_fitting=True)
         due = [at for at, one in enumerate(transforms) if one.scan == scan]
         job = FitJob([self._request(builder, at) for at in due], seed=self._seed)
         if any(request.is_supervised for request in job.requests) and dealt and builder.fold:

@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 
 from logsieve import session
 from logsieve.jobs.transform.pipeline import HeldOut, Input
+from logsieve.jobs.transform.sql.columns import kind_in
 from logsieve.measures.copies import copies_in
 from logsieve.sources.log import Log
 from logsieve.sources.sql.column import SqlColumn
@@ -36,8 +37,8 @@ class Identity:
             # A text file cannot tell these from a missing value, so no format may.
             usual = MISSING_MARKERS if spec.from_text or spec.type == "text" else ()
             spec = replace(spec, missing=tuple(dict.fromkeys([*read.missing, *usual])))
-            sql_type = self._types[spec.slot]
-            self._columns[name, read.kind] = SqlColumn(self._query, spec, sql_type, read.kind)
+            sql_type, kind = self._types[spec.slot], kind_in(self._log, spec, read.kind)
+            self._columns[name, read.kind] = SqlColumn(self._query, spec, sql_type, kind)
         return self._columns[name, read.kind]
 
     def hash_of(self, name: str) -> str:

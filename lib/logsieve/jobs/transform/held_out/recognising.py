@@ -145,7 +145,7 @@ def _of_format_1(log: Log, pipeline: Pipeline, out_of_fold: bool) -> Recognised:
         )
 
     def fold(builder: ColumnBuilder) -> str:
-        levels = ", ".join(builder.column(name).as_level() for name in folds.columns)
+        levels = ", ".join(map(builder.level, folds.columns))
         hashed = f"xxhash64({int(folds.seed)}, {levels})"
         return builder.query.let(f"int(pmod({hashed}, {int(folds.count)}))")
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from logsieve.columns.spec import Column
+from logsieve.columns.spec import Column, Kind
 from logsieve.jobs.transform import vocabularies
+from logsieve.jobs.transform.inputs import LaterInput, later_inputs
 from logsieve.jobs.transform.pipeline import (
     ENCODINGS,
     UNKNOWN_FOLD,
@@ -16,26 +17,43 @@ from logsieve.jobs.transform.pipeline import (
 from logsieve.jobs.transform.sql import ops
 from logsieve.sources.log import Log
 from logsieve.sources.sql.column import SqlColumn
-from logsieve.sources.sql.query import Query, number
+from logsieve.sources.sql.query import Query, number, text
 
 # Returns the slot of each row's fold, which is null for a row that took no part in the fit.
 FoldOf = Callable[["ColumnBuilder"], str]
+# Kinds, with the types that can spell true and false only as the fit did.
+_AS_FITTED = {("number", "integer"), ("number", "float"), ("boolean", "boolean")}
+
+
+def kind_in(log: Log, column: Column, fitted: Kind) -> Kind:
+    """Return how to read a column of this log. A text file may write the fit's booleans as 0/1."""
+    if fitted != "boolean" or not column.from_text or column.type != "integer":
+        return fitted
+    suggested = dict(log.frame.select(*log.view()).dtypes).get(column.name)
+    return "number" if suggested in ("bigint", "double") else fitted
 
 
 class ColumnBuilder:
     """Builds the SQL of a pipeline's input and output columns, each when it is first needed.
 
     A row with no earlier rows has no `target`. With `fills`, it gets that of an unseen level.
+    While `is_fitting`, levels are taken as they are spelled, since the fit is yet to learn them.
     """
 
     def __init__(
-        self, log: Log, fitted: FittedPipeline, fold_of: FoldOf | None, fills: bool = False
+        self,
+        log: Log,
+        fitted: FittedPipeline,
+        fold_of: FoldOf | None,
+        fills: bool = False,
+        is_fitting: bool = False,
     ) -> None:
         self.log, self.query = log, Query(log.frame)
         self._fitted, self._pipeline = fitted, fitted.pipeline
         self._fold_of, self._fills = fold_of, fills
         self._types = dict(log.frame.dtypes)
         self._makers = {name: one for one in self._pipeline.transforms for name in one.outputs}
+        self._inputs, self._is_fitting = later_inputs(self._pipeline), is_fitting
         self._built: dict[str, SqlColumn] = {}
 
     def column(self, name: str) -> SqlColumn:
@@ -43,13 +61,27 @@ class ColumnBuilder:
             self._build_outputs(self._makers[name])
         elif name not in self._built:
             spec = self.log.single(name, "--fitted")
-            if fitted := self._pipeline.inputs.get(name):
+            if fitted := self._inputs.get(name):
                 own = [one for one in spec.missing if one not in self._pipeline.not_missing]
-                spec = replace(spec, missing=tuple(dict.fromkeys([*own, *fitted.missing])))
-            kind = fitted.kind if fitted else "number"
+                blanks = fitted.blanks if spec.type == "text" else ()
+                spec = replace(spec, missing=tuple(dict.fromkeys([*own, *fitted.missing, *blanks])))
+            kind = kind_in(self.log, spec, fitted.kind) if fitted else "number"
             widens = self._pipeline.float32 == "widened"
             self._built[name] = SqlColumn(self.query, spec, self._types[spec.slot], kind, widens)
         return self._built[name]
+
+    def level(self, name: str) -> str:
+        """Return the SQL of a column's level, as the fit would have spelled it."""
+        column, fitted = self.column(name), self._inputs.get(name, LaterInput("text"))
+        if fitted.is_hexadecimal and self._types[column.spec.slot] == "binary":
+            spec = replace(column.spec, slot=self.query.let(f"hex({column.spec.slot})"))
+            column = SqlColumn(self.query, spec, "string", "text")
+        level, own_type = column.as_level(), column.spec.type
+        is_as_fitted = not column.spec.from_text and (fitted.kind, own_type) in _AS_FITTED
+        if self._is_fitting or is_as_fitted or not fitted.truths:
+            return level
+        pairs = ", ".join(f"{text(other)}, {text(own)}" for other, own in fitted.truths.items())
+        return self.query.let(f"coalesce(try_element_at(map({pairs}), lower({level})), {level})")
 
     @cached_property
     def fold(self) -> str | None:
@@ -71,8 +103,10 @@ class ColumnBuilder:
 
     def _build_outputs(self, transform: Transform) -> None:
         params, output_type = transform.params, transform.output_type
-        read = SqlColumn.as_number if transform.reads == "number" else SqlColumn.as_level
-        values = [read(self.column(name)) for name in transform.columns]
+        values = [
+            self.column(name).as_number() if transform.reads == "number" else self.level(name)
+            for name in transform.columns
+        ]
         if transform.op in ENCODINGS:
             made = [self._encoded(params, values[0])]
         else:
