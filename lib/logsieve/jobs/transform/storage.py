@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from logsieve import __version__, session
+from logsieve import session
 from logsieve.jobs.transform import vocabularies
 from logsieve.jobs.transform.document import (
     FORMAT_VERSION,
@@ -29,6 +29,7 @@ from logsieve.jobs.transform.document import (
 from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.store.directories import FileDirectory
 from logsieve.store.folders import full_path, open_folder, unglobbed
+from logsieve.version import __version__
 
 CONTENT = "fitted transforms"
 _SCRATCH = "scratch"

@@ -26,7 +26,6 @@ from logsieve.state.histogram import FEATURE_BINS
 from logsieve.state.labels import CONTINUOUS_BINS, Labels, Totals
 from logsieve.state.levels import Levels
 from logsieve.state.numbers import Numbers
-from logsieve.state.periods import Periods, as_seconds, read_times
 from logsieve.state.ranges import Ranges
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
@@ -150,13 +149,6 @@ class FitJob(Job[LabelStates, FitSummary]):
             return FitSummary(plain.tally, mistake=str(mistake))
         shard.emit(_vocabulary_rows(tables))
         return summary
-
-
-def read_periods(periods: Periods, times: pa.Array) -> dict[str, pa.Array]:
-    """Return each row's period, and its time in seconds, for a query to use."""
-    sieve = Sieve(pa.table({periods.column.slot: times}))
-    seconds = as_seconds(read_times(sieve, periods.column, is_named=False), periods.form)
-    return {"period": pa.array(periods.read(sieve).astype(float)), "seconds": pa.array(seconds)}
 
 
 def _vocabulary_rows(tables: dict[int, pa.Table]) -> Iterator[SinkRows]:

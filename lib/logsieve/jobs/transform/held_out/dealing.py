@@ -13,8 +13,8 @@ from logsieve.engine.scan import known_causes
 from logsieve.errors import InputError
 from logsieve.jobs.periods import periods_of
 from logsieve.jobs.run import Run
-from logsieve.jobs.transform.fit.task import read_periods
 from logsieve.jobs.transform.held_out.identity import Identity, are_alike, key_of
+from logsieve.jobs.transform.held_out.task import read_periods
 from logsieve.jobs.transform.options import FitSettings
 from logsieve.jobs.transform.pipeline import HeldOut
 from logsieve.jobs.transform.sql.columns import ColumnBuilder
