@@ -9,9 +9,9 @@ import numpy as np
 
 from logsieve.jobs.transform.pipeline import Params
 from logsieve.kernels.arrays import Floats, Ints
-from logsieve.serving.values import Coded
+from logsieve.serving.values import DistinctValues
 
-Step = Callable[[Sequence[Coded]], Sequence[Floats | Coded]]
+Step = Callable[[Sequence[DistinctValues]], Sequence[Floats | DistinctValues]]
 _MISSING = "(missing)"
 
 
@@ -34,11 +34,11 @@ def level_step(op: str, params: Params) -> Step:
     return lambda columns: [look_up(columns[0])]
 
 
-def _looked_up(known: dict[str | None, float], unseen: float, column: Coded) -> Floats:
+def _looked_up(known: dict[str | None, float], unseen: float, column: DistinctValues) -> Floats:
     return column.mapped([known.get(level, unseen) for level in column.values])
 
 
-def _crossed(columns: Sequence[Coded]) -> list[Coded]:
+def _crossed(columns: Sequence[DistinctValues]) -> list[DistinctValues]:
     def escaped(level: str | None) -> str:
         for special in ("\\", "×", _MISSING, "~"):
             level = level and level.replace(special, "\\" + special)
@@ -50,10 +50,10 @@ def _crossed(columns: Sequence[Coded]) -> list[Coded]:
         pairs, codes = np.unique(codes * len(others) + other.codes, return_inverse=True)
         halves = (divmod(pair, len(others)) for pair in pairs.tolist())
         texts = [f"{texts[left]} × {others[right]}" for left, right in halves]
-    return [Coded(texts, codes)]
+    return [DistinctValues(texts, codes)]
 
 
-def _paths(params: Params, columns: Sequence[Coded]) -> list[Coded]:
+def _paths(params: Params, columns: Sequence[DistinctValues]) -> list[DistinctValues]:
     [column], separator, ends = columns, params["separator"], [*map(int, params["lengths"])]
     if not ends:
         ends = list(range(1, params["depth"] + 1))
@@ -62,12 +62,14 @@ def _paths(params: Params, columns: Sequence[Coded]) -> list[Coded]:
     parts = [[*filter(None, level.split(separator))] for level in levels] if separator else levels
     join = (separator or "").join
     return [
-        Coded([join(own[start:end]) if len(own) >= end else None for own in parts], column.codes)
+        DistinctValues(
+            [join(own[start:end]) if len(own) >= end else None for own in parts], column.codes
+        )
         for start, end in zip(starts, ends, strict=True)
     ]
 
 
-def _hashed(buckets: int, columns: Sequence[Coded]) -> list[Floats]:
+def _hashed(buckets: int, columns: Sequence[DistinctValues]) -> list[Floats]:
     [column] = columns
     hashes = np.abs(_murmur3([(level or "").encode() for level in column.values])) % buckets
     is_missing = [level is None for level in column.values]

@@ -21,7 +21,7 @@ from logsieve.jobs.transform.pipeline import Pipeline
 from logsieve.kernels.arrays import Floats
 from logsieve.serving.level_ops import level_step
 from logsieve.serving.number_ops import number_step
-from logsieve.serving.values import Coded, Reader, number_level
+from logsieve.serving.values import DistinctValues, Reader, number_level
 from logsieve.store.folders import Folder, open_folder
 
 Rows = TypeVar("Rows")
@@ -98,7 +98,7 @@ class Loaded:
         """Return a copy of one row's dict, a DataFrame or an Arrow table, with the new columns."""
         given: Any = rows
         if isinstance(given, Mapping):
-            made = self._made(given, lambda name: Coded.of_value(given[name]))
+            made = self._made(given, lambda name: DistinctValues.of_value(given[name]))
             given = {**given, **{name: self._scalar(name, own) for name, own in made.items()}}
         elif isinstance(given, pa.Table | pa.RecordBatch):
             made = self._made(given.column_names, lambda name: _contiguous(given.column(name)))
@@ -116,7 +116,7 @@ class Loaded:
     def _on_pandas(self, frame: Any) -> Any:
         import pandas as pd
 
-        def column_of(name: Any) -> pa.Array | Coded:
+        def column_of(name: Any) -> pa.Array | DistinctValues:
             own = frame[name]
             if own.ndim > 1:
                 raise InputError(f"Several columns are named {name!r}. Rename one.")
@@ -127,7 +127,7 @@ class Loaded:
                 if not is_mixed or pa.types.is_struct(array.type):
                     return array
             # Objects that no Arrow type holds are each read as in one row's dict.
-            return Coded(own.tolist(), np.arange(len(own)))
+            return DistinctValues(own.tolist(), np.arange(len(own)))
 
         made = self._made(list(frame.columns), column_of)
         columns = {name: self._array(name, own).to_pandas() for name, own in made.items()}
@@ -150,13 +150,13 @@ class Loaded:
 
     def _made(
         self, names: Collection[Any], column_of: Callable[[Any], Any]
-    ) -> dict[str, Floats | Coded]:
+    ) -> dict[str, Floats | DistinctValues]:
         if taken := [name for name in names if str(name).casefold() in self._taken]:
             raise InputError(f"The rows have {listing(taken)} already, which the steps would add.")
-        made: dict[str, Floats | Coded] = {}
+        made: dict[str, Floats | DistinctValues] = {}
         read: dict[tuple[str, str], Any] = {}
 
-        def values(name: str, reads: str) -> Floats | Coded:
+        def values(name: str, reads: str) -> Floats | DistinctValues:
             if name in made:
                 return _as_read(made[name], reads)
             if (name, reads) not in read:
@@ -170,14 +170,14 @@ class Loaded:
                 made.update(zip(one.outputs, outputs, strict=True))
         return made
 
-    def _scalar(self, name: str, made: Floats | Coded) -> Any:
-        if isinstance(made, Coded):
+    def _scalar(self, name: str, made: Floats | DistinctValues) -> Any:
+        if isinstance(made, DistinctValues):
             return made.values[made.codes[0]]
         value = made.item()
         return None if value != value else int(value) if self._types[name] == "integer" else value
 
-    def _array(self, name: str, made: Floats | Coded) -> pa.Array:
-        if isinstance(made, Coded):
+    def _array(self, name: str, made: Floats | DistinctValues) -> pa.Array:
+        if isinstance(made, DistinctValues):
             return pa.array(made.values, pa.string()).take(made.codes)
         array = pa.array(made, from_pandas=True)
         return array.cast(pa.int64()) if self._types[name] == "integer" else array
@@ -190,14 +190,14 @@ def _contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def _as_read(made: Floats | Coded, reads: str) -> Floats | Coded:
+def _as_read(made: Floats | DistinctValues, reads: str) -> Floats | DistinctValues:
     """Return an earlier step's output in the form that a later step reads."""
-    if isinstance(made, Coded):
+    if isinstance(made, DistinctValues):
         return made if reads == "level" else _OF_A_STEP.numbers(made)
     if reads == "number":
         return made
     distinct, codes = np.unique(made, return_inverse=True)
-    return Coded([*map(number_level, distinct.tolist())], codes)
+    return DistinctValues([*map(number_level, distinct.tolist())], codes)
 
 
 def _found(name: str, names: Collection[Any], column_of: Callable[[Any], Any]) -> Any:
@@ -212,8 +212,10 @@ def _found(name: str, names: Collection[Any], column_of: Callable[[Any], Any]) -
         column = column_of(alike[top.casefold()])
         try:
             for field in path:
-                if isinstance(column, Coded):
-                    column = Coded([own and own[field] for own in column.values], column.codes)
+                if isinstance(column, DistinctValues):
+                    column = DistinctValues(
+                        [own and own[field] for own in column.values], column.codes
+                    )
                 else:
                     column = pc.struct_field(column, field)
             return column

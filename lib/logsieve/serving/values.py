@@ -33,27 +33,27 @@ _Typed = tuple[ColumnType, Any]
 
 
 @dataclass(frozen=True)
-class Coded:
+class DistinctValues:
     """A column as its distinct values, and each row's place among them. None is missing."""
 
     values: Sequence[Any]
     codes: Ints
 
     @staticmethod
-    def of_value(value: Any) -> Coded:
-        return Coded([value], _ONLY_ROW)
+    def of_value(value: Any) -> DistinctValues:
+        return DistinctValues([value], _ONLY_ROW)
 
     @staticmethod
-    def of_array(array: pa.Array) -> Coded:
+    def of_array(array: pa.Array) -> DistinctValues:
         array = _in_microseconds(array)
         if pa.types.is_null(array.type):
-            return Coded([None], np.zeros(len(array), np.intp))
+            return DistinctValues([None], np.zeros(len(array), np.intp))
         array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
         distinct = array.dictionary
         # Python's floats would lose that these are float32.
         is_narrow = distinct.type in (pa.float32(), pa.float16())
         values = list(distinct.to_numpy(False)) if is_narrow else distinct.to_pylist()
-        return Coded(
+        return DistinctValues(
             [*values, None], array.indices.cast(pa.int64()).fill_null(len(values)).to_numpy()
         )
 
@@ -100,7 +100,7 @@ class Reader:
     fitted: LaterInput
     _markers: dict[str, frozenset[float]] = field(default_factory=dict)
 
-    def numbers(self, column: pa.Array | Coded) -> Floats:
+    def numbers(self, column: pa.Array | DistinctValues) -> Floats:
         widens = self.fitted.widens
         if isinstance(column, pa.Array) and (kind := _kind_for_arrow(column.type)):
             return read_floats(pa.table({"x": _in_microseconds(column)}), self._spec(kind), widens)
@@ -114,12 +114,12 @@ class Reader:
         self._check_words(column, np.where(np.isnan(typed), spelling, Spelling.VALUE))
         return np.where(np.isnan(typed), found["number"].to_numpy(), typed).take(column.codes)
 
-    def levels(self, column: pa.Array | Coded) -> Coded:
+    def levels(self, column: pa.Array | DistinctValues) -> DistinctValues:
         column = self._coded(column)
         values, kind = column.values, self.fitted.kind
         if kind == "text" and {*map(type, values)} <= {str, type(None)}:
             texts = [None if value in self.fitted.missing else value for value in values]
-            return Coded(self._respelled(texts), column.codes)
+            return DistinctValues(self._respelled(texts), column.codes)
         typed: list[_Typed] = [
             ("text", v) if isinstance(v, str) else self._typed(v, False) for v in values
         ]
@@ -132,18 +132,18 @@ class Reader:
             keys = pa.array([round(typed[at][1] * 1e6) for at in times], pa.int64())
             for at, level in zip(times, key_texts(keys, self._spec("time")), strict=True):
                 levels[at] = level
-        return Coded(self._respelled(levels), column.codes)
+        return DistinctValues(self._respelled(levels), column.codes)
 
-    def _coded(self, column: pa.Array | Coded) -> Coded:
+    def _coded(self, column: pa.Array | DistinctValues) -> DistinctValues:
         """Return the column with each text as a `str` that can be encoded."""
         if isinstance(column, pa.Array):
             try:
-                column = Coded.of_array(column)
+                column = DistinctValues.of_array(column)
             except (OverflowError, ValueError, pa.ArrowException) as error:
                 raise self._refusal(f"values that cannot be read: {error}") from None
             if bytes not in map(type, column.values):
                 return column
-        return Coded([*map(self._text_or_other, column.values)], column.codes)
+        return DistinctValues([*map(self._text_or_other, column.values)], column.codes)
 
     def _text_or_other(self, value: Any) -> Any:
         try:
@@ -224,7 +224,7 @@ class Reader:
     def _refusal(self, held: str) -> InputError:
         return InputError(f"Column {self.name!r} holds {held}")
 
-    def _check_words(self, column: Coded, spelling: Ints) -> None:
+    def _check_words(self, column: DistinctValues, spelling: Ints) -> None:
         if not (words := np.flatnonzero(spelling == Spelling.WORD)).size:
             return
         rows = np.bincount(spelling.take(column.codes), minlength=len(Spelling))
