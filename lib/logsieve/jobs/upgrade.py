@@ -9,6 +9,12 @@ from collections.abc import Mapping
 from importlib import import_module
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from logsieve.measures.value import IN_THE_MODEL
+
+# Releases that lacked the verdict `IN_THE_MODEL` stored `noise`, with these words in `why`.
+_KNOWN_TO_BASELINE = "it says nothing that the baseline does not know"
 
 
 def upgraded(stored: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
@@ -20,6 +26,8 @@ def upgraded(stored: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
         tables["blend"] = schemas["blend"].empty_table()
         listed = [[*names, "blend"] for names in tables["runs"]["tables"].to_pylist()]
         tables["runs"] = _replaced(tables["runs"], "tables", pa.array(listed))
+    if "features" in tables:
+        tables["features"] = _with_todays_verdicts(tables["features"])
     return {
         name: _completed(table, schemas[name]) if name in schemas else table
         for name, table in tables.items()
@@ -32,6 +40,12 @@ def _completed(table: pa.Table, schema: pa.Schema) -> pa.Table:
         if field.name not in table.column_names:
             table = table.append_column(field, pa.nulls(len(table), field.type))
     return table.select(list(dict.fromkeys([*schema.names, *table.column_names])))
+
+
+def _with_todays_verdicts(features: pa.Table) -> pa.Table:
+    is_noise = pc.equal(features["verdict"], "noise")
+    is_known = pc.and_(is_noise, pc.match_substring(features["why"], _KNOWN_TO_BASELINE))
+    return _replaced(features, "verdict", pc.if_else(is_known, IN_THE_MODEL, features["verdict"]))
 
 
 def _replaced(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray) -> pa.Table:

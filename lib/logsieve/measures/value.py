@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from logsieve.state.codec import Storable
 
+IN_THE_MODEL = "already in the model"
 VERDICTS = (
     "keep",
     "needed",
@@ -15,10 +16,8 @@ VERDICTS = (
     "sparse",
     "noise",
     "constant",
+    IN_THE_MODEL,
 )
-# `why` holds these words, in every release, if a feature is noise only because the model has it.
-KNOWN_TO_BASELINE = "that the baseline does not know"
-IN_THE_MODEL = "already in the model"
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,7 @@ from logsieve.errors import counted, percent
 from logsieve.measures.value import IN_THE_MODEL
 from logsieve.report import ablation_decisions, model_decisions
 from logsieve.report.phrases import Decision, Row, and_more, linked, listed, named, say
-from logsieve.report.text import (
-    Tables,
-    exclusions,
-    held_out,
-    of_all_rows,
-    shown_verdict,
-)
+from logsieve.report.text import Tables, exclusions, held_out, of_all_rows
 from logsieve.state.day import LEAST_DAYS
 
 _MOST_ALERTS = _MOST_WARNINGS = 5
@@ -156,7 +150,7 @@ def _doubts(features: list[Row]) -> Iterator[Decision]:
 
 
 def _drop(features: list[Row]) -> Iterator[Decision]:
-    groups = {verdict: [r for r in features if shown_verdict(r) == verdict] for verdict in _DROPPED}
+    groups = {verdict: [r for r in features if r["verdict"] == verdict] for verdict in _DROPPED}
     if total := sum(map(len, groups.values())):
         over_baseline = features[0]["gain_over_baseline"] is not None
         causes = (

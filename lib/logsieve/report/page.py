@@ -24,14 +24,13 @@ from markupsafe import Markup
 
 from logsieve.errors import counted, percent, printable, shortened
 from logsieve.measures import model_metrics as declared
-from logsieve.measures.value import IN_THE_MODEL, KNOWN_TO_BASELINE, VERDICTS
+from logsieve.measures.value import VERDICTS
 from logsieve.report.decisions import decisions
 from logsieve.report.text import (
     Tables,
     by_label,
     label_summary,
     of_all_rows,
-    shown_verdict,
     time_note,
 )
 
@@ -46,8 +45,7 @@ _NAMES = {
     "headlines": list(declared.HEADLINES),
     "pairMeasures": list(declared.PAIR_MEASURES),
     "byBasis": list(declared.VOTE_MEASURES),
-    "verdicts": [*VERDICTS, IN_THE_MODEL],
-    "knownToBaseline": KNOWN_TO_BASELINE,
+    "verdicts": VERDICTS,
 }
 _TITLES = {
     "screen": "Feature screen",
@@ -135,7 +133,6 @@ def _templates() -> Environment:
         shortened=shortened,
         counted=counted,
         percent=percent,
-        verdict=shown_verdict,
     )
     return templates
 

@@ -12,7 +12,6 @@ from rich.text import Text
 
 from logsieve.errors import percent, printable
 from logsieve.measures.model_metrics import HEADLINES
-from logsieve.measures.value import IN_THE_MODEL, KNOWN_TO_BASELINE
 
 Tables = Mapping[str, pa.Table]
 # With fewer stretches of time than this, an interval over them is very wide.
@@ -144,9 +143,3 @@ def blend_advice(rows: Sequence[Mapping[str, Any]]) -> str:
         f"The blend's held-out loss is {first['blend_loss']:#.4g}, against {best['loss']:#.4g} for "
         f"{best['model']} alone. That is {gain} less."
     )
-
-
-def shown_verdict(feature: Mapping[str, Any]) -> str:
-    """The word noise would read as useless for a feature that the baseline is built on."""
-    is_known = feature["verdict"] == "noise" and KNOWN_TO_BASELINE in feature["why"]
-    return IN_THE_MODEL if is_known else feature["verdict"]

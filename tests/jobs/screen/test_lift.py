@@ -62,7 +62,7 @@ def test_gain_over_a_baseline_is_what_refitting_shows(log, odds):
     assert feature(result, "new")["gain_over_baseline"] == approx(
         1 - losses[1] / losses[0], rel=0.1
     )
-    assert list(verdicts(result).items()) == [("new", "keep"), ("known", "noise")]
+    assert list(verdicts(result).items()) == [("new", "keep"), ("known", "already in the model")]
     assert feature(result, "known")["gain"] > feature(result, "new")["gain"]
     assert "baseline does not know" in feature(result, "known")["why"]
     assert "recalibrated" in repr(result)
@@ -80,12 +80,24 @@ def test_a_chunk_without_the_positive_class_is_all_negative(log, monkeypatch):
     assert_same_tables(whole, screen(pa.Table.from_batches(batches), **options))
 
 
+@pytest.mark.parametrize("options", [{"cross": "a,b"}, {"search_crosses": True}], ids=str)
+def test_a_cross_needs_a_parent_that_is_already_in_the_model(options):
+    rng = np.random.default_rng(0)
+    a, b, dice = rng.choice([-1, 1], (3, 6_000))
+    p = expit(a)
+    y = rng.random(len(p)) < p + 0.2 * a * b
+    columns = {"a": a, "b": b, "dice": dice, "p": p, "y": y}
+    alone = verdicts(screen(columns, baseline="p"))
+    assert (alone["a"], alone["dice"]) == ("already in the model", "noise")
+    assert verdicts(screen(columns, baseline="p", **options))["a"] == "needed"
+
+
 def test_a_baseline_of_a_continuous_label(log):
     result = screen(log.assign(p=5 * log.known + 9), "amount", features="known,new", baseline="p")
     residual = log.amount - np.polyval(np.polyfit(log.known, log.amount, 1), log.known)
     explained = residual.groupby(log.new).transform("mean").var() / residual.var()
     assert feature(result, "new")["gain_over_baseline"] == approx(explained, rel=0.05)
-    assert verdicts(result)["known"] == "noise"
+    assert verdicts(result)["known"] == "already in the model"
 
 
 @pytest.mark.parametrize(
@@ -193,7 +205,10 @@ def test_within_groups_a_trait_of_the_group_says_nothing(form):
     }
     options = {"baseline": "p"} if form == "baseline" else {}
     result = screen(columns | {"p": expit(x / 9)}, group="q", features="x,ease", **options)
-    assert verdicts(result) == {"x": "noise" if options else "keep", "ease": "noise"}
+    known = "already in the model"
+    assert verdicts(result) == (
+        {"x": known, "ease": known} if options else {"x": "keep", "ease": "noise"}
+    )
     assert feature(result, "ease")["gain_rows"] > 0.05
     if form == "grades":
         within = pd.DataFrame({"x": x, "y": y}).groupby(query).transform(lambda v: v - v.mean())

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from logsieve.errors import counted, percent
 from logsieve.jobs.tables import Rows
-from logsieve.measures.value import IN_THE_MODEL, VERDICTS
+from logsieve.measures.value import VERDICTS
 from logsieve.report.text import (
     more,
     number,
@@ -17,7 +17,6 @@ from logsieve.report.text import (
     open_table,
     plain,
     segments_note,
-    shown_verdict,
 )
 
 _COLOURS = {"keep": "green", "needed": "green", "weak": "yellow", "suspect": "bold red"}
@@ -39,7 +38,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     pairs = _crosses_to_try(tables["feature_pairs"], features)
     # Each closing remark may wrap onto a second line.
     shown = features[: max(lines - 2 * len(suspects[:3] + pairs[:3]), 5)]
-    width -= max(max(len(shown_verdict(row)) for row in shown) - len("redundant"), 0)
+    width -= max(max(len(row["verdict"]) for row in shown) - len("redundant"), 0)
     over_baseline = features[0]["gain_over_baseline"] is not None
     gains = {"gain_over_baseline": "added", "gain": "alone"} if over_baseline else {"gain": "gain"}
     measures = {
@@ -63,7 +62,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
         table.add_row(
             str(row["rank"]),
             plain(row["feature"]),
-            plain(shown_verdict(row), _COLOURS.get(row["verdict"], "dim")),
+            plain(row["verdict"], _COLOURS.get(row["verdict"], "dim")),
             *(percent(row[name]) for name in gains),
             *(number(row[name], pattern) for name, (_, pattern) in measures.items()),
             *([plain(row["why"])] if width >= _WHY_FROM else []),
@@ -71,10 +70,8 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     yield table
     yield from more(len(features) - len(shown), "features")
 
-    verdicts = Counter(map(shown_verdict, features))
-    found = ", ".join(
-        f"{verdicts[name]:,} {name}" for name in (*VERDICTS, IN_THE_MODEL) if verdicts[name]
-    )
+    verdicts = Counter(row["verdict"] for row in features)
+    found = ", ".join(f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name])
     yield Text(f"\n{counted(len(features), 'feature')}: {found}.")
     for row in pairs[:3]:
         gain, pair = percent(row["interaction_gain"]), f"{row['feature_a']},{row['feature_b']}"

@@ -32,15 +32,10 @@ const SYNONYMS = { suspect: "may leak", redundant: "duplicate", noise: "useless"
 
 const verdictTitle = (words) => (words.includes("chosen") ? "Choice" : "Verdict");
 
-const screened = (row) =>
-  row.verdict === "noise" && row.why.includes(NAMES.knownToBaseline)
-    ? NAMES.verdicts.at(-1)
-    : row.verdict;
-
 // Returns the word to show for a feature. On a selection's page that is the choice, since the
 // screen's verdict of a feature alone may differ from it.
 function verdictReader(view) {
-  if (view.run.command !== "select") return screened;
+  if (view.run.command !== "select") return (row) => row.verdict;
   const chosen = new Set(chosenFeatures(view));
   const inUse = new Set(view.run.in_use);
   return ({ feature }) =>
@@ -213,7 +208,7 @@ function featuresSection(view) {
     rows,
     columns: columns.few,
     pageSize: 15,
-    searched: ["feature", verdictOf, (row) => SYNONYMS[screened(row)]],
+    searched: ["feature", verdictOf, (row) => SYNONYMS[row.verdict]],
     pick: show,
     footnote: cutNote("features", "feature_rates"),
     tools: [

@@ -1,7 +1,7 @@
 // How alike the top features are, from the row sample.
 
 const MOST_IN_A_MAP = 30;
-const WITHOUT_SIGNAL = ["noise", "sparse", "constant"];
+const WITHOUT_SIGNAL = ["noise", "already in the model", "sparse", "constant"];
 const strength = (pair) =>
   (pair.su ?? pair.pearson) === null ? null : Math.max(pair.su, Math.abs(pair.pearson));
 const LIKENESS = {
@@ -17,7 +17,7 @@ function redundancySection(view) {
   const top = [...features.keys()].filter((name) => paired.has(name)).slice(0, view.settings.pairs);
   if (!pairs.length) return null;
   // An id shares much information with anything, and would only darken the map.
-  // Over a baseline, a strong feature is noise too, if the baseline knows it.
+  // Over a baseline, a feature that the model knows still counts if it gains enough alone.
   const hasSignal = (row) =>
     !WITHOUT_SIGNAL.includes(row.verdict) ||
     (row.gain_over_baseline !== null && row.gain >= view.settings.weak_gain);

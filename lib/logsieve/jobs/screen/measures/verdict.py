@@ -9,12 +9,13 @@ from logsieve.errors import counted, percent
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.pairs import Pairs
 from logsieve.jobs.screen.options import Verdicts
-from logsieve.measures.value import KNOWN_TO_BASELINE
+from logsieve.measures.value import IN_THE_MODEL
 
 # With this many levels, a category may name users or moments, whose gain does not last.
 _MANY_LEVELS = 100
 # A straight line explains about r²/2 nats. Below this share of `mi_adjusted`, it misses the signal.
 _STRAIGHT = 0.25
+_OF_LITTLE_USE_ALONE = ("noise", IN_THE_MODEL, "sparse", "weak")
 _CHECK = "Check that it is known before the label is."
 
 
@@ -82,11 +83,11 @@ def with_needed_parents(
     for (a, b), gain in searched.items():
         if frozenset((a, b)) not in named and "suspect" not in (verdicts[a].word, verdicts[b].word):
             reason = f"The cross {a}*{b} needs it, and adds {percent(gain)} in the sample."
-            need((a, b), ("noise", "sparse", "weak"), reason)
+            need((a, b), _OF_LITTLE_USE_ALONE, reason)
     for found, _ in judged:
         if found.name in crosses and verdicts[found.name].word in ("keep", "needed"):
             reason = f"The cross {found.name} needs it, and gains {percent(found.share)}."
-            need(crosses[found.name], ("noise", "sparse", "weak", "unstable", "redundant"), reason)
+            need(crosses[found.name], (*_OF_LITTLE_USE_ALONE, "unstable", "redundant"), reason)
     return [(found, verdicts[found.name]) for found, _ in judged]
 
 
@@ -132,7 +133,7 @@ def _without_merit(found: Findings, pairs: Pairs | None, thresholds: Verdicts) -
             return Verdict("sparse", why)
         if found.is_coarse:
             return Verdict("weak", "No clear gain.")
-        return Verdict("noise", _why_noise(found, thresholds))
+        return _without_gain(found, thresholds)
     gains = f"It gains {percent(by_rows.share)} by row, but"
     if _is_row_number(found, pairs):
         why = "it is unique and follows the order of the rows, as a row number does"
@@ -234,16 +235,18 @@ def _leak(found: Findings, thresholds: Verdicts) -> str | None:
     return None
 
 
-def _why_noise(found: Findings, thresholds: Verdicts) -> str:
+def _without_gain(found: Findings, thresholds: Verdicts) -> Verdict:
     alone, rules = found.gains.views["alone"][0], found.scale.rules
     if alone.evidence > thresholds.noise_nats:
-        beyond = KNOWN_TO_BASELINE if rules.has_baseline else "within its group"
-        return f"Alone it gains {percent(alone.share)} by row, but it says nothing {beyond}."
+        why = f"Alone it gains {percent(alone.share)} by row, but it says nothing"
+        if rules.has_baseline:
+            return Verdict(IN_THE_MODEL, f"{why} that the baseline does not know.")
+        return Verdict("noise", f"{why} within its group.")
     rows = found.target.totals["rows"].sum()
     if found.category and found.category.values > max(rows * found.coverage / 2, 2):
         seen = f"{counted(found.category.values, 'value')} in {counted(rows, 'row')}"
-        return f"It looks like an id: {seen}, and no gain on other rows."
-    return f"It gains no more than chance would on {counted(rows, 'row')}."
+        return Verdict("noise", f"It looks like an id: {seen}, and no gain on other rows.")
+    return Verdict("noise", f"It gains no more than chance would on {counted(rows, 'row')}.")
 
 
 def _caveat(found: Findings) -> str | None:
