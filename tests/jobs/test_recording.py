@@ -15,6 +15,7 @@ import pytest
 import logsieve
 from logsieve.cli.main import main
 from logsieve.jobs import terminal
+from logsieve.jobs.upgrade import upgraded
 from tests import sparkless
 from tests.sparkless import feature, rows
 
@@ -156,4 +157,4 @@ def test_a_run_says_which_time_it_used(time, used, said):
     assert repr(result).splitlines()[1].startswith(said)
     assert ("rows' time" in repr(result)) == bool(used)
     earlier = result.tables["runs"].drop_columns(["time", "time_why", "periods"])
-    assert "rows' time" not in terminal.as_text(result.tables | {"runs": earlier})
+    assert "rows' time" not in terminal.as_text(upgraded(result.tables | {"runs": earlier}))

@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 from scipy.special import expit
 
+from logsieve.jobs.upgrade import upgraded
 from logsieve.report.changes import changes
 from tests.sparkless import evaluate, rows, screen
 
@@ -17,9 +18,9 @@ def as_recorded(result):
 
 
 def as_released(result):
-    """The tables as they were stored before `runs` held the evidence."""
+    """The tables as they load if they were stored before `runs` held the evidence."""
     runs = result.tables["runs"].drop_columns(["effective_rows", "label_mean_error"])
-    return {**result.tables, "runs": runs}
+    return upgraded({**result.tables, "runs": runs})
 
 
 def said(before, after):

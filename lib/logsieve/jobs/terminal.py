@@ -37,11 +37,11 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
     [run] = tables["runs"].to_pylist()
     warnings = run["warnings"][:_MOST_WARNINGS]
     console.print(plain(_heading(run), "bold"))
-    if note := time_note(run.get("time"), run.get("time_why")):
+    if note := time_note(run["time"], run["time_why"]):
         console.print(plain(note))
     if run["rows_excluded"]:
         console.print(plain(f"Left out: {exclusions(run)}.", "yellow"))
-    for table, rate in run.get("match_rates") or ():
+    for table, rate in run["match_rates"] or ():
         console.print(plain(f"{percent(rate)} of the rows found a match in {table}."))
     if run["baseline_calibration"] is not None:
         ratio, slope = run["baseline_calibration"], run["baseline_slope"]

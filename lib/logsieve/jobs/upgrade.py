@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from importlib import import_module
+from importlib.util import find_spec
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,8 +21,10 @@ _KNOWN_TO_BASELINE = "it says nothing that the baseline does not know"
 def upgraded(stored: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
     """Return a run's tables with every declared column. Today's tables come back as they are."""
     tables = dict(stored)
-    job = import_module(f"logsieve.jobs.{tables['runs']['command'][0].as_py()}.tables")
-    schemas = {table.name: table.schema for table in job.TABLES}
+    job = f"logsieve.jobs.{tables['runs']['command'][0].as_py()}"
+    if not find_spec(job):  # A later release may add a job within the same format.
+        return tables
+    schemas = {table.name: table.schema for table in import_module(f"{job}.tables").TABLES}
     if "diversity_pairs" in tables and "blend" not in tables:
         tables["blend"] = schemas["blend"].empty_table()
         listed = [[*names, "blend"] for names in tables["runs"]["tables"].to_pylist()]

@@ -124,7 +124,7 @@ def _keep(tables: Tables, features: list[Row], alerted: set[str]) -> Decision:
     lead = say("Keep {} of {}: {}.", f"{len(kept):,}", everything, gains)
     shaken = listed(linked(row) for row in kept if row["feature"] in alerted)
     caveat = [say("First look into what changed in {}.", shaken)] if shaken else []
-    doubted = [row for row in kept if row.get("caveat")][:_MOST_EXPLAINED]
+    doubted = [row for row in kept if row["caveat"]][:_MOST_EXPLAINED]
     caveat += [say("{}: {}", linked(row), row["caveat"]) for row in doubted]
     return Decision("good", "Keep", lead, [meaning, *caveat])
 

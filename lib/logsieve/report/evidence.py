@@ -55,7 +55,7 @@ def starting_loss(run: Row) -> float:
 
 
 def _recorded(run: Row) -> Evidence | None:
-    if not (rows := run.get("effective_rows")):
+    if not (rows := run["effective_rows"]):
         return None
     error, spread = run["label_mean_error"], _spread(run)
     if run["task"] == "binary" and not spread:

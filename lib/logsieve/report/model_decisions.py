@@ -146,7 +146,7 @@ def blend(tables: Tables) -> Iterator[Decision]:
         vote, mean = percent(whole["majority_vote_accuracy"]), percent(whole["mean_accuracy"])
         votes = "The majority vote is right on {} of rows, and the average model on {}."
         details.append(say(votes, vote, mean))
-    if rows := tables["blend"].to_pylist() if "blend" in tables else []:
+    if rows := tables["blend"].to_pylist():
         details.insert(0, say("{}", blend_advice(rows)))
         shares = [
             say("{} of {}", f"{r['weight']:.0%}", named(r["model"])) for r in rows if r["weight"]

@@ -94,7 +94,7 @@ def _page(
     return template.render(
         title=_TITLES.get(run["command"], "Report"),
         run=run,
-        time_note=time_note(run.get("time"), run.get("time_why")),
+        time_note=time_note(run["time"], run["time_why"]),
         summaries=summaries,
         tables=packed_tables(_with_nights(tables, nights), most_rows),
         names=_NAMES | {"nights": list(nights)},

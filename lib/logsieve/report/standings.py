@@ -109,9 +109,9 @@ def _worse(rows: Sequence[Row], deciding: Sequence[Row], part: str) -> dict[str,
     """Correct for the number of parts. Release 0.1.0 stored no p-values, so its verdicts count."""
     wanted, found = {key_of(row) for row in deciding}, defaultdict[str, list[Row]](list)
     rows = [row for row in rows if key_of(row) in wanted and row["ci_low"] is not None]
-    for row in sorted(rows, key=lambda row: row.get("p_value") or 0):
+    for row in sorted(rows, key=lambda row: row["p_value"] or 0):
         alpha = _ALPHA / len(rows)
-        is_clear = row["verdict"] == "worse" and (row.get("p_value") or 0) / 2 <= alpha
+        is_clear = row["verdict"] == "worse" and (row["p_value"] or 0) / 2 <= alpha
         if is_clear or _loses_so_far(row, alpha):
             found[row[part]].append(row)
     return dict(found)
@@ -119,7 +119,7 @@ def _worse(rows: Sequence[Row], deciding: Sequence[Row], part: str) -> dict[str,
 
 def _loses_so_far(row: Row, alpha: float) -> bool:
     """A few days prove next to nothing of others, and yet a gate must stop what loses on them."""
-    if not (row.get("stretches") or FEW_STRETCHES) < FEW_STRETCHES or row["p_value"] is None:
+    if not (row["stretches"] or FEW_STRETCHES) < FEW_STRETCHES or row["p_value"] is None:
         return False
     return _lead(row) < 0 and row["p_value_within"] / 2 <= alpha and row["p_value"] <= _DAYS_AGREE
 

@@ -32,7 +32,7 @@ def held_out(basis: str, tables: Tables) -> str:
 
 def period_noun(tables: Tables) -> str:
     """Return what the run cut its time into. A run that does not say cut it into days."""
-    return tables["runs"].to_pylist()[0].get("periods") or "days"
+    return tables["runs"].to_pylist()[0]["periods"] or "days"
 
 
 def time_note(time: str | None, why: str | None) -> str:
@@ -109,7 +109,7 @@ def metric_title(row: Mapping[str, Any]) -> str:
 
 def interval_basis(row: Mapping[str, Any], tables: Tables) -> str:
     """Say which rows the interval of a comparison lets move together, and what follows."""
-    has_units, stretches = row["basis"].startswith("units"), row.get("stretches")
+    has_units, stretches = row["basis"].startswith("units"), row["stretches"]
     noun = period_noun(tables)
     groups = ["unit"] * has_units + [noun.removesuffix("s")] * row["basis"].endswith("time")
     said = "The intervals take rows as independent."

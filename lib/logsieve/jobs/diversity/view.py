@@ -18,9 +18,9 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     pairs = of_all_rows(tables["diversity_pairs"])
     basis = pairs[-1]["basis"]
     pairs = [row for row in pairs if row["basis"] == basis]
-    order = [key for key in ("blend_over_best", "blend_gain", "disagreement") if key in pairs[0]]
+    order = ("blend_over_best", "blend_gain", "disagreement")
     pairs.sort(key=lambda row: [inf if row[key] is None else -round(row[key], 12) for key in order])
-    names = [name for name in PAIR_MEASURES if any(row.get(name) is not None for row in pairs)]
+    names = [name for name in PAIR_MEASURES if any(row[name] is not None for row in pairs)]
     name_width = min(max(plain(r[k]).cell_len for r in pairs for k in ("model_a", "model_b")), 16)
     names = names[: max((width - 2 * name_width - 2) // 11, 1)]
 
@@ -51,7 +51,7 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
 
 
 def blend_view(tables: Tables, lines: int) -> Iterator[RenderableType]:
-    if not (rows := tables["blend"].to_pylist() if "blend" in tables else []):
+    if not (rows := tables["blend"].to_pylist()):
         return
     table, most = open_table(), max(lines - 4, 4)
     table.add_column("model", no_wrap=True, max_width=30)

@@ -77,7 +77,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
         gain, pair = percent(row["interaction_gain"]), f"{row['feature_a']},{row['feature_b']}"
         yield plain(f"Try --cross {pair}: in the sample it gains {gain} beyond the two alone.")
     yield from segments_note(tables["features"])
-    for row in [row for row in features if row["verdict"] == "keep" and row.get("caveat")][:3]:
+    for row in [row for row in features if row["verdict"] == "keep" and row["caveat"]][:3]:
         yield Text.assemble(("check ", "yellow"), plain(f"{row['feature']}: {row['caveat']}"))
     for row in suspects[:3]:
         yield Text.assemble(("suspect ", "bold red"), plain(f"{row['feature']}: {row['why']}"))
