@@ -29,8 +29,8 @@ def kind_in(log: Log, column: Column, fitted: Kind) -> Kind:
     """Return how to read a column of this log. A text file may write the fit's booleans as 0/1."""
     if fitted != "boolean" or not column.from_text or column.type != "integer":
         return fitted
-    suggested = dict(log.frame.select(*log.view()).dtypes).get(column.name)
-    return "number" if suggested in ("bigint", "double") else fitted
+    suggested = dict(log.frame.select(*log.view()).dtypes).get(column.name, "string")
+    return fitted if suggested == "string" else "number"
 
 
 class ColumnBuilder:
