@@ -88,7 +88,8 @@ def number_level(value: float) -> str | None:
         return str(int(value))
     if 1e-3 <= abs(value) < 1e7:
         return repr(value)
-    digits, _, exponent = np.format_float_scientific(value, trim="0").partition("e")
+    # Java writes at least two true digits, so the least double is 4.9E-324.
+    digits, _, exponent = np.format_float_scientific(value, min_digits=1).partition("e")
     return f"{digits}E{int(exponent)}"
 
 
