@@ -1,7 +1,7 @@
 """Decodes an Arrow column into numbers or levels. Both readers use it, so they cannot disagree."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
-from logsieve.columns.spelling import Spelling, is_marker, marker_values, parse
+from logsieve.columns.spelling import Spelling, is_marker, marker_values, parse, whole_key_pattern
 from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats, Ints, Mask, factorize
 from logsieve.kernels.float32 import as_written, from_widened
@@ -49,6 +49,18 @@ def read_coded(chunk: Chunk, column: Column) -> Coded:
     return Coded(pa.concat_arrays([keys, pa.nulls(1, keys.type)]), codes)
 
 
+def read_keys(chunk: Chunk, column: Column) -> Coded:
+    """Read a column that says whose a row is, such as a unit or a segment. Here 7.0 is 7."""
+    coded = read_coded(chunk, column)
+    if not column.may_spell_numbers:
+        return coded
+    if not pc.any(pc.match_substring(coded.keys, f"{column.decimal}0")).as_py():
+        return coded
+    plain = pc.replace_substring_regex(coded.keys, whole_key_pattern(column.decimal), r"\1")
+    keys, position = distinct(plain)
+    return Coded(pa.concat_arrays([keys, pa.nulls(1, keys.type)]), position.take(coded.codes))
+
+
 def read_floats(chunk: Chunk, column: Column, widen: bool = False) -> Floats:
     """Read a typed column as float64, with NaN for missing. Times are seconds since 1970.
 
@@ -83,7 +95,7 @@ def read_quantity(chunk: Chunk, column: Column) -> tuple[Floats, Mask]:
 
 def read_hashes(chunk: Chunk, column: Column) -> tuple[Hashes, Mask]:
     """Each row's hash, and whether it has a value. An id hashes alike as text and as a number."""
-    coded = read_coded(chunk, column)
+    coded = read_keys(chunk, column)
     return stable_hash(key_bytes(coded.keys, column)).take(coded.codes), coded.is_present
 
 
@@ -169,11 +181,13 @@ def _refuse_undecoded(keys: pa.Array, column: Column) -> None:
         )
 
 
-def read_cross(chunk: Chunk, parents: Sequence[Column]) -> Coded:
+def read_cross(
+    chunk: Chunk, parents: Sequence[Column], read: Callable[[Chunk, Column], Coded] = read_coded
+) -> Coded:
     """Read the category whose levels are the combinations of the parents' values."""
-    crossed = _as_text(chunk, parents[0])
+    crossed = _as_text(read(chunk, parents[0]), parents[0])
     for parent in parents[1:]:
-        other = _as_text(chunk, parent)
+        other = _as_text(read(chunk, parent), parent)
         width = len(other.keys)
         pairs, codes = factorize(crossed.codes.astype(np.int64) * width + other.codes)
         halves = crossed.keys.take(pairs // width), other.keys.take(pairs % width)
@@ -182,11 +196,10 @@ def read_cross(chunk: Chunk, parents: Sequence[Column]) -> Coded:
     return Coded(pa.concat_arrays([crossed.keys, pa.nulls(1, pa.large_binary())]), crossed.codes)
 
 
-def _as_text(chunk: Chunk, column: Column) -> Coded:
+def _as_text(coded: Coded, column: Column) -> Coded:
     """Read a cross's parent as texts that stay distinct when joined. Fractions are put in bands."""
-    coded = read_coded(chunk, column)
     numbers = np.full(len(coded.keys), np.nan)
-    if column.from_text and column.type in ("integer", "float"):
+    if column.may_spell_numbers:
         numbers = parse(coded.keys, column).floats()
     elif column.type == "float":
         numbers = coded.keys.view(pa.float64()).to_numpy(zero_copy_only=False)

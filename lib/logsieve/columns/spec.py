@@ -40,3 +40,8 @@ class Column:
     separator: str | None = None
     # The values are float32, and stand for their shortest decimals: see `kernels.float32`.
     is_float32: bool = False
+
+    @property
+    def may_spell_numbers(self) -> bool:
+        """Whether its values are texts that may stand for numbers, as in a CSV file."""
+        return self.from_text and self.type in ("integer", "float")

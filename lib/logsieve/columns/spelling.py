@@ -130,6 +130,15 @@ def number_text(value: float) -> str:
     return str(value).removesuffix(".0")
 
 
+def whole_key_pattern(decimal: str) -> str:
+    """Match a whole number that has a fraction of zeros. Group 1 is the key that it stands for.
+
+    pandas writes the id 7 as 7.0 in any file where the column has a null. Other keys stay as they
+    are written, since the versions 1.1 and 1.10 are two. Arrow and Spark both run this pattern.
+    """
+    return rf"^(0|-?[1-9][0-9]*)[{decimal}]0+$"
+
+
 def number_patterns(decimal: str) -> list[tuple[Spelling, str]]:
     """Return the patterns that may follow a `SIGN`, in any case. The first to match decides."""
     mark = re.escape(decimal)

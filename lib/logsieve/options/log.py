@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from logsieve.locations import is_path
 from logsieve.options.declaring import Options, Text, Texts, option
@@ -135,3 +135,9 @@ class Segments(Options):
 
 class LogSettings(Output, Rows, Reading, Enriching, Running, Segments):
     pass
+
+
+class RecipeSettings(LogSettings):
+    """Opens the log of a fit, whose --categorical also says how the keys of a join are compared."""
+
+    categorical: Texts = Field(default=[])

@@ -18,7 +18,7 @@ from logsieve.redaction import redacted
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Gap, Log
 from logsieve.sources.opening import open_input
-from logsieve.sources.roles import lookup_key, refuse_ambiguous
+from logsieve.sources.roles import expand, lookup_key, refuse_ambiguous
 from logsieve.sources.sql.clocks import Clock, comparable, read_clock, refuse_unlike
 from logsieve.sources.sql.column import SqlColumn
 from logsieve.sources.sql.derive import visible
@@ -54,7 +54,9 @@ def with_join(log: Log, join: Join, settings: LogSettings) -> Log:
         with reading_mistakes(join.source):
             clocks.append(read_clock(side.frame, theirs[-1], flag, is_whole=True))
         refuse_unlike(clocks[0], clocks[1], flag)
-    rows, facts = _with_keys(log.frame, side.frame, pairs[: len(join.key)], clocks, flag)
+    # Not every job has --categorical, and it may name columns that are still to be made.
+    categorical = expand(log, getattr(settings, "categorical", []), None)
+    rows, facts = _with_keys(log, side.frame, pairs[: len(join.key)], clocks, categorical, flag)
     keys = range(len(join.key))
     example = _checked_example(facts, len(pairs), join, flag)
     facts = facts.dropna(subset=[f"{_THEIRS}_{at}" for at in range(len(pairs))])
@@ -101,21 +103,29 @@ def _table_name(join: Join, log: Log) -> str:
 
 
 def _with_keys(
-    rows: DataFrame,
+    log: Log,
     facts: DataFrame,
     pairs: Sequence[tuple[Column, Column]],
     clocks: Sequence[Clock],
+    categorical: Sequence[str],
     flag: str,
 ) -> tuple[DataFrame, DataFrame]:
     """Give both sides their keys, spelled alike. With `asof`, the time is the last key."""
     keyed = []
-    for side, (frame, prefix) in enumerate(((rows, _OURS), (facts, _THEIRS))):
+    for side, (frame, prefix) in enumerate(((log.frame, _OURS), (facts, _THEIRS))):
         query, types, keys = Query(frame), dict(frame.dtypes), {}
         for at, pair in enumerate(pairs):
             kind, own = _shared_kind(pair, flag), pair[side]
-            column = SqlColumn(query, own, types[own.slot], kind)
-            are_integers = all(one.type == "integer" and not one.from_text for one in pair)
-            keys[f"{prefix}_{at}"] = column.as_key() if are_integers else column.as_level()
+            if kind == "number" and pair[0].name in categorical:
+                kind = "text"
+            column = SqlColumn(query, own, types[own.slot], kind, as_stored=log.reads_as_stored)
+            if all(one.type == "integer" and not one.from_text for one in pair):
+                key = column.as_key()
+            elif kind == "text" and any(one.type != "text" for one in pair):
+                key = column.as_plain_level()
+            else:
+                key = column.as_level()
+            keys[f"{prefix}_{at}"] = key
         if clocks:
             time = comparable(query, clocks[side], clocks[1 - side], is_version=prefix == _THEIRS)
             keys[f"{prefix}_{len(pairs)}"] = time

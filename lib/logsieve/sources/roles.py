@@ -75,15 +75,18 @@ def quantity(log: Log, name: str | None, flag: str) -> Column | None:
     return column
 
 
-def expand(log: Log, patterns: Iterable[str], flag: str) -> list[str]:
-    """Return the names that patterns such as `a,b*` match. An exact name is never a pattern."""
+def expand(log: Log, patterns: Iterable[str], flag: str | None) -> list[str]:
+    """Return the names that patterns such as `a,b*` match. An exact name is never a pattern.
+
+    A pattern that matches nothing is a mistake in `flag`. Without a flag, it is passed over.
+    """
     names = []
     for given in patterns:
         parts = [given] if log.matching(given) else [part for part in given.split(",") if part]
         for pattern in parts:
             found = log.matching(pattern) or log.matching(pattern.strip())
             found = found or [name for name in log.names if fnmatchcase(name, pattern.strip())]
-            if not found:
+            if not found and flag:
                 raise log.not_found(pattern.strip(), flag)
             names += found
     return list(dict.fromkeys(names))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve import limits
-from logsieve.columns.decode import key_texts, read_coded, read_cross
+from logsieve.columns.decode import key_texts, read_cross, read_keys
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import number_text
 from logsieve.errors import InputError
@@ -36,7 +36,8 @@ def by_segment(
     """Several columns make one segment of each combination, named as in a cross."""
     if not columns:
         return [(WHOLE, entries)]
-    coded = read_cross(sieve.chunk, columns) if columns[1:] else read_coded(sieve.chunk, columns[0])
+    chunk = sieve.chunk
+    coded = read_cross(chunk, columns, read_keys) if columns[1:] else read_keys(chunk, columns[0])
     codes = coded.codes.take(entries.row)
     used = np.flatnonzero(np.bincount(codes))
     refuse_too_many_segments(len(used))

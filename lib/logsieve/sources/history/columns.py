@@ -120,7 +120,7 @@ def _plan(log: Log, settings: LogSettings) -> tuple[Events, dict[str, str]]:
         for name in history_names([column.name for column in key], settings.windows):
             replace(log, added=log.added | added).check_free(name, "--history")
             added[name] = f"_logsieve_history_{len(log.added) + len(added)}"
-    return Events(time, keys, roles, rules), added
+    return Events(time, keys, roles, rules, as_stored=log.reads_as_stored), added
 
 
 def _timeline(events: DataFrame, time: Column, settings: Enriching) -> Timeline:

@@ -13,7 +13,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DoubleType
 
 from logsieve import limits
-from logsieve.columns.spec import Column
+from logsieve.columns.spec import Column, Kind
 from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
@@ -42,6 +42,8 @@ class Events:
     spellings: tuple[list[str], list[str]] | None = None
     # How the time's numbers spell times: see `time_form`. Without a form they are seconds.
     form: str | None = None
+    # See `Log.reads_as_stored`.
+    as_stored: bool = False
 
     def key_slots(self, index: int) -> list[str]:
         return [f"_logsieve_past_key_{index}_{at}" for at in range(len(self.keys[index]))]
@@ -57,7 +59,8 @@ class Events:
 
         def column(spec: Column) -> SqlColumn:
             is_time = spec == self.time and spec.type == "text"
-            return SqlColumn(query, spec, types[spec.slot], "time" if is_time else "number")
+            kind: Kind = "time" if is_time else "number"
+            return SqlColumn(query, spec, types[spec.slot], kind, as_stored=self.as_stored)
 
         def finite(spec: Column, least: float | None = 0) -> str:
             value = column(spec).as_number()

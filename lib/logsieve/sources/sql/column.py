@@ -10,7 +10,7 @@ from functools import partial
 from pyspark.sql.types import DoubleType, LongType
 
 from logsieve.columns.spec import Column, Kind
-from logsieve.columns.spelling import Spelling, marker_values
+from logsieve.columns.spelling import Spelling, marker_values, whole_key_pattern
 from logsieve.sources.sql.calls import parsed
 from logsieve.sources.sql.query import Query, number, text
 from logsieve.state.spellings import Spellings
@@ -34,15 +34,22 @@ class SqlColumn:
     """One column. `sql_type` is its type in the frame, and `kind` is how its text is to be read.
 
     With `widens`, a float32 keeps its bits instead of becoming the decimal that it stands for.
+    With `as_stored`, a key keeps its spelling, and bytes are always written in hexadecimal.
     """
 
     def __init__(
-        self, query: Query, column: Column, sql_type: str, kind: Kind, widens: bool = False
+        self,
+        query: Query,
+        column: Column,
+        sql_type: str,
+        kind: Kind,
+        widens: bool = False,
+        as_stored: bool = False,
     ) -> None:
         self._query, self._type, self.kind = query, sql_type.partition("(")[0], kind
         self._is_text = column.from_text or column.type == "text"
         self._parsed_slot: str | None = None
-        self._widens = widens
+        self._widens, self._as_stored = widens, as_stored
         if self._is_text and kind in ("time", "boolean") and column.type in ("integer", "text"):
             column = replace(column, type="time" if kind == "time" else "boolean")
         self.spec = column
@@ -110,10 +117,21 @@ class SqlColumn:
         return self._query.let(level)
 
     def as_key(self) -> str:
-        """Return values that are equal where the levels are. Integers and texts are kept."""
+        """Return values that are equal where those of `columns.decode.read_keys` are."""
+        if self.spec.may_spell_numbers:
+            return self.as_plain_level()
         if self._is_text:
             return self.as_text()
         return self._typed() if self.spec.type == "integer" else self.as_level()
+
+    def as_plain_level(self) -> str:
+        """Return the level, with the text 7.0 as 7. Every other text stays as it is written."""
+        if not self._is_text:
+            return self.as_level()
+        if self._as_stored:
+            return self.as_text()
+        pattern = text(whole_key_pattern(self.spec.decimal))
+        return self._query.let(f"regexp_replace({self.as_text()}, {pattern}, '$1')")
 
     def as_output(self, spellings: Spellings | None) -> str:
         """Return a text file's column in the type that all its values have, or else as text."""

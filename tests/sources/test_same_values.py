@@ -1,0 +1,84 @@
+"""A value means the same to every option, however a file spells or stores it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import logsieve
+from logsieve.columns.decode import key_texts, read_cross, read_hashes, read_keys
+from logsieve.columns.spec import Column
+from logsieve.options.log import RecipeSettings
+from logsieve.sources.preparing import open_log
+from tests.sparkless import rows
+
+
+def csv(path, *lines):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def parquet(path, **columns):
+    pq.write_table(pa.table(columns), path)
+    return path
+
+
+def opened(spark, data, **options):
+    return open_log(spark, data, RecipeSettings(**{"label": "y", "time": "none"} | options))
+
+
+def values(log, *names):
+    """Return each named column, in the order of the column `n`."""
+    found = log.frame.select(*(log.find(name, "").slot for name in ("n", *names))).collect()
+    return [list(own) for own in zip(*sorted(found, key=lambda row: int(row[0])), strict=True)][1:]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_key_drops_only_a_fraction_of_zeros(mark):
+    same = {"7": "7", "7.0": "7", "7.00": "7", "-7.0": "-7", "0.0": "0", None: None, "NA": None}
+    same["9007199254740993.0"] = "9007199254740993"
+    same |= {text: text for text in ("70", "007", "07.0", "1.1", "1.10", "1.01", "1.0.0", "v1.0")}
+    texts, keys = ([one and one.replace(".", mark) for one in own] for own in (same, same.values()))
+    column = Column("u", "u", "integer", from_text=True, missing=("NA",), decimal=mark)
+    chunk = pa.table({"u": texts})
+
+    coded = read_keys(chunk, column)
+    assert key_texts(coded.keys.take(coded.codes), column) == keys
+    assert coded.is_present.tolist() == [key is not None for key in keys]
+    typed, _ = read_hashes(pa.table({"u": [7]}), Column("u", "u", "integer"))
+    assert (read_hashes(chunk, column)[0] == typed).tolist() == [key == "7" for key in keys]
+    assert len(set(read_cross(chunk, [column, column], read_keys).codes[:3])) == 1
+    assert len(set(read_keys(chunk, Column("u", "u", "text")).codes[:3])) == 3
+
+
+@pytest.fixture
+def two_files(tmp_path):
+    csv(tmp_path / "log" / "a.csv", "n,user,y", "0,7,1", "1,8,0", "2,1.1,1")
+    csv(tmp_path / "log" / "b.csv", "n,user,y", "3,7.0,0", "4,,1", "5,1.10,0")
+    return tmp_path / "log"
+
+
+def test_7_and_7_point_0_are_one_segment(spark, two_files):
+    result = logsieve.evaluate(two_files, "y", score="n", segment_by="user", time="none")
+    segments = {row["segment"] for row in rows(result, "metrics")}
+    assert segments == {None, "7", "8", "1.1", "1.10", "(missing)"}
+
+
+def test_7_and_7_point_0_have_one_history(spark, two_files):
+    options = {"history": "user", "history_window": "all", "label_delay": "0s", "time": "n"}
+    log = opened(spark, two_files, **options)
+    assert values(log, "user_past_rows_all") == [[0, 0, 0, 1, None, 0]]
+
+
+def test_7_and_7_point_0_join_a_column_of_strings(spark, two_files, tmp_path):
+    side = parquet(tmp_path / "users.parquet", user=["7", "8.0", "1.10"], age=[70, 80, 10])
+    log = opened(spark, two_files, join=f"{side} on user")
+    assert values(log, "age") == [[70, 80, None, 70, None, 10]]
+
+
+@pytest.mark.parametrize(("categorical", "last"), [([], "a"), (["us*", "made_later"], None)])
+def test_categorical_keys_keep_their_fractions(spark, two_files, tmp_path, categorical, last):
+    side = csv(tmp_path / "users.csv", "user,kind", "1.1,a", "7,b")
+    log = opened(spark, two_files, join=f"{side} on user", categorical=categorical)
+    assert values(log, "kind") == [["b", None, "a", "b", None, last]]
