@@ -82,3 +82,12 @@ def test_categorical_keys_keep_their_fractions(spark, two_files, tmp_path, categ
     side = csv(tmp_path / "users.csv", "user,kind", "1.1,a", "7,b")
     log = opened(spark, two_files, join=f"{side} on user", categorical=categorical)
     assert values(log, "kind") == [["b", None, "a", "b", None, last]]
+
+
+def test_text_stored_as_binary_is_the_same_key(spark, tmp_path):
+    users = [b"ab", "点击".encode(), "\ufffd".encode(), b"\xff", b"\xfe", b"?", None]
+    data = parquet(tmp_path / "log.parquet", n=range(7), user=users, y=[0] * 7)
+    texts = parquet(tmp_path / "a.parquet", user=["ab", "点击", "\ufffd", "?"], a=[0, 1, 2, 5])
+    raw = parquet(tmp_path / "b.parquet", user=users[3:5], b=[3, 4])
+    log = opened(spark, data, join=[f"{texts} on user", f"{raw} on user"], missing="user=?")
+    assert values(log, "a", "b") == [[0, 1, 2, *[None] * 4], [None, None, None, 3, 4, None, None]]

@@ -145,7 +145,16 @@ class SqlColumn:
         return f"if({self._is_parsed_as_missing()}, null, {self._parsed()}.whole)"
 
     def _raw_text(self) -> str:
-        return f"{'hex' if self._type == 'binary' else 'string'}({self.spec.slot})"
+        """Bytes are the text that they spell in UTF-8, or else hexadecimal."""
+        slot = self.spec.slot
+        if self._type != "binary":
+            return f"string({slot})"
+        if self._as_stored:
+            return f"hex({slot})"
+        # Spark 3.5 cannot test for UTF-8. A regex decodes its input, which alters any bad bytes.
+        mark = text("\ufffd")
+        decoded = f"binary(regexp_replace(string({slot}), {mark}, {mark}))"
+        return self._query.let(f"if({decoded} = {slot}, string({slot}), hex({slot}))")
 
     def _is_parsed_as_missing(self) -> str:
         return f"{self._parsed()}.spelling = {Spelling.MISSING:d}"
