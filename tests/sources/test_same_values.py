@@ -1,5 +1,7 @@
 """A value means the same to every option, however a file spells or stores it."""
 
+from datetime import date
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,6 +10,8 @@ import pytest
 import logsieve
 from logsieve.columns.decode import key_texts, read_cross, read_hashes, read_keys
 from logsieve.columns.spec import Column
+from logsieve.jobs.nightly.day_input import _of_days, open_day
+from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.options.log import RecipeSettings
 from logsieve.sources.preparing import open_log
 from tests.sparkless import rows
@@ -91,3 +95,33 @@ def test_text_stored_as_binary_is_the_same_key(spark, tmp_path):
     raw = parquet(tmp_path / "b.parquet", user=users[3:5], b=[3, 4])
     log = opened(spark, data, join=[f"{texts} on user", f"{raw} on user"], missing="user=?")
     assert values(log, "a", "b") == [[0, 1, 2, *[None] * 4], [None, None, None, 3, 4, None, None]]
+
+
+# Each time, and the day of May 2024 that it has in UTC.
+TIMES = {
+    "2024-05-01T23:30:00-05:00": 2,
+    "2024-05-01T18:59:59-05:00": 1,
+    "2024-05-01T19:00:00.000-0500": 2,
+    "2024-05-03T05:29:00+05:30": 2,
+    "2024-05-03T05:30:00+05:30": 3,
+    "2024-05-02 07:00:00+08": 1,
+    "2024-05-02T12:00:00+08:00": 2,
+    "1 May 2024 11:30 PM -05:00": 2,
+    "2024-05-02T23:30:00Z": 2,
+    "2024-05-02 00:30": 2,
+    "2024-05-02": 2,
+    "2024-05-01": 1,
+}
+
+
+def test_a_time_with_an_offset_belongs_to_its_utc_day(spark, tmp_path):
+    data = csv(tmp_path / "log.csv", "n,at,y", *(f"{n},{at},0" for n, at in enumerate(TIMES)))
+    settings = NightlySettings(label="y", date_column="at", date="2024-05-02", out=tmp_path / "out")
+    [found] = values(open_day(spark, data, settings, date(2024, 5, 2)), "at")
+    assert found == [at for at, day in TIMES.items() if day == 2]
+
+
+@pytest.mark.parametrize("day", [1, 2, 3])
+def test_so_does_a_partition(day):
+    wanted = sorted(at for at in TIMES if TIMES[at] == day)
+    assert _of_days(TIMES, [date(2024, 5, day)], None) == wanted

@@ -29,11 +29,13 @@ _IDENTITY = r"^(0[0-9eE]+|-?[0-9]{16,})$"
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<month>{'|'.join(MONTHS)})[a-z]*\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
-_CLOCK = (
+CLOCK = (
     r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<half>am|pm)? ?(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
+# Found in a time that ends in an offset from UTC.
+ENDS_IN_OFFSET = r":\d\d.*[+-]\d\d:?(\d\d)?\s*$"
 _DATES = [
     r"^(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)日?",
     rf"^(?P<day>\d\d?)\.?[- ]{_NAME}[- ]{_YEAR}",
@@ -186,7 +188,7 @@ def _parse_numbers(texts: pa.Array, spelling: Ints, decimal: str) -> Parsed:
 
 def time_patterns(day_first: bool | None) -> list[str]:
     """Return the patterns of times, for lower-case text. Every capturing group has a name."""
-    return [date + _CLOCK for date in _DATES + _BY_DAY_FIRST[day_first]]
+    return [date + CLOCK for date in _DATES + _BY_DAY_FIRST[day_first]]
 
 
 def parse_times(texts: pa.Array, day_first: bool | None) -> Floats:

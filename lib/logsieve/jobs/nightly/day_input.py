@@ -11,13 +11,15 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
+import pyarrow as pa
 from pyspark.errors import AnalysisException, UnsupportedOperationException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, Column
-from logsieve.columns.spelling import MONTHS
+from logsieve.columns.spelling import ENDS_IN_OFFSET, MONTHS, parse_times
 from logsieve.errors import EmptyInput, InputError, listing
 from logsieve.jobs.nightly.late_rows import days_late
 from logsieve.jobs.nightly.options import NightlySettings
@@ -35,6 +37,8 @@ from logsieve.sources.opening import open_input
 from logsieve.sources.plan.tables import catalog_column, partitions_in_metadata
 from logsieve.sources.preparing import prepared
 from logsieve.sources.sql.derive import with_sql
+from logsieve.sources.text.lines import utc_days_ahead
+from logsieve.state.periods import DAY
 from logsieve.store.folders import open_folder
 
 # Where one of these lies beside the folders, only it knows which files count.
@@ -244,7 +248,15 @@ def _of_days(values: Collection[str], days: Sequence[date], order: str | None) -
     any_day, wanted = re.compile(date_pattern(None, order)), re.compile(days_pattern(days, order))
     if not any(map(any_day.match, values)):
         raise InputError(f"--date-column: {listing(values, 3)} name no dates. {_WAY_OUT}")
-    return sorted({value for value in values if wanted.match(value)})
+    zoned = [value for value in values if re.search(ENDS_IN_OFFSET, value)]
+    texts = pa.array([value.strip() for value in zoned], pa.string())
+    seconds = parse_times(texts, order == "dmy" if order else None)
+    in_utc = {
+        value: str(np.datetime64(int(instant // DAY), "D"))
+        for value, instant in zip(zoned, seconds, strict=True)
+        if not np.isnan(instant)
+    }
+    return sorted({value for value in values if wanted.match(in_utc.get(value, value))})
 
 
 def _partition_values(log: Log, data: Any, column: Column) -> list[str]:
@@ -286,7 +298,10 @@ def _filtered(log: Log, data: Any, name: str, days: Sequence[date], order: str |
         is_unreadable = ~text.rlike(date_pattern(None, order)) & ~F.trim(text).isin(
             "", *column.missing
         )
-        is_wanted = text.rlike(days_pattern(days, order)) | is_unreadable
+        is_wanted, ahead = is_unreadable, utc_days_ahead(text)
+        for shift in (0, 1, -1):
+            written = days_pattern([day - timedelta(shift) for day in days], order)
+            is_wanted |= text.rlike(written) & (ahead == shift)
         fault = F.lit(f"--date-column: {column.name!r} is not a date").alias("fault")
         example = F.format_string("'%s'. %s", text.substr(1, 60), F.lit(_WAY_OUT)).alias("example")
         flaws = [F.col(FLAW_SLOT)] if FLAW_SLOT in frame.columns else []

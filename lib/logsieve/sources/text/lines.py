@@ -9,7 +9,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from logsieve import limits
-from logsieve.columns.spelling import MONTHS, SIGN, THOUSANDS, number_patterns
+from logsieve.columns.spelling import (
+    CLOCK,
+    ENDS_IN_OFFSET,
+    MONTHS,
+    SIGN,
+    THOUSANDS,
+    number_patterns,
+)
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
 from logsieve.sources.text.guessing import Guess
@@ -85,13 +92,29 @@ def iso_text(text: Expression, forms: Sequence[str]) -> Expression:
     """Rewrite dates of these patterns in ISO 8601, which SQL can cast and order."""
     lowered, written = F.lower(text), text
     for pattern in forms:
-        # Java allows no underscore in a group's name.
-        unnamed = re.sub(r"\?P<\w+>", "", pattern)
-        groups = re.compile(pattern).groupindex
-        parts = {name: F.regexp_extract(lowered, unnamed, at) for name, at in groups.items()}
+        parts = _parts(lowered, pattern)
         rewritten = F.concat(_date(parts), _clock(parts))
-        written = F.when(lowered.rlike(unnamed), rewritten).otherwise(written)
+        written = F.when(lowered.rlike(_unnamed(pattern)), rewritten).otherwise(written)
     return written
+
+
+def utc_days_ahead(text: Expression) -> Expression:
+    """Return by how many days a time's UTC date lies after the date that is written: -1, 0 or 1."""
+    parts = _parts(F.lower(F.trim(text)), CLOCK)
+    offset = _number(parts["zone_hour"]) * 60 + _number(parts["zone_minute"])
+    offset = F.when(parts["sign"] == "-", -offset).otherwise(offset)
+    minutes = _hour(parts) * 60 + _number(parts["minute"]) - offset
+    return F.when(text.rlike(ENDS_IN_OFFSET), F.floor(minutes / (24 * 60))).otherwise(0)
+
+
+def _unnamed(pattern: str) -> str:
+    """Java allows no underscore in a group's name."""
+    return re.sub(r"\?P<\w+>", "", pattern)
+
+
+def _parts(text: Expression, pattern: str) -> dict[str, Expression]:
+    groups = re.compile(pattern).groupindex
+    return {name: F.regexp_extract(text, _unnamed(pattern), at) for name, at in groups.items()}
 
 
 def _number(digits: Expression) -> Expression:
@@ -106,12 +129,15 @@ def _date(parts: dict[str, Expression]) -> Expression:
     return F.format_string("%04d-%02d-%02d", year + century, month, _number(parts["day"]))
 
 
-def _clock(parts: dict[str, Expression]) -> Expression:
+def _hour(parts: dict[str, Expression]) -> Expression:
     hour, half = _number(parts["hour"]), parts["half"]
-    hour = F.when(half == "", hour).otherwise(hour % 12 + (half == "pm").cast("int") * 12)
+    return F.when(half == "", hour).otherwise(hour % 12 + (half == "pm").cast("int") * 12)
+
+
+def _clock(parts: dict[str, Expression]) -> Expression:
     second = F.when(parts["second"] == "", "00").otherwise(F.translate(parts["second"], ",", "."))
     offset = (parts["sign"], parts["zone_hour"], _number(parts["zone_minute"]))
     zone = F.when(parts["sign"] != "", F.format_string("%s%s:%02d", *offset))
     zone = zone.when(parts["utc"] != "", "Z").otherwise("")
-    clock = F.format_string(" %02d:%s:%s%s", hour, parts["minute"], second, zone)
+    clock = F.format_string(" %02d:%s:%s%s", _hour(parts), parts["minute"], second, zone)
     return F.when(parts["hour"] == "", "").otherwise(clock)
