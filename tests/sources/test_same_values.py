@@ -125,3 +125,56 @@ def test_a_time_with_an_offset_belongs_to_its_utc_day(spark, tmp_path):
 def test_so_does_a_partition(day):
     wanted = sorted(at for at in TIMES if TIMES[at] == day)
     assert _of_days(TIMES, [date(2024, 5, day)], None) == wanted
+
+
+def test_markers_of_a_text_file_are_null_in_sql(spark, tmp_path):
+    data = csv(
+        tmp_path / "log.csv",
+        "n,x,word,code,at,y",
+        "0,-200,?,7,1970-01-01,0",
+        "1,-2e+2,a,007,1970-01-01T08:00:00+08:00,0",
+        "2,3.5,b,7.0,1970-01-01 08:00:00,0",
+        "3,1,c,x,2024-05-01,0",
+    )
+    missing = ["x=-200", "?", "code=7", "at=1970-01-01 00:00", "twice=2"]
+    derive = ["twice=x * 2", "more=twice + 1", "w=word", "c=code", "t=at is null"]
+    log = opened(spark, data, missing=missing, derive=derive)
+    assert values(log, "twice", "more", "w", "c", "t") == [
+        [None, None, 7, 2],
+        [None, None, 8, None],
+        [None, "a", "b", "c"],
+        [None, "007", None, "x"],
+        [True, True, False, False],
+    ]
+    log = opened(spark, data, missing=missing[:1], where="x < 2")
+    assert values(log, "n") == [["3"]]
+
+
+def test_typed_markers_are_null_in_sql(spark, tmp_path):
+    columns = {"long": [2**53 + 1, 2**53], "narrow": np.float32([-999.9, 0.7])}
+    columns |= {"ad": [{"price": -200, "id": -200}, {"price": 1, "id": 2}], "raw": [b"?", b"a"]}
+    data = parquet(tmp_path / "log.parquet", n=[0, 1], y=[0, 1], **columns)
+    missing = [f"long={2**53 + 1}", "narrow=-999.9", "ad.price=-200", "raw=?"]
+    derive = ["a=long", "b=narrow", "c=ad.price", "d=ad.id", "e=string(raw)"]
+    found = values(opened(spark, data, missing=missing, derive=derive), *"abcde")
+    assert found == [[None, 2**53], [None, 0.7], [None, 1], [-200, 2], [None, "a"]]
+
+
+def test_the_direct_reader_filters_by_marked_columns(spark, tmp_path):
+    columns = {"x": [-200, 1, 2, None, 3, 4], "z": [1, 2, 3, 4, -200.0, 5], "s": list("abcab?")}
+    data = parquet(tmp_path / "log.parquet", y=[0, 1] * 3, **columns)
+    options = {"missing": ["-200", "?"], "derive": "t=s", "reader": "direct", "sample_rows": 0}
+    where = "x < 9 and z is not null and (s != 'q' or x = 4)"
+    result = logsieve.screen(data, "y", where=where, features="t", **options)
+    assert rows(result, "runs")[0]["rows_read"] == 3
+    assert rows(result, "features")[0]["coverage"] == pytest.approx(2 / 3)
+
+
+def test_sql_sees_a_float32_as_the_scan_does(spark, tmp_path):
+    written = [129018470.0, 0.7, 2.1474836e9, 1e-20, 0.0, float("inf"), None]
+    x = pa.array(written, pa.float32())
+    data = parquet(
+        tmp_path / "log.parquet", n=range(7), x=x, ad=pa.StructArray.from_arrays([x], ["x"])
+    )
+    assert values(opened(spark, data, derive=["a=x", "b=ad.x"]), "a", "b") == [written, written]
+    assert values(opened(spark, data, where="x in (129018470, 0.7)"), "n") == [[0, 1]]

@@ -25,7 +25,7 @@ UNIT = (
     "|(?<=[ \u00a0\u202f])[A-Za-zµ][a-zA-Z/²³.]{0,11})"
 )
 # A whole number with a leading zero, or with more digits than a double tells apart.
-_IDENTITY = r"^(0[0-9eE]+|-?[0-9]{16,})$"
+IDENTITY = r"^(0[0-9eE]+|-?[0-9]{16,})$"
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<month>{'|'.join(MONTHS)})[a-z]*\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
@@ -109,6 +109,12 @@ def _marker_values(column: Column) -> tuple[float, ...]:
     return tuple(values)
 
 
+def marked_amounts(column: Column) -> list[float]:
+    """Return the values that are missing in a text file however they are spelled."""
+    amounts = tuple(marker for marker in column.missing if not re.match(IDENTITY, marker))
+    return marker_values(replace(column, missing=amounts))
+
+
 def is_marker(texts: pa.Array, column: Column) -> Mask:
     """Mark the texts that mean missing: a marker, or another spelling of its value.
 
@@ -118,11 +124,10 @@ def is_marker(texts: pa.Array, column: Column) -> Mask:
     marked = pc.is_in(texts, pa.array(column.missing, pa.string()).cast(texts.type)).to_numpy(False)
     if not column.from_text:
         return marked
-    amounts = tuple(marker for marker in column.missing if not re.match(_IDENTITY, marker))
-    if values := marker_values(replace(column, missing=amounts)):
+    if values := marked_amounts(column):
         same = np.isin(parse(texts, column).floats(), np.array(values, np.float64))
         if column.type != "float" and same.any():
-            same[same] = ~pc.match_substring_regex(texts.filter(same), _IDENTITY).to_numpy(False)
+            same[same] = ~pc.match_substring_regex(texts.filter(same), IDENTITY).to_numpy(False)
         marked = marked | same
     return marked
 

@@ -21,7 +21,9 @@ def enriched(log: Log, settings: LogSettings) -> Log:
     def having(log: Log, names: Iterable[str | None]) -> Log:
         due = needed_derives(waiting, " ".join(filter(None, names)))
         waiting[:] = [one for one in waiting if one not in due]
-        return with_missing(with_sql(log, due, None), settings.missing, of_known_columns=True)
+        return with_missing(
+            _derived(log, due, settings.missing), settings.missing, of_known_columns=True
+        )
 
     for join in settings.join:
         keys = [ours for ours, _ in join.key]
@@ -30,7 +32,14 @@ def enriched(log: Log, settings: LogSettings) -> Log:
         keys = [name for key in settings.history for name in key]
         roles = [*settings.label, settings.clicks, settings.impressions, settings.weight]
         log = with_history(having(log, [*keys, settings.time, *roles]), settings)
-    return with_sql(log, waiting, None)
+    return _derived(log, waiting, settings.missing)
+
+
+def _derived(log: Log, derive: Sequence[str], markers: Sequence[str]) -> Log:
+    """A marker may name a derived column that a later one uses, so then they come one by one."""
+    for some in [[one] for one in derive] if markers else [derive]:
+        log = with_sql(with_missing(log, markers, of_known_columns=True), some, None)
+    return log
 
 
 def needed_derives(derive: Sequence[str], wanted: str) -> list[str]:
@@ -45,15 +54,18 @@ def needed_derives(derive: Sequence[str], wanted: str) -> list[str]:
 
 def with_missing(log: Log, markers: Sequence[str], of_known_columns: bool = False) -> Log:
     """Apply --missing. A marker of an unknown column is an error, unless `of_known_columns`."""
-    added = {column.name: list(column.missing) for column in log.columns}
+    added = {column.name: list(log.markers.get(column.name, ())) for column in log.columns}
     for marker in markers:
         name, equals, value = marker.partition("=")
         if name and equals and of_known_columns and not log.matching(name):
             continue
         for target in [log.find(name, "--missing").name] if name and equals else added:
             added[target].append(value if equals else marker)
-    columns = [replace(c, missing=tuple(dict.fromkeys(added[c.name]))) for c in log.columns]
-    return replace(log, columns=columns)
+    columns = [
+        replace(c, missing=tuple(dict.fromkeys([*c.missing, *added[c.name]]))) for c in log.columns
+    ]
+    given = {name: tuple(dict.fromkeys(own)) for name, own in added.items() if own}
+    return replace(log, columns=columns, markers=given)
 
 
 def with_gaps_counted(log: Log) -> Log:

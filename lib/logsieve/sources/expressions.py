@@ -124,11 +124,20 @@ def _null_safe_equal(left: Values, right: Values) -> Values:
     return pc.coalesce(_compared("equal", left, right), both_null)
 
 
+def _case_when(*parts: Values) -> Values:
+    """`parts` are conditions and their values in turn, and perhaps a last value for other rows."""
+    found = parts[-1] if len(parts) % 2 else pa.scalar(None)
+    for condition, value in reversed(list(zip(parts[::2], parts[1::2], strict=False))):
+        found = pc.if_else(pc.coalesce(condition, False), value, found)
+    return found
+
+
 # By the name of Spark's class.
 FUNCTIONS: dict[str, Callable[..., Values]] = {
     "And": pc.and_kleene,
     "Or": pc.or_kleene,
     "Not": pc.invert,
+    "CaseWhen": _case_when,
     "IsNull": pc.is_null,
     "IsNotNull": pc.is_valid,
     "IsNaN": lambda values: pc.coalesce(pc.is_nan(values), False),

@@ -21,8 +21,8 @@ from logsieve.sources.opening import open_input
 from logsieve.sources.roles import expand, lookup_key, refuse_ambiguous
 from logsieve.sources.sql.clocks import Clock, comparable, read_clock, refuse_unlike
 from logsieve.sources.sql.column import SqlColumn
-from logsieve.sources.sql.derive import visible
 from logsieve.sources.sql.query import Query
+from logsieve.sources.sql.visible import visible
 
 _TOLERATED_MISSES = 0.2
 # The reading options that hold for a side table too. Its format and separator are detected.
@@ -190,8 +190,8 @@ def _with_their_columns(
     prefix = f"_logsieve_joined_{len(log.joined)}"
     taken = {name.casefold() for name in (*log.names, *log.added)}
     names, added, values = {}, dict[str, str](), []
-    view = visible(side)
-    for at, (name, value) in enumerate(zip(side.frame.select(*view).columns, view, strict=True)):
+    frame, view = visible(replace(side, reads_as_stored=log.reads_as_stored))
+    for at, (name, value) in enumerate(zip(frame.select(*view).columns, view, strict=True)):
         if name not in (key.name for key in keys[: len(join.key)]):
             names[name] = f"{table}_{name}" if name.casefold() in taken else name
             replace(log, added=log.added | added).check_free(names[name], f"--join {table}")
@@ -223,7 +223,7 @@ def _with_their_columns(
         worded=log.worded | set(map(renamed, side.worded)),
     )
     their_keys = [slot for slot in side.frame.columns if slot.startswith(_THEIRS)]
-    return log, side.frame.select(*their_keys, *values)
+    return log, frame.select(*their_keys, *values)
 
 
 def _newest_before(rows: DataFrame, facts: DataFrame, alike: Sequence[str]) -> DataFrame:

@@ -86,6 +86,8 @@ class Log:
     time_why: str = ""
     # Set by the first job that asks for them: see `jobs.periods`.
     periods: Periods | None = None
+    # By column, the markers that --missing gave. `view` knows only those of the format.
+    markers: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # Set while the columns of a stored fit are made again, if it has `Pipeline.reading` 1.
     reads_as_stored: bool = False
 

@@ -41,7 +41,7 @@ def with_typed_columns(log: Log, names: Sequence[str], slots: Sequence[str]) -> 
     types = {field.name: field.dataType for field in log.frame.schema.fields}
     columns, unusable, added = list(log.columns), dict(log.unusable), []
     for name, slot in zip(names, slots, strict=True):
-        for index, (path, data_type) in enumerate(_leaves((), types[slot])):
+        for index, (path, data_type) in enumerate(leaves((), types[slot])):
             is_vector = data_type.simpleString() == "vector"
             own_slot = f"{slot}_{index}" if path or is_vector else slot
             full_name = ".".join([name, *path])
@@ -60,12 +60,12 @@ def with_typed_columns(log: Log, names: Sequence[str], slots: Sequence[str]) -> 
     return replace(log, frame=frame, columns=columns, unusable=unusable)
 
 
-def _leaves(path: tuple[str, ...], of: DataType) -> Iterator[tuple[tuple[str, ...], DataType]]:
+def leaves(path: tuple[str, ...], of: DataType) -> Iterator[tuple[tuple[str, ...], DataType]]:
     if not isinstance(of, StructType):
         yield path, of
         return
     for field in of.fields:
-        yield from _leaves((*path, field.name), field.dataType)
+        yield from leaves((*path, field.name), field.dataType)
 
 
 def _column(name: str, slot: str, of: DataType) -> Column | None:

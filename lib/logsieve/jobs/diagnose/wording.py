@@ -21,7 +21,7 @@ from logsieve.sources.sql.query import text
 def condition_sql(
     log: Log, view: View, one: Condition, markers: Sequence[str], has_nan: bool
 ) -> str:
-    """`markers` are those of --missing. SQL sees them, and NaN, as values."""
+    """`markers` are those of --missing. Plain SQL sees them, and NaN, as values."""
     column, buckets = view.column, view.buckets
     name = f"nanvl({sql_name(log, column)}, NULL)" if has_nan else sql_name(log, column)
     marked = replace(column, missing=tuple(m for m in column.missing if m in markers))
@@ -29,6 +29,9 @@ def condition_sql(
         column.from_text and buckets.lower is None and not view.is_whole
     )
     is_number = column.type in ("integer", "float")
+
+    # --where sees a float32 as a double, and plain SQL as it is stored. This serves both.
+    name = f"float({name})" if column.is_float32 else name
 
     def number(value: float) -> str:
         """SQL would widen a float32 to compare it with 0.7, which it then does not equal."""

@@ -89,6 +89,17 @@ class SqlColumn:
             readings = [f"if({self.as_number()} is null, null, {self.spec.slot})"]
         return f"coalesce({', '.join(f'try_cast({one} as decimal(38, 9))' for one in readings)})"
 
+    def is_marked(self) -> str | None:
+        """Return whether a typed value is a missing marker, or None if no value can be one."""
+        slot = self.spec.slot
+        if self._is_text:
+            value, markers = self._raw_text(), [*map(text, self.spec.missing)]
+        elif self.spec.type == "integer":
+            value, markers = slot, self._whole_markers()
+        else:
+            value, markers = _SECONDS.get(self._type, "double({0})").format(slot), self._markers()
+        return f"{value} in ({', '.join(markers)})" if markers else None
+
     def names_a_zone(self) -> str:
         """Return whether a time that is written as text has a zone or an offset."""
         return f"{self._raw_text()} rlike {text(_ENDS_IN_ZONE)}" if self._is_text else "false"
@@ -166,19 +177,24 @@ class SqlColumn:
         return self._parsed_slot
 
     def _typed(self) -> str:
-        """Compare integers with their markers as integers: a double cannot tell long ids apart."""
         slot = self.spec.slot
         if self.spec.type != "integer":
             return slot
-        whole = [f"{int(v)}L" for v in marker_values(self.spec) if abs(v) < 2**63 and v == int(v)]
+        whole = self._whole_markers()
         return f"if({slot} in ({', '.join(whole)}), null, {slot})" if whole else slot
 
     def _unless_marked(self, value: str) -> str:
-        if self.spec.type == "integer" or not (markers := marker_values(self.spec)):
+        if self.spec.type == "integer" or not (markers := self._markers()):
             return value
+        return f"if({value} in ({', '.join(markers)}), null, {value})"
+
+    def _whole_markers(self) -> list[str]:
+        """Compare integers with their markers as integers: a double cannot tell long ids apart."""
+        return [f"{int(v)}L" for v in marker_values(self.spec) if abs(v) < 2**63 and v == int(v)]
+
+    def _markers(self) -> list[str]:
         narrowed = "float" if self._type == "float" else "double"
-        listed = ", ".join(f"double({narrowed}({number(marker)}))" for marker in markers)
-        return f"if({value} in ({listed}), null, {value})"
+        return [f"double({narrowed}({number(marker)}))" for marker in marker_values(self.spec)]
 
     def _float_level(self) -> str:
         slot = self.spec.slot

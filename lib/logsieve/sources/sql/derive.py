@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pyspark.sql import Column as Expression
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
+from logsieve.columns.spec import FLAW_SLOT, Column
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.lineage import trace
 from logsieve.sources.log import Log
+from logsieve.sources.sql.visible import visible
 from logsieve.sources.typed import with_typed_columns
 
 
@@ -20,7 +21,7 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
     if not derive and not where:
         return log
     derived, added = dict(log.derived), dict[str, str]()
-    frame = log.frame.select("*", *visible(log))
+    frame = _with_names(log, [*derive, where or ""])
     for given in derive:
         name, sql = name_and_sql(given)
         replace(log, added=log.added | added).check_free(name, "--derive")
@@ -46,7 +47,7 @@ def with_condition(log: Log, sql: str, flag: str) -> tuple[Log, Column]:
     """Add whether each row meets a condition, as a column that only the caller knows of."""
     column = Column(flag, "_logsieve_condition", "boolean")
     with reading_mistakes(flag, "use"):
-        frame = log.frame.select("*", *visible(log))
+        frame = _with_names(log, [sql])
         frame.where(sql).schema  # noqa: B018  Spark refuses what is no condition.
         frame = frame.select(*log.frame.columns, F.expr(sql).alias(column.slot))
     return replace(log, frame=frame), column
@@ -57,12 +58,6 @@ def name_and_sql(derive: str) -> tuple[str, str]:
     return name.strip(), sql.strip()
 
 
-def visible(log: Log) -> list[Expression]:
-    """SQL sees a float32 as its decimal. Spark would widen it, and find 0.7 to be below 0.7."""
-    written = {
-        column.slot: F.col(column.slot).cast("string").cast("double").alias(column.name)
-        for column in log.columns
-        if column.is_float32 and column.shape == "single"
-    }
-    stored = [written.get(slot_at(place), plain) for place, plain in enumerate(log.view())]
-    return stored + [F.col(slot).alias(name) for name, slot in log.added.items()]
+def _with_names(log: Log, uses: Sequence[str]) -> DataFrame:
+    frame, named = visible(log, uses)
+    return frame.select("*", *named)

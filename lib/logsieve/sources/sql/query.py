@@ -52,10 +52,13 @@ class _Definition:
 
 
 class Query:
-    """Adds named expressions to a frame. Each is computed once per row, however often used."""
+    """Adds named expressions to a frame. Each is computed once per row, however often used.
 
-    def __init__(self, frame: DataFrame) -> None:
-        self._frame = frame
+    If the frame may hold the slots of an earlier query, this one needs a `name` of its own.
+    """
+
+    def __init__(self, frame: DataFrame, name: str = "made") -> None:
+        self._frame, self._name = frame, name
         self._definitions: dict[str, _Definition] = {}
         self._slot_of_sql: dict[str, str] = {}
         # By depth, the Python calls and the fields of their results.
@@ -121,7 +124,7 @@ class Query:
         return self.frame().selectExpr(*self._frame.columns, *added)
 
     def _define(self, sql: str, table: DataFrame | None = None) -> str:
-        slot = f"_logsieve_made_{len(self._definitions)}"
+        slot = f"_logsieve_{self._name}_{len(self._definitions)}"
         depth = max((self._definitions[used].depth for used in self._uses(sql)), default=0) + 1
         self._definitions[slot] = _Definition(sql, depth, table)
         return slot

@@ -1,0 +1,112 @@
+"""Shows a log's columns to the user's SQL: under their names, with the values that the scan sees.
+
+A marker of --missing is null there. A float32 is its decimal, where Spark would widen it and find
+0.7 to be below 0.7. No Python takes part, so Spark still prunes partitions by a filter.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+from pyspark.sql import Column as Expression
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, FloatType
+
+from logsieve.columns.spec import Column, slot_at
+from logsieve.columns.spelling import ENDS_IN_OFFSET, IDENTITY, is_marker, marked_amounts
+from logsieve.sources.log import Log
+from logsieve.sources.sql.column import SqlColumn, shortest_decimal
+from logsieve.sources.sql.query import Query
+from logsieve.sources.typed import leaves
+
+_ALL_COLUMNS = re.compile(r"(?<!count)\(\s*\*|[,.]\s*\*")
+
+
+def visible(log: Log, uses: Sequence[str] | None = None) -> tuple[DataFrame, list[Expression]]:
+    """Return a frame of the log's rows, and the expression of each named column over it.
+
+    Only the columns that the SQL in `uses` may mention are worked on, since a log can be wide.
+    """
+    shown = {slot_at(place): value for place, value in enumerate(log.view())}
+    shown |= {slot: F.col(slot).alias(name) for name, slot in log.added.items()}
+    said = "*" if uses is None else " ".join(uses).casefold().replace("``", "`")
+    uses_all = uses is None or _ALL_COLUMNS.search(said)
+    changed = {
+        column.name: column
+        for column in log.columns
+        if column.shape == "single"
+        and (column.is_float32 or column.name in log.markers)
+        and (uses_all or any(part in said for part in column.name.casefold().split(".")))
+    }
+    if not changed:
+        return log.frame, list(shown.values())
+
+    query = Query(log.frame, "visible")
+    types = {field.name: field.dataType for field in log.frame.schema.fields}
+    for slot, field in zip(list(shown), log.frame.select(*shown.values()).schema, strict=True):
+        for column, path, seen_type in _columns_in(field.name, field.dataType, changed):
+            value = shown[slot]
+            for step in path:
+                value = value.getField(step)
+            sql_type = types[column.slot].simpleString()
+            is_marked = _is_marked(log, query, column, sql_type, value)
+            is_narrow = isinstance(seen_type, FloatType)
+            if is_narrow and not log.reads_as_stored:
+                value = F.col(shortest_decimal(query, query.let(f"double({column.slot})")))
+            elif is_narrow and not path and field.name not in log.added:
+                value = value.cast("string").cast("double")
+            if is_marked is not None:
+                value = F.when(~is_marked, value)
+            if path:
+                steps = ("`" + step.replace("`", "``") + "`" for step in path)
+                value = shown[slot].withField(".".join(steps), value)
+            shown[slot] = value.alias(field.name)
+    return query.frame(), list(shown.values())
+
+
+def _columns_in(
+    name: str, of: DataType, columns: dict[str, Column]
+) -> Iterator[tuple[Column, tuple[str, ...], DataType]]:
+    """Yield those of the columns that are this one or its fields, each with its path and type."""
+    for path, own in leaves((), of):
+        if column := columns.get(".".join([name, *path])):
+            yield column, path, own
+
+
+def _is_marked(
+    log: Log, query: Query, column: Column, sql_type: str, seen: Expression
+) -> Expression | None:
+    """Return whether a row holds a marker of --missing, or None if no row can."""
+    if log.reads_as_stored or column.name not in log.markers:
+        return None
+    column = replace(column, missing=log.markers[column.name])
+    folders = log.partitions.get(column.name)
+    if folders and not is_marker(pa.array(folders, pa.string()), column).any():
+        return None
+    sql = SqlColumn(query, column, sql_type, "text").is_marked()
+    if not sql:
+        return None
+    if not column.from_text or not (amounts := marked_amounts(column)):
+        return F.expr(sql)
+    # As in `spelling.is_marker`, another spelling of the marker's value counts too.
+    if column.type == "time":
+        value = _seconds(seen)
+    elif column.type == "boolean":
+        value = seen.cast("double")
+    else:
+        plain = f"try_cast(translate({column.slot}, '{column.decimal}', '.') as double)"
+        is_text = log.frame.select(seen).dtypes[0][1] == "string"
+        value = F.expr(plain) if is_text else seen.cast("double")
+        if column.type != "float":
+            value = F.when(~F.col(column.slot).cast("string").rlike(IDENTITY), value)
+    return F.expr(sql) | F.coalesce(value.isin(*map(float, amounts)), F.lit(False))
+
+
+def _seconds(iso: Expression) -> Expression:
+    """Read ISO 8601 text as the scan does: in UTC, unless it names a zone."""
+    zone = F.when(iso.rlike(f"(?i)z$|{ENDS_IN_OFFSET}"), "").when(iso.contains(":"), "Z")
+    return F.try_to_timestamp(F.concat(iso, zone.otherwise(" 00:00:00Z"))).cast("double")
