@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import logsieve
+import logsieve.transform
 from logsieve.columns.decode import key_texts, read_cross, read_hashes, read_keys
 from logsieve.columns.spec import Column
 from logsieve.jobs.nightly.day_input import _of_days, open_day
@@ -178,3 +179,26 @@ def test_sql_sees_a_float32_as_the_scan_does(spark, tmp_path):
     )
     assert values(opened(spark, data, derive=["a=x", "b=ad.x"]), "a", "b") == [written, written]
     assert values(opened(spark, data, where="x in (129018470, 0.7)"), "n") == [[0, 1]]
+
+
+VARIABLE = "${env:HOME}"
+
+
+def test_a_variable_in_a_name_stays_text(spark, tmp_path):
+    data = parquet(tmp_path / "log.parquet", n=[0, 1, 2], **{VARIABLE: [1, 2, 3]})
+    total = f"sum(`{VARIABLE}`) over (order by n)"
+    derive = [f"{VARIABLE} sum={total}", f"twice=2 * `{VARIABLE} sum`"]
+    log = opened(spark, data, derive=derive, where=f"`{VARIABLE}` > 1")
+    assert values(log, "twice") == [[6, 12]]
+    assert log.derived["twice"].reach(VARIABLE) is not None
+
+
+def test_and_so_in_a_catalog_table(spark, tmp_path):
+    data = parquet(tmp_path / "log.parquet", **{VARIABLE: [1.0]})
+    fit = logsieve.transform.fit(data, [{"op": "square", "columns": [VARIABLE]}])
+    try:
+        made = logsieve.transform.apply(data, fit, out="table:default.with_variable")
+        assert made.columns == [VARIABLE, f"{VARIABLE}_square"]
+        assert spark.conf.get("spark.sql.variable.substitute") == "true"
+    finally:
+        spark.sql("DROP TABLE IF EXISTS default.with_variable")

@@ -56,6 +56,23 @@ def has_window(sql: str) -> bool:
     return ("over", "(") in pairwise(words)
 
 
+def stand_in(name: str) -> str:
+    """Return a name that Spark's parser leaves alone. It expands ${env:HOME} even in backticks."""
+    return f"_logsieve_named_{name.lower().encode().hex()}" if "${" in name else name
+
+
+def unexpanded(sql: str) -> str:
+    """Replace each column's name with its `stand_in`."""
+
+    def renamed(token: re.Match[str]) -> str:
+        if token.lastgroup != "name" or not (first := re.match(_NAME, token[0])):
+            return token[0]
+        name = first[0][1:-1].replace("``", "`")
+        return stand_in(name) + token[0][first.end() :] if "${" in name else token[0]
+
+    return _TOKEN.sub(renamed, sql)
+
+
 def trace(
     frame: DataFrame, sql: str, names: Sequence[str], derived: Mapping[str, Lineage]
 ) -> Lineage:
@@ -68,7 +85,7 @@ def trace(
         end = Reach.LATER
         if "select" not in words:  # A subquery's window cannot be analysed apart from it.
             call = sql[tokens[start].start() : tokens[stop].end()]
-            end = _frame_end(frame.select(F.expr(call)).columns[0])
+            end = _frame_end(frame.select(F.expr(unexpanded(call))).columns[0])
         # PARTITION BY and ORDER BY read the row itself, so the frame applies only before OVER.
         window_end[start:over] = [end] * (over - start)
 

@@ -7,7 +7,8 @@ access to the database's files. No table is ever renamed.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from urllib.parse import quote, unquote
 
@@ -180,7 +181,8 @@ class TableCatalog(Publisher):
 
     def _sql(self, statement: str, **frames: DataFrame) -> list[Row]:
         try:
-            return self._spark.sql(statement, None, **frames).collect()
+            with _unexpanded(self._spark) if "${" in statement else nullcontext():
+                return self._spark.sql(statement, None, **frames).collect()
         except (PySparkException, Py4JJavaError) as failure:
             text = str(failure)
             cause = shortened(" ".join(text.split("SQLSTATE")[0].split()), 400)
@@ -265,6 +267,18 @@ class NightCatalog(TableCatalog):
             f"SELECT {values} FROM {{rows}}",
             rows=frame,
         )
+
+
+@contextmanager
+def _unexpanded(spark: SparkSession) -> Iterator[None]:
+    """Spark expands ${env:HOME} even in a column's quoted name, and SQL has no escape for it."""
+    setting = "spark.sql.variable.substitute"
+    before = spark.conf.get(setting) or "true"
+    spark.conf.set(setting, "false")
+    try:
+        yield
+    finally:
+        spark.conf.set(setting, before)
 
 
 def _is_entry(table: str) -> bool:

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from logsieve.columns.spec import FLAW_SLOT, Column
 from logsieve.sources.failures import reading_mistakes
-from logsieve.sources.lineage import trace
+from logsieve.sources.lineage import stand_in, trace, unexpanded
 from logsieve.sources.log import Log
 from logsieve.sources.sql.visible import visible
 from logsieve.sources.typed import with_typed_columns
@@ -27,16 +27,16 @@ def with_sql(log: Log, derive: Sequence[str], where: str | None) -> Log:
         replace(log, added=log.added | added).check_free(name, "--derive")
         added[name] = slot = f"_logsieve_derived_{len(derived)}"
         with reading_mistakes(f"--derive {name}", "use"):
-            frame = frame.withColumn(slot, F.expr(sql))
-            frame = frame.select("*", F.col(slot).alias(name))
+            frame = frame.withColumn(slot, F.expr(unexpanded(sql)))
+            frame = frame.select("*", F.col(slot).alias(stand_in(name)))
             frame.schema  # noqa: B018  Spark Connect checks an expression only when asked.
             derived[name] = trace(frame, sql, [*log.names, *derived], derived)
     with reading_mistakes("--where", "use"):
         if where and FLAW_SLOT in log.frame.columns:
             # A row that could not be read must still be reported.
-            frame = frame.where(F.col(FLAW_SLOT).isNotNull() | F.expr(where))
+            frame = frame.where(F.col(FLAW_SLOT).isNotNull() | F.expr(unexpanded(where)))
         elif where:
-            frame = frame.where(where)
+            frame = frame.where(unexpanded(where))
         frame = frame.select(*log.frame.columns, *added.values())
         log = replace(log, frame=frame, derived=derived, added=log.added | added)
         log = replace(log, filtered=" that meet --where") if where else log
@@ -48,6 +48,7 @@ def with_condition(log: Log, sql: str, flag: str) -> tuple[Log, Column]:
     column = Column(flag, "_logsieve_condition", "boolean")
     with reading_mistakes(flag, "use"):
         frame = _with_names(log, [sql])
+        sql = unexpanded(sql)
         frame.where(sql).schema  # noqa: B018  Spark refuses what is no condition.
         frame = frame.select(*log.frame.columns, F.expr(sql).alias(column.slot))
     return replace(log, frame=frame), column
@@ -60,4 +61,7 @@ def name_and_sql(derive: str) -> tuple[str, str]:
 
 def _with_names(log: Log, uses: Sequence[str]) -> DataFrame:
     frame, named = visible(log, uses)
+    if any("${" in name for name in log.names):
+        names = frame.select(*named).columns
+        named = [value.alias(stand_in(name)) for value, name in zip(named, names, strict=True)]
     return frame.select("*", *named)
