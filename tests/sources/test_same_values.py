@@ -1,5 +1,6 @@
 """A value means the same to every option, however a file spells or stores it."""
 
+import json
 from datetime import date
 
 import numpy as np
@@ -35,8 +36,9 @@ def opened(spark, data, **options):
 
 def values(log, *names):
     """Return each named column, in the order of the column `n`."""
-    found = log.frame.select(*(log.find(name, "").slot for name in ("n", *names))).collect()
-    return [list(own) for own in zip(*sorted(found, key=lambda row: int(row[0])), strict=True)][1:]
+    order, *slots = (log.find(name, "").slot for name in ("n", *names))
+    found = sorted(log.frame.selectExpr(f"double({order})", *slots).collect())
+    return [list(own) for own in zip(*found, strict=True)][1:]
 
 
 @pytest.mark.parametrize("mark", ".,")
@@ -134,17 +136,17 @@ def test_markers_of_a_text_file_are_null_in_sql(spark, tmp_path):
         "n,x,word,code,at,y",
         "0,-200,?,7,1970-01-01,0",
         "1,-2e+2,a,007,1970-01-01T08:00:00+08:00,0",
-        "2,3.5,b,7.0,1970-01-01 08:00:00,0",
+        "2,3.5,7.0,7.0,1970-01-01 08:00:00,0",
         "3,1,c,x,2024-05-01,0",
     )
-    missing = ["x=-200", "?", "code=7", "at=1970-01-01 00:00", "twice=2"]
+    missing = ["x=-200", "?", "word=7", "code=7", "at=1970-01-01 00:00", "twice=2"]
     derive = ["twice=x * 2", "more=twice + 1", "w=word", "c=code", "t=at is null"]
     log = opened(spark, data, missing=missing, derive=derive)
     assert values(log, "twice", "more", "w", "c", "t") == [
         [None, None, 7, 2],
         [None, None, 8, None],
-        [None, "a", "b", "c"],
-        [None, "007", None, "x"],
+        [None, "a", None, "c"],
+        [None, 7, None, None],
         [True, True, False, False],
     ]
     log = opened(spark, data, missing=missing[:1], where="x < 2")
@@ -202,3 +204,22 @@ def test_and_so_in_a_catalog_table(spark, tmp_path):
         assert spark.conf.get("spark.sql.variable.substitute") == "true"
     finally:
         spark.sql("DROP TABLE IF EXISTS default.with_variable")
+
+
+def test_a_fit_repeats_these_rules_and_an_earlier_fit_its_own(spark, tmp_path):
+    data = parquet(tmp_path / "log.parquet", x=[-200, 3], f=np.float32([129018470, 0.7]))
+    steps = [{"op": "identity", "columns": ["twice", "g"]}]
+    options = {"missing": "x=-200", "derive": ["twice=2 * x", "g=f"], "out": tmp_path / "fit"}
+    logsieve.transform.fit(data, steps, **options)
+
+    def applied():
+        made = logsieve.transform.apply(data, tmp_path / "fit").orderBy("x")
+        return tuple(made.select("twice_identity", "g_identity").first())
+
+    assert applied() == (None, 129018470)
+    stored = tmp_path / "fit" / "transforms.json"
+    document = json.loads(stored.read_text())
+    del document["reading"], document["missing"]
+    stored.write_text(json.dumps(document))
+    by_java = spark.sql("SELECT double(string(float(129018470)))").first()[0]
+    assert applied() == (-400, by_java)

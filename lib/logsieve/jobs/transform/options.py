@@ -10,7 +10,7 @@ from logsieve.jobs.transform.pipeline import SUPERVISED
 from logsieve.jobs.transform.steps import in_step, read_step
 from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.enriching import Enriching
-from logsieve.options.log import LogSettings, Reading, Rows, Running
+from logsieve.options.log import LogSettings, Reading, RecipeSettings, Rows, Running
 
 
 def _steps(given: Any) -> list[Any]:
@@ -94,14 +94,14 @@ def log_settings(settings: FitSettings | ApplySettings, column: str = "") -> Log
 
     A text file's header is found by the label's name. If there is no label, `column` stands in.
     """
-    shared = set(LogSettings.model_fields) - set(Destination.model_fields)
+    shared = set(RecipeSettings.model_fields) - set(Destination.model_fields)
     options = {name: value for name, value in settings if name in shared}
     options["label"] = options.get("label") or options.get("clicks") or column
     if not (settings.needs_time or (isinstance(settings, FitSettings) and settings.is_supervised)):
         options["time"] = "none"
     if isinstance(settings, FitSettings) and settings.is_supervised and settings.reader == "direct":
         options["reader"] = "auto"  # Spark deals the rows to their folds.
-    return LogSettings(**options)
+    return RecipeSettings(**options)
 
 
 COMMANDS = [

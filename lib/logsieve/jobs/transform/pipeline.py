@@ -102,8 +102,11 @@ class Pipeline:
     joined: dict[str, list[str]] = field(default_factory=dict)
     # The other options that --join and --history need to give the same columns again.
     enriching: dict[str, Any] = field(default_factory=dict)
-    # The version of the rules by which values are read. In 1, all bytes are hexadecimal.
+    # The version of the rules by which values are read. In 1, all bytes are hexadecimal, a text
+    # file's keys 7 and 7.0 are two, and --derive sees missing markers and Java's text of a float32.
     reading: Literal[1, 2] = 1
+    # The fit's --missing, which its --derive obeys.
+    missing: list[str] = field(default_factory=list)
 
     @property
     def outputs(self) -> list[str]:

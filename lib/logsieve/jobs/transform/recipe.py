@@ -7,7 +7,7 @@ from logsieve.errors import InputError, listing
 from logsieve.jobs.transform.options import FitSettings
 from logsieve.jobs.transform.pipeline import Pipeline
 from logsieve.options.enriching import A_DATAFRAME, Enriching
-from logsieve.options.log import LogSettings, Rows
+from logsieve.options.log import RecipeSettings, Rows
 from logsieve.redaction import HIDDEN
 from logsieve.sources.enriching import enriched
 from logsieve.sources.history.columns import history_names
@@ -24,6 +24,7 @@ def recorded_options(log: Log, settings: FitSettings) -> dict[str, Any]:
     names = {
         *Enriching.model_fields,
         *_OF_READING,
+        *(["categorical"] if settings.join else ()),
         *(Rows.model_fields if settings.history else ()),
     }
     given = settings.model_dump(include=names - {"join", "time"}, exclude_defaults=True)
@@ -33,7 +34,8 @@ def recorded_options(log: Log, settings: FitSettings) -> dict[str, Any]:
 
 def with_recipe(log: Log, pipeline: Pipeline) -> Log:
     """Add those of the fit's derived, joined and history columns that the log lacks."""
-    settings = LogSettings.model_validate(pipeline.enriching | {"join": list(pipeline.joined)})
+    options = {"missing": pipeline.missing, **pipeline.enriching, "join": list(pipeline.joined)}
+    settings = RecipeSettings.model_validate(options)
 
     def lacks(key: list[str]) -> bool:
         names = [name.strip() for given in key for name in given.split(",")]
@@ -60,8 +62,10 @@ def with_recipe(log: Log, pipeline: Pipeline) -> Log:
     }
     widened = [replace(column, is_float32=False) for column in log.columns]
     seen = replace(log, columns=widened) if pipeline.float32 == "widened" else log
+    seen = replace(seen, reads_as_stored=pipeline.reading == 1)
     try:
         made = enriched(seen, settings.model_copy(update=missing))
     except InputError as mistake:
         raise InputError(f"The fit's columns cannot be made again. {mistake}") from None
-    return replace(made, columns=[*log.columns, *made.columns[len(log.columns) :]])
+    columns = [*log.columns, *made.columns[len(log.columns) :]]
+    return replace(made, columns=columns, markers=log.markers, reads_as_stored=False)

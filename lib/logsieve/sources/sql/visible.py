@@ -54,7 +54,7 @@ def visible(log: Log, uses: Sequence[str] | None = None) -> tuple[DataFrame, lis
                 value = value.getField(step)
             sql_type = types[column.slot].simpleString()
             is_marked = _is_marked(log, query, column, sql_type, value)
-            is_narrow = isinstance(seen_type, FloatType)
+            is_narrow = column.is_float32 and isinstance(seen_type, FloatType)
             if is_narrow and not log.reads_as_stored:
                 value = F.col(shortest_decimal(query, query.let(f"double({column.slot})")))
             elif is_narrow and not path and field.name not in log.added:

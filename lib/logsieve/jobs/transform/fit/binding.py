@@ -97,6 +97,8 @@ class Binder:
             held_out=held,
             joined=redacted(self._log.joined),
             enriching=recorded_options(self._log, settings),
+            reading=2,
+            missing=settings.missing,
         )
         return pipeline, label
 

@@ -67,15 +67,13 @@ class ColumnBuilder:
                 spec = replace(spec, missing=tuple(dict.fromkeys([*own, *fitted.missing, *blanks])))
             kind = kind_in(self.log, spec, fitted.kind) if fitted else "number"
             widens = self._pipeline.float32 == "widened"
-            self._built[name] = SqlColumn(self.query, spec, self._types[spec.slot], kind, widens)
+            sql_type, as_stored = self._types[spec.slot], bool(fitted and fitted.is_hexadecimal)
+            self._built[name] = SqlColumn(self.query, spec, sql_type, kind, widens, as_stored)
         return self._built[name]
 
     def level(self, name: str) -> str:
         """Return the SQL of a column's level, as the fit would have spelled it."""
         column, fitted = self.column(name), self._inputs.get(name, LaterInput("text"))
-        if fitted.is_hexadecimal and self._types[column.spec.slot] == "binary":
-            spec = replace(column.spec, slot=self.query.let(f"hex({column.spec.slot})"))
-            column = SqlColumn(self.query, spec, "string", "text")
         level, own_type = column.as_level(), column.spec.type
         is_as_fitted = not column.spec.from_text and (fitted.kind, own_type) in _AS_FITTED
         if self._is_fitting or is_as_fitted or not fitted.truths:
