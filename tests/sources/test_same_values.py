@@ -16,6 +16,7 @@ from logsieve.jobs.nightly.day_input import _of_days, open_day
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.options.log import RecipeSettings
 from logsieve.sources.preparing import open_log
+from tests import sparkless
 from tests.sparkless import rows
 
 
@@ -223,3 +224,13 @@ def test_a_fit_repeats_these_rules_and_an_earlier_fit_its_own(spark, tmp_path):
     stored.write_text(json.dumps(document))
     by_java = spark.sql("SELECT double(string(float(129018470)))").first()[0]
     assert applied() == (-400, by_java)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("null", int), ("True", np.float32), (VARIABLE, int)])
+def test_a_slice_s_condition_selects_its_rows(spark, tmp_path, name, kind):
+    rng = np.random.default_rng(0)
+    x = rng.choice([0.7, 2.1, 3.3], 3_000).astype(kind)
+    log = {name: x, "p": np.full(len(x), 0.2), "y": rng.random(len(x)) < np.where(x < 1, 0.8, 0.2)}
+    [found] = rows(sparkless.run(logsieve.diagnose, log, label="y", score="p"), "slices")
+    selected = opened(spark, parquet(tmp_path / "log.parquet", **log), where=found["slice"])
+    assert selected.frame.count() == found["rows"] == (x < 1).sum()

@@ -19,6 +19,8 @@ _FORMS = (
 )
 # Two values carry the same information whether they are levels or numbers.
 _LEAST_VALUES = 3
+# SQL reads these as values even where a column has that name.
+_LITERALS = ("null", "true", "false")
 
 
 def string_columns(log: Log, categorical: Sequence[str]) -> dict[str, str]:
@@ -64,5 +66,5 @@ def note_on_strings(name: str, sql_name: str, levels: Sequence[str]) -> str | No
 
 
 def quoted(name: str) -> str:
-    is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+    is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.lower() not in _LITERALS
     return name if is_plain else "`" + name.replace("`", "``") + "`"
