@@ -81,6 +81,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/lint-imports import-circles.toml
 
 bench: java
 	$(BIN)/pip install --quiet --editable '.[bench]'
