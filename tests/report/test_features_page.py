@@ -140,7 +140,7 @@ def test_every_kind_of_feature_has_a_chart(opened):
     }
     labels = {"when": "from 2024-03-16", "flag": "(missing)", "id": "(other)", "huge": "∞"}
     for y in ([0, 1] * 120, list("abc") * 80, np.arange(size) / 7):
-        page = opened(screen(log | {"y": y}))
+        page = opened(screen(log | {"y": y}, time="none"))
         for name in log:
             figure = pick(page, name)
             assert figure.locator(".rate").count()
