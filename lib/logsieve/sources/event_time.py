@@ -96,9 +96,10 @@ def with_time(log: Log, settings: LogSettings, among: Sequence[Column]) -> Log:
     with reading_mistakes(log.description):
         first = session.table_of(log.frame.select(*(c.slot for c in columns)).limit(_FIRST_ROWS))
     if found := [one for column in columns if (one := _candidate(column, first, log))]:
-        return _chosen(log, found)
+        return _chosen(log, found, settings)
     if parts := _parts_of_a_date(columns, first):
-        return replace(_named(log, parts), time_why=_why(parts, "those columns spell a date"))
+        why = _why(parts, "those columns spell a date", settings)
+        return replace(_named(log, parts), time_why=why)
     return log
 
 
@@ -121,7 +122,7 @@ def _parts_of_a_date(columns: Sequence[Column], first: pa.Table) -> str | None:
     return ",".join(by_name[part].name for part in _DATE_PARTS) if is_date else None
 
 
-def _chosen(log: Log, found: Sequence[_Candidate]) -> Log:
+def _chosen(log: Log, found: Sequence[_Candidate], settings: LogSettings) -> Log:
     found = [one for one in found if not one.is_counter] or found[:1]
     # A column that never changes, such as the date of an export, contradicts no other.
     telling = [one for one in found if _varies(one, log)] or [o for o in found if o.is_declared]
@@ -134,14 +135,13 @@ def _chosen(log: Log, found: Sequence[_Candidate]) -> Log:
             "rows have no order in time."
         )
     names = dict.fromkeys(one.column.name for one in (best, *found) if one.agrees_with(best))
-    return replace(log, time_names=tuple(names), time_why=_why(best.column.name, best.reason))
+    why = _why(best.column.name, best.reason, settings)
+    return replace(log, time_names=tuple(names), time_why=why)
 
 
-def _why(name: str, reason: str) -> str:
-    return (
-        f"The rows' time is {name!r}, because {reason}. --time names another column, and "
-        "--time none treats the rows as unordered."
-    )
+def _why(name: str, reason: str, settings: LogSettings) -> str:
+    or_none = "" if settings.needs_time else ", and --time none treats the rows as unordered"
+    return f"The rows' time is {name!r}, because {reason}. --time names another column{or_none}."
 
 
 def _words(name: str) -> list[str]:

@@ -157,8 +157,8 @@ def _warm_up(slot: str, warm: int) -> Gap:
         since = datetime(1970, 1, 1) + timedelta(seconds=warm // SECOND)
         return (
             f"{percent(share)} of the rows have less history than the longest window, so their "
-            f"counts are too low. Give the input earlier days, or keep only the rows from {since} "
-            "UTC on with --where."
+            f"counts are too low. They are whole from {since} UTC on. Give the input earlier days, "
+            "or leave out the rows before then."
         )
 
     return Gap(slot, warning, _TOLERATED_SHORT)
