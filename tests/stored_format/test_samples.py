@@ -114,4 +114,4 @@ def test_stored_result_tables_open_whole(job):
     tables, _ = read_result(LocalFolder(sample / "out"), "out")
     assert_expected_values(tables, sample)
     assert "run_id" in tables["runs"].column_names
-    assert repr(logsieve.Result(tables))
+    assert repr(logsieve.load(sample / "out"))

@@ -18,10 +18,10 @@ from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.tables import TABLES
 from logsieve.jobs.result import Result, output_folder
 from logsieve.jobs.run import FROM_PYTHON, Launch, Run
+from logsieve.jobs.saving import save_report
 from logsieve.jobs.transform.main import with_fitted
 from logsieve.locations import is_table
 from logsieve.options.loading import load_settings
-from logsieve.report.saving import save_report
 from logsieve.sources.opening import start_spark
 from logsieve.state.day import LEAST_DAYS
 from logsieve.store.catalog import NightCatalog
