@@ -45,8 +45,10 @@ def _show_label(tables: Tables, console: Console, labels: int) -> None:
         console.print(plain(f"{percent(rate)} of the rows found a match in {table}."))
     if run["baseline_calibration"] is not None:
         ratio, slope = run["baseline_calibration"], run["baseline_slope"]
-        fit = f"The baseline predicts {ratio:.3g} times the label's mean, with slope {slope:.3g}"
-        console.print(Text(f"{fit}; it was recalibrated first."))
+        # A night's other figures are its window's, but each day is recalibrated by itself.
+        start = f"On {run['dates'][-1]}, the" if run["command"] == "nightly" else "The"
+        fit = f"predicts {ratio:.3g} times the label's mean, with slope {slope:.3g}"
+        console.print(Text(f"{start} baseline {fit}; it was recalibrated first."))
     console.print()
     lines = _LINES_IN_A_FILE
     if console.is_terminal:

@@ -98,6 +98,7 @@ def test_a_baseline_ranks_the_features_and_is_compared_with(tmp_path):
     whole = feature(rescan(DAYS, exclude="new", **options), "price")["gain_over_baseline"]
     assert feature(result, "price")["gain_over_baseline"] == approx(whole, abs=0.002)
     assert rows(result, "runs")[0]["scan_purposes"] == ["recalibrate", "scan"]
+    assert f"On {day(3)}, the baseline predicts" in repr(result)
 
 
 def drifting(number):
