@@ -86,3 +86,16 @@ def test_mrmr_takes_correlated_signals_before_noise():
     log["y"] = rng.random(n) < expit(hidden)
     assert steps(select(log, method="mrmr"))[-1] == "noise"
     assert steps(select(log, method="mrmr", relevance="mi"))[1] == "noise"
+
+
+def test_an_outcome_is_not_chosen_over_its_twin():
+    rng, n = np.random.default_rng(0), 4_000
+    planned, delay = rng.uniform(0, 1_000, n), rng.exponential(20, n)
+    cancelled = np.where(rng.random(n) < 0.03, np.nan, 0)
+    late = rng.random(n) < expit(planned / 300 + delay / 40 - 3)
+    log = {"planned": planned, "actual": planned + 3 * delay + cancelled, "y": late + cancelled}
+    result = select(log, method=["gain", "mrmr", "tree"], top=1)
+    assert steps(result) == ["planned"] * 3
+    assert "Left out 'actual'" in result.runs.warnings[0][-1]
+    labelled = {name: values[cancelled == 0] for name, values in log.items()}
+    assert steps(select(labelled, top=1)) == ["actual"]

@@ -96,7 +96,7 @@ class Candidates:
         )
         if not made.free:
             raise InputError(
-                "There is nothing to choose from: every feature is constant, in use, made from the "
+                "There is nothing to choose from: every feature is constant, in use, tied to the "
                 "label, or an id of time."
             )
         return made
@@ -107,9 +107,16 @@ class Candidates:
         return sorted(places - set(self.in_use))
 
     @cached_property
+    def outcomes(self) -> list[int]:
+        """Those that are missing only where the label is."""
+        places = {i for i, found in enumerate(self.findings) if found.missing_with_label}
+        return sorted(places - set(self.in_use))
+
+    @cached_property
     def free(self) -> list[int]:
-        """Those that may be chosen: not constant, in use, made from the label or an id of time."""
+        """Those that may be chosen: not constant, in use, tied to the label or an id of time."""
         barred = {i for i, f in enumerate(self.findings) if f.is_constant or f.knows_label}
+        barred |= {*self.outcomes}
         return sorted(set(range(len(self.findings))) - barred - {*self.in_use, *self.ids_of_time})
 
     @cached_property

@@ -139,6 +139,11 @@ def _choices(run: Run, candidates: Candidates, settings: SelectSettings) -> tupl
     warnings = [warning for choice in choices.values() for warning in choice.warnings]
     if ids := [candidates.pairs.names[index] for index in candidates.ids_of_time]:
         warnings.append(f"Left out {listing(ids)}: each {ID_OF_TIME}")
+    if outcomes := [candidates.pairs.names[index] for index in candidates.outcomes]:
+        warnings.append(
+            f"Left out {listing(outcomes)}: each is missing only where the label is, as an outcome "
+            "would be. To choose among them too, leave those rows out with --where."
+        )
     return rows, warnings
 
 
