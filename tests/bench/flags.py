@@ -14,13 +14,14 @@ if __name__ == "__main__":
     given = parser.parse_args()
     path = logs.cached("scored", given.rows, logs.scored_part)
     harness.start_spark()
-    screen = partial(logsieve.screen, path, "click", features=["i*", "c?", "c??"])
+    screen = partial(logsieve.screen, path, "click", features=["i*", "c?", "c??"], time="none")
     contenders = {
         "plain": screen,
+        "--time": partial(screen, time="day"),
         "--baseline": partial(screen, baseline="score"),
         "--baseline --unit --time": partial(screen, baseline="score", unit="user", time="day"),
     }
     times = harness.medians(contenders, given.rounds)
     harness.report_times(times)
-    plain, _, with_all = times.values()
+    plain, *_, with_all = times.values()
     sys.exit(not harness.report("all three / plain", with_all / plain, most=1.8))
