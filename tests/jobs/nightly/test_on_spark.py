@@ -13,7 +13,7 @@ import logsieve
 from logsieve import InputError
 from logsieve.cli.main import main
 from logsieve.jobs.nightly.day_input import date_pattern
-from logsieve.jobs.nightly.history import shaping_settings
+from logsieve.jobs.nightly.earlier_days import shaping_settings
 from tests import sparkless
 from tests.jobs.nightly.warehouse import (
     all_days,

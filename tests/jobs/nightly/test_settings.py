@@ -5,7 +5,7 @@ import pytest
 
 from logsieve import InputError
 from logsieve.jobs.nightly import one_date
-from logsieve.jobs.nightly.history import shaping_settings
+from logsieve.jobs.nightly.earlier_days import shaping_settings
 from logsieve.jobs.nightly.options import NightlySettings
 from tests.jobs.nightly.warehouse import day, nightly
 from tests.sparkless import rows
@@ -60,13 +60,13 @@ def test_a_day_that_was_read_in_another_way_is_refused(tmp_path):
 def test_a_day_that_did_not_record_how_it_was_read_still_merges(tmp_path, monkeypatch):
     """Release 0.1.0 stored none of these options but --not-missing."""
     with monkeypatch.context() as patch:
-        patch.setattr("logsieve.jobs.nightly.history._SHAPE_READING", ["where", "not_missing"])
+        patch.setattr("logsieve.jobs.nightly.earlier_days._SHAPE_READING", ["where", "not_missing"])
         nightly(DAYS, tmp_path, day(0), decimal=",")
     assert rows(nightly(DAYS, tmp_path, day(1), decimal=","), "runs")[0]["rows_used"] == 8
 
 
 def test_every_option_is_stored_with_the_day_or_known_to_be_harmless(tmp_path, shaping):
-    """A new option fails here until it is added to `history.py`, or to `MAY_CHANGE`."""
+    """A new option fails here until it is added to `earlier_days.py`, or to `MAY_CHANGE`."""
     nightly(DAYS, tmp_path, day(0), score="p")
     offered = set(NightlySettings.model_fields) - NightlySettings.not_offered
     assert offered - set(shaping) == set(MAY_CHANGE.split())

@@ -1,7 +1,7 @@
 """Raises an alert where a day's gauge differs from the days before it.
 
-Each is compared with its own history, because no fixed threshold would do: a healthy column of ad
-ids has a PSI above 1 every night.
+Each is compared with its own earlier values, because no fixed threshold would do: a healthy column
+of ad ids has a PSI above 1 every night.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from statistics import fmean, median
 from typing import Any
 
 from logsieve.errors import listing, percent
-from logsieve.jobs.nightly.history import days_of_column
+from logsieve.jobs.nightly.earlier_days import days_of_column
 from logsieve.measures.model_metrics import HIGHER, LOWER, METRICS
 from logsieve.state.day import LEAST_DAYS, Day, Gauge
 
@@ -159,8 +159,8 @@ def series_of(days: Sequence[Day]) -> dict[tuple[str | None, ...], list[Gauge]]:
     return series
 
 
-def _against(gauge: Gauge, history: Sequence[Gauge], rule: Rule, bar: float) -> Alert | None:
-    usual = [past.value for past in history]
+def _against(gauge: Gauge, values: Sequence[Gauge], rule: Rule, bar: float) -> Alert | None:
+    usual = [past.value for past in values]
     if gauge.measure == "gain":
         usual = [max(value, 0) for value in usual]
     scaled = [rule.scale(value) for value in usual]
@@ -168,7 +168,7 @@ def _against(gauge: Gauge, history: Sequence[Gauge], rule: Rule, bar: float) -> 
     change = rule.scale(gauge.value) - centre
     if not (least := rule.rise if change > 0 else rule.fall):
         return None
-    noise = max(gauge.error, median(past.error for past in history))
+    noise = max(gauge.error, median(past.error for past in values))
     smallest = least(centre)
     if gauge.segment is not None:
         smallest *= _RESTLESSNESS.get(rule.alert, _USUAL_RESTLESSNESS)
@@ -188,10 +188,10 @@ def _against(gauge: Gauge, history: Sequence[Gauge], rule: Rule, bar: float) -> 
     return Alert(rule.alert, why, *subject, gauge.value, expected, gauge.segment)
 
 
-def _eras(history: Sequence[Gauge], rule: Rule) -> list[list[Gauge]]:
-    """Split a gauge's history at each lasting change, and leave out the values of lone alerts."""
+def _eras(values: Sequence[Gauge], rule: Rule) -> list[list[Gauge]]:
+    """Split a series at each lasting change, and leave out the values of lone alerts."""
     eras, streak = [list[Gauge]()], list[Gauge]()
-    for past in history:
+    for past in values:
         streak = [*streak, past] if past.alerted else []
         if not streak:
             eras[-1].append(past)

@@ -15,8 +15,8 @@ from logsieve.jobs.nightly.alerts import alerts_of, change_alerts, label_alert
 from logsieve.jobs.nightly.causes import Causes
 from logsieve.jobs.nightly.day_task import DayJob, DaySummary, absent_weights
 from logsieve.jobs.nightly.diagnosing import diagnose_command
+from logsieve.jobs.nightly.earlier_days import EarlierDays, shaping_settings, with_same_classes
 from logsieve.jobs.nightly.gauges import day_gauges, model_gauges
-from logsieve.jobs.nightly.history import History, shaping_settings, with_same_classes
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.state_files import ToStateFiles
 from logsieve.jobs.nightly.tables import TABLES
@@ -31,8 +31,8 @@ from logsieve.sources.roles import choose_labels, expand
 from logsieve.state.day import Day
 from logsieve.store.days import DayStore
 
-# A label's history, the settings that shape its states, and the earlier days that share those.
-_Past = tuple[History, dict[str, Any], list[Day]]
+# A label's stored days, the settings that shape its states, and the earlier days that share those.
+_Past = tuple[EarlierDays, dict[str, Any], list[Day]]
 _DAILY = ("segment", "feature", "model", "measure", "value")
 
 
@@ -48,7 +48,7 @@ class Night:
         """Store the day and its window's tables in `directory`. Return None if it has no rows."""
         run, settings = self.run, self.settings
         time = next(iter(run.log.time_names), None)
-        job = self._plan(History(self.store, settings, self.date).names)
+        job = self._plan(EarlierDays(self.store, settings, self.date).names)
         names = [rules.name for _, rules in job.screen.labels]
         pasts = [
             self._past(job.of_label(at), [name, *names], time) for at, name in enumerate(names)
@@ -74,23 +74,23 @@ class Night:
         return result
 
     def _past(self, job: DayJob, labels: Sequence[str], time: str | None) -> _Past:
-        history = History(self.store, self.settings, self.date, labels)
+        before = EarlierDays(self.store, self.settings, self.date, labels)
         shaping = shaping_settings(self.run.log, self.settings, job, time)
-        shaping |= history.side_tables(self.run.log, time)
-        earlier = history.mergeable_days(shaping, self.run.warnings)
+        shaping |= before.side_tables(self.run.log, time)
+        earlier = before.mergeable_days(shaping, self.run.warnings)
         if job.screen.labels[0][0].label.is_float32:
             earlier = [day.with_labels_as_written() for day in earlier]
-        return history, shaping, earlier
+        return before, shaping, earlier
 
     def _of_label(
         self, job: DayJob, shards: Sequence[DaySummary], past: _Past, directory: str
     ) -> tuple[Day, Outcome]:
-        (history, shaping, stored), run = past, self.run
-        names = list(dict.fromkeys([*run.log.names, *history.names]))
+        (before, shaping, stored), run = past, self.run
+        names = list(dict.fromkeys([*run.log.names, *before.names]))
         files = self.store.scanned_files(directory, job.part)
         day, target = job.describe(shards, shaping, files, names)
         earlier = with_same_classes(stored, day, self.settings)
-        days = [one for one in earlier if one.date in history.window]
+        days = [one for one in earlier if one.date in before.window]
         window = Window(job, self.settings, [*days, self.store.located(directory, day)], earlier)
         sample = next((shard.sample for shard in shards if shard.sample), None)
         outcome, drift = window.measure(
@@ -104,9 +104,9 @@ class Night:
             assessed = gather(job.evaluation, [s.evaluation for s in shards if s.evaluation])
             for model, segments in assessed.items():
                 gauges += model_gauges(day, model, segments)
-        day = replace(day, gauges=history.original_gauges(shaping) or gauges + drift)
+        day = replace(day, gauges=before.original_gauges(shaping) or gauges + drift)
         day, outcome = self._with_alerts(day, stored, earlier, outcome)
-        return day, _with_dates(outcome, window, history, stored)
+        return day, _with_dates(outcome, window, before, stored)
 
     def _plan(self, known: Sequence[str]) -> DayJob:
         """Plan the day's scan. Options may name `known` columns, which only earlier days had."""
@@ -180,11 +180,11 @@ class Night:
 
 
 def _with_dates(
-    outcome: Outcome, window: Window, history: History, stored: Sequence[Day]
+    outcome: Outcome, window: Window, before: EarlierDays, stored: Sequence[Day]
 ) -> Outcome:
     """Record which of the window's dates are stored, and warn of the others."""
     dates = [day.date for day in window.days]
-    missing = [date for date in history.window if date not in dates]
+    missing = [date for date in before.window if date not in dates]
     warnings = list(outcome.warnings)
     if recoded := [day.date for day in stored if day.date in missing]:
         warnings.insert(
@@ -194,7 +194,7 @@ def _with_dates(
         first = min(dates + recoded)
         gaps = [date for date in absent if date > first]
         which = listing(gaps) if gaps else f"the days before {first}"
-        count = f"{counted(len(dates), 'day')} of {len(history.window)}"
+        count = f"{counted(len(dates), 'day')} of {len(before.window)}"
         warnings.insert(0, f"The window rests on {count}: nothing is stored of {which}.")
     record = {"dates": dates, "missing_dates": missing, "history_days": len(window.earlier)}
     return replace(outcome, record={**outcome.record, **record}, warnings=warnings)

@@ -37,7 +37,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     yield from more(len(alerts) - _MOST_ALERTS, "alerts")
     if run["history_days"] < LEAST_DAYS:
         yield Text(
-            f"Figures are held against their history once {LEAST_DAYS} days are stored.", "dim"
+            f"Figures are compared with earlier days once {LEAST_DAYS} days are stored.", "dim"
         )
     elif not alerts:
         yield Text(f"No alerts on {last}.", "green")

@@ -17,8 +17,8 @@ from logsieve.jobs.nightly.alerts import PATIENCE
 from logsieve.jobs.nightly.day_blocks import DayBlocks
 from logsieve.jobs.nightly.day_task import DayJob
 from logsieve.jobs.nightly.drift import Drift
+from logsieve.jobs.nightly.earlier_days import days_of_column
 from logsieve.jobs.nightly.gauges import watched_segments
-from logsieve.jobs.nightly.history import days_of_column
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.state_files import reduce_files
 from logsieve.jobs.nightly.window_task import Merge, WindowJob

@@ -58,7 +58,7 @@ class LabelFindings:
 
     @staticmethod
     def of(job: ScreenJob, shards: Sequence[ScreenSummary]) -> list[LabelFindings]:
-        by_label = zip(job.labels, job.join(shards).by_label, strict=True)
+        by_label = zip(job.labels, job.join_shards(shards).by_label, strict=True)
         return [LabelFindings.of_label(job, rules, summary) for (_, rules), summary in by_label]
 
     @staticmethod

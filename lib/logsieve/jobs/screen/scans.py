@@ -44,7 +44,7 @@ def scan_features(
         run.log = replace(run.log, together=job.context.group.slot)
 
     def scan(job: ScreenJob, purpose: str) -> list[ScreenSummary]:
-        return run.scan(job, purpose, ToDriver(job.join), growth=_growth(run, job)).results
+        return run.scan(job, purpose, ToDriver(job.join_shards), growth=_growth(run, job)).results
 
     if purpose == "scan":
         job, shards = scan_allowing_for_copies(run, job, scan, lambda shard: shard)
@@ -142,7 +142,7 @@ def _refine(run: Run, job: ScreenJob, found: list[LabelFindings]) -> list[LabelF
         cuts = tuple(sorted({*one.feature.cuts, *one.number.finer_cuts}))
         coarse[one.name] = replace(one.feature, as_category=False, cuts=cuts)
     finer_job = replace(job, features=list(coarse.values()), sample_rows=0)
-    shards = run.scan(finer_job, "refine", ToDriver(finer_job.join)).results
+    shards = run.scan(finer_job, "refine", ToDriver(finer_job.join_shards)).results
     finer = LabelFindings.of(finer_job, shards)
     for label, again in zip(found, finer, strict=True):
         if (

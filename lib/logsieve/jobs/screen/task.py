@@ -226,7 +226,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         drawn = state.by_label[0].segments("fingerprints", Fingerprints).get(WHOLE)
         return ScreenSummary(summaries, drawn)
 
-    def join(self, shards: Sequence[ScreenSummary]) -> ScreenSummary:
+    def join_shards(self, shards: Sequence[ScreenSummary]) -> ScreenSummary:
         """Join the features. Each shard already has the whole tally and the label's totals."""
         summaries = []
         for index, (_, rules) in enumerate(self.labels):

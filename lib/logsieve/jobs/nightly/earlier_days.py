@@ -27,7 +27,7 @@ from logsieve.state.day import Day, Gauge
 from logsieve.store.days import DayStore, is_same
 
 # Alerts compare a day with up to this many earlier ones.
-_HISTORY_DAYS = 28
+_COMPARED_DAYS = 28
 # A column that would fill this many of a day's rows does not leave them all empty by chance.
 _SURELY_FILLED = 20
 # The options that change what a day's states mean. Every reading option does, except that
@@ -47,7 +47,7 @@ _SHAPE_MODELS = (
 
 
 @dataclass(frozen=True)
-class History:
+class EarlierDays:
     """The stored days before `date`. `shaping` is always what `shaping_settings` returns."""
 
     store: DayStore
@@ -63,7 +63,7 @@ class History:
     @cached_property
     def _earlier(self) -> list[Day]:
         before = [begun for begun in self.store.dates() if begun < str(self.date)]
-        wanted = sorted({*before[-_HISTORY_DAYS:], *(set(before) & set(self.window))})
+        wanted = sorted({*before[-_COMPARED_DAYS:], *(set(before) & set(self.window))})
         return [day for day in map(self._read, wanted) if day]
 
     def _read(self, stored: str) -> Day | None:
