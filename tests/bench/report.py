@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from logsieve.report.page import build_page
+from logsieve.jobs.saving import page_of
 from tests import sparkless
 from tests.bench.harness import medians, report, report_times
 from tests.report.chromium import CHROMIUM, launched, pick, wait_until_drawn
@@ -36,7 +36,7 @@ def measure(browser, result, folder):
     features = result.features.feature.nunique()
     ours, peer = folder / "report.html", folder / "table.html"
     peer.write_text(result.features.query("segment.isna()").to_html(), "utf-8")
-    times = medians({"build": lambda: ours.write_text(build_page(result.tables), "utf-8")}, 3)
+    times = medians({"build": lambda: ours.write_text(page_of(result.tables), "utf-8")}, 3)
     page = browser.new_page(viewport={"width": 1360, "height": 900})
 
     def open_ours():

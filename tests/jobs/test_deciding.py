@@ -60,7 +60,9 @@ def test_a_loss_in_one_segment_is_named_and_fails():
     log["new"] = (log.new * np.where(log.country == "C", 1.4, 0.95)).clip(upper=0.8)
     result = sparkless.evaluate(log, fail_on="segment", segment_by="country", **AGAINST)
     assert failed_on(result) == ["segment"]
-    assert "better overall, but worse in 'C' (calibration 1." in " ".join(repr(result).split())
+    said = " ".join(repr(result).split())
+    assert "overall, but is worse in calibration for country = C" in said
+    assert "It is worse in 'C' (calibration 1." in said
 
 
 def test_equal_models_rarely_fail_in_some_segment(monkeypatch):
@@ -132,7 +134,7 @@ def test_the_blend_is_the_best_of_all_models():
     assert 0 < pair.blend.ci_low[0] < pair.blend.gain[0] < pair.blend.ci_high[0]
     enough = sparkless.diversity(log, score="old,other,new")
     assert (enough.blend.model[0], enough.blend.weight.tolist()) == ("new", [1, 0, 0])
-    assert "new alone is enough" in repr(enough)
+    assert "One model is enough: new." in repr(enough)
     numbers = sparkless.diversity(
         {"y": 0.7 * log.a + 0.3 * log.b, "a": log.a, "b": log.b}, score="a,b"
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from logsieve.report.page import build_page
+from logsieve.jobs.saving import page_of
 from tests import sparkless
 from tests.report.chromium import CHROMIUM, launched, wait_until_drawn
 from tests.report.logs import MODELS, clicks
@@ -22,7 +22,7 @@ def opened(browser, tmp_path):
 
     def open_page(result, nights=None, width=1360, scripts=True, **device):
         path = tmp_path / f"report-{len(pages)}.html"
-        text = result if isinstance(result, str) else build_page(result.tables, nights)
+        text = result if isinstance(result, str) else page_of(result.tables, nights)
         path.write_text(text, "utf-8")
         size = {"width": width, "height": 900}
         page = browser.new_page(viewport=size, offline=True, java_script_enabled=scripts, **device)

@@ -1,4 +1,4 @@
-"""The sentences that open the page."""
+"""The decisions of each job, and that the terminal and the page both draw them."""
 
 import re
 
@@ -8,17 +8,14 @@ import pyarrow as pa
 import pytest
 from markupsafe import Markup
 
-from logsieve.report.page import build_page
+from logsieve.jobs.saving import page_of
 from tests.report.logs import clicks
 from tests.sparkless import diversity, evaluate, feature, metric, screen
 
 
 def said(result):
     """Each decision as "Tag: its sentences"."""
-    found = re.findall(
-        r'<span class="chip \w+">(\w+)</span>(.*?)</li>', build_page(result.tables), re.S
-    )
-    return [f"{tag}: {Markup(text).striptags()}" for tag, text in found]
+    return [str(decision) for decision in result.decisions]
 
 
 def test_a_screen_says_what_to_keep_check_and_drop(screened):
@@ -29,6 +26,32 @@ def test_a_screen_says_what_to_keep_check_and_drop(screened):
     assert reversal.startswith("Check: banner points the other way within segments.")
     assert "the value top is ahead of the value side" in reversal
     assert "stronger feature: slot. No better than chance: dice." in drop
+
+
+def test_the_terminal_and_the_page_draw_the_same_decisions(screened, evaluated, ensemble):
+    for result in (screened, evaluated, ensemble):
+        printed, page = " ".join(repr(result).split()), Markup(page_of(result.tables)).striptags()
+        assert result.decisions
+        for decision in said(result):
+            assert decision.replace(":", "", 1) in printed
+            assert decision.replace(":", "", 1) in page
+
+
+def test_a_decision_names_its_subjects_for_a_program(screened):
+    assert [(one.tag, one.label, set(one.subjects)) for one in screened.decisions] == [
+        ("Keep", "y", {"position", "age", "banner"}),
+        ("Check", "y", {"dwell"}),
+        ("Check", "y", {"banner"}),
+        ("Drop", "y", {"slot", "dice"}),
+    ]
+
+
+def test_a_long_list_is_cut_and_braces_in_a_name_stay_text():
+    y = np.arange(400) % 2
+    leaks = screen({f"{{}}{at}": y + at for at in range(7)} | {"y": y}).decisions[1]
+    assert (len(leaks.subjects), len(leaks.details)) == (7, 7)
+    assert str(leaks.lead).startswith("{}0, {}1, ")
+    assert str(leaks).endswith("… and 2 more in the table `features`.")
 
 
 def test_what_the_baseline_already_uses_is_not_to_be_dropped(lifted):

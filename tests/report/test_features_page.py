@@ -10,7 +10,8 @@ from playwright.sync_api import expect
 from pytest import approx
 
 from logsieve.cli.main import main
-from logsieve.report.page import build_page, packed_tables
+from logsieve.jobs.saving import page_of
+from logsieve.report.page import packed_tables
 from tests.report.chromium import chart, column, marks, pick, saved, saved_rows, wait_until_drawn
 from tests.sparkless import rows, screen
 
@@ -27,7 +28,7 @@ def test_the_command_writes_the_page_from_stored_tables(screened, opened, tmp_pa
     screened.write(tmp_path / "out")
     assert main(["report", str(tmp_path / "out")]) == 0
     text = (tmp_path / "out" / "report.html").read_text("utf-8")
-    assert text == build_page(screened.tables)
+    assert text == page_of(screened.tables)
     page = opened(text)
     wait_until_drawn(page)
     assert column(page, "features", "Feature") == [

@@ -8,8 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import logsieve
-from logsieve.jobs.saving import save_report
-from logsieve.report.page import build_page
+from logsieve.jobs.saving import page_of, save_report
 from logsieve.store.folders import open_folder
 from tests.jobs.ablate import test_ablate
 from tests.jobs.diagnose import test_diagnose
@@ -21,13 +20,13 @@ from tests.sparkless import diversity, evaluate, rows, screen
 
 def decided(result):
     """The decisions' text, which needs no browser."""
-    section = build_page(result.tables).partition('<section id="decisions"')[2]
+    section = page_of(result.tables).partition('<section id="decisions"')[2]
     return " ".join(re.sub("<[^>]*>", "", section.partition("</section>")[0]).split())
 
 
 def test_the_page_says_which_time_was_used_and_what_was_held_out():
     result = screen(served(np.random.default_rng(0), 1, 2_000), features="p")
-    assert "because its name says so" in build_page(result.tables).partition("</header>")[0]
+    assert "because its name says so" in page_of(result.tables).partition("</header>")[0]
     assert "on later hours" in decided(result)
 
 
@@ -67,7 +66,8 @@ def test_an_ablation_gives_advice(opened):
     advice = dict(zip(*(column(page, "ablation", c) for c in ("Feature", "Advice")), strict=True))
     assert advice["site"].startswith("keep: dropping it costs ")
     assert advice["left"] == "drop: dropping it gains 2%"
-    assert advice["noise"].startswith("cannot tell")
+    assert advice["noise"] == "unclear: cannot tell"
+    assert {advice[name].partition(":")[0] for name in ("a", "twin")} == {"keep", "prune"}
     expect(page.locator("#decisions")).to_contain_text("The model is better without left (2%;")
     assert "right" in page.locator('[data-name="ablation"] code').inner_text().split(",")
 

@@ -51,6 +51,7 @@ def test_a_released_run_is_shown_compared_and_written_again(out, tmp_path):
     old = shutil.copytree(out, tmp_path / "old")
     result = logsieve.load(old)
     assert " rows; " in repr(result)
+    assert result.decisions[0].tag != "Note"
     result.write(tmp_path / "new", report=True)
     assert main(["report", str(old)]) == 0
     assert (old / "report.html").read_text() == (tmp_path / "new" / "report.html").read_text()

@@ -62,8 +62,8 @@ def _report(out: str) -> None:
 
 
 def _compare(before: str, after: str) -> None:
+    from logsieve.jobs.compare.changes import changes
     from logsieve.jobs.result import load
-    from logsieve.report.changes import changes
 
     for heading, lines in changes(load(before).tables, load(after).tables).items():
         same = "the same" if heading == "Settings" else "no change beyond noise"

@@ -13,11 +13,13 @@ from pyspark.sql import SparkSession
 from logsieve import session
 from logsieve.errors import InputError
 from logsieve.jobs import terminal
+from logsieve.jobs.decisions import decisions_of
 from logsieve.jobs.saving import has_report, save_report
 from logsieve.jobs.upgrade import upgraded
 from logsieve.locations import is_path, is_table
 from logsieve.redaction import redacted_tables, redacting_errors
 from logsieve.report import page
+from logsieve.report.decision import Decision
 from logsieve.store.catalog import TableCatalog
 from logsieve.store.directories import TableDirectory
 from logsieve.store.folders import Folder, open_folder
@@ -35,6 +37,11 @@ class Result:
     def tables(self) -> dict[str, pa.Table]:
         """Every table by name, as an Arrow table, which unlike pandas tells null from NaN."""
         return dict(self._tables)
+
+    @property
+    def decisions(self) -> list[Decision]:
+        """What the run concludes, the most urgent first, as the terminal and the report show it."""
+        return decisions_of(self._tables)
 
     @redacting_errors()
     def write(
@@ -68,7 +75,7 @@ class Result:
         return terminal.as_text(self._tables)
 
     def _repr_html_(self) -> str:
-        return page.for_notebook(self._tables)
+        return page.for_notebook(self._tables, self.decisions)
 
 
 def table_publisher(

@@ -101,7 +101,7 @@ RUNS = Table(
         Field("reader reader_why", TEXT, "`direct` or `general`, and why that one was used."),
         Field("kernel", TEXT, "`compiled`, or `numpy` if some task of the scan lacked that code."),
         Field("shards", INT, "The number of reducers."),
-        Field("warnings", TEXTS, "Every warning. The terminal shows the first five."),
+        Field("warnings", TEXTS, "Every warning. The decisions show the first five."),
         Field("tables", TEXTS, "The run's tables, which `--overwrite` may replace."),
         Field("started_at", pa.timestamp("us", "UTC"), "When the run started."),
         Field("seconds", FLOAT, "How long it took, up to the writing of the tables."),

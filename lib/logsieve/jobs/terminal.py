@@ -1,4 +1,4 @@
-"""A run's tables as a page of text. Its middle comes from the function `view` of the job."""
+"""A run's tables and decisions as text. The tables come from the function `view` of the job."""
 
 import io
 from collections.abc import Mapping
@@ -6,15 +6,18 @@ from importlib import import_module
 from typing import Any
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
-from logsieve.errors import counted, percent
+from logsieve.errors import counted
+from logsieve.jobs.decisions import decisions_of
 from logsieve.redaction import redacted
-from logsieve.report.text import Tables, by_label, exclusions, label_summary, plain, time_note
+from logsieve.report.decision import Decision
+from logsieve.report.text import Tables, by_label, label_summary, plain, run_facts
 
-_MOST_WARNINGS = 5
-# What surrounds a table: the heading, its own header, the closing lines and the next prompt.
-_FRAME_LINES = 12
+_STYLES = {"good": "bold green", "bad": "bold red", "care": "bold yellow", "plain": "bold"}
+# What surrounds a table besides: the heading, its own header, the closing lines and the prompt.
+_FRAME_LINES = 11
 _LINES_IN_A_FILE = 50
 
 
@@ -35,31 +38,26 @@ def show(tables: Tables, console: Console) -> None:
 
 def _show_label(tables: Tables, console: Console, labels: int) -> None:
     [run] = tables["runs"].to_pylist()
-    warnings = run["warnings"][:_MOST_WARNINGS]
-    console.print(plain(_heading(run), "bold"))
-    if note := time_note(run["time"], run["time_why"]):
-        console.print(plain(note))
-    if run["rows_excluded"]:
-        console.print(plain(f"Left out: {exclusions(run)}.", "yellow"))
-    for table, rate in run["match_rates"] or ():
-        console.print(plain(f"{percent(rate)} of the rows found a match in {table}."))
-    if run["baseline_calibration"] is not None:
-        ratio, slope = run["baseline_calibration"], run["baseline_slope"]
-        # A night's other figures are its window's, but each day is recalibrated by itself.
-        start = f"On {run['dates'][-1]}, the" if run["command"] == "nightly" else "The"
-        fit = f"predicts {ratio:.3g} times the label's mean, with slope {slope:.3g}"
-        console.print(Text(f"{start} baseline {fit}; it was recalibrated first."))
-    console.print()
+    facts, decisions = list(run_facts(run)), _drawn(decisions_of(tables))
+    console.print(plain(_heading(run), "bold"), *map(plain, facts), "", sep="\n")
     lines = _LINES_IN_A_FILE
     if console.is_terminal:
-        lines = console.height // labels - _FRAME_LINES - 2 * (len(warnings) + bool(note))
+        taken = _FRAME_LINES + 2 * len(facts) + len(console.render_lines(decisions))
+        lines = console.height // labels - taken
     view = import_module(f"logsieve.jobs.{run['command']}.view").view
-    for part in view(tables, console.width, lines):
+    for part in (*view(tables, console.width, lines), "", decisions):
         console.print(part)
-    for warning in warnings:
-        console.print(Text.assemble(("warning ", "yellow"), plain(warning)))
-    if rest := len(run["warnings"]) - len(warnings):
-        console.print(Text(f"… and {counted(rest, 'more warning')} in the table `runs`", "dim"))
+
+
+def _drawn(decisions: list[Decision]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for one in decisions:
+        grid.add_row(Text(one.tag, _STYLES[one.tone]), Text(str(one.lead), "bold"))
+        for detail in one.first_details:
+            grid.add_row("", Text(str(detail)))
+    return grid
 
 
 def as_text(tables: Tables) -> str:
@@ -67,7 +65,7 @@ def as_text(tables: Tables) -> str:
         file=io.StringIO(), record=True, width=100, force_jupyter=False, force_terminal=False
     )
     show(tables, console)
-    return console.export_text().rstrip()
+    return "\n".join(map(str.rstrip, console.export_text().rstrip().split("\n")))
 
 
 def _heading(run: Mapping[str, Any]) -> str:

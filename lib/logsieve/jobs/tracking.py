@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from logsieve.errors import InputError, WriteError, shortened
+from logsieve.jobs.saving import page_of
 from logsieve.redaction import redacted
-from logsieve.report.page import build_page
 from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows
 from logsieve.store.loading import REPORT, to_parquet
 
@@ -77,7 +77,7 @@ def track_tables(experiment: str, tables: Tables) -> None:
         (folder / "tables").mkdir()
         for table, content in tables.items():
             (folder / "tables" / f"{table}.parquet").write_bytes(to_parquet(content))
-        (folder / REPORT).write_text(build_page(tables), "utf-8")
+        (folder / REPORT).write_text(page_of(tables), "utf-8")
         mlflow.log_artifacts(str(folder))
 
 

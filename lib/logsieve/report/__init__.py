@@ -1,1 +1,1 @@
-"""Shows result tables to people."""
+"""Draws result tables and decisions for people. It decides nothing."""

@@ -1,6 +1,6 @@
 """A run's tables as one HTML page that needs no network.
 
-The decisions are written here, so that they show where scripts do not run. The rest is drawn in the
+The decisions are drawn here, so that they show where scripts do not run. The rest is drawn in the
 browser, by the scripts in `assets`, from the tables that the page carries.
 """
 
@@ -10,7 +10,7 @@ import base64
 import gzip
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -25,13 +25,13 @@ from markupsafe import Markup
 from logsieve.errors import counted, percent, printable, shortened
 from logsieve.measures import model_metrics as declared
 from logsieve.measures.value import VERDICTS
-from logsieve.report.decisions import decisions
+from logsieve.report.decision import Decision
 from logsieve.report.text import (
     Tables,
     by_label,
     label_summary,
     of_all_rows,
-    time_note,
+    run_facts,
 )
 
 # The scripts in `assets`. Each may use those before it.
@@ -55,6 +55,7 @@ _TITLES = {
     "evaluate": "Model evaluation",
     "diversity": "Ensemble diversity",
     "nightly": "Nightly check",
+    "discover": "Feature discovery",
 }
 # The limit for each table. A notebook gets fewer rows, because each cell stores its own page.
 _MOST_ROWS, _MOST_ROWS_IN_NOTEBOOK = 200_000, 10_000
@@ -74,14 +75,16 @@ class Packed:
     text: str
 
 
-def build_page(tables: Tables, nights: Mapping[str, Tables] | None = None) -> str:
+def build_page(
+    tables: Tables, decisions: Sequence[Decision], nights: Mapping[str, Tables] | None = None
+) -> str:
     """`nights` holds the tables `daily`, `alerts` and `runs` of each date, oldest first."""
-    return _page(tables, nights or {}, _summaries(tables), _MOST_ROWS)
+    return _page(tables, nights or {}, _summaries(tables, decisions), _MOST_ROWS)
 
 
-def for_notebook(tables: Tables) -> str:
+def for_notebook(tables: Tables, decisions: Sequence[Decision]) -> str:
     """Return the page in a frame, which keeps its styles and scripts out of the notebook."""
-    summaries = _summaries(tables)
+    summaries = _summaries(tables, decisions)
     page = _page(tables, {}, summaries, _MOST_ROWS_IN_NOTEBOOK)
     return _templates().get_template("notebook.html").render(page=page, summaries=summaries)
 
@@ -91,19 +94,24 @@ def _page(
 ) -> str:
     run, script = summaries[0]["run"], _script()
     template = _templates().get_template("page.html")
+    decided = [
+        {"label": one.label, "tag": one.tag, "subjects": one.subjects[:most_rows]}
+        for summary in summaries
+        for one in summary["decisions"]
+    ]
     return template.render(
         title=_TITLES.get(run["command"], "Report"),
         run=run,
-        time_note=time_note(run["time"], run["time_why"]),
+        facts=dict.fromkeys(fact for one in summaries for fact in run_facts(one["run"])),
         summaries=summaries,
         tables=packed_tables(_with_nights(tables, nights), most_rows),
-        names=_NAMES | {"nights": list(nights)},
+        names=_NAMES | {"nights": list(nights), "decisions": decided},
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def _summaries(tables: Tables) -> list[dict[str, Any]]:
+def _summaries(tables: Tables, decisions: Sequence[Decision]) -> list[dict[str, Any]]:
     summaries = []
     for own in by_label(tables):
         [run] = own["runs"].to_pylist()
@@ -112,7 +120,7 @@ def _summaries(tables: Tables) -> list[dict[str, Any]]:
             {
                 "run": run,
                 "label": label_summary(run),
-                "decisions": decisions(own, run, features),
+                "decisions": [one for one in decisions if one.label == run["label"]],
                 "features": [] if "selection" in own else features[:_MOST_FEATURES_WITHOUT_SCRIPTS],
             }
         )

@@ -1,7 +1,7 @@
 """Formats a run's names and values for the terminal and the page, and makes them safe to print."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -14,9 +14,6 @@ from logsieve.errors import percent, printable
 from logsieve.measures.model_metrics import HEADLINES
 
 Tables = Mapping[str, pa.Table]
-# With fewer stretches of time than this, an interval over them is very wide.
-FEW_STRETCHES = 5
-_NOTABLE_GAIN = 0.01
 _HELD_OUT = {
     "rows": "held-out rows",
     "units": "unseen units",
@@ -35,9 +32,17 @@ def period_noun(tables: Tables) -> str:
     return tables["runs"].to_pylist()[0]["periods"] or "days"
 
 
-def time_note(time: str | None, why: str | None) -> str:
-    """Say which column was the rows' time, if one was."""
-    return why or (f"The rows' time is {time!r}." if time else "")
+def run_facts(run: Mapping[str, Any]) -> Iterator[str]:
+    """Say how a run read its log: the rows' time, the joins and the baseline."""
+    if run["time_why"] or run["time"]:
+        yield run["time_why"] or f"The rows' time is {run['time']!r}."
+    for table, rate in run["match_rates"] or ():
+        yield f"{percent(rate)} of the rows found a match in {table}."
+    if (ratio := run["baseline_calibration"]) is not None:
+        # A night's other figures are its window's, but each day is recalibrated by itself.
+        start = f"On {run['dates'][-1]}, the" if run["command"] == "nightly" else "The"
+        fit = f"predicts {ratio:.3g} times the label's mean, with slope {run['baseline_slope']:.3g}"
+        yield f"{start} baseline {fit}; it was recalibrated first."
 
 
 def setting(tables: Tables, name: str) -> Any:
@@ -72,10 +77,6 @@ def label_summary(run: Mapping[str, Any]) -> str:
     return f"{run['label']} is continuous, with mean {run['label_mean']:.6g}"
 
 
-def exclusions(run: Mapping[str, Any]) -> str:
-    return ", ".join(f"{rows:,} with {why.replace('_', ' ')}" for why, rows in run["excluded"])
-
-
 def of_all_rows(table: pa.Table) -> list[dict[str, Any]]:
     return table.filter(table["segment"].is_null()).to_pylist()
 
@@ -105,41 +106,3 @@ def metric_title(row: Mapping[str, Any]) -> str:
     cut = row["at"] if row["threshold"] is None else row["threshold"]
     info = HEADLINES[row["metric"]]
     return (info.short or info.title) + ("" if cut is None else f"@{cut:g}")
-
-
-def interval_basis(row: Mapping[str, Any], tables: Tables) -> str:
-    """Say which rows the interval of a comparison lets move together, and what follows."""
-    has_units, stretches = row["basis"].startswith("units"), row["stretches"]
-    noun = period_noun(tables)
-    groups = ["unit"] * has_units + [noun.removesuffix("s")] * row["basis"].endswith("time")
-    said = "The intervals take rows as independent."
-    if groups:
-        said = f"The intervals allow for the rows of one {' or '.join(groups)} moving together."
-    if stretches and stretches < FEW_STRETCHES:
-        said += f" {stretches} {noun} say little about other {noun}, so they are wide."
-    elif stretches and noun in ("hours", "minutes"):
-        said += " The log is too short to show how days differ."
-    return said if has_units else f"{said} If users repeat, name the --unit."
-
-
-def is_blend_unclear(first: Mapping[str, Any]) -> bool:
-    """Tell whether one model is advised only because the blend's interval is wide."""
-    return bool(first["weight"] == 1 and first["gain"] > 0 and first["ci_high"] > _NOTABLE_GAIN)
-
-
-def blend_advice(rows: Sequence[Mapping[str, Any]]) -> str:
-    """Sum up the table `blend`."""
-    first, best = rows[0], min(rows, key=lambda row: row["loss"])
-    gain = f"{percent(first['gain'])} (95% interval {percent(first['ci_low'])} to "
-    gain += f"{percent(first['ci_high'])})"
-    if is_blend_unclear(first):
-        return (
-            f"These rows cannot tell whether a blend beats {first['model']} alone. The best blend "
-            f"removes {gain} of its loss."
-        )
-    if first["weight"] == 1:
-        return f"{first['model']} alone is enough. The best blend would remove {gain} of its loss."
-    return (
-        f"The blend's held-out loss is {first['blend_loss']:#.4g}, against {best['loss']:#.4g} for "
-        f"{best['model']} alone. That is {gain} less."
-    )

@@ -84,7 +84,7 @@ def test_verdicts(result):
     assert {verdicts[name] for name in ("a", "twin", "flat")} == {"no effect"}
     assert lifted(result, "right")["gain"] < 0.01 < 0.1 < lifted(result, "right")["lift"]
     assert result.runs.scans[0] == 1
-    assert "Can go together: " in repr(result)
+    assert " can go" in repr(result)
 
 
 def test_pruning_keeps_one_of_two_twins(result):

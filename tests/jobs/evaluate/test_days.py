@@ -149,7 +149,7 @@ def test_the_gate_stops_a_model_that_loses_on_both_of_two_days():
     assert list(result.runs.failed_on[0]) == ["overall"]
     said = " ".join(repr(result).split())
     assert "2 days say little about other days" in said
-    assert "p is clearly worse in RMSE and MAE on these rows" in said
+    assert "It is clearly worse in RMSE and MAE on these rows" in said
     assert not len(gated(0.9, 1.6).runs.failed_on[0])
 
 

@@ -193,12 +193,16 @@ def test_alerts_are_posted_as_text_that_calls_nobody(fifth, webhook, tmp_path, m
 def test_the_worst_night_still_fits_in_one_post(webhook, name):
     alerts = [
         {"date": day(n // 450), "label": "click", "feature": f"{name}{n}", "why": name * 12}
+        | {"alert": "psi", "model": None, "segment": None}
         for n in range(900)
     ]
     assert notifying.notify(webhook.url, "out", alerts) is None
     [post] = webhook.posts
     assert (post["alert_count"], post["text"].split()[2]) == (900, "900")
     assert alerts[450] in post["alerts"]
+    _, lead, *listed, rest = post["text"].split("\n")
+    assert lead.startswith(f"450 alerts on {day(1)}, for ")
+    assert rest == f"… and {900 - len(listed)} more"
 
 
 @pytest.mark.parametrize(

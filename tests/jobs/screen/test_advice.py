@@ -53,7 +53,7 @@ def test_the_parents_of_a_found_or_kept_cross_are_needed(xor, options):
 
 def test_a_cross_that_is_already_screened_is_not_suggested(xor):
     result = screen(xor, search_crosses=True, cross="b,a")
-    assert "Try --cross" not in repr(result)
+    assert "Try crossing" not in repr(result)
     assert "Try crossing" not in result._repr_html_()
 
 

@@ -156,4 +156,4 @@ def test_a_cross_keeps_all_combinations_apart():
 def test_the_search_finds_an_xor_and_nothing_else(xor):
     result = screen(xor, search_crosses=True, pairs=0, parts=3)
     assert [{r["feature_a"], r["feature_b"]} for r in rows(result, "feature_pairs")] == [{"a", "b"}]
-    assert "Try --cross" in repr(result)
+    assert "add --cross" in " ".join(repr(result).split())

@@ -68,8 +68,8 @@ def test_the_terminal_shows_where_features_stop_helping():
     lines = repr(select(log, top=6, exclude="*leak*")).splitlines()
     [rule] = [at for at, line in enumerate(lines) if "enough" in line]
     assert (lines[rule - 1].split()[0], lines[rule + 1].split()[0]) == ("4", "5")
-    assert "stop helping after 4" in lines[-2]
-    assert "all 3,000 rows" in lines[-2]
+    assert "Select  Use 4 features: " in "".join(lines)
+    assert "all 3,000 rows" in "".join(lines)
 
     text = repr(select(log, method="Gain, mrmr_quotient", top=3, sample_rows=500))
     assert text.splitlines()[2].split() == ["#", "gain", "gain", "mrmr-quotient", "gain"]

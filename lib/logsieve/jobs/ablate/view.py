@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from logsieve.errors import listing, percent
+from logsieve.errors import percent
 from logsieve.report.text import Tables, held_out, more, number, open_table, plain
 
 _STYLES = {"helps": "green", "hurts": "red", "no effect": "dim", "cannot tell": "yellow"}
@@ -31,12 +31,6 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
         yield table
         yield from more(len(own) - most, "ablation")
         yield Text()
-    if dropped := [row for row in tables["pruning"].to_pylist() if row["drop"]]:
-        names = listing((row["feature"] for row in dropped), 12)
-        change = number(dropped[-1]["loss_added"], "+.2%")
-        yield plain(f"Can go together: {names}. The loss changes by {change}.", "bold")
-    else:
-        yield Text("No feature in use can go within the tolerance.", "bold")
     first = rows[0]
     yield plain(
         f"Lift is the share of the loss on {held_out(first['basis'], tables)} that a feature "

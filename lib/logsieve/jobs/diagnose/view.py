@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.padding import Padding
 from rich.text import Text
 
 from logsieve.errors import counted, percent
@@ -17,15 +16,11 @@ def _amount(value: float) -> str:
 
 
 def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
-    [whole], slices = tables["diagnosis"].to_pylist(), tables["slices"].to_pylist()
-    yield plain(whole["why"])
-    most = max(lines // 4, 3)
+    slices, most = tables["slices"].to_pylist(), max(lines // 2, 3)
     for row in slices[:most]:
         share = f", {percent(row['share'])} of the whole" if row["share"] is not None else ""
         excess = "excess {} [{}, {}]".format(*map(_amount, (row[key] for key in _EXCESS))) + share
-        yield Text()
         name = "all rows" if row["slice"] == "true" else row["slice"]
         yield plain(f"{row['rank']:>2}  {name}", "bold")
-        for line in (plain(row["why"]), Text(f"{counted(row['rows'], 'row')}; {excess}", "dim")):
-            yield Padding(line, (0, 0, 0, 4), expand=False)
+        yield Text(f"    {counted(row['rows'], 'row')}; {excess}", "dim")
     yield from more(len(slices) - most, "slices")

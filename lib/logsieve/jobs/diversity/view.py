@@ -8,7 +8,7 @@ from rich.text import Text
 
 from logsieve.errors import percent
 from logsieve.measures.model_metrics import PAIR_MEASURES
-from logsieve.report.text import Tables, blend_advice, more, number, of_all_rows, open_table, plain
+from logsieve.report.text import Tables, more, number, of_all_rows, open_table, plain
 
 
 def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
@@ -43,10 +43,9 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     whole = {row["measure"]: row["value"] for row in of_all_rows(tables["diversity"])}
     if "mean_accuracy" in whole:
         yield Text(
-            f"\nThe majority vote is right on {percent(whole['majority_vote_accuracy'])} of rows, "
-            f"and the mean model on {percent(whole['mean_accuracy'])}. On correctness, "
-            f"Kohavi-Wolpert variance is {whole['kohavi_wolpert']:.3f} and interrater κ is "
-            f"{number(whole['interrater_kappa'], '.3f')}."
+            f"On correctness, Kohavi-Wolpert variance is {whole['kohavi_wolpert']:.3f} and "
+            f"interrater κ is {number(whole['interrater_kappa'], '.3f')}.",
+            "dim",
         )
 
 
@@ -61,5 +60,4 @@ def blend_view(tables: Tables, lines: int) -> Iterator[RenderableType]:
         table.add_row(plain(row["model"]), f"{row['weight']:.0%}", number(row["loss"], "#.4g"))
     yield table
     yield from more(len(rows) - most, "blend")
-    yield plain(blend_advice(rows), "bold")
     yield Text()

@@ -16,6 +16,7 @@ from logsieve.jobs.evaluate.measures.assessment import Assessment, ClassRules
 from logsieve.jobs.evaluate.measures.ranking import RankingRules, group_metrics
 from logsieve.jobs.evaluate.options import EvaluateSettings
 from logsieve.jobs.evaluate.score_columns import choose_scoring, named_model
+from logsieve.jobs.evaluate.standings import standings
 from logsieve.jobs.evaluate.stretches import Stretches
 from logsieve.jobs.evaluate.tables import COMPARISONS, OF_MODELS, TABLES
 from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary, added_sums
@@ -30,7 +31,6 @@ from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
 from logsieve.measures.value import Undefined
 from logsieve.options.loading import load_settings
-from logsieve.report.standings import standings
 from logsieve.sources.log import Log
 from logsieve.sources.roles import choose_roles, key_column, quantity
 from logsieve.state.segments import WHOLE, segment_name

@@ -8,12 +8,11 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from logsieve.errors import AlertsRaised
+from logsieve.jobs.evaluate.standings import standings
 from logsieve.jobs.terminal import show_result
-from logsieve.report.standings import standings
 from logsieve.report.text import (
     Tables,
     headlines,
-    interval_basis,
     metric_title,
     more,
     number,
@@ -51,15 +50,6 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     if compared:
         compared.sort(key=lambda row: models.index(row["model"]))
         yield from _comparisons(compared, 2 * most - 4)
-        yield plain(interval_basis(compared[0], tables), "dim")
-    for one in ranked[:most]:
-        for said, is_bad in (
-            (one.so_far, True),
-            (one.of_segments, True),
-            (one.of_days, bool(one.worse_days)),
-        ):
-            if said:
-                yield plain(f"{one.rows[0]['model']}{said[2:]}", "yellow" if is_bad else "")
     yield from segments_note(tables["metrics"])
 
 

@@ -7,11 +7,13 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from http.client import HTTPException
+from itertools import groupby
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from logsieve.errors import counted, printable, shortened
+from logsieve.jobs.nightly.decisions import alerted
 
 TIMEOUT_SECONDS = 10.0
 # The pauses before each further try, unless the server names its own.
@@ -74,16 +76,20 @@ def _body(out: str, alerts: Sequence[Mapping[str, Any]]) -> bytes:
 
 
 def _text(out: str, alerts: Sequence[Mapping[str, Any]]) -> str:
-    lines = [_inert(f"logsieve raised {counted(len(alerts), 'alert')} in {shortened(out)}:")]
-    has_labels = len({alert["label"] for alert in alerts}) > 1
-    for alert in alerts:
-        label = f" ({alert['label']})" if has_labels else ""
-        line = _inert(shortened(f"• {alert['date']}{label} {alert['why']}", 600))
-        if sum(map(len, [*lines, line])) + len(lines) > _MOST_CHARACTERS - 50:
-            lines.append(f"… and {len(alerts) - len(lines) + 1:,} more")
-            break
-        lines.append(line)
-    return "\n".join(lines)
+    """Draw each night's decision on its alerts, as far as one message holds them."""
+    text = _inert(f"logsieve raised {counted(len(alerts), 'alert')} in {shortened(out)}:")
+    has_labels, left = len({alert["label"] for alert in alerts}) > 1, len(alerts)
+    for (date, label), own in groupby(alerts, lambda alert: (alert["date"], alert["label"])):
+        decision = alerted([*map(dict, own)], date)
+        lead = f"{label}: {decision.lead}" if has_labels else str(decision.lead)
+        for at, detail in enumerate(decision.details):
+            lines = [f"• {detail}"] if at else [lead, f"• {detail}"]
+            added = "".join(f"\n{_inert(shortened(line, 600))}" for line in lines)
+            if len(text + added) > _MOST_CHARACTERS - 50:
+                return f"{text}\n… and {left:,} more"
+            text += added
+            left -= 1
+    return text
 
 
 def _inert(text: str) -> str:

@@ -8,7 +8,6 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from logsieve.errors import counted, percent
-from logsieve.jobs.tables import Rows
 from logsieve.measures.value import VERDICTS
 from logsieve.report.text import (
     more,
@@ -34,10 +33,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     features = of_all_rows(tables["features"])
     if not features:
         return
-    suspects = [row for row in features if row["verdict"] == "suspect"]
-    pairs = _crosses_to_try(tables["feature_pairs"], features)
-    # Each closing remark may wrap onto a second line.
-    shown = features[: max(lines - 2 * len(suspects[:3] + pairs[:3]), 5)]
+    shown = features[: max(lines, 8)]
     width -= max(max(len(row["verdict"]) for row in shown) - len("redundant"), 0)
     over_baseline = features[0]["gain_over_baseline"] is not None
     gains = {"gain_over_baseline": "added", "gain": "alone"} if over_baseline else {"gain": "gain"}
@@ -73,23 +69,4 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     verdicts = Counter(row["verdict"] for row in features)
     found = ", ".join(f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name])
     yield Text(f"\n{counted(len(features), 'feature')}: {found}.")
-    for row in pairs[:3]:
-        gain, pair = percent(row["interaction_gain"]), f"{row['feature_a']},{row['feature_b']}"
-        yield plain(f"Try --cross {pair}: in the sample it gains {gain} beyond the two alone.")
     yield from segments_note(tables["features"])
-    for row in [row for row in features if row["verdict"] == "keep" and row["caveat"]][:3]:
-        yield Text.assemble(("check ", "yellow"), plain(f"{row['feature']}: {row['caveat']}"))
-    for row in suspects[:3]:
-        yield Text.assemble(("suspect ", "bold red"), plain(f"{row['feature']}: {row['why']}"))
-
-
-def _crosses_to_try(pairs: pa.Table, features: Rows) -> Rows:
-    """Return the pairs that the search found, but for those with a suspect or already screened."""
-    verdicts = {row["feature"]: row["verdict"] for row in features}
-    found = []
-    for row in pairs.to_pylist():
-        a, b = row["feature_a"], row["feature_b"]
-        is_new = f"{a}*{b}" not in verdicts and f"{b}*{a}" not in verdicts
-        if row["interaction_gain"] and is_new and "suspect" not in (verdicts[a], verdicts[b]):
-            found.append(row)
-    return found

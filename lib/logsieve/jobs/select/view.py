@@ -31,7 +31,6 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     for row in of_all_rows(tables["selection"]):
         by_method.setdefault(row["method"], []).append(row)
     if not by_method:
-        yield Text("No feature was chosen: none has any merit to add.")
         return
     paths, is_one = list(by_method.values()), len(by_method) == 1
     longest = max(plain(row["feature"]).cell_len for steps in paths for row in steps)
@@ -42,7 +41,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
         yield _steps(group[0], shown, width) if is_one else _side_by_side(group, shown, width)
         yield from more(sum(max(len(steps) - shown, 0) for steps in group), "selection")
         yield Text()
-    yield from map(_conclusion, paths)
+    yield from map(_measured, paths)
     tested = held_out(paths[0][0]["gain_basis"], tables)
     yield Text(f"Gain is the share of the loss on {tested} that the steps so far remove.", "dim")
     yield from segments_note(tables["selection"])
@@ -101,13 +100,8 @@ def _helping(steps: Steps) -> int:
     return sum(row["helps"] for row in steps)
 
 
-def _conclusion(steps: Steps) -> Text:
-    helping, last = _helping(steps), steps[-1]
-    found, gain = "no feature clearly helps", percent(steps[helping - 1]["gain"])
-    if helping == len(steps):
-        found = f"{gain} with {counted(helping, 'feature')}, and the last one still helps"
-    elif helping:
-        found = f"more features stop helping after {helping}, at {gain}"
+def _measured(steps: Steps) -> Text:
+    last = steps[-1]
     rows = f"all {last['rows']:,} rows" if last["exact"] else f"{last['rows']:,} sampled rows"
     subsets = f", {counted(last['subsets'], 'subset')}" if last["subsets"] else ""
-    return plain(f"{last['method']}: {found} ({last['gain_model']} model, {rows}{subsets}).")
+    return plain(f"{last['method']}: {last['gain_model']} model, {rows}{subsets}.", "dim")

@@ -11,26 +11,11 @@ const PERCENT_INTERVAL = {
   cell: percentInterval,
 };
 
-// By what was tried and its verdict: the advice, and the words before the size of the lift.
-const ADVICE = {
-  "drop helps": ["keep", "dropping it costs"],
-  "drop hurts": ["drop", "dropping it gains"],
-  "add helps": ["add", "adding it gains"],
-  "add hurts": ["leave out", "adding it costs"],
-};
-
-// A feature that has no effect by itself may still have to stay, if its twin goes.
-function adviceOf(row, dropped) {
-  const [word, reason] = ADVICE[`${row.change} ${row.verdict}`] ?? [];
-  if (word) return { advice: word, reason: `${reason} ${percent(Math.abs(row.lift))}` };
-  const isIdle = row.verdict === "no effect";
-  if (row.change === "add")
-    return isIdle
-      ? { advice: "leave out", reason: "adding it has no effect" }
-      : { advice: "cannot tell", reason: "the interval is too wide" };
-  if (dropped.includes(row.feature)) return { advice: "can go", reason: "pruning drops it" };
-  const doubt = isIdle ? "alone it has no effect, but pruning keeps it" : "its effect is unclear";
-  return { advice: "keep", reason: doubt };
+// The lift, read in the direction of the change that was tried.
+function effectOf({ change, verdict, lift }) {
+  if (verdict !== "helps" && verdict !== "hurts") return verdict;
+  const [tried, gain] = change === "add" ? ["adding", lift] : ["dropping", -lift];
+  return `${tried} it ${gain > 0 ? "gains" : "costs"} ${percent(Math.abs(gain))}`;
 }
 
 const LIFT_COLUMNS = [
@@ -61,10 +46,11 @@ function liftsFigure(rows) {
 function ablationSection(view) {
   const [rows, pruning] = [view.ofAllRows("ablation"), view.ofAllRows("pruning")];
   if (!rows.length) return null;
-  const dropped = pruning.filter((row) => row.drop).map((row) => row.feature);
+  const about = (row) => view.decisions.filter((one) => one.subjects.includes(row.feature));
+  const decided = (tag) => rows.filter((row) => about(row).some((one) => one.tag === tag));
   const lifts = new DataTable({
     name: "ablation",
-    rows: rows.map((row) => ({ ...row, ...adviceOf(row, dropped) })),
+    rows: rows.map((row) => ({ ...row, advice: about(row)[0]?.tag.toLowerCase() })),
     searched: ["feature", "advice", "verdict"],
     columns: [
       LIFT_COLUMNS[0],
@@ -72,7 +58,7 @@ function ablationSection(view) {
         key: "advice",
         title: "Advice",
         hint: "What to do with it, and why",
-        cell: (row) => [chip(row.advice), html("span", { class: "unseen" }, ":"), ` ${row.reason}`],
+        cell: (row) => [chip(row.advice), html("span", { class: "unseen" }, ":"), ` ${effectOf(row)}`],
       },
       ...LIFT_COLUMNS.slice(1),
       { key: "gain", title: "Screen", format: percent, hint: "Its gain alone, without a model" },
@@ -114,10 +100,8 @@ function ablationSection(view) {
     const names = own.flatMap((row) => row.columns).join(",");
     if (names) table.node.append(html("h3", {}, capitalised(what)), copyable(`Copy ${what}`, names));
   };
-  const helping = rows.filter((row) => row.change === "add" && row.verdict === "helps");
-  const idle = rows.filter((row) => dropped.includes(row.feature));
-  offer(lifts, "the features to add", helping);
-  offer(steps, "the features that can go", idle);
+  offer(lifts, "the features to add", decided("Add"));
+  offer(steps, "the features that can go", decided("Prune"));
   return {
     title: "Lifts",
     intro: `${rows[0].model} was retrained on ${counted(rows[0].rows, "row")}, with and without each feature.`,

@@ -4,7 +4,7 @@ const MOST_DIFFERENCES = 40;
 const COMPARED = ["better", "worse", "cannot tell"];
 const verdictColour = (row) => ({ good: GOOD, bad: BAD })[TONES.get(row.verdict)] ?? SOFT;
 
-// As `_signed` in model_decisions.py.
+// As `_signed` in jobs/evaluate/decisions.py.
 function signed(row, key) {
   const width = row.ci_high - row.ci_low || Math.abs(row.difference) || 1;
   const places = Math.min(Math.max(1 - Math.floor(Math.log10(width)), 0), 12);

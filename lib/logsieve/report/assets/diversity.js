@@ -73,15 +73,10 @@ function diversityMatrix(view, pairs, names, { key, basis }, update) {
 function blendTable(view) {
   const rows = view.ofAllRows("blend");
   if (!rows.length) return null;
-  const [{ blend_loss: loss, gain, ci_low: low, ci_high: high, rows: count }] = rows;
   const table = new DataTable({
     name: "blend",
     title: `The advised blend${view.within && ", over all rows"}`,
     rows,
-    footnote:
-      `Its held-out loss is ${metricValue(loss)}. The best blend removes ${percent(gain)} of the best ` +
-      `model’s loss (95% interval ${percent(low)} to ${percent(high)}), on ${counted(count, "row")}` +
-      `${view.run.dates ? " of the newest day" : ""}.`,
     columns: [
       { key: "model", title: "Model" },
       { key: "weight", title: "Weight", format: percent, hint: "Its share of the blend" },

@@ -87,7 +87,7 @@ const nameCell = (name) => name !== null && html("bdi", { title: name }, breakab
 const TONES = new Map([
   ...["keep", "add", "needed", "better", "helps", "chosen"].map((word) => [word, "good"]),
   ...["suspect", "worse", "hurts", "drop"].map((word) => [word, "bad"]),
-  ...["weak", "unstable", "cannot tell"].map((word) => [word, "care"]),
+  ...["weak", "unstable", "cannot tell", "unclear"].map((word) => [word, "care"]),
 ]);
 const chip = (word) => html("span", { class: `chip ${TONES.get(word) ?? "plain"}` }, word);
 

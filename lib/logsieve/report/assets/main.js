@@ -59,6 +59,7 @@ function viewOf(tables) {
     segment,
     segments: segments.toSorted(inOrder),
     largestSegments: segments.toSorted((a, b) => (weights.get(b) ?? 0) - (weights.get(a) ?? 0)),
+    decisions: NAMES.decisions.filter((one) => one.label === run.label),
     ofAllSegments,
     rows: (name) => of(name, segment),
     ofAllRows: (name) => of(name, null),

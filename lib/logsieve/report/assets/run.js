@@ -1,7 +1,7 @@
 // What was run, and every result table as CSV.
 
 function runSection({ run, settings }) {
-  // Release 0.1.0 recorded only the settings.
+  // Some stored runs have only their settings, and no command.
   const given = Object.entries(settings).filter(([, value]) => isShown(value) && String(value));
   const record = [
     run.command_line
@@ -9,14 +9,6 @@ function runSection({ run, settings }) {
       : ["Settings", given.map(([name, value]) => `${name}: ${value}`).join("; ")],
     ["Input", run.input],
     ["Rows", `${amount(run.rows_used)} used of ${amount(run.rows_read)} read`],
-    run.baseline_calibration !== null && [
-      "Baseline",
-      `It predicts ${amount(run.baseline_calibration)} times the label’s mean, with slope ${amount(run.baseline_slope)}, and was recalibrated first.`,
-    ],
-    ...Object.entries(run.match_rates ?? {}).map(([table, rate]) => [
-      "Join",
-      `${percent(rate)} of the rows found a match in ${table}.`,
-    ]),
     ["Took", `${amount(run.seconds)} s, with ${counted(run.scans, "scan")}`],
     ["Run", run.run_id],
     [

@@ -48,7 +48,7 @@ function slicesSection(view) {
   });
   return {
     title: "Slices",
-    intro: whole.why,
+    intro: "The rows in which the model does worst. Each slice adds to those above it.",
     content: cards("", table.node, card(figure({ name: "excess", draw, rows, columns }))),
   };
 }

@@ -14,7 +14,7 @@ from typing import Any
 from scipy import special
 
 from logsieve.errors import InputError, counted, listing, percent, shortened
-from logsieve.report.evidence import Evidence, evidence_of, starting_loss
+from logsieve.jobs.compare.evidence import Evidence, evidence_of, starting_loss
 from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows
 
 Row = dict[str, Any]

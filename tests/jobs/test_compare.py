@@ -5,8 +5,8 @@ import pytest
 from pytest import approx
 from scipy.special import expit
 
+from logsieve.jobs.compare.changes import changes
 from logsieve.jobs.upgrade import upgraded
-from logsieve.report.changes import changes
 from tests.sparkless import evaluate, rows, screen
 
 MERGED = {"impressions": "shown", "clicks": "clicked"}

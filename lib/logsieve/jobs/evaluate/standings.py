@@ -1,4 +1,4 @@
-"""Where each challenger stands against the baseline. The terminal, the page and --fail-on agree."""
+"""Where each challenger stands against the baseline. The decisions and --fail-on follow it."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from logsieve.errors import counted, listing
 from logsieve.measures.model_metrics import METRICS
-from logsieve.report.text import FEW_STRETCHES, headlines, metric_title
+from logsieve.report.text import headlines, metric_title
 
 Row = dict[str, Any]
 _DECIDING_METRICS = 2
+# With fewer stretches of time than this, an interval over them is very wide.
+FEW_STRETCHES = 5
 # The chance that a challenger which is nowhere worse is called worse in some segment or day.
 _ALPHA = 0.05
 # Two days pass this if one's loss is at most 2.4 times the other's.
@@ -43,44 +44,12 @@ class Standing:
         return [metric_title(row) for row in rows if _loses_so_far(row, _ALPHA / 2)]
 
     @property
-    def so_far(self) -> str:
-        if not self.worse_so_far:
-            return ""
-        return (
-            f"It is clearly worse in {' and '.join(self.worse_so_far)} on these rows, though "
-            "they cover too little time to say that this will last."
-        )
-
-    @property
     def losses(self) -> list[str]:
         ways = {
             "overall": self.titles("worse") or self.worse_so_far,
             "segment": self.worse_segments,
         }
         return [way for way, found in ways.items() if found]
-
-    @property
-    def of_segments(self) -> str:
-        """Return a sentence on the segments in which it loses, or nothing."""
-        if not self.worse_segments:
-            return ""
-        start = "It is worse"
-        if not self.titles("worse"):
-            start = "It is better overall, but worse" if self.titles("better") else start
-        places = [
-            f"{listing([segment])} ({', '.join(map(_figures, rows))})"
-            for segment, rows in list(self.worse_segments.items())[:3]
-        ]
-        rest = len(self.worse_segments) - len(places)
-        return f"{start} in {', '.join(places)}{f' and {rest:,} more' if rest else ''}."
-
-    @property
-    def of_days(self) -> str:
-        if not self.ahead:
-            return ""
-        ahead = f"{sum(self.ahead.values()):,} of {counted(len(self.ahead), 'day')}"
-        worse = f"on {listing(self.worse_days, 5)}" if self.worse_days else "on none"
-        return f"It is ahead in {metric_title(self.rows[0])} on {ahead}, and clearly worse {worse}."
 
 
 def standings(comparisons: pa.Table, by_day: pa.Table | None = None) -> list[Standing]:
@@ -106,7 +75,7 @@ def standings(comparisons: pa.Table, by_day: pa.Table | None = None) -> list[Sta
 
 
 def _worse(rows: Sequence[Row], deciding: Sequence[Row], part: str) -> dict[str, list[Row]]:
-    """Correct for the number of parts. Release 0.1.0 stored no p-values, so its verdicts count."""
+    """Correct for the number of parts. Where a run stored no p-values, its verdicts count."""
     wanted, found = {key_of(row) for row in deciding}, defaultdict[str, list[Row]](list)
     rows = [row for row in rows if key_of(row) in wanted and row["ci_low"] is not None]
     for row in sorted(rows, key=lambda row: row["p_value"] or 0):
@@ -132,7 +101,3 @@ def _lead(row: Row) -> float:
     if row["metric"] == "calibration" and min(row["value"], row["baseline_value"]) > 0:
         return abs(log(row["baseline_value"])) - abs(log(row["value"]))
     return row["difference"] * METRICS[row["metric"]].better
-
-
-def _figures(row: Row) -> str:
-    return f"{metric_title(row)} {row['value']:#.3g} against {row['baseline_value']:#.3g}"

@@ -5,43 +5,60 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from markupsafe import Markup
-
 from logsieve.errors import percent
-from logsieve.report.phrases import Decision, Row, listed, named, say
+from logsieve.report.decision import Decision, Row, Sentence, listed, named, names_of, say
 from logsieve.report.text import Tables, held_out, number, setting
 
 
-def ablation(tables: Tables) -> Iterator[Decision]:
-    rows = tables["ablation"].to_pylist()
+def decide(tables: Tables) -> Iterator[Decision]:
+    """Each feature is the subject of a decision, which is the advice on it."""
+    if not (rows := tables["ablation"].to_pylist()):
+        return
     added, used = ([row for row in rows if row["change"] == change] for change in ("add", "drop"))
     loss = f"the model’s loss on {held_out(rows[0]['basis'], tables)}"
-    unclear = [named(row["feature"]) for row in added if row["verdict"] == "cannot tell"]
-    doubts = [say("These rows cannot tell whether to add {}.", listed(unclear))] if unclear else []
-    if helping := _lifts(added, "helps"):
+    if helping := _judged(added, "helps"):
         meaning = say(
             "Each figure is the share of {} that it removes, with its 95% interval.", loss
         )
-        yield Decision("good", "Add", say("Add {}.", helping), [meaning, *doubts])
+        yield Decision("good", "Add", say("Add {}.", _lifts(helping)), [meaning], names_of(helping))
     elif added:
-        yield Decision("plain", "Add", say("No candidate clearly helps the model."), doubts)
-    if hurting := _lifts(used, "hurts", -1):
+        yield Decision("plain", "Add", say("No candidate clearly helps the model."))
+    if unclear := names_of(_judged(added, "cannot tell")):
+        lead = say("These rows cannot tell whether to add {}.", listed(map(named, unclear)))
+        yield Decision("care", "Unclear", lead, subjects=unclear)
+    if idle := names_of(_judged(added, "no effect", "hurts")):
+        lead = say("The model gains nothing from {}.", listed(map(named, idle)))
+        yield Decision("plain", "Skip", lead, subjects=idle)
+    if hurting := _judged(used, "hurts"):
+        lead = say("The model is better without {}.", _lifts(hurting, -1))
         meaning = say("Each figure is what dropping it gains, as a share of {}.", loss)
-        yield Decision("bad", "Hurts", say("The model is better without {}.", hurting), [meaning])
-    if needed := _lifts(used, "helps"):
-        meaning = say("Each figure is what dropping it costs, as a share of {}.", loss)
-        yield Decision("good", "Keep", say("Keep {}.", needed), [meaning])
+        yield Decision("bad", "Drop", lead, [meaning], names_of(hurting))
     if used:
-        yield _pruning(tables["pruning"].to_pylist(), used, setting(tables, "tolerance"))
+        pruning = _pruning(tables["pruning"].to_pylist(), used, setting(tables, "tolerance"))
+        yield from _keep([row for row in used if row["feature"] not in pruning.subjects], loss)
+        yield pruning
 
 
-def _lifts(rows: list[Row], verdict: str, sign: int = 1) -> Markup:
-    def with_interval(row: Row) -> Markup:
+def _judged(rows: list[Row], *verdicts: str) -> list[Row]:
+    return [row for row in rows if row["verdict"] in verdicts]
+
+
+def _keep(kept: list[Row], loss: str) -> Iterator[Decision]:
+    if needed := _judged(kept, "helps"):
+        meaning = say("Each figure is what dropping it costs, as a share of {}.", loss)
+        yield Decision("good", "Keep", say("Keep {}.", _lifts(needed)), [meaning], names_of(needed))
+    if doubted := names_of(_judged(kept, "no effect", "cannot tell")):
+        lead = say("Pruning keeps {}, with no clear effect alone.", listed(map(named, doubted)))
+        yield Decision("plain", "Keep", lead, subjects=doubted)
+
+
+def _lifts(rows: list[Row], sign: int = 1) -> Sentence:
+    def with_interval(row: Row) -> Sentence:
         low, high = sorted(sign * row[end] for end in ("ci_low", "ci_high"))
         figures = map(percent, (sign * row["lift"], low, high))
         return say("{} ({}; {} to {})", named(row["feature"]), *figures)
 
-    return listed((with_interval(row) for row in rows if row["verdict"] == verdict), 5)
+    return listed(map(with_interval, rows), 5)
 
 
 def _pruning(steps: list[Row], used: list[Row], tolerance: float) -> Decision:
@@ -56,10 +73,11 @@ def _pruning(steps: list[Row], used: list[Row], tolerance: float) -> Decision:
         limit,
     )
     lead = say("{} can go together." if dropped[1:] else "{} can go.", names)
-    return Decision("good", "Prune", lead, [change, *_stand_ins(steps, used, tolerance)])
+    details = [change, *_stand_ins(steps, used, tolerance)]
+    return Decision("good", "Prune", lead, details, names_of(dropped))
 
 
-def _stand_ins(steps: list[Row], used: list[Row], tolerance: float) -> Iterator[Markup]:
+def _stand_ins(steps: list[Row], used: list[Row], tolerance: float) -> Iterator[Sentence]:
     """Find the features that add nothing to the whole model, and yet do to the pruned one.
 
     Twins gain about as much by themselves, which tells for which dropped feature one stands in.

@@ -1,0 +1,46 @@
+"""The decisions of a night: what broke, and then those on the window's models and features."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from logsieve.errors import counted
+from logsieve.jobs.diversity import decisions as diversity
+from logsieve.jobs.evaluate import decisions as evaluate
+from logsieve.jobs.screen import decisions as screen
+from logsieve.report.decision import Decision, Row, Span, listed, named, say
+from logsieve.report.text import Tables
+from logsieve.state.day import LEAST_DAYS
+
+
+def decide(tables: Tables) -> Iterator[Decision]:
+    [run], alerts = tables["runs"].to_pylist(), tables["alerts"].to_pylist()
+    date, earlier = run["dates"][-1], run["history_days"]
+    if alerts:
+        yield alerted(alerts, date)
+    elif earlier < LEAST_DAYS:
+        lead = say("It is too early to say whether anything broke on {}.", date)
+        needs = say(f"A day is compared with earlier days once {LEAST_DAYS} days are stored.")
+        yield Decision("plain", "Early", lead, [needs])
+    else:
+        usual = say("Its figures are in line with the {} before it.", counted(earlier, "day"))
+        yield Decision("good", "Quiet", say("No alert was raised on {}.", date), [usual])
+    if tables.get("metrics"):
+        yield from evaluate.decide(tables)
+    yield from screen.decide(tables, {alert["feature"] for alert in alerts})
+    if tables.get("diversity_pairs"):
+        yield from diversity.decide(tables)
+
+
+def alerted(alerts: Sequence[Row], date: str) -> Decision:
+    """Sum up one label's rows of the table `alerts` for one date."""
+    first: dict[tuple[str | None, str | None], int] = {}
+    for at, alert in enumerate(alerts):
+        first.setdefault((alert["feature"] or alert["model"], alert["segment"]), at)
+    places = []
+    for (name, segment), at in first.items():
+        subject = replace(named(name) if name else Span("the day as a whole"), link=("alert", at))
+        places.append(say("{} in {}", subject, named(segment)) if segment else say("{}", subject))
+    lead = say("{} on {}, for {}.", counted(len(alerts), "alert"), date, listed(places, 4))
+    details = [say("{}: {}", alert["alert"], alert["why"]) for alert in alerts]
+    subjects = list(dict.fromkeys(name for name, _ in first if name))
+    return Decision("bad", "Alert", lead, details, subjects, "alerts")
