@@ -1,61 +1,59 @@
 """Screen the features of a click log in one pass, on PySpark.
 
-The names below are the whole public surface. They load on first use, because executors import
-this package with nothing but numpy and pyarrow installed.
+Start with `help(logsieve.screen)`. The names in `__all__` are the whole public surface.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from logsieve.redaction import redacting_errors
 from logsieve.version import __version__ as __version__
+
+__all__ = [
+    "AblateResult", "Chart", "Decision", "DiagnoseResult", "DiversityResult", "EvaluateResult",
+    "InputError", "NightlyResult", "Result", "ScreenResult", "SelectResult",
+    "ablate", "diagnose", "diversity", "evaluate", "load", "nightly", "screen", "select",
+    "transform",
+]  # fmt: skip
+# The other names are in `api`.
+_HOMES = {
+    "Chart": "report.chart",
+    "Decision": "report.decision",
+    "InputError": "errors",
+    "Result": "jobs.result",
+    "load": "jobs.result",
+}
 
 if TYPE_CHECKING:
     from logsieve import transform
+    from logsieve.api import (
+        AblateResult,
+        DiagnoseResult,
+        DiversityResult,
+        EvaluateResult,
+        NightlyResult,
+        ScreenResult,
+        SelectResult,
+        ablate,
+        diagnose,
+        diversity,
+        evaluate,
+        nightly,
+        screen,
+        select,
+    )
     from logsieve.errors import InputError
-    from logsieve.jobs.ablate.main import ablate
-    from logsieve.jobs.diagnose.main import diagnose
-    from logsieve.jobs.diversity.main import diversity
-    from logsieve.jobs.evaluate.main import evaluate
-    from logsieve.jobs.nightly.main import nightly
     from logsieve.jobs.result import Result, load
-    from logsieve.jobs.screen.main import screen
-    from logsieve.jobs.select.main import select
-
-__all__ = [
-    "InputError",
-    "Result",
-    "ablate",
-    "diagnose",
-    "diversity",
-    "evaluate",
-    "load",
-    "nightly",
-    "screen",
-    "select",
-    "transform",
-]
-
-_HOMES = {
-    "InputError": "logsieve.errors",
-    "Result": "logsieve.jobs.result",
-    "ablate": "logsieve.jobs.ablate.main",
-    "diagnose": "logsieve.jobs.diagnose.main",
-    "diversity": "logsieve.jobs.diversity.main",
-    "evaluate": "logsieve.jobs.evaluate.main",
-    "load": "logsieve.jobs.result",
-    "nightly": "logsieve.jobs.nightly.main",
-    "screen": "logsieve.jobs.screen.main",
-    "select": "logsieve.jobs.select.main",
-}
+    from logsieve.report.chart import Chart
+    from logsieve.report.decision import Decision
+else:
+    # Names load on first use, because executors import this package with only numpy and pyarrow.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'logsieve' has no attribute {name!r}")
+        if name == "transform":
+            return import_module("logsieve.transform")
+        return getattr(import_module(f"logsieve.{_HOMES.get(name, 'api')}"), name)
 
 
-def __getattr__(name: str) -> Any:
-    if name == "transform":
-        return import_module("logsieve.transform")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'logsieve' has no attribute {name!r}")
-    found = getattr(import_module(_HOMES[name]), name)
-    # Spark's errors quote the addresses that it was given.
-    globals()[name] = found if isinstance(found, type) else redacting_errors()(found)
-    return globals()[name]
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

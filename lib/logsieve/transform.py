@@ -8,6 +8,9 @@ from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from logsieve.jobs.transform.options import ApplySettings, FitSettings
+from logsieve.options.keywords import keywords_of
+from logsieve.options.loading import load_settings
 from logsieve.redaction import redacting_errors
 
 # Each name loads on first use, so that a server needs neither pyspark nor scikit-learn.
@@ -47,6 +50,10 @@ def __getattr__(name: str) -> Any:
     )
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 @redacting_errors()
 def load(fitted: str | os.PathLike[str], supplied: Collection[str] = ()) -> Loaded:
     """Open a stored fit without Spark: `load("fitted").transform({"age": 31, "site": "news"})`.
@@ -60,39 +67,42 @@ def load(fitted: str | os.PathLike[str], supplied: Collection[str] = ()) -> Load
     return loaded.load(fitted, supplied)
 
 
+@keywords_of(FitSettings)
 @redacting_errors()
 def fit(data: Any, transforms: Sequence[Mapping[str, Any]] | None = None, **options: Any) -> Fitted:
     """Learn a list of transforms from a log.
 
     `data` is whatever `logsieve.screen` takes. `transforms` are steps such as
-    `{"op": "scale", "columns": ["age"]}`; `config="transforms.yaml"` may give them instead. The
-    options are those of `logsieve transform fit --help`, with underscores.
+    `{"op": "scale", "columns": ["age"]}`; `config="transforms.yaml"` may give them instead.
 
     Raises one `InputError` that lists every mistake in the steps, before any scan.
+
+    >>> steps = [{"op": "log1p", "columns": ["past_clicks"]}, {"op": "bin", "columns": ["age"]}]
+    >>> fitted = logsieve.transform.fit("clicks", steps, out="fitted")
     """
     from logsieve.jobs.transform.main import run_fit
-    from logsieve.jobs.transform.options import FitSettings
-    from logsieve.options.loading import load_settings
 
     return run_fit(data, load_settings(FitSettings, {"transforms": transforms, **options}))
 
 
+@keywords_of(ApplySettings)
 @redacting_errors()
 def apply(
     data: Any, fitted: Fitted | str | os.PathLike[str] | None = None, **options: Any
 ) -> DataFrame:
     """Return the log with the fitted columns added, as a Spark DataFrame.
 
-    `fitted` is what `fit` returned, or a directory that it wrote. The options are those of
-    `logsieve transform apply --help`; with `out`, the rows are also written there as Parquet.
+    `fitted` is what `fit` returned, or a directory that it wrote. With `out`, the rows are also
+    written there as Parquet.
     Joins with large vocabularies, or with many rows of the fit, change the order of the rows.
 
     A row that took part in the fit gets a `woe` and a `target` that were made without it. Any other
     row gets what serving gives, and with `out_of_fold=False` all rows do.
+
+    >>> logsieve.transform.apply("clicks", "fitted").columns[-2:]
+    ['past_clicks_log1p', 'age_bin']
     """
     from logsieve.jobs.transform.main import Fitted, run_apply
-    from logsieve.jobs.transform.options import ApplySettings
-    from logsieve.options.loading import load_settings
 
     held = fitted if isinstance(fitted, Fitted) else None
     settings = load_settings(ApplySettings, {"fitted": "memory" if held else fitted, **options})

@@ -21,6 +21,7 @@ NOT_RUN = {
     "NAMESPACE=ads conf/submit": "the same",
     "pip install ": "it changes the environment that these tests run in",
     "INPUT=clicks.parquet": "it needs Docker",
+    ">>> ": "it comes from a docstring, which tests/api/test_docstrings.py runs",
     "flowchart": "a diagram",
     "@measure": "it goes into the source, which test_new_measure.py does",
     "Data: ": "a file's content",

@@ -9,7 +9,8 @@ from pydantic.fields import FieldInfo
 
 from logsieve.errors import InputError, suggestion
 from logsieve.jobs.commands import find_commands
-from logsieve.options.declaring import Options, flag
+from logsieve.options.declaring import flag
+from logsieve.options.keywords import described
 from logsieve.version import __version__
 
 COMMANDS = find_commands()
@@ -88,26 +89,21 @@ def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
     )
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT)
     parser.add_argument("--config", metavar="FILE", help="YAML file of options; flags win")
-    offered = command.settings.offered()
-    # Each group of options that the settings inherit is one section of the help.
-    for group in command.settings.__mro__:
-        if group.__bases__ == (Options,):
-            section = parser.add_argument_group(group.__doc__)
-            for field in vars(group)["__annotations__"]:
-                if field in offered:
-                    _add_option(section, field, offered.pop(field))
+    for title, fields in command.settings.grouped().items():
+        section = parser.add_argument_group(title)
+        for field, declared in fields.items():
+            _add_option(section, field, declared)
     return parser
 
 
 def _add_option(section: Any, name: str, field: FieldInfo) -> None:
     """A flag that is not given stays None, so that it does not override the configuration file."""
-    if (text := field.description) is None:
+    if field.description is None:
         return  # A nested option has no flag, and is set only in the configuration file.
+    text = described(field)
     if field.annotation is bool:
         section.add_argument(flag(name), action="store_true", default=None, help=text)
         return
-    if field.default not in (None, []):
-        text += f" (default: {field.default})"
     types = (field.annotation, *get_args(field.annotation))
     choices = [value for kind in types if get_origin(kind) is Literal for value in get_args(kind)]
     section.add_argument(

@@ -145,7 +145,8 @@ class Selector(SelectorMixin, _OnFrames):  # type: ignore[misc]
         self.top, self.options = top, options
 
     def fit(self, X: Any, y: Any) -> Selector:
-        from logsieve.jobs.screen.main import kept_columns, screen
+        from logsieve.api import screen
+        from logsieve.jobs.screen.main import kept_columns
 
         frame = self._frame(X, reset=True)
         if y is None:

@@ -20,9 +20,10 @@ from pyspark.ml.util import (
 )
 from pyspark.sql import DataFrame
 
+from logsieve.api import screen
 from logsieve.errors import InputError
 from logsieve.estimators.feature_paths import holder_of, leaves_of, named
-from logsieve.jobs.screen.main import kept_columns, screen
+from logsieve.jobs.screen.main import kept_columns
 from logsieve.jobs.transform import storage
 from logsieve.jobs.transform.main import Fitted, run_apply, run_fit
 from logsieve.jobs.transform.options import ApplySettings, FitSettings

@@ -1,6 +1,7 @@
 """How an option is declared."""
 
 from collections.abc import Mapping
+from inspect import get_annotations
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -43,6 +44,15 @@ class Options(BaseModel):
     @classmethod
     def offered(cls) -> dict[str, FieldInfo]:
         return {name: one for name, one in cls.model_fields.items() if name not in cls.not_offered}
+
+    @classmethod
+    def grouped(cls) -> dict[str, dict[str, FieldInfo]]:
+        """Return the offered options under the heading of the first group that declares each."""
+        offered, groups = cls.offered(), dict[str, dict[str, FieldInfo]]()
+        for group in (one for one in cls.__mro__ if one.__bases__ == (Options,)):
+            own = {name: offered.pop(name) for name in get_annotations(group) if name in offered}
+            groups.setdefault(group.__doc__ or "", {}).update(own)
+        return groups
 
     def conflicts(self) -> list[str]:
         given = sorted(self.not_offered & self.model_fields_set)

@@ -7,10 +7,26 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from logsieve.errors import InputError, suggestion
+from logsieve.errors import InputError, counted, shortened, suggestion
 from logsieve.options.declaring import Options, flag
 
 Settings = TypeVar("Settings", bound=Options)
+# What a value must be, by the start of the name that pydantic gives its error.
+_DEMANDS = {
+    "value_error": "{error}",
+    "greater_than_equal": "must be at least {ge:,}",
+    "greater_than": "must be greater than {gt:,}",
+    "less_than_equal": "must be at most {le:,}",
+    "less_than": "must be less than {lt:,}",
+    "literal_error": "must be {expected}",
+    "finite_number": "must be a finite number",
+    "int_": "must be a whole number",
+    "float_": "must be a number",
+    "bool_": "must be true or false",
+    "string_": "must be text",
+    "list_": "must be a list",
+    "dict_": "must be a mapping",
+}
 
 
 def load_settings(model: type[Settings], given: Mapping[str, Any]) -> Settings:
@@ -45,8 +61,18 @@ def _read_config(path: Path) -> dict[str, Any]:
 def describe(
     error: dict[str, Any], model: type[Options], spell: Callable[[str], str] = flag
 ) -> str:
-    name = str(error["loc"][0])
-    if error["type"] == "extra_forbidden":
+    """Say what is wrong with an option, in words that need no knowledge of pydantic."""
+    name, kind, limits = str(error["loc"][0]), error["type"], error.get("ctx", {})
+    if kind == "extra_forbidden":
         return f"Unknown option {name!r}.{suggestion(name, model.model_fields)}"
-    demand = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    return f"{spell(name)} {demand}, not {error['input']!r}."
+    if kind == "missing":
+        return f"{spell(name)} is needed."
+    if kind in ("too_long", "too_short"):
+        bound, key = ("most", "max_length") if kind == "too_long" else ("least", "min_length")
+        given = limits["actual_length"] or len(error["input"])
+        return f"{spell(name)} takes at {bound} {counted(limits[key], 'value')}, not {given:,}."
+    # Some versions of pydantic give the bound 1 of a float as 1.0.
+    limits = {key: int(v) if v in (0, 1) else v for key, v in limits.items()}
+    demands = (demand for start, demand in _DEMANDS.items() if kind.startswith(start))
+    demand = next(demands, "must be of another kind").format(**limits)
+    return f"{spell(name)} {demand}, not {shortened(repr(error['input']))}."

@@ -37,7 +37,7 @@ from logsieve.report.text import (
 # The scripts in `assets`. Each may use those before it.
 _SCRIPTS = (
     "dom formats data place table figure plots feature_series feature_chart features "
-    "redundancy models comparisons diversity selection ablation slices nights run main"
+    "redundancy models comparisons diversity selection ablation slices nights run chart main"
 )
 # What the scripts need to know of the declarations.
 _NAMES = {
@@ -79,33 +79,46 @@ def build_page(
     tables: Tables, decisions: Sequence[Decision], nights: Mapping[str, Tables] | None = None
 ) -> str:
     """`nights` holds the tables `daily`, `alerts` and `runs` of each date, oldest first."""
-    return _page(tables, nights or {}, _summaries(tables, decisions), _MOST_ROWS)
+    return _page(tables, nights or {}, decisions, _MOST_ROWS)
 
 
 def for_notebook(tables: Tables, decisions: Sequence[Decision]) -> str:
-    """Return the page in a frame, which keeps its styles and scripts out of the notebook."""
-    summaries = _summaries(tables, decisions)
-    page = _page(tables, {}, summaries, _MOST_ROWS_IN_NOTEBOOK)
-    return _templates().get_template("notebook.html").render(page=page, summaries=summaries)
+    page = _page(tables, {}, decisions, _MOST_ROWS_IN_NOTEBOOK)
+    return framed(page, 820, _summaries(tables, decisions))
+
+
+def chart_page(tables: Tables, chart: Mapping[str, str | None]) -> str:
+    """Return a page that shows only the chart of this `name`, for this `segment`."""
+    return _page(tables, {}, [], _MOST_ROWS_IN_NOTEBOOK, chart)
+
+
+def framed(page: str, height: int, summaries: Sequence[Mapping[str, Any]] = ()) -> str:
+    """Put a page in a frame, which keeps its styles and scripts out of the notebook."""
+    template = _templates().get_template("notebook.html")
+    return template.render(page=page, height=height, summaries=summaries)
 
 
 def _page(
-    tables: Tables, nights: Mapping[str, Tables], summaries: list[dict[str, Any]], most_rows: int
+    tables: Tables,
+    nights: Mapping[str, Tables],
+    decisions: Sequence[Decision],
+    most_rows: int,
+    chart: Mapping[str, str | None] | None = None,
 ) -> str:
-    run, script = summaries[0]["run"], _script()
-    template = _templates().get_template("page.html")
+    summaries, script = _summaries(tables, decisions), _script()
+    run = summaries[0]["run"]
     decided = [
         {"label": one.label, "tag": one.tag, "subjects": one.subjects[:most_rows]}
-        for summary in summaries
-        for one in summary["decisions"]
+        for one in decisions
     ]
+    template = _templates().get_template("page.html")
     return template.render(
         title=_TITLES.get(run["command"], "Report"),
         run=run,
         facts=dict.fromkeys(fact for one in summaries for fact in run_facts(one["run"])),
         summaries=summaries,
         tables=packed_tables(_with_nights(tables, nights), most_rows),
-        names=_NAMES | {"nights": list(nights), "decisions": decided},
+        names=_NAMES | {"nights": list(nights), "decisions": decided, "chart": chart},
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -18,7 +18,7 @@ from logsieve.options.log import LogSettings
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.files import Files, list_files
 from logsieve.sources.log import Log
-from logsieve.sources.pandas_input import from_pandas
+from logsieve.sources.memory_input import from_memory
 from logsieve.sources.parquet import read_parquet
 from logsieve.sources.plan.tables import pinned
 from logsieve.sources.text.delimited import open_delimited
@@ -52,7 +52,7 @@ def _open(
     spark: SparkSession, data: Any, description: str, settings: LogSettings, as_text: str
 ) -> Log:
     if _is_frame(data):
-        return _open_frame(data if _is_spark_frame(data) else from_pandas(spark, data))
+        return _open_frame(data if _is_spark_frame(data) else from_memory(spark, data))
     inputs = _inputs(data)
     if is_table(inputs[0]):
         return _open_frame(spark.table(inputs[0].removeprefix(TABLE).strip()))

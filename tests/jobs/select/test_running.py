@@ -18,7 +18,7 @@ FORWARD = {"method": "forward"}
 WEIGHED = FORWARD | {"negative_rate": 0.5}
 BEFORE_THE_SCAN = [
     ({"method": "mrnr"}, r"--method must be among gain, .*did you mean 'mrmr'"),
-    ({"top": 0}, "--top must be greater"),
+    ({"top": 0}, "--top must be at least 1, not 0"),
     ({"budget": 10}, "--budget acts only on --method exhaustive"),
     ({"method": "tree", "model": "gbdt"}, "--model acts only on"),
     ({"relevance": "mi"}, "--relevance acts only on --method mrmr"),

@@ -33,7 +33,7 @@ SCALE = [{"op": "scale", "columns": "x"}]
         ({"op": "cross", "columns": "x,z", "operator": "%"}, "operator must be 'add'"),
         ({"op": "hierarchical", "columns": "x"}, "either a separator"),
         ({"op": "tsne", "columns": "x,z", "sample_rows": 20}, "perplexity must be below"),
-        ({"op": "scale", "columns": {"x": {}}, "name": ["a"]}, "must be a valid string"),
+        ({"op": "scale", "columns": {"x": {}}, "name": ["a"]}, "must be text"),
     ],
 )
 def test_a_step_with_a_mistake(step, message):
@@ -60,7 +60,7 @@ def test_all_mistakes_are_reported_at_once_before_any_scan(spark, table):
         logsieve.transform.fit(table, steps)
     expected = [
         "Step 1: Unknown op 'scael'. Did you mean 'scale'?",
-        "Step 3 (clip): lower must be a valid number",
+        "Step 3 (clip): lower must be a number",
         "Step 3 (clip): Column 'amuont' not found (columns). Did you mean 'amount'?",
         "Step 3 (clip): It needs numbers, and column 'site' holds text.",
         "Step 4 (woe): It needs --label",

@@ -32,22 +32,11 @@ from logsieve.jobs.select.examples import FOLDS, Examples
 from logsieve.jobs.select.trials import Trials
 from logsieve.jobs.tables import Rows
 from logsieve.kernels.arrays import Ints
-from logsieve.options.loading import load_settings
 from logsieve.state.features import subject
 from logsieve.state.segments import WHOLE
 
 _WITHOUT_GAIN = ("constant", "noise", "sparse")
 _ROWS_FOR_ORDER = 1_000
-
-
-def ablate(data: Any, label: str | None = None, **options: Any) -> Result:
-    """Retrain a model with each candidate added, and with each feature in use dropped.
-
-    `data` is as for `screen`. The options are those of `logsieve ablate --help`:
-    `ablate(df, label="click", in_use="prod_*", features="new_*", time="ts")`. `model` may also be
-    a scikit-learn estimator.
-    """
-    return run_ablate(data, load_settings(AblateSettings, {"label": label, **options}))
 
 
 def run_ablate(data: Any, settings: AblateSettings, launch: Launch = FROM_PYTHON) -> Result:

@@ -31,7 +31,6 @@ from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.screen.copies import identity_of, noted_copies
 from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
-from logsieve.options.loading import load_settings
 from logsieve.sources.features import choose_features, reading_warnings
 from logsieve.sources.lineage import made_from
 from logsieve.sources.roles import choose_roles, expand, key_column, quantity
@@ -43,15 +42,6 @@ from logsieve.state.segments import WHOLE
 _SAMPLE_VALUES, _SAMPLE_ROWS = 3_000_000, (20_000, 100_000)
 # A continuous label's own bins are of no use here, and would only multiply the cells.
 _LABEL_BINS = 4
-
-
-def diagnose(data: Any, label: str | None = None, **options: Any) -> Result:
-    """Find the slices in which a model got worse, loses to another, or is miscalibrated.
-
-    `data` is as for `screen`. The options are those of `logsieve diagnose --help`:
-    `diagnose(df, label="click", score="p", reference="dt < '2024-05-05'")`.
-    """
-    return run_diagnose(data, load_settings(DiagnoseSettings, {"label": label, **options}))
 
 
 def run_diagnose(data: Any, settings: DiagnoseSettings, launch: Launch = FROM_PYTHON) -> Result:

@@ -29,7 +29,6 @@ from logsieve.measures.model_metrics import BLEND_MEASURES, SCORE_MEASURES, VOTE
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import usable_target
 from logsieve.measures.value import Undefined
-from logsieve.options.loading import load_settings
 from logsieve.sources.roles import choose_roles
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE, segment_name
@@ -39,15 +38,6 @@ from logsieve.state.votes import Votes
 _BASES = ("prediction", "correctness")
 _NEARLY_CONSTANT = 0.99
 _SAMPLE_VALUES, _SAMPLE_ROWS = 2_000_000, 200_000
-
-
-def diversity(data: Any, label: str | None = None, **options: Any) -> Result:
-    """Measure how differently models vote, and find their best blend, in one scan of the scores.
-
-    `data` is as for `screen`. The options are those of `logsieve diversity --help`:
-    `diversity(df, label="click", score=["a", "b", "c"], threshold="rate")`.
-    """
-    return run_diversity(data, load_settings(DiversitySettings, {"label": label, **options}))
 
 
 def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_PYTHON) -> Result:

@@ -30,7 +30,6 @@ from logsieve.measures.model_metrics import HEADLINES
 from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
 from logsieve.measures.value import Undefined
-from logsieve.options.loading import load_settings
 from logsieve.sources.log import Log
 from logsieve.sources.roles import choose_roles, key_column, quantity
 from logsieve.state.segments import WHOLE, segment_name
@@ -40,15 +39,6 @@ from logsieve.state.tally import Tally
 _SHUFFLED_ROWS_GROWTH = 4
 # A wider gap between `auc_low` and `auc_high` gets a warning.
 _WIDE_BRACKET = 0.001
-
-
-def evaluate(data: Any, label: str | None = None, **options: Any) -> Result:
-    """Judge any number of models by their logged scores, in one scan.
-
-    `data` is as for `screen`. The options are those of `logsieve evaluate --help`:
-    `evaluate(df, label="click", score=["old", "new"], baseline="old", unit="user")`.
-    """
-    return run_evaluate(data, load_settings(EvaluateSettings, {"label": label, **options}))
 
 
 def run_evaluate(data: Any, settings: EvaluateSettings, launch: Launch = FROM_PYTHON) -> Result:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
@@ -21,7 +20,6 @@ from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.jobs.saving import save_report
 from logsieve.jobs.transform.main import with_fitted
 from logsieve.locations import is_table
-from logsieve.options.loading import load_settings
 from logsieve.sources.opening import start_spark
 from logsieve.state.day import LEAST_DAYS
 from logsieve.store.catalog import NightCatalog
@@ -41,20 +39,6 @@ class Nights:
     failed_on: list[str]
     # Why --notify could not deliver the alerts, if it could not.
     unsent: str | None
-
-
-def nightly(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
-    """Read one day of a log, store its states, and write the tables of the window that it ends.
-
-    `data` is as for `screen`. The options are those of `logsieve nightly --help`:
-    `nightly("logs/", label="click", date="2024-05-01", date_column="dt", window=7, out="sieve/")`.
-
-    Returns the last date's tables. `runs.failed_on` lists its alerts that `fail_on` names.
-    """
-    nights = run_nightly(data, load_settings(NightlySettings, {"label": label, **options}))
-    if nights.unsent:
-        warnings.warn(nights.unsent, stacklevel=2)
-    return nights.last
 
 
 def run_nightly(data: Any, settings: NightlySettings, launch: Launch = FROM_PYTHON) -> Nights:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from logsieve.jobs.result import Result
@@ -13,19 +13,6 @@ from logsieve.jobs.screen.scans import plan_screen, scan_features
 from logsieve.jobs.screen.suggested_transforms import Suggestions
 from logsieve.jobs.screen.tables import TABLES
 from logsieve.jobs.transform.main import fitted_columns_step, with_fitted
-from logsieve.options.loading import load_settings
-
-
-def screen(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
-    """Measure every feature of a log against its label, in one scan.
-
-    `data` is a Spark or pandas DataFrame, a path, a glob, a list of paths, `"table:db.name"` or
-    `"sql:SELECT ..."`. The options are those of `logsieve screen --help`, with underscores:
-    `screen(df, label="click", negative_rate=0.1, exclude=["id"])`.
-
-    Raises `InputError` for a mistake in the input or the options.
-    """
-    return run_screen(data, load_settings(ScreenSettings, {"label": label, **options}))
 
 
 def run_screen(data: Any, settings: ScreenSettings, launch: Launch = FROM_PYTHON) -> Result:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -39,21 +39,8 @@ from logsieve.jobs.select.scans import scan_candidates
 from logsieve.jobs.select.tables import TABLES
 from logsieve.jobs.tables import Rows
 from logsieve.jobs.transform.main import fitted_columns_step, with_fitted
-from logsieve.options.loading import load_settings
 from logsieve.sources.roles import expand
 from logsieve.state.segments import WHOLE, segment_name
-
-
-def select(data: Any, label: str | Sequence[str] | None = None, **options: Any) -> Result:
-    """Choose the features that work best together, by one method or several, from one scan.
-
-    `data` is as for `screen`. The options are those of `logsieve select --help`, with underscores:
-    `select(df, label="click", method=["gain", "mrmr"], top=20, unit="user")`. A wrapper's `model`
-    may also be a scikit-learn estimator.
-
-    Raises `InputError` for a mistake in the input or the options.
-    """
-    return run_select(data, load_settings(SelectSettings, {"label": label, **options}))
 
 
 def run_select(data: Any, settings: SelectSettings, launch: Launch = FROM_PYTHON) -> Result:

@@ -34,11 +34,13 @@ const VALUE_COLUMNS = [
 ];
 
 // Rows with a `difference`, its interval and a verdict. `words` are the good, bad and open verdict.
+// A row with the text `instead` gets that in place of a dot.
 function drawDifferences(sheet, rows, nameOf, { words = COMPARED, format = tick, text } = {}) {
   const room = Math.min(widest(rows.map(nameOf)), (sheet.right - sheet.left) * 0.45);
   const left = sheet.left + room + 14;
+  const placed = rows.filter((row) => !row.instead);
   const ticks = roundTicks(
-    extent([0, ...rows.flatMap((row) => [row.difference, row.ci_low, row.ci_high])]),
+    extent([0, ...placed.flatMap((row) => [row.difference, row.ci_low, row.ci_high])]),
     4,
   );
   const x = linear(ticks[0], ticks.at(-1), left, sheet.right - 6);
@@ -74,7 +76,8 @@ function drawDifferences(sheet, rows, nameOf, { words = COMPARED, format = tick,
         { "stroke-width": 2, class: "interval" },
       );
     }
-    sheet.dot(x(row.difference), y, verdictColour(row), 4.5);
+    if (row.instead) sheet.text(x(0) + 8, y, row.instead, "start", { fill: verdictColour(row) });
+    else sheet.dot(x(row.difference), y, verdictColour(row), 4.5);
     const figures = text?.(row) ?? `${differenceText(row)} (${intervalText(row)})`;
     const tip = [nameOf(row), `${figures}: ${row.verdict}`];
     sheet.box(left, y - step / 2, sheet.right - left, step, "none", {

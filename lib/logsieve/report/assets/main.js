@@ -189,6 +189,7 @@ function followLink(event, tables) {
 async function start() {
   const names = DRAWN_TABLES.filter((name) => PACKED.has(name));
   const tables = new Map(await Promise.all(names.map(async (name) => [name, await unpack(name)])));
+  if (NAMES.chart) return drawLoneChart(tables, NAMES.chart);
   const arrive = () => {
     readPlace();
     if (PLACE.feature !== null || PLACE.alert !== null) clearFilters();

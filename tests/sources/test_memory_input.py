@@ -1,16 +1,18 @@
-"""Columns that pandas holds and Spark has no type for."""
+"""Inputs from pandas, Polars and Arrow, with columns that Spark has no type for."""
 
-from datetime import datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import logsieve
 from logsieve.options.log import LogSettings
 from logsieve.sources.preparing import open_log
-from tests.sparkless import feature, rows
+from tests.sparkless import assert_same_tables, feature, rows
 
 LATE = ["2024-05-01 23:30:00.000000999", "2024-05-02 00:30:00.000000000"]
 # Each column, and its two values as they must arrive.
@@ -56,3 +58,45 @@ def test_repeated_names_and_times_without_a_zone(spark):
     assert feature(result, "at")["min"] == pd.Timestamp("2024-05-01 23:30", tz="UTC").timestamp()
     with pytest.raises(logsieve.InputError, match="Several columns are named 'x'"):
         logsieve.screen(table, "y")
+
+
+def arrived(spark, table):
+    log = open_log(spark, table, LogSettings(label="y", time="none"))
+    found = log.frame.collect()
+    return {column.name: [row[column.slot] for row in found] for column in log.columns}
+
+
+def test_polars_and_arrow_columns_arrive_with_their_values(spark):
+    columns = {
+        "text": (["é", None], pl.String),
+        "category": (["a", "b"], pl.Categorical),
+        "enum": (["b", None], pl.Enum(["a", "b"])),
+        "id": ([2**62 + 1, None], pl.UInt64),
+        "day": ([date(2024, 5, 1), None], pl.Date),
+        "at": ([datetime(2024, 5, 1, 23, 30), None], pl.Datetime("ns")),
+        "tags": ([["a"], None], pl.List(pl.Categorical)),
+        "price": ([Decimal("1.25"), None], pl.Decimal(9, 2)),
+        "nothing": ([None, None], pl.Null),
+    }
+    frame = pl.DataFrame([pl.Series(name, *column) for name, column in columns.items()])
+    expected = {name: values for name, (values, _) in columns.items()}
+    for table in (frame, frame.lazy(), frame.to_arrow().combine_chunks().to_batches()[0]):
+        assert arrived(spark, table) == expected
+    odd = {
+        "view": pa.array(["a", None], pa.string_view()),
+        "half": pa.array(np.array([0.3, 2], np.float16)),
+        "months": pa.array([(1, 0, 0), None], pa.month_day_nano_interval()),
+    }
+    found = arrived(spark, pa.table(odd))
+    assert (found["view"], found["half"], found["months"][1]) == (["a", None], [0.3, 2], None)
+
+
+def test_polars_gives_the_tables_that_pandas_gives_and_may_be_a_side_table(spark):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"site": rng.choice([*"abc"], 200), "y": rng.integers(0, 2, 200)})
+    sites = pd.DataFrame({"site": [*"ab"], "size": [1.5, 2.5]})
+    results = (
+        logsieve.screen(kind(log), "y", join={"input": kind(sites), "key": "site"})
+        for kind in (pd.DataFrame, pl.from_pandas)
+    )
+    assert_same_tables(*results)
