@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import logsieve
-from logsieve.jobs.ablate.task import Packed
+from logsieve.models.packed import Packed
 from tests import sparkless
 from tests.sparkless import feature, rows
 
@@ -25,7 +25,7 @@ SMALL = {"n_estimators": 30, "num_leaves": 8, "learning_rate": 0.25}
 def ablate(columns, label="y", parts=1, shards=1, **options):
     """Run it without Spark, with a small LightGBM unless the options name a model."""
     in_this_process = mock.patch.multiple(
-        "logsieve.jobs.ablate.main",
+        "logsieve.jobs.ablate.training",
         shared=lambda _, function: nullcontext(function),
         spread=lambda _, function, trials: list(map(function, trials)),
         session=mock.Mock(cores=lambda _: 1),
@@ -205,8 +205,6 @@ def test_mistakes(options, message):
 
 
 def test_without_lightgbm_the_message_gives_the_way_out():
-    broken = mock.patch(
-        "logsieve.jobs.select.estimators.import_module", side_effect=OSError("libgomp")
-    )
+    broken = mock.patch("logsieve.models.estimators.import_module", side_effect=OSError("libgomp"))
     with broken, pytest.raises(logsieve.InputError, match=r"(?s)libgomp.*--model gbdt"):
         ablate(planted(300), in_use="a")

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.tree import DecisionTreeRegressor
 
 import logsieve
-from logsieve.jobs.select.trials import Trials
+from logsieve.models.trials import Trials
 from tests.jobs.ablate.test_ablate import ablate, lifted
 from tests.jobs.select.planted import select, steps
 
@@ -90,6 +90,34 @@ def test_classes_with_weights():
     options = {"objective": "binary", "min_hessian": 5_000, "scale_pos_weight": 2}
     expected = [directly(log, names, options, "w") for names in SUBSETS]
     assert losses(log, model_option=QUICK | options, weight="w") == approx(expected, rel=1e-4)
+
+
+def test_class_weights_and_an_objective_of_one_s_own_act_as_in_the_estimator():
+    def squared(y, predicted):
+        return predicted - y, np.full(len(y), 2.0)
+
+    quick = {"n_estimators": 8, "n_jobs": 1, "verbose": -1}
+    log = amounts()
+    earlier, later = log[log.day == 0], log[log.day == 1]
+    own = lightgbm.LGBMRegressor(objective=squared, **quick)
+    predicted = clone(own).fit(earlier[SUBSETS[0]], earlier.y).predict(later[SUBSETS[0]])
+    assert losses(log, model=own)[0] == approx(mean_squared_error(later.y, predicted), rel=1e-5)
+
+    own = lightgbm.LGBMClassifier(class_weight={0: 1, 1: 5}, **quick)
+    p = clone(own).fit(earlier[SUBSETS[0]], earlier.y > 5_500).predict_proba(later[SUBSETS[0]])
+    found = losses(log.assign(y=(log.y > 5_500).astype(int)), model=own)
+    assert found[0] == approx(log_loss(later.y > 5_500, p), rel=1e-3)
+
+
+def test_a_trial_bins_only_its_first_column_again():
+    log = amounts().assign(d=lambda rows: rows.a * rows.b)
+    with (
+        mock.patch("lightgbm.Dataset", wraps=lightgbm.Dataset) as made,
+        mock.patch("lightgbm.train", wraps=lightgbm.train) as trained,
+    ):
+        ablate(log, in_use="a,b,c,d,w", time="day", model_option=QUICK)
+    assert trained.call_count > 5
+    assert made.call_count == trained.call_count + 4
 
 
 def test_an_estimator_s_aliases_count_and_an_option_overrules_them():
@@ -179,14 +207,14 @@ def test_a_wrapper_of_select_trains_the_same_model():
 
 @pytest.mark.parametrize("options", [{}, {"early_stopping_rounds": 3}])
 def test_early_stopping_watches_the_latest_training_rows(options):
-    log, fit, seen = amounts().assign(day=np.arange(900) // 30), Trials._fit, []
+    log, fit, seen = amounts().assign(day=np.arange(900) // 30), Trials._boost, []
 
-    def watching(trials, x, split, parameters, given, watched=False):
-        if watched:
-            seen.append([set(trials.examples.day[rows]) for rows in (split.train, split.test)])
-        return fit(trials, x, split, parameters, given, watched)
+    def watching(trials, owners, index, within, **changes):
+        if within:
+            seen.append([set(trials.examples.day[rows]) for rows in (within.train, within.test)])
+        return fit(trials, owners, index, within, **changes)
 
-    with mock.patch.object(Trials, "_fit", watching):
+    with mock.patch.object(Trials, "_boost", watching):
         ablate(log, in_use="a", features="b", time="day", model="lightgbm", model_option=options)
     assert all(max(trained) < min(watched) for trained, watched in seen)
     # The three splits test from the days 12, 18 and 24 on.

@@ -9,7 +9,7 @@ from sklearn import metrics
 from sklearn.ensemble import ExtraTreesClassifier
 
 from logsieve import InputError
-from logsieve.jobs.select.examples import Examples
+from logsieve.models.examples import Examples
 from tests.jobs.select.planted import planted, select, steps
 
 

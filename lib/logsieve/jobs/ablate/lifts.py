@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from math import floor, log10
 from typing import Any
 
-from logsieve.jobs.ablate.intervals import Gap, Subset
 from logsieve.jobs.ablate.training import Trainer
+from logsieve.models.intervals import Gap, Subset
 
 # With more changes than this, hopeless trials end early.
 _FEW_CHANGES = 25

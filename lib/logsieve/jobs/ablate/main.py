@@ -3,35 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from logsieve import session
-from logsieve.engine.spreading import shared, spread
 from logsieve.errors import listing
-from logsieve.jobs.ablate.intervals import Evidence
 from logsieve.jobs.ablate.lifts import Change, measure_lifts
 from logsieve.jobs.ablate.options import AblateSettings
 from logsieve.jobs.ablate.pruning import MOST_BATCHES, prune
-from logsieve.jobs.ablate.scans import Plan, draw, plan_ablation
+from logsieve.jobs.ablate.scans import SAMPLE, Plan, draw, plan_ablation
 from logsieve.jobs.ablate.tables import TABLES
-from logsieve.jobs.ablate.task import Packed
-from logsieve.jobs.ablate.training import Trainer
-from logsieve.jobs.ablate.trial import BLOCKS, Losses, Unpacked
+from logsieve.jobs.ablate.training import Trainer, training, units_of
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.screen.measures.pairs import Pairs
-from logsieve.jobs.screen.measures.verdict import shortlist
+from logsieve.jobs.screen.measures.verdict import ID_OF_TIME, ids_of_time, shortlist
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.select.candidates import ID_OF_TIME, examples_of, ids_of_time
-from logsieve.jobs.select.column_options import Layout
-from logsieve.jobs.select.estimators import checked_model, own_estimator
-from logsieve.jobs.select.examples import FOLDS, Examples
-from logsieve.jobs.select.trials import Trials
 from logsieve.jobs.tables import Rows
-from logsieve.kernels.arrays import Ints
+from logsieve.models.column_options import Layout
+from logsieve.models.estimators import checked_model, own_estimator
+from logsieve.models.examples import examples_of
+from logsieve.models.losses import Unpacked
+from logsieve.models.packed import Packed
+from logsieve.models.trials import Trials
 from logsieve.state.features import subject
 from logsieve.state.segments import WHOLE
 
@@ -43,13 +37,10 @@ def run_ablate(data: Any, settings: AblateSettings, launch: Launch = FROM_PYTHON
     own_estimator(settings.model)  # A model that cannot load should not wait for the scan.
     run = Run("ablate", data, settings, TABLES, launch)
     plan = plan_ablation(run, settings)
-    found, packed = draw(run, plan.job, settings.sample_rows)
+    found, packed = draw(run, plan.job, SAMPLE, settings.sample_rows)
     columns = [packed[one.name] for one in plan.job.features]
     trials = _trials(found, plan, columns, settings)
-    unit = _units(found, trials.examples)
-    evidence = Evidence.of(trials.examples, unit, columns)
-    with shared(run.spark, Losses(trials, (unit // FOLDS % BLOCKS).astype(np.int8))) as sent:
-        trainer = Trainer(run, partial(spread, run.spark, sent), session.cores(run.spark), evidence)
+    with training(run, trials, units_of(found, trials.examples), columns) as trainer:
         outcome = _outcome(trainer, plan, found, trials, _ids_of_time(found, packed), settings)
     return run.finish([outcome])
 
@@ -58,20 +49,11 @@ def _trials(
     found: LabelFindings, plan: Plan, columns: Sequence[Packed], settings: AblateSettings
 ) -> Trials:
     assert found.sample
-    scale = found.scales[WHOLE]
-    rows = Pairs(found.sample, [], scale.target, settings.buckets)
-    examples = examples_of(rows, scale, None)
+    examples = examples_of(found.sample, found.scales[WHOLE], None)
     names, numbers = [f.name for f in plan.job.features], [c.values is not None for c in columns]
     layout = Layout.of(names, plan.in_use, plan.named, numbers)
     model, metric = checked_model(settings, examples, layout, settings.seed)
     return Trials(examples, model, metric, Unpacked(columns, model, settings.buckets), [])
-
-
-def _units(found: LabelFindings, examples: Examples) -> Ints:
-    """Return a number for each example, which those of one unit or of one event share."""
-    assert found.sample
-    columns, has_copies = found.sample.columns, found.scales[WHOLE].rules.copies > 1
-    return columns.get("unit", columns["content"] if has_copies else examples.row)
 
 
 def _ids_of_time(found: LabelFindings, packed: Mapping[str, Packed]) -> set[str]:

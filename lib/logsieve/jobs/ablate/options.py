@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from logsieve.jobs.commands import Command
 from logsieve.jobs.screen.options import ScreenSettings
-from logsieve.jobs.select.options import LEAST_SAMPLE_ROWS, MODELS, Training, Validating
+from logsieve.models.options import LEAST_SAMPLE_ROWS, MODELS, Training, Validating
 from logsieve.options.declaring import Options, Texts, option
 from logsieve.options.features import Features
 from logsieve.options.log import LogSettings

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import ceil
 
-from logsieve.jobs.ablate.intervals import ALL, CHECKING, CHOOSING, Subset
 from logsieve.jobs.ablate.lifts import Change
 from logsieve.jobs.ablate.training import Trainer
 from logsieve.jobs.tables import Rows
+from logsieve.models.intervals import ALL, CHECKING, CHOOSING, Subset
 
 # With more features than this, one retraining serves a batch of steps.
 MOST_BATCHES = 25

@@ -9,19 +9,22 @@ from logsieve import limits
 from logsieve.engine.shards import shard_count
 from logsieve.errors import InputError, listing
 from logsieve.jobs.ablate.options import AblateSettings
-from logsieve.jobs.ablate.task import DrawingJob, Drawn, Packed
+from logsieve.jobs.ablate.task import DrawingJob, Drawn, Marks
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.copies import scan_allowing_for_copies
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.screen.scans import plan_screen
+from logsieve.jobs.screen.scans import plan_screen, with_sample
 from logsieve.jobs.screen.task import ScreenJob
+from logsieve.models.packed import Packed
+from logsieve.models.sizing import SampleSize
 from logsieve.sources.features import reading_warnings
+from logsieve.sources.log import Log
 from logsieve.sources.roles import expand
 from logsieve.state.features import subject
 from logsieve.state.segments import WHOLE
 
-_USUAL_VALUES, _USUAL_ROWS = 10_000_000, (20_000, 200_000)
+SAMPLE = SampleSize(10_000_000, 20_000, 200_000, limits.TRAINING_VALUES, narrowest=20)
 _VALUES_IN_A_PART = 8_000_000
 
 
@@ -82,18 +85,22 @@ def _check_groups(groups: dict[str, list[str]], in_use: list[str], single: list[
         seen.update(own)
 
 
-def draw(run: Run, job: ScreenJob, asked: int | None) -> tuple[LabelFindings, dict[str, Packed]]:
+def draw(
+    run: Run,
+    job: ScreenJob,
+    size: SampleSize,
+    asked: int | None,
+    marks: Marks | None = None,
+    log: Log | None = None,
+) -> tuple[LabelFindings, dict[str, Packed]]:
     """Return the findings, whose sample has no features, and those by name."""
-    count, (least, most) = len(job.features), _USUAL_ROWS
-    rows = asked or min(max(_USUAL_VALUES // count, least), most)
-    if rows > (affordable := limits.TRAINING_VALUES // max(count, 20)):
-        raise InputError(f"With {count:,} features, --sample-rows can be {affordable:,} at most.")
-    job = replace(job, sample_rows=rows, sample_quota=run.sample_quota(rows, count))
-    parts = min(-(-rows * count // _VALUES_IN_A_PART), count)
+    count = len(job.features)
+    job = with_sample(run, job, size, asked, count)
+    parts = min(-(-job.sample_rows * count // _VALUES_IN_A_PART), count)
     shards = max(shard_count(run.spark, run.input_bytes), parts) if parts > 2 else None
 
     def scan(job: ScreenJob, purpose: str) -> list[Drawn]:
-        return run.scan(DrawingJob(job, parts), purpose, shards=shards).results
+        return run.scan(DrawingJob(job, parts, marks), purpose, log=log, shards=shards).results
 
     job, drawn = scan_allowing_for_copies(run, job, scan, lambda shard: shard.screen)
     with run.step("measure"):

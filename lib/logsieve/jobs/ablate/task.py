@@ -7,6 +7,7 @@ is packed there into one or two bytes a value.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -15,46 +16,26 @@ from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.jobs.screen.measures.summary import ScreenSummary
 from logsieve.jobs.screen.task import ScreenJob
-from logsieve.kernels.arrays import Floats, Ints, factorize, run_starts
+from logsieve.kernels.arrays import Ints, Values
 from logsieve.kernels.hashing import mixed
+from logsieve.models.packed import Packed
 from logsieve.state.codec import Storable
 from logsieve.state.features import subject
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
 from logsieve.state.subjects import LabelStates
 
-_MOST_CODES = 2**16 - 1
 # Rows that agree in all of these are interchangeable. The last one is compared first.
-_ORDER = ("priority", "weight", "y", "label", "fold", "unit", "content")
+_ORDER = ("priority", "weight", "y", "label", "fold", "unit", "content", "address")
 
 
-@dataclass(frozen=True)
-class Packed(Storable, tag="Packed"):
-    """A sampled column as small codes."""
+class Marks(Protocol):
+    """Gives each row of a chunk some more values, by name, which the sample keeps."""
 
-    codes: Ints
-    # A number's value for each code, ascending, and then NaN. It is None for a category.
-    values: Floats | None
+    @property
+    def columns(self) -> list[Column]: ...
 
-    @staticmethod
-    def of_numbers(numbers: Floats) -> Packed:
-        values, codes = np.unique(numbers, return_inverse=True)
-        present = int(np.count_nonzero(~np.isnan(values)))
-        merged = np.arange(present) * min(present, _MOST_CODES - 2) // max(present, 1)
-        # Zero keeps a code of its own, since a model may take it for missing.
-        starts = run_starts(merged) | run_starts(np.sign(values[:present]))
-        values = np.append(values[:present][starts], np.nan)
-        merged = np.append(np.cumsum(starts) - 1, len(values) - 1).astype(
-            np.min_scalar_type(len(values) - 1)
-        )
-        return Packed(merged.take(codes), values)
-
-    @staticmethod
-    def of_levels(hashes: Ints) -> Packed:
-        """Number the levels from the commonest on. The rarest may share the last code."""
-        codes = factorize(hashes)[1]
-        rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable")).clip(0, _MOST_CODES)
-        return Packed(rank.astype(np.min_scalar_type(rank.max())).take(codes), None)
+    def __call__(self, chunk: Chunk) -> dict[str, Values]: ...
 
 
 @dataclass(frozen=True)
@@ -70,10 +51,11 @@ class Drawn(Storable, tag="Drawn"):
 class DrawingJob(Job[LabelStates, Drawn]):
     screen: ScreenJob
     parts: int
+    marks: Marks | None = None
 
     @property
     def columns(self) -> list[Column]:
-        return self.screen.columns
+        return [*self.screen.columns, *(self.marks.columns if self.marks else [])]
 
     def accumulate(self, chunk: Chunk) -> LabelStates:
         state = self.screen.accumulate(chunk)
@@ -93,6 +75,8 @@ class DrawingJob(Job[LabelStates, Drawn]):
         rows["content"] = content.view(np.int64)
         if (units := self.screen.units(chunk)) is not None:
             rows["unit"] = units.take(rows["row"]).view(np.int64)
+        if self.marks:
+            rows |= {name: own.take(rows["row"]) for name, own in self.marks(chunk).items()}
         for at, part in enumerate(parts):
             states.states[f"part {at}"][WHOLE] = replace(sample, columns=rows | part)
         return state

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
+from logsieve import session
+from logsieve.engine.spreading import shared, spread
 from logsieve.errors import counted
-from logsieve.jobs.ablate.intervals import ALL, Evidence, Gap, Subset
-from logsieve.jobs.ablate.trial import Trial
 from logsieve.jobs.run import Run
-from logsieve.kernels.arrays import Floats
+from logsieve.jobs.screen.outcome import LabelFindings
+from logsieve.kernels.arrays import Floats, Ints
+from logsieve.models.examples import FOLDS, Examples
+from logsieve.models.intervals import ALL, Evidence, Gap, Subset
+from logsieve.models.losses import BLOCKS, Losses, Trial
+from logsieve.models.packed import Packed
+from logsieve.models.trials import Trials
+from logsieve.state.segments import WHOLE
 
 _SECONDS_BETWEEN_REPORTS = 15
 
@@ -46,7 +55,7 @@ class Trainer:
             title = f"{doing}: {counted(done, 'model')} trained"
             size = 4 * self.cores
             if each:
-                title += f", up to about {_duration(each * (len(due) + later))} left"
+                title += time_left(each * (len(due) + later))
                 size = self.cores * max(int(_SECONDS_BETWEEN_REPORTS / each / self.cores), 1)
             wave, due, start = due[:size], due[size:], time.perf_counter()
             with self.run.step("train", title):
@@ -56,6 +65,25 @@ class Trainer:
     def gap(self, above: Subset, below: Subset, splits: int, blocks: slice = ALL) -> Gap:
         a, b = (np.array([self._losses[s, at] for at in range(splits)]) for s in (above, below))
         return self.evidence.gap(a, b, above ^ below, blocks)
+
+
+@contextmanager
+def training(run: Run, trials: Trials, unit: Ints, columns: Sequence[Packed]) -> Iterator[Trainer]:
+    """Send the sample to the executors, once for all trials."""
+    evidence = Evidence.of(trials.examples, unit, columns)
+    with shared(run.spark, Losses(trials, (unit // FOLDS % BLOCKS).astype(np.int8))) as sent:
+        yield Trainer(run, partial(spread, run.spark, sent), session.cores(run.spark), evidence)
+
+
+def units_of(found: LabelFindings, examples: Examples) -> Ints:
+    """Return a number for each example, which those of one unit or of one event share."""
+    assert found.sample
+    columns, has_copies = found.sample.columns, found.scales[WHOLE].rules.copies > 1
+    return columns.get("unit", columns["content"] if has_copies else examples.row)
+
+
+def time_left(seconds: float) -> str:
+    return f", up to about {_duration(seconds)} left"
 
 
 def _duration(seconds: float) -> str:

@@ -31,6 +31,7 @@ from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
 from logsieve.jobs.screen.copies import identity_of, noted_copies
 from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
+from logsieve.models.sizing import SampleSize
 from logsieve.sources.features import choose_features, reading_warnings
 from logsieve.sources.lineage import made_from
 from logsieve.sources.roles import choose_roles, expand, key_column, quantity
@@ -39,7 +40,7 @@ from logsieve.state.copies import Fingerprints
 from logsieve.state.labels import Totals
 from logsieve.state.segments import WHOLE
 
-_SAMPLE_VALUES, _SAMPLE_ROWS = 3_000_000, (20_000, 100_000)
+_SAMPLE = SampleSize(3_000_000, 20_000, 100_000)
 # A continuous label's own bins are of no use here, and would only multiply the cells.
 _LABEL_BINS = 4
 
@@ -110,11 +111,8 @@ def _plan(run: Run, settings: DiagnoseSettings) -> tuple[SurveyJob, frozenset[st
     if not features:
         raise InputError(f"No column is left to slice by. The input has {listing(log.names)}.")
     run.warnings += reading_warnings(log, settings)
-    count, (least, most) = len(features), _SAMPLE_ROWS
-    affordable = limits.SAMPLE_VALUES // count
-    if (settings.sample_rows or 0) > affordable:
-        raise InputError(f"With {count:,} features, --sample-rows can be {affordable:,} at most.")
-    rows = settings.sample_rows or min(max(_SAMPLE_VALUES // count, least), most, affordable)
+    count = len(features)
+    rows = _SAMPLE.rows(count, settings.sample_rows)
     rows //= 2 if reference else 1
     # One side may lie in a few of the tasks.
     quota = min(rows, run.sample_quota(rows, count) * (30 if reference else 1))

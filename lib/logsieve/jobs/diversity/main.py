@@ -29,6 +29,7 @@ from logsieve.measures.model_metrics import BLEND_MEASURES, SCORE_MEASURES, VOTE
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import usable_target
 from logsieve.measures.value import Undefined
+from logsieve.models.sizing import SampleSize
 from logsieve.sources.roles import choose_roles
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE, segment_name
@@ -37,7 +38,7 @@ from logsieve.state.votes import Votes
 
 _BASES = ("prediction", "correctness")
 _NEARLY_CONSTANT = 0.99
-_SAMPLE_VALUES, _SAMPLE_ROWS = 2_000_000, 200_000
+_SAMPLE = SampleSize(2_000_000, 1, 200_000)
 
 
 def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_PYTHON) -> Result:
@@ -68,7 +69,7 @@ def plan_ensemble(
     run: Run, scoring: Scoring, label: LabelRules, threshold: float, classes: Sequence[str]
 ) -> EnsembleJob:
     models = len(scoring.models)
-    rows = min(_SAMPLE_VALUES // models, _SAMPLE_ROWS)
+    rows = _SAMPLE.rows(models)
     return EnsembleJob(scoring, label, threshold, classes, rows, run.sample_quota(rows, models))
 
 

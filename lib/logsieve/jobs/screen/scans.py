@@ -18,6 +18,7 @@ from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.jobs.screen.typed_text import string_columns
 from logsieve.measures.recalibration import recalibrated
 from logsieve.measures.task import usable_target
+from logsieve.models.sizing import SampleSize
 from logsieve.sources.features import choose_features, reading_warnings
 from logsieve.sources.lineage import inherited, made_from
 from logsieve.sources.roles import (
@@ -28,8 +29,7 @@ from logsieve.sources.roles import (
     segment_columns,
 )
 
-_SAMPLE_VALUES = 500_000
-_SAMPLE_ROWS = (5_000, 50_000)
+_SAMPLE = SampleSize(500_000, 5_000, 50_000)
 # With more features than this, full histograms can outweigh a short log up to six times.
 _MANY_FEATURES, _HISTOGRAM_BYTES = 1_000, 200_000
 
@@ -92,22 +92,21 @@ def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
         strings=string_columns(log, expand(log, settings.categorical, "--categorical")),
         caveats=log.caveats | inherited(log.caveats, log.derived),
     )
-    columns, (least, most) = len(features) * len(labels), _SAMPLE_ROWS
+    columns = len(features) * len(labels)
     if settings.search_crosses and columns > limits.PAIRED_FEATURES:
         raise InputError(
             f"--search-crosses takes up to {limits.PAIRED_FEATURES:,} features, and there are "
             f"{columns:,}. Narrow them with --features."
         )
-    usual = most if settings.search_crosses else min(max(_SAMPLE_VALUES // columns, least), most)
-    return with_sample(run, job, settings.sample_rows, usual, columns)
+    size = replace(_SAMPLE, least=_SAMPLE.most) if settings.search_crosses else _SAMPLE
+    return with_sample(run, job, size, settings.sample_rows, columns)
 
 
-def with_sample(run: Run, job: ScreenJob, asked: int | None, usual: int, columns: int) -> ScreenJob:
-    """Size the job's row sample: `asked` rows if the user named a number, or else `usual`."""
-    affordable = limits.SAMPLE_VALUES // columns
-    if (asked or 0) > affordable:
-        raise InputError(f"With {columns:,} features, --sample-rows can be {affordable:,} at most.")
-    rows = min(usual, affordable) if asked is None else asked
+def with_sample(
+    run: Run, job: ScreenJob, size: SampleSize, asked: int | None, columns: int
+) -> ScreenJob:
+    """Give the job a row sample of so many columns. `asked` is --sample-rows."""
+    rows = size.rows(columns, asked)
     return replace(job, sample_rows=rows, sample_quota=run.sample_quota(rows, columns))
 
 

@@ -12,20 +12,18 @@ import pyarrow as pa
 from logsieve.errors import InputError, suggestion
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.pairs import Pairs
-from logsieve.jobs.screen.measures.verdict import marks_position
+from logsieve.jobs.screen.measures.verdict import ids_of_time
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.select.column_options import Layout
-from logsieve.jobs.select.examples import FOLDS, Examples, standard_error
 from logsieve.jobs.select.options import SelectSettings
 from logsieve.jobs.tables import Rows
-from logsieve.kernels.arrays import Floats, Ints, Values, factorize, ratio, steadied
+from logsieve.kernels.arrays import Floats, Ints, Values, steadied
 from logsieve.kernels.float32 import from_widened
-from logsieve.kernels.hashing import Hashes, mixed, sampled_levels
-from logsieve.measures.gain_scale import GainScale
+from logsieve.kernels.hashing import sampled_levels
 from logsieve.measures.target import Target
+from logsieve.models.column_options import Layout
+from logsieve.models.examples import Examples, content_hashes, examples_of, standard_error
+from logsieve.models.trials import Model, Raw, Trials
 from logsieve.state.features import subject
-from logsieve.state.folds import part_of
-from logsieve.state.residuals import Baseline
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE, sampled_segment
 
@@ -33,13 +31,6 @@ from logsieve.state.segments import WHOLE, sampled_segment
 NOISE_NATS = 5.0
 # More features have stopped helping once all the rest would add less than this share of the gain.
 _NEGLIGIBLE = 0.01
-# A model's memory and time grow with the classes, so the rarest beyond these count as one.
-MOST_CLASSES = 32
-ID_OF_TIME = "only tells when a row was logged, and later rows lie beyond its values."
-# A row's hash leaves out these columns, which say how it was drawn or follow from the others.
-_NOT_CONTENT = ("priority", "row", "r", "h", "hz", "segment", "origin")
-# The two examples of a merged row differ in these columns.
-_OF_ONE_CLASS = ("label", "y", "weight")
 
 
 @dataclass(frozen=True)
@@ -88,7 +79,7 @@ class Candidates:
             for row in features
             if isinstance(row["redundant_with"], str) and row["feature"] not in crosses
         }
-        examples = examples_of(pairs, scale, label.job.baseline)
+        examples = examples_of(label.sample, scale, label.job.baseline)
         examples = _within_groups(examples, label.sample) if scale.rules.has_groups else examples
         used = sorted(layout.in_use)
         made = Candidates(
@@ -192,7 +183,7 @@ def ranked(features: Sequence[int], scores: Floats) -> list[int]:
 def shuffled(sample: Sample, findings: Sequence[Findings], seed: int) -> Sample:
     """Put the sample in an order that depends on the seed and its rows, not on partitioning."""
     sample = replace(sample, columns=_as_if_typed(sample, findings))
-    order = np.lexsort((sample.columns["priority"], _hashes(sample, _NOT_CONTENT)))
+    order = np.lexsort((sample.columns["priority"], content_hashes(sample)))
     return sample.take(np.random.default_rng(seed).permutation(order))
 
 
@@ -228,72 +219,6 @@ def _by_column(label: LabelFindings) -> dict[str, list[Findings]]:
     return by_column
 
 
-def ids_of_time(findings: Sequence[Findings], pairs: Pairs) -> set[str]:
-    """Name the features that only tell when a row was logged, and the crosses made with them."""
-    ids = {
-        found.name
-        for found in findings
-        if marks_position(found, pairs) or (found.number and found.number.gains.stretches > 1)
-    }
-    return ids | {f.name for f in findings if any(one.name in ids for one in f.feature.parents)}
-
-
-def examples_of(pairs: Pairs, scale: GainScale, baseline: Baseline | None) -> Examples:
-    target, rules = scale.target, scale.rules
-    columns, size = pairs.sample.columns, len(pairs.sample)
-    offset, label, unit, classes = None, None, 1.0, 0
-    y: Values
-    if baseline:
-        score = ratio(columns["hz"], columns["h"]) * target.units.label
-        offset = baseline.intercept + baseline.slope * score
-    if target.task == "continuous":
-        label, y = columns["y"], columns["y"] - target.mean
-        offset = None if offset is None else offset - target.mean
-        error = y if offset is None else y - offset
-        largest = np.abs(error).max() or 1.0
-        unit = largest * np.average((error / largest) ** 2, weights=pairs.weight) ** 0.5 or 1.0
-        y, offset = y / unit, None if offset is None else offset / unit
-    else:
-        y, classes = _pooled(pairs.classes, target), min(len(target.classes), MOST_CLASSES)
-
-    row: Ints = np.arange(size)
-    if "weight_xy" in target.labels.totals.sums:
-        # A merged row's two examples must share a fold, or each would be tested on the other.
-        content = _hashes(pairs.sample, _NOT_CONTENT + _OF_ONE_CLASS)
-        row = factorize((content + columns["row"].astype(np.uint64)).view(np.int64))[1]
-        fold = row % FOLDS
-    else:
-        fold = np.empty(size, np.intp)
-        fold[np.argsort(y if classes else row, kind="stable")] = row % FOLDS
-    if "units" in rules.held_out:
-        fold = part_of(columns["fold"], "units")
-    elif rules.copies > 1:
-        fold = (_hashes(pairs.sample, _NOT_CONTENT + _OF_ONE_CLASS) % FOLDS).astype(np.intp)
-    # Folds that only keep an event's copies together still hold out rows like any others.
-    by_unit = "units" in rules.held_out and rules.units == "units"
-    day = part_of(columns["fold"], "time") if "time" in rules.held_out else None
-    # A segment's rows may all be of one period.
-    day = day if day is not None and np.ptp(day) else None
-    weight, rows = pairs.weight / target.units.weight, float(pairs.sample.represented().sum())
-    return Examples(
-        np.arange(size),
-        y,
-        classes,
-        float(unit),
-        weight,
-        offset,
-        row,
-        fold,
-        by_unit,
-        day,
-        label=label,
-        centre=target.mean,
-        mean_weight=float(pairs.weight.sum()) / rows,
-        # The smaller the sample, the more seldom it holds a row's copy too.
-        copies=1 + (rules.copies - 1) * size / rows,
-    ).as_evidence()
-
-
 def _within_groups(examples: Examples, sample: Sample) -> Examples:
     """Make the label each row's distance from its group's mean, which the scan has worked out."""
     r, h = sample.columns["r"], sample.columns["h"]
@@ -313,16 +238,17 @@ def of_segment(label: LabelFindings, key: str) -> LabelFindings:
     return replace(label, scales=scales, summaries=summaries, sample=label.sample.take(rows))
 
 
-def _pooled(classes: Ints, target: Target) -> Ints:
-    if len(target.classes) <= MOST_CLASSES:
-        return classes
-    rank = np.argsort(np.argsort(-target.weights, kind="stable"))
-    return np.minimum(rank, MOST_CLASSES - 1).take(classes)
-
-
-def _hashes(sample: Sample, without: tuple[str, ...]) -> Hashes:
-    hashes = np.zeros(len(sample), np.uint64)
-    for name in sorted(sample.columns.keys() - set(without)):
-        values = sample.columns[name]
-        hashes = mixed(hashes + values.astype(f"{values.dtype.kind}8", copy=False).view(np.uint64))
-    return hashes
+def trials_of(
+    candidates: Candidates, examples: Examples, pool: Sequence[int], model: Model, metric: str
+) -> Trials:
+    features, pairs = {}, candidates.pairs
+    # An integer that gains more as a category is still a number to an option that treats it so.
+    numbers = model.columns.monotone | (model.columns.categories - candidates.layout.categories)
+    for index in (*pool, *candidates.in_use):
+        values = None
+        if candidates.findings[index].kind == "number":
+            values = pairs.values(index)[examples.place]
+        elif index in numbers:
+            values = pairs.as_number(index)[examples.place]
+        features[index] = Raw.of(pairs.levels(index).codes[examples.place], values, model)
+    return Trials(examples, model, metric, features, candidates.in_use)

@@ -11,17 +11,15 @@ from typing import Any
 from logsieve.errors import InputError, listing
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
+from logsieve.jobs.screen.measures.verdict import ID_OF_TIME
 from logsieve.jobs.screen.outcome import LabelFindings, screen_outcome
 from logsieve.jobs.screen.suggested_transforms import Suggestions
 from logsieve.jobs.select.candidates import (
-    ID_OF_TIME,
-    MOST_CLASSES,
     Candidates,
     Choice,
     of_segment,
     shuffled,
 )
-from logsieve.jobs.select.estimators import checked_model, own_estimator
 from logsieve.jobs.select.methods.additive import Additive
 from logsieve.jobs.select.methods.embedded import by_model
 from logsieve.jobs.select.methods.filters import Association, cfs, mrmr
@@ -30,7 +28,6 @@ from logsieve.jobs.select.methods.wrappers import by_wrapper
 from logsieve.jobs.select.options import (
     DEFAULT_TOP,
     FILTERS,
-    LEAST_SAMPLE_ROWS,
     MOST_CHOSEN,
     WRAPPERS,
     SelectSettings,
@@ -39,6 +36,9 @@ from logsieve.jobs.select.scans import scan_candidates
 from logsieve.jobs.select.tables import TABLES
 from logsieve.jobs.tables import Rows
 from logsieve.jobs.transform.main import fitted_columns_step, with_fitted
+from logsieve.models.estimators import checked_model, own_estimator
+from logsieve.models.examples import MOST_CLASSES
+from logsieve.models.options import LEAST_SAMPLE_ROWS
 from logsieve.sources.roles import expand
 from logsieve.state.segments import WHOLE, segment_name
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, field_serializer, field_validator
+from pydantic import BeforeValidator, field_validator
 
 from logsieve.errors import suggestion
 from logsieve.jobs.commands import Command
 from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.models.options import Training, Validating
 from logsieve.options.declaring import Options, Text, Texts, as_list, flag, option
 from logsieve.options.features import Features
 from logsieve.options.log import LogSettings
@@ -23,9 +22,6 @@ METHODS = ("gain", *FILTERS, *WRAPPERS, *EMBEDDED)
 DEFAULT_TOP = 10
 MOST_CHOSEN = 500
 MOST_SUBSETS = 100_000
-LEAST_SAMPLE_ROWS = 100
-
-Metric = Literal["log_loss", "auc", "pr_auc", "accuracy", "f1", "rmse", "mae"]
 
 
 def _names(given: Any) -> list[str]:
@@ -79,63 +75,6 @@ class Choosing(Options):
                 hint = f" ({nearest.strip()}?)" if nearest else ""
                 raise ValueError(f"must be among {', '.join(METHODS)}{hint}")
         return methods
-
-
-class Validating(Options):
-    """the sample, and its held-out rows"""
-
-    unit: Text | None = option(None, "COL", "hold out whole values of this, such as users")
-    time: Text | None = option(
-        None, "COL", "each row's time, or 'none' (default: the log's evident time)"
-    )
-    sample_rows: int | None = option(
-        None,
-        "N",
-        "rows to search on (default: 10,000 to 100,000, by the features)",
-        ge=LEAST_SAMPLE_ROWS,
-    )
-    seed: int = option(0, "N", "seeds the sample, its folds and the models", ge=0, lt=2**63)
-
-
-MODELS = "linear, tree, forest, gbdt, lightgbm, or a scikit-learn estimator's import path"
-
-
-def _written(name: str, value: Any) -> str:
-    try:
-        plain = json.loads(json.dumps(value, default=lambda array: array.tolist()))
-    except (AttributeError, TypeError):
-        raise ValueError(f"cannot hold this {name}; set it in an estimator, as `model`") from None
-    # JSON has made text of a mapping's keys, which may be classes or positions.
-    is_keyed = isinstance(value, Mapping) and all(type(key) is int for key in value)
-    return str(dict(zip(value, plain.values(), strict=True)) if is_keyed else plain)
-
-
-class Training(Options):
-    """the model that is trained"""
-
-    # From Python it may also be an estimator.
-    model: Any = option("linear", "NAME", MODELS)
-    model_option: Texts = option([], "NAME=VALUE", "a parameter of the model; may be repeated")
-    metric: Metric | None = option(None, None, "judges the model (default: log_loss, or rmse)")
-
-    @field_validator("model_option", mode="before")
-    @classmethod
-    def _whole_values(cls, given: Any) -> Any:
-        """In a mapping, a list is one parameter's value and no repeat of the option."""
-        if not isinstance(given, Mapping):
-            return given
-        return [f"{name}={_written(name, value)}" for name, value in given.items()]
-
-    @field_validator("model_option")
-    @classmethod
-    def _name_and_value(cls, options: list[str]) -> list[str]:
-        if not all(name.strip() and sign for name, sign, _ in (o.partition("=") for o in options)):
-            raise ValueError("must be NAME=VALUE")
-        return options
-
-    @field_serializer("model")
-    def _described(self, model: Any) -> str:
-        return str(model)
 
 
 class SelectSettings(Choosing, Validating, Training, LogSettings, Features):

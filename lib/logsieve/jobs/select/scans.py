@@ -10,15 +10,15 @@ from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.measures.interactions import interactions
 from logsieve.jobs.screen.measures.pairs import Pairs
-from logsieve.jobs.screen.measures.verdict import shortlist
+from logsieve.jobs.screen.measures.verdict import ids_of_time, shortlist
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.screen.scans import plan_screen, scan_features, with_sample
 from logsieve.jobs.screen.task import ScreenJob
-from logsieve.jobs.select.candidates import ids_of_time
 from logsieve.jobs.select.methods.wrappers import refuse_over_budget
 from logsieve.jobs.select.options import DEFAULT_TOP, WRAPPERS, SelectSettings
 from logsieve.jobs.select.task import SampleJob
+from logsieve.models.sizing import SampleSize
 from logsieve.sources.log import Log
 from logsieve.sources.roles import expand
 from logsieve.state.features import Feature
@@ -27,8 +27,7 @@ from logsieve.state.segments import WHOLE
 
 # --search-crosses adds at most this many crosses for each label.
 _MOST_CROSSES = 20
-_SAMPLE_VALUES = 5_000_000
-_SAMPLE_ROWS = (10_000, 100_000)
+_SAMPLE = SampleSize(5_000_000, 10_000, 100_000)
 
 
 def scan_candidates(run: Run, settings: SelectSettings) -> tuple[list[LabelFindings], list[str]]:
@@ -106,9 +105,7 @@ def _in_use(log: Log, settings: SelectSettings) -> tuple[list[str], list[str]]:
 
 
 def _sized(run: Run, job: ScreenJob, settings: SelectSettings, features: int) -> ScreenJob:
-    columns, (least, most) = features * len(job.labels), _SAMPLE_ROWS
-    usual = min(max(_SAMPLE_VALUES // columns, least), most)
-    return with_sample(run, job, settings.sample_rows, usual, columns)
+    return with_sample(run, job, _SAMPLE, settings.sample_rows, features * len(job.labels))
 
 
 def _sampled_again(

@@ -15,6 +15,7 @@ from logsieve.measures.buckets import quantile_buckets
 from logsieve.measures.gain import BUCKET_COUNTS
 from logsieve.measures.target import Target
 from logsieve.measures.value import CATEGORICAL, CONSTANT, Measure
+from logsieve.models.examples import sampled_weights
 from logsieve.state.cells import Cells
 from logsieve.state.features import subject
 from logsieve.state.sample import Sample
@@ -51,8 +52,7 @@ class Pairs:
         self.copies = findings[0].scale.rules.copies if findings else 1.0
         self.place = {name: index for index, name in enumerate(self.names)}
         self.classes = target.class_of.take(sample.columns["label"])
-        restored = np.where(self.classes == 0, target.negative_weight, 1)
-        self.weight = sample.represented() * sample.columns["weight"] * restored
+        self.weight = sampled_weights(sample, target)
         self._shares = self.weight / self.weight.sum()
         self._levels: dict[tuple[int, int], SampledLevels] = {}
 

@@ -16,6 +16,7 @@ _MANY_LEVELS = 100
 # A straight line explains about r²/2 nats. Below this share of `mi_adjusted`, it misses the signal.
 _STRAIGHT = 0.25
 _OF_LITTLE_USE_ALONE = ("noise", IN_THE_MODEL, "sparse", "weak")
+ID_OF_TIME = "only tells when a row was logged, and later rows lie beyond its values."
 _CHECK = "Check that it is known before the label is."
 
 
@@ -99,6 +100,16 @@ def _with_parent(found: Findings, by_name: dict[str, Findings]) -> Findings:
 def marks_position(found: Findings, pairs: Pairs | None) -> bool:
     """Whether a feature only says where in the log a row lies, which no later row can share."""
     return _is_row_number(found, pairs) or (found.gains.stretches > 1 and not found.is_unique)
+
+
+def ids_of_time(findings: Sequence[Findings], pairs: Pairs) -> set[str]:
+    """Name the features that only tell when a row was logged, and the crosses made with them."""
+    ids = {
+        found.name
+        for found in findings
+        if marks_position(found, pairs) or (found.number and found.number.gains.stretches > 1)
+    }
+    return ids | {f.name for f in findings if any(one.name in ids for one in f.feature.parents)}
 
 
 def _is_row_number(found: Findings, pairs: Pairs | None) -> bool:

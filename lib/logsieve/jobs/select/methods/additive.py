@@ -16,9 +16,9 @@ from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from logsieve.jobs.select.candidates import Candidates, Path
-from logsieve.jobs.select.examples import Examples
 from logsieve.kernels.arrays import Floats, Ints, factorize, sum_by
 from logsieve.measures.gain import LONGER_SHRINKAGES
+from logsieve.models.examples import Examples
 
 # Bounds the model's memory where there are many classes.
 _MOST_OUTCOMES = 400_000

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from logsieve.jobs.select.candidates import Candidates, Choice, Path
-from logsieve.jobs.select.estimators import named_model, trials_of
-from logsieve.jobs.select.examples import Examples, Split
+from logsieve.jobs.select.candidates import Candidates, Choice, Path, trials_of
 from logsieve.jobs.select.methods.additive import Additive
-from logsieve.jobs.select.trials import Matrix, Model, Trials
 from logsieve.kernels.arrays import Floats, ratio, steadied
+from logsieve.models.estimators import named_model
+from logsieve.models.examples import Examples, Split
+from logsieve.models.trials import Matrix, Model, Trials
 
 MOST_FEATURES = 2_000
 _DEFAULT_ROWS = 50_000

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 
 from logsieve.jobs.select.candidates import NOISE_NATS, Candidates, Choice, Path, ranked
-from logsieve.jobs.select.examples import standard_error
 from logsieve.jobs.select.methods.additive import Additive
 from logsieve.kernels.arrays import Floats
+from logsieve.models.examples import standard_error
 
 # Each step fits this many features, the best by a second-order estimate, and keeps one of them.
 _FINALISTS = 3

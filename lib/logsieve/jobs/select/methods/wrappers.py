@@ -9,12 +9,12 @@ from pyspark.sql import SparkSession
 
 from logsieve.engine.spreading import shared, spread
 from logsieve.errors import InputError, counted
-from logsieve.jobs.select.candidates import Candidates, Choice, Path
-from logsieve.jobs.select.estimators import checked_model, trials_of
+from logsieve.jobs.select.candidates import Candidates, Choice, Path, trials_of
 from logsieve.jobs.select.methods.searches import Cost, Costs, Subset, needed, search
 from logsieve.jobs.select.options import MOST_SUBSETS, SelectSettings
-from logsieve.jobs.select.trials import HIGHER_IS_BETTER, Trials
 from logsieve.kernels.arrays import Floats
+from logsieve.models.estimators import checked_model
+from logsieve.models.trials import HIGHER_IS_BETTER, Trials
 
 _DEFAULT_ROWS = 20_000
 # The rows travel in the query's plan, which Spark Connect limits to 128 MB.

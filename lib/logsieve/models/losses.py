@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from logsieve.errors import InputError
-from logsieve.jobs.ablate.task import Packed
-from logsieve.jobs.select.examples import Split
-from logsieve.jobs.select.trials import HIGHER_IS_BETTER, Matrix, Model, Raw, Trials
 from logsieve.kernels.arrays import Floats, Ints, Mask
 from logsieve.measures.buckets import quantile_buckets
+from logsieve.models.examples import Split
+from logsieve.models.packed import Packed
+from logsieve.models.trials import HIGHER_IS_BETTER, Matrix, Model, Raw, Trials
 
 BLOCKS = 20
 _MOST_DOUBLES = 20_000_000
@@ -68,8 +68,7 @@ class Losses:
         each period pulls the loss.
         """
         trials, (subset, index) = self.trials, trial
-        if any(cached != index for _, cached in trials.blocks):
-            trials.blocks.clear()
+        trials.keep_only(index)
         split, predicted = trials.examples.splits[index], trials.held_out(subset, index)
 
         def loss(rows: Mask) -> float:

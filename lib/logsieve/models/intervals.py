@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from logsieve.jobs.ablate.task import Packed
-from logsieve.jobs.ablate.trial import BLOCKS
-from logsieve.jobs.select.examples import Examples
 from logsieve.kernels.arrays import Floats, Ints, Mask
+from logsieve.models.examples import Examples
+from logsieve.models.losses import BLOCKS
+from logsieve.models.packed import Packed
 
 Subset = frozenset[int]
 # Pruning chooses on one half of the blocks, and reports on the other.

@@ -8,10 +8,21 @@ from functools import cached_property
 import numpy as np
 
 from logsieve.errors import InputError
-from logsieve.kernels.arrays import Floats, Ints, Values, ratio, sum_by
-from logsieve.state.folds import UNIT_FOLDS
+from logsieve.kernels.arrays import Floats, Ints, Values, factorize, ratio, sum_by
+from logsieve.kernels.hashing import Hashes, mixed
+from logsieve.measures.gain_scale import GainScale
+from logsieve.measures.target import Target
+from logsieve.state.folds import UNIT_FOLDS, part_of
+from logsieve.state.residuals import Baseline
+from logsieve.state.sample import Sample
 
 FOLDS = UNIT_FOLDS
+# A model's memory and time grow with the classes, so the rarest beyond these count as one.
+MOST_CLASSES = 32
+# A row's hash leaves out these columns, which say how it was drawn or follow from the others.
+_NOT_CONTENT = ("priority", "row", "r", "h", "hz", "segment", "origin")
+# The two examples of a merged row differ in these columns.
+_OF_ONE_CLASS = ("label", "y", "weight")
 # The shares of the rows at which a held-out stretch of periods begins.
 _LATER_FROM = (0.8, 0.6, 0.4)
 _MOST_HELD_WITHIN = 0.6
@@ -189,3 +200,86 @@ def standard_error(saved: Floats, losses: Floats) -> float:
         return 0.0
     apart = saved - losses * (saved.sum() / losses.sum())
     return float(apart @ apart * periods / (periods - 1)) ** 0.5
+
+
+def sampled_weights(sample: Sample, target: Target) -> Floats:
+    """Return the weight of the log that each sampled row stands for."""
+    is_negative = target.class_of.take(sample.columns["label"]) == 0
+    restored = np.where(is_negative, target.negative_weight, 1)
+    return sample.represented() * sample.columns["weight"] * restored
+
+
+def examples_of(sample: Sample, scale: GainScale, baseline: Baseline | None) -> Examples:
+    target, rules = scale.target, scale.rules
+    columns, size = sample.columns, len(sample)
+    logged = sampled_weights(sample, target)
+    offset, label, unit, classes = None, None, 1.0, 0
+    y: Values
+    if baseline:
+        score = ratio(columns["hz"], columns["h"]) * target.units.label
+        offset = baseline.intercept + baseline.slope * score
+    if target.task == "continuous":
+        label, y = columns["y"], columns["y"] - target.mean
+        offset = None if offset is None else offset - target.mean
+        error = y if offset is None else y - offset
+        largest = np.abs(error).max() or 1.0
+        unit = largest * np.average((error / largest) ** 2, weights=logged) ** 0.5 or 1.0
+        y, offset = y / unit, None if offset is None else offset / unit
+    else:
+        y, classes = (
+            _pooled(target.class_of.take(columns["label"]), target),
+            min(len(target.classes), MOST_CLASSES),
+        )
+
+    row: Ints = np.arange(size)
+    if "weight_xy" in target.labels.totals.sums:
+        # A merged row's two examples must share a fold, or each would be tested on the other.
+        content = content_hashes(sample, _OF_ONE_CLASS)
+        row = factorize((content + columns["row"].astype(np.uint64)).view(np.int64))[1]
+        fold = row % FOLDS
+    else:
+        fold = np.empty(size, np.intp)
+        fold[np.argsort(y if classes else row, kind="stable")] = row % FOLDS
+    if "units" in rules.held_out:
+        fold = part_of(columns["fold"], "units")
+    elif rules.copies > 1:
+        fold = (content_hashes(sample, _OF_ONE_CLASS) % FOLDS).astype(np.intp)
+    # Folds that only keep an event's copies together still hold out rows like any others.
+    by_unit = "units" in rules.held_out and rules.units == "units"
+    day = part_of(columns["fold"], "time") if "time" in rules.held_out else None
+    # A segment's rows may all be of one period.
+    day = day if day is not None and np.ptp(day) else None
+    weight, rows = logged / target.units.weight, float(sample.represented().sum())
+    return Examples(
+        np.arange(size),
+        y,
+        classes,
+        float(unit),
+        weight,
+        offset,
+        row,
+        fold,
+        by_unit,
+        day,
+        label=label,
+        centre=target.mean,
+        mean_weight=float(logged.sum()) / rows,
+        # The smaller the sample, the more seldom it holds a row's copy too.
+        copies=1 + (rules.copies - 1) * size / rows,
+    ).as_evidence()
+
+
+def _pooled(classes: Ints, target: Target) -> Ints:
+    if len(target.classes) <= MOST_CLASSES:
+        return classes
+    rank = np.argsort(np.argsort(-target.weights, kind="stable"))
+    return np.minimum(rank, MOST_CLASSES - 1).take(classes)
+
+
+def content_hashes(sample: Sample, without: tuple[str, ...] = ()) -> Hashes:
+    """Hash each row by what the log holds in it."""
+    hashes = np.zeros(len(sample), np.uint64)
+    for name in sorted(sample.columns.keys() - {*_NOT_CONTENT, *without}):
+        values = sample.columns[name]
+        hashes = mixed(hashes + values.astype(f"{values.dtype.kind}8", copy=False).view(np.uint64))
+    return hashes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logsieve.errors import InputError, shortened
-from logsieve.jobs.select.column_options import BASELINE, ColumnOptions
-from logsieve.jobs.select.examples import FOLDS, Examples, Split
-from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, sum_by
+from logsieve.kernels.arrays import Floats, Ints, Mask, Values, factorize, sum_by
 from logsieve.measures.gain import LONGER_SHRINKAGES
+from logsieve.models.boosting import Boosted, Boosting
+from logsieve.models.column_options import BASELINE, ColumnOptions
+from logsieve.models.examples import FOLDS, Examples, Split
 
 HIGHER_IS_BETTER = ("auc", "pr_auc", "accuracy", "f1")
 # Without a time, splits are trained until this many rows are held out.
@@ -151,7 +153,9 @@ class Trials:
     features: Mapping[int, Raw]
     # The features in use, and the baseline, are in every subset.
     in_use: Sequence[int]
-    blocks: dict[tuple[int, int], Matrix] = field(default_factory=dict)
+    # By split: each feature's encoded columns, or for LightGBM its bins.
+    _blocks: dict[int, dict[int, Matrix]] = field(default_factory=dict, init=False)
+    _boosting: dict[int, Boosting] = field(default_factory=dict, init=False)
 
     @property
     def splits(self) -> list[Split]:
@@ -163,113 +167,131 @@ class Trials:
     def only(self, features: Iterable[int]) -> Trials:
         """Return a copy without caches or other features, which is small enough to ship."""
         kept = {index: self.features[index] for index in (*self.in_use, *features)}
-        return replace(self, examples=replace(self.examples), features=kept, blocks={})
+        return replace(self, examples=replace(self.examples), features=kept)
 
-    def matrix(self, subset: Sequence[int], split: int) -> tuple[Matrix, list[int]]:
+    def keep_only(self, split: int) -> None:
+        """Free what was prepared for the other splits."""
+        for cache in (self._blocks, self._boosting):
+            for other in cache.keys() - {split}:
+                del cache[other]
+
+    def owners(self, subset: Iterable[int]) -> list[int]:
+        """Return the features that a model of this subset gets."""
+        baseline = [] if self.examples.offset is None else [BASELINE]
+        given = dict.fromkeys((*subset, *self.in_use, *baseline))
+        return [index for index in given if index not in self.model.columns.unused]
+
+    def matrix(
+        self, subset: Iterable[int], split: int, rows: Ints | slice = slice(None)
+    ) -> tuple[Matrix, list[int]]:
         """Return the model's matrix, and the feature to which each of its columns belongs."""
-        examples, unused = self.examples, self.model.columns.unused
-        blocks = {at: self._block(at, split) for at in (*subset, *self.in_use) if at not in unused}
-        blocks[BASELINE] = np.zeros((len(examples), 0), np.float32)
-        if (offset := examples.offset) is not None:
-            blocks[BASELINE] = (offset - offset.mean()).astype(np.float32)[:, None]
+        blocks = {index: self._block(index, split)[rows] for index in self.owners(subset)}
         owners = [index for index, block in blocks.items() for _ in range(block.shape[1])]
-        return np.hstack(list(blocks.values())), owners
+        nothing = np.zeros((len(self.examples), 0), np.float32)[rows]
+        return np.hstack([nothing, *blocks.values()]), owners
 
     def _block(self, index: int, split: int) -> Matrix:
+        if index == BASELINE:
+            offset = self.examples.offset
+            assert offset is not None
+            return (offset - offset.mean()).astype(np.float32)[:, None]
         if self.model.is_native:
             raw = self.features[index]
             return (raw.codes.astype(np.float32) if raw.values is None else raw.values)[:, None]
-        if (index, split) not in self.blocks:
+        if index not in (blocks := self._blocks.setdefault(split, {})):
             raw, rows = self.features[index], self.examples.splits[split]
-            self.blocks[index, split] = encoded(raw, self.examples, rows, self.model.is_trees)
-        return self.blocks[index, split]
+            blocks[index] = encoded(raw, self.examples, rows, self.model.is_trees)
+        return blocks[index]
+
+    def _is_category(self, index: int) -> bool:
+        """Whether the model is told that the column holds codes. Only LightGBM gets text's."""
+        if index != BASELINE and self.features[index].values is None:
+            return self.model.is_native
+        return index in self.model.columns.categories
+
+    def _labelled(self, rows: Ints) -> tuple[Values, Floats]:
+        """Return these rows' labels and weights, as the model takes them."""
+        examples = self.examples
+        if not self.model.as_logged:
+            return examples.y.take(rows), examples.weight.take(rows)
+        y = examples.y if examples.label is None else examples.label
+        return y.take(rows), examples.weight.take(rows) * examples.weight_unit
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        with warnings.catch_warnings():
+            # A fit that stops short of convergence is judged on held-out rows like any other.
+            warnings.simplefilter("ignore")
+            try:
+                yield
+            except Exception as error:  # Each package has errors of its own.
+                cause = shortened(" ".join(str(error).split()), 400)
+                raise InputError(f"The model {self.model.name} cannot be fitted: {cause}") from None
 
     def fitted(
         self, x: Matrix, split: Split, owners: Sequence[int] = (), /, **parameters: Any
     ) -> Any:
-        """Return the fitted estimator, or None if there are no columns or only one class."""
-        if not x.shape[1] or not np.ptp(self.examples.y.take(split.train)):
+        """Fit a scikit-learn estimator. Return None if there are no columns or only one class."""
+        from sklearn.base import clone
+        from sklearn.utils.validation import has_fit_parameter
+
+        model, (y, weight) = self.model, self._labelled(split.train)
+        if not x.shape[1] or not np.ptp(y):
             return None
-        model, own = self.model, self.model.estimator.get_params()
-        given: dict[str, Any] = {}
-        if categories := self._categories(owners):
-            told, name = (given, "") if model.is_native else (parameters, "s")
-            told[f"categorical_feature{name}"] = categories
-        with warnings.catch_warnings(), model.columns.written(owners) as by_column:
-            # A fit that stops short of convergence is judged on held-out rows like any other.
-            warnings.simplefilter("ignore")
-            parameters |= by_column
-            if model.suits_sample:
-                return self._stopped_early(x, split, parameters, given)
-            if model.is_native and own.get("early_stopping_round"):
-                if within := self._within(split):
-                    return self._fit(x, within, parameters, given, watched=True)
-                parameters["early_stopping_round"] = 0
-            return self._fit(x, split, parameters, given)
+        if model.columns.categories and (coded := [*map(self._is_category, owners)]) and any(coded):
+            parameters["categorical_features"] = coded
+        is_weighted = has_fit_parameter(model.estimator, "sample_weight")
+        given = {"sample_weight": weight} if is_weighted and not np.allclose(weight, 1) else {}
+        rows = x.take(split.train, axis=0)
+        # In float32, older scikit-learn crashes when its Newton solver falls back to L-BFGS.
+        rows = rows.astype(np.float64) if model.name == "linear" else rows
+        with model.columns.written(owners) as by_column, self._fitting():
+            estimator = clone(model.estimator).set_params(**parameters | by_column)
+            return estimator.fit(rows, y, **given)
 
-    def _categories(self, owners: Sequence[int]) -> list[int]:
-        """Return the columns that hold a category's codes. Only LightGBM gets those of text."""
-        declared, is_native = self.model.columns.categories, self.model.is_native
+    def boosted(self, subset: Iterable[int], index: int, **changes: Any) -> Boosted | None:
+        """Fit LightGBM on one split. Return None if there are no columns or only one class."""
+        owners = self.owners(subset)
+        if not owners or not np.ptp(self.examples.y.take(self.examples.splits[index].train)):
+            return None
+        if self.model.suits_sample and "n_estimators" not in changes:
+            changes["n_estimators"] = self.rounds(owners, index, **changes)
+        elif self.model.estimator.get_params().get("early_stopping_round"):
+            if within := self._within(index):
+                return self._boost(owners, index, within, **changes)
+            changes["early_stopping_round"] = 0
+        return self._boost(owners, index, None, **changes)
 
-        def is_coded(index: int) -> bool:
-            return is_native if self.features[index].values is None else index in declared
-
-        wanted = is_native or declared
-        return [at for at, one in enumerate(owners) if wanted and one != BASELINE and is_coded(one)]
-
-    def _stopped_early(
-        self, x: Matrix, split: Split, parameters: dict[str, Any], given: dict[str, Any]
-    ) -> Any:
-        """Let some of the training rows choose the number of rounds, then train on all of them."""
+    def rounds(self, subset: Iterable[int], index: int, **changes: Any) -> int:
+        """Let some of a split's training rows choose LightGBM's number of rounds."""
         rounds = int(np.clip(self.examples.nats / _NATS_A_ROUND, 1, _SAFE_ROUNDS))
-        if within := self._within(split):
-            patient = parameters | {"early_stopping_round": _PATIENCE}
-            rounds = max(self._fit(x, within, patient, given, watched=True).best_iteration_, rounds)
-        return self._fit(x, split, parameters | {"n_estimators": rounds}, given)
+        if (owners := self.owners(subset)) and (within := self._within(index)):
+            stopped = self._boost(owners, index, within, early_stopping_round=_PATIENCE, **changes)
+            return max(int(stopped.booster.best_iteration), rounds)
+        return rounds
 
-    def _within(self, split: Split) -> Split | None:
+    def _within(self, index: int) -> Split | None:
         """Return the rows to train on and those to stop by, unless there are too few."""
-        within, y = self.examples.within(split), self.examples.y
+        within, y = self.examples.within(self.examples.splits[index]), self.examples.y
         seen, test = np.unique(y.take(within.train)), within.test
         test = test[np.isin(y.take(test), seen)] if self.examples.classes else test
         return Split(within.train, test) if len(seen) > 1 and len(test) else None
 
-    def _fit(
-        self,
-        x: Matrix,
-        split: Split,
-        parameters: dict[str, Any],
-        given: dict[str, Any],
-        watched: bool = False,
-    ) -> Any:
-        """Fit on a split's training rows. If `watched`, LightGBM also measures its other rows."""
-        from sklearn.base import clone
-        from sklearn.utils.validation import has_fit_parameter
+    def _boost(
+        self, owners: Sequence[int], index: int, within: Split | None, **changes: Any
+    ) -> Boosted:
+        model, train = self.model, self.examples.splits[index].train
 
-        examples, model = self.examples, self.model
-        y, weight = examples.y, examples.weight
-        if model.as_logged:
-            y, weight = (
-                y if examples.label is None else examples.label,
-                weight * examples.weight_unit,
-            )
-        estimator, given = clone(model.estimator).set_params(**parameters), dict(given)
-        if not np.allclose(weight, 1) and has_fit_parameter(estimator, "sample_weight"):
-            given["sample_weight"] = weight.take(split.train)
-        if watched:
-            held = (x.take(split.test, axis=0), y.take(split.test))
-            # LightGBM 4.7 replaced `eval_set`.
-            is_newer = has_fit_parameter(estimator, "eval_X")
-            given |= {"eval_X": held[0], "eval_y": held[1]} if is_newer else {"eval_set": [held]}
-            given["eval_sample_weight"] = [weight.take(split.test)]
-        rows = x.take(split.train, axis=0)
-        # In float32, older scikit-learn crashes when its Newton solver falls back to L-BFGS.
-        rows = rows.astype(np.float64) if model.name == "linear" else rows
-        try:
-            return estimator.fit(rows, y.take(split.train), **given)
-        except Exception as error:  # Each package has errors of its own.
-            cause = shortened(" ".join(str(error).split()), 400)
-            raise InputError(f"The model {model.name} cannot be fitted: {cause}") from None
+        def column(owner: int) -> tuple[Matrix, bool]:
+            return self._block(owner, index)[:, 0].take(train), self._is_category(owner)
+
+        places = [train.searchsorted(own) for own in (within.train, within.test)] if within else []
+        with self._fitting():
+            if index not in self._boosting:
+                labelled, has_classes = self._labelled(train), bool(self.examples.classes)
+                made = Boosting.of(model.estimator, model.columns, *labelled, has_classes)
+                self._boosting[index] = made
+            return self._boosting[index].fit(owners, column, places, **changes)
 
     def predicted(self, fitted: Any, x: Matrix, split: Split) -> Floats:
         """Return predicted numbers, or probabilities as rows × classes."""
@@ -301,9 +323,13 @@ class Trials:
 
     def held_out(self, subset: Iterable[int], index: int) -> Floats:
         """Train on one split, and return the predictions for its held-out rows."""
-        split, (x, owners) = self.examples.splits[index], self.matrix(sorted(subset), index)
+        split, subset = self.examples.splits[index], sorted(subset)
+        if self.model.is_native:
+            x, _ = self.matrix(subset, index, split.test)
+            return self.predicted(self.boosted(subset, index), x, split)
+        x, owners = self.matrix(subset, index)
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # LightGBM misses names that it made up itself.
+            warnings.simplefilter("ignore")  # Some packages miss names that they made up.
             return self.predicted(self.fitted(x, split, owners), x[split.test], split)
 
     def scored(self, subset: Collection[int]) -> Floats:

@@ -16,12 +16,11 @@ import numpy as np
 import yaml
 
 from logsieve.errors import InputError, listing, shortened, suggestion
-from logsieve.jobs.select import column_options
-from logsieve.jobs.select.candidates import Candidates
-from logsieve.jobs.select.column_options import ColumnOptions, Layout
-from logsieve.jobs.select.examples import Examples
-from logsieve.jobs.select.options import Training
-from logsieve.jobs.select.trials import Model, Raw, Trials
+from logsieve.models import column_options
+from logsieve.models.column_options import ColumnOptions, Layout
+from logsieve.models.examples import Examples
+from logsieve.models.options import Training
+from logsieve.models.trials import Model
 
 NAMES = ("linear", "tree", "forest", "gbdt", "lightgbm")
 _OF_NUMBERS = ("rmse", "mae")
@@ -242,22 +241,6 @@ def own_estimator(given: Any) -> Any:
         f"--model must be {', '.join(NAMES)} or a scikit-learn estimator, such as "
         f"sklearn.ensemble.ExtraTreesClassifier, not {given!r}.{suggestion(str(given), NAMES)}"
     )
-
-
-def trials_of(
-    candidates: Candidates, examples: Examples, pool: Sequence[int], model: Model, metric: str
-) -> Trials:
-    features, pairs = {}, candidates.pairs
-    # An integer that gains more as a category is still a number to an option that treats it so.
-    numbers = model.columns.monotone | (model.columns.categories - candidates.layout.categories)
-    for index in (*pool, *candidates.in_use):
-        values = None
-        if candidates.findings[index].kind == "number":
-            values = pairs.values(index)[examples.place]
-        elif index in numbers:
-            values = pairs.as_number(index)[examples.place]
-        features[index] = Raw.of(pairs.levels(index).codes[examples.place], values, model)
-    return Trials(examples, model, metric, features, candidates.in_use)
 
 
 def _parameter(text: str) -> Any:

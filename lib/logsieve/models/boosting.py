@@ -1,0 +1,117 @@
+"""Trains LightGBM on columns that are each binned once. Executors run this.
+
+Binning takes LightGBM about as long as 40 trees do, and most trials share most of their columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from logsieve.kernels.arrays import Floats, Ints
+from logsieve.models.column_options import ColumnOptions
+
+# The options for single columns that act when a column is binned.
+_OF_BINS = ("max_bin_by_feature", "forcedbins_filename")
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """A trained model, with as much of scikit-learn's interface as `Trials` needs."""
+
+    booster: Any
+    classes_: Ints | None
+
+    def predict(self, x: Any) -> Floats:
+        threads = self.booster.params.get("num_threads", 0)
+        return np.asarray(self.booster.predict(x, num_threads=threads))
+
+    def predict_proba(self, x: Any) -> Floats:
+        p = self.predict(x)
+        return p if p.ndim == 2 else np.column_stack([1 - p, p])
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """The training rows of one split. Columns are named by their feature's index."""
+
+    parameters: dict[str, Any]
+    options: ColumnOptions
+    y: Floats
+    weight: Floats | None
+    # The classes that `y` numbers, or None for a continuous label.
+    classes: Ints | None
+    _binned: dict[int, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def of(
+        estimator: Any, options: ColumnOptions, y: Any, weight: Floats, has_classes: bool
+    ) -> Boosting:
+        """Read LightGBM's scikit-learn estimator as its own `fit` would."""
+        from joblib import effective_n_jobs
+        from lightgbm.sklearn import _ObjectiveFunctionWrapper
+        from sklearn.utils.class_weight import compute_sample_weight
+
+        own = {name: value for name, value in estimator.get_params().items() if value is not None}
+        own.pop("importance_type")
+        classes, usual = None, "regression"
+        if has_classes:
+            weight = weight * compute_sample_weight(own.get("class_weight"), y)
+            classes, y = np.unique(y, return_inverse=True)
+            usual = "binary" if len(classes) == 2 else "multiclass"
+            own |= {"num_class": len(classes)} if len(classes) > 2 else {}
+        own.pop("class_weight", None)
+        if callable(own.setdefault("objective", usual)):
+            own = (
+                {"metric": "l2"} | own | {"objective": _ObjectiveFunctionWrapper(own["objective"])}
+            )
+        if not isinstance(own["random_state"], int | np.integer):
+            own["random_state"] = int(own["random_state"].random() * 2**31)
+        own["num_threads"] = effective_n_jobs(own.pop("n_jobs")) if "n_jobs" in own else 0
+        return Boosting(own, options, y, None if np.allclose(weight, 1) else weight, classes)
+
+    def fit(
+        self,
+        owners: Sequence[int],
+        column: Callable[[int], tuple[Any, bool]],
+        within: Sequence[Ints] = (),
+        **changes: Any,
+    ) -> Boosted:
+        """Train on these features. `column` gives one's values, and whether it is a category.
+
+        `within` gives the places of the rows to train on, and of those that stop the training.
+        """
+        import lightgbm
+
+        for_bins = {name: own for name, own in self.parameters.items() if not callable(own)}
+
+        def binned(owner: int) -> Any:
+            values, is_category = column(owner)
+            with self.options.written([owner]) as own:
+                return lightgbm.Dataset(
+                    values[:, None],
+                    feature_name=[f"f{owner}"],
+                    categorical_feature=[0] if is_category else "auto",
+                    params=for_bins | {name: own[name] for name in _OF_BINS if name in own},
+                ).construct()
+
+        # The first column takes in the others, so it is the only one that cannot be used again.
+        rows = binned(owners[0])
+        for owner in owners[1:]:
+            if owner not in self._binned:
+                self._binned[owner] = binned(owner)
+            rows.add_features_from(self._binned[owner])
+        rows.set_label(self.y).set_weight(self.weight)
+        rows, *watched = [rows.subset(part).construct() for part in within] or [rows]
+        with self.options.written(owners) as own:
+            own = {name: value for name, value in own.items() if name not in _OF_BINS}
+            booster = lightgbm.train(
+                self.parameters | own | changes,
+                rows,
+                valid_sets=watched,
+                keep_training_booster=True,  # Otherwise it is written out as text, and read again.
+            )
+        return Boosted(booster, self.classes)
