@@ -122,7 +122,8 @@ def select(data: Any, label: Names | None = None, **options: Any) -> SelectResul
 def ablate(data: Any, label: str | None = None, **options: Any) -> AblateResult:
     """Retrain a model with each candidate added, and with each feature in use dropped.
 
-    `data` is as for `screen`. `model` may also be a scikit-learn estimator.
+    `data` is as for `screen`. `model` may also be a scikit-learn estimator, or your own fitted
+    LightGBM model, which gives its parameters and, without `in_use`, its features.
 
     >>> result = logsieve.ablate("clicks", label="click", in_use="site", features="age")
     >>> result.ablation[["feature", "change", "verdict"]]

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from math import ceil
 from pkgutil import resolve_name
 from typing import Any
@@ -15,18 +14,16 @@ from typing import Any
 import numpy as np
 import yaml
 
-from logsieve.errors import InputError, listing, shortened, suggestion
+from logsieve.errors import InputError, listing, suggestion
 from logsieve.models import column_options
 from logsieve.models.column_options import ColumnOptions, Layout
 from logsieve.models.examples import Examples
+from logsieve.models.fitted_model import OF_CLASSES, fitted_model, lightgbm_package
 from logsieve.models.options import Training
 from logsieve.models.trials import Model
 
 NAMES = ("linear", "tree", "forest", "gbdt", "lightgbm")
 _OF_NUMBERS = ("rmse", "mae")
-# LightGBM's objectives that predict probabilities.
-_OF_CLASSES = [None, "binary", "cross_entropy", "xentropy", "multiclass", "softmax"]
-_OF_CLASSES += ["multiclassova", "multiclass_ova", "ova", "ovr"]
 _OF_FILES = {
     "label_column": "Name the label with --label.",
     "weight_column": "Name the weight with --weight.",
@@ -52,7 +49,7 @@ def named_model(name: str, examples: Examples, seed: int, as_logged: bool = Fals
     made, common = partial(Model, name, as_logged=as_logged), {"random_state": seed % 2**32}
     leaf = int(np.clip(rows**0.5 / 2, 2, 200) / max(examples.classes - 1, 1) ** 0.5) + 1
     if name == "lightgbm":
-        estimator = getattr(_lightgbm(), f"LGBM{kind}")(n_jobs=1, verbose=-1, **common)
+        estimator = getattr(lightgbm_package(), f"LGBM{kind}")(n_jobs=1, verbose=-1, **common)
         if not as_logged:
             estimator.set_params(**_for_few_rows(rows))
         return made(estimator, is_trees=True, is_native=True, suits_sample=not as_logged)
@@ -96,17 +93,6 @@ def _for_few_rows(rows: int) -> dict[str, int]:
     usual = {"min_child_samples": 20, "min_data_per_group": 100, "cat_smooth": 10}
     usual |= {"min_data_in_bin": 3}
     return {name: min(ceil(count * rows / _FEW_ROWS), count) for name, count in usual.items()}
-
-
-def _lightgbm() -> Any:
-    try:
-        return import_module("lightgbm")
-    except (ImportError, OSError) as error:
-        raise InputError(
-            f"LightGBM cannot be loaded: {shortened(str(error), 200)}\n"
-            "It needs `pip install lightgbm` and OpenMP: `apt-get install libgomp1`, or "
-            "`brew install libomp`. Or use scikit-learn's boosting, with --model gbdt."
-        ) from None
 
 
 def checked_model(
@@ -172,7 +158,7 @@ def _spellings(estimator: Any) -> dict[str, str]:
     The estimator always hands on its own arguments, so an alias beside one would be ignored.
     """
     arguments = type(estimator)().get_params()
-    aliases = _lightgbm().basic._ConfigAliases._get_all_param_aliases()
+    aliases = lightgbm_package().basic._ConfigAliases._get_all_param_aliases()
     return {
         name: next((one for one in names if one in arguments), main)
         for main, names in aliases.items()
@@ -203,7 +189,7 @@ def _refuse_unfit(model: Model, examples: Examples) -> None:
         )
     if not examples.classes and not is_regressor(estimator):
         raise InputError(f"The label is continuous, so {said} must be a regressor.")
-    if examples.classes and model.is_native and estimator.objective not in _OF_CLASSES:
+    if examples.classes and model.is_native and estimator.objective not in OF_CLASSES:
         raise InputError(
             f"The label has classes, and the objective {estimator.objective!r} gives no "
             "probabilities. To predict the label as a number, add --task regression."
@@ -222,8 +208,10 @@ def own_estimator(given: Any) -> Any:
 
     if isinstance(given, str) and given.strip().casefold() in NAMES:
         if given.strip().casefold() == "lightgbm":
-            _lightgbm()
+            lightgbm_package()
         return None
+    if fitted := fitted_model(given):
+        return fitted.estimator
     found = given
     if isinstance(given, str):
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -31,7 +32,19 @@ class Validating(Options):
     seed: int = option(0, "N", "seeds the sample, its folds and the models", ge=0, lt=2**63)
 
 
-MODELS = "linear, tree, forest, gbdt, lightgbm, or a scikit-learn estimator's import path"
+MODELS = (
+    "linear, tree, forest, gbdt, lightgbm, a LightGBM model file, or a scikit-learn estimator's "
+    "import path"
+)
+
+
+def is_lightgbm(model: Any) -> bool:
+    """Whether it is an object of LightGBM's, or a file that should hold one."""
+    if isinstance(model, str):
+        return model.endswith(".txt") or (
+            ("." in model or os.sep in model) and os.path.isfile(model)
+        )
+    return isinstance(model, os.PathLike) or type(model).__module__.startswith("lightgbm.")
 
 
 def _written(name: str, value: Any) -> str:

@@ -243,3 +243,39 @@ def test_mistakes(options, message):
     log = amounts(90).assign(y=lambda rows: rows.y > 5_000, site=list("xyz") * 30)
     with pytest.raises(logsieve.InputError, match=message):
         ablate(log, in_use=IN_USE, features="b,site", model_option=options)
+
+
+@pytest.mark.parametrize("form", ["booster", "file", "estimator", "unnamed"])
+def test_a_fitted_model_gives_its_features_categories_and_parameters(form, tmp_path):
+    log = amounts().assign(a=lambda rows: (rows.a * 2).round() * 7 % 11)
+    log = log.astype({"a": int}).rename(columns={"c": "c c"})
+    earlier, later, names = log[log.day == 0], log[log.day == 1], ["c c", "a"]
+    x, options = earlier[names], {"eta": 0.4, "max_leaf": 5, "mc": [-1, 0], "objective": "poisson"}
+    x = x.to_numpy() if form == "unnamed" else x
+    rows = lightgbm.Dataset(x, earlier.y, categorical_feature=[1])
+    own = booster = lightgbm.train(QUICK | options, rows)
+    if form == "file":
+        booster.save_model(own := tmp_path / "model.txt")
+    elif form == "estimator":
+        own = lightgbm.LGBMRegressor(**QUICK | options).fit(x, earlier.y, categorical_feature=[1])
+    in_use = names if form == "unnamed" else []
+    result = ablate(log, model=own, in_use=in_use, features="b", time="day")
+    assert dict(result.ablation[["feature", "change"]].values) == {
+        "b": "add", "a": "drop", "c c": "drop",
+    }  # fmt: skip
+    expected = mean_squared_error(later.y, booster.predict(later[names].to_numpy()))
+    assert lifted(result, "b")["loss_without"] == approx(expected, rel=1e-5)
+
+
+def test_a_fitted_model_that_cannot_be_used(tmp_path):
+    log = amounts(90)
+    (text := tmp_path / "notes.txt").write_text("no model")
+    mistakes = {
+        "'z', which the log lacks": lightgbm.Dataset(log[["a"]].assign(z=log.b), log.y),
+        "columns without names": lightgbm.Dataset(log[["a"]].to_numpy(), log.y),
+    }
+    mistakes = {message: lightgbm.train(QUICK, rows) for message, rows in mistakes.items()}
+    mistakes |= {"is no LightGBM model": text, "with --in-use": lightgbm.LGBMRegressor()}
+    for message, model in mistakes.items():
+        with pytest.raises(logsieve.InputError, match=message):
+            ablate(log, model=model)

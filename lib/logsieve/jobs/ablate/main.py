@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from logsieve.errors import listing
+from logsieve.errors import InputError, listing
 from logsieve.jobs.ablate.lifts import Change, measure_lifts
-from logsieve.jobs.ablate.options import AblateSettings
+from logsieve.jobs.ablate.options import NO_FEATURES_IN_USE, AblateSettings
 from logsieve.jobs.ablate.pruning import MOST_BATCHES, prune
 from logsieve.jobs.ablate.scans import SAMPLE, Plan, draw, plan_ablation
 from logsieve.jobs.ablate.tables import TABLES
@@ -23,6 +23,7 @@ from logsieve.jobs.tables import Rows
 from logsieve.models.column_options import Layout
 from logsieve.models.estimators import checked_model, own_estimator
 from logsieve.models.examples import examples_of
+from logsieve.models.fitted_model import with_features_of_model
 from logsieve.models.losses import Unpacked
 from logsieve.models.packed import Packed
 from logsieve.models.trials import Trials
@@ -36,6 +37,9 @@ _ROWS_FOR_ORDER = 1_000
 def run_ablate(data: Any, settings: AblateSettings, launch: Launch = FROM_PYTHON) -> Result:
     own_estimator(settings.model)  # A model that cannot load should not wait for the scan.
     run = Run("ablate", data, settings, TABLES, launch)
+    settings = with_features_of_model(settings, run.log)
+    if not settings.in_use:
+        raise InputError(NO_FEATURES_IN_USE)
     plan = plan_ablation(run, settings)
     found, packed = draw(run, plan.job, SAMPLE, settings.sample_rows)
     columns = [packed[one.name] for one in plan.job.features]

@@ -8,10 +8,12 @@ from pydantic import field_validator
 
 from logsieve.jobs.commands import Command
 from logsieve.jobs.screen.options import ScreenSettings
-from logsieve.models.options import LEAST_SAMPLE_ROWS, MODELS, Training, Validating
+from logsieve.models.options import LEAST_SAMPLE_ROWS, MODELS, Training, Validating, is_lightgbm
 from logsieve.options.declaring import Options, Texts, option
 from logsieve.options.features import Features
 from logsieve.options.log import LogSettings
+
+NO_FEATURES_IN_USE = "Name the features that the model has with --in-use. For none, use `select`."
 
 
 class Ablating(Options):
@@ -43,8 +45,8 @@ class AblateSettings(Ablating, Validating, Training, LogSettings, Features):
     not_offered: ClassVar[frozenset[str]] = frozenset({"segment_by", "lists", "top_dimensions"})
 
     def conflicts(self) -> list[str]:
-        unnamed = ["Name the features that the model has with --in-use. For none, use `select`."]
-        return super().conflicts() + ([] if self.in_use else unnamed)
+        is_named = self.in_use or is_lightgbm(self.model)
+        return super().conflicts() + ([] if is_named else [NO_FEATURES_IN_USE])
 
     def for_scan(self, features: list[str]) -> ScreenSettings:
         shared = {name: value for name, value in self if name in ScreenSettings.model_fields}
