@@ -162,6 +162,14 @@ def out_of(cluster, tmp_path_factory):
         "evaluate": ["evaluate_models.py", *scored],
         "diversity": ["measure_diversity.py", *scored],
         "select": ["select_features.py", log, "--label=click", *selection],
+        "ablate": ["ablate_features.py", log, "--label=click", "--in-use=site", "--features=slot"],
+        "diagnose": [
+            "diagnose_model.py",
+            log,
+            "--label=click",
+            "--score=old",
+            "--features=slot,price",
+        ],
         "fit": ["transform_features.py", "fit", log, "--config", config],
         "apply": ["transform_features.py", "apply", log, "--fitted", folder / "fit"],
     }
@@ -169,6 +177,9 @@ def out_of(cluster, tmp_path_factory):
         name: [JOBS / script, *arguments, "--out", folder / name]
         for name, (script, *arguments) in jobs.items()
     }
+    assert {command[0] for command in commands.values()} | {JOBS / "screen_features.py"} == {
+        *JOBS.glob("*.py")
+    }, "The manual says that every job runs here."
     runner = Path(__file__).with_name("several_jobs.py")
     printed = cluster.submit(runner, json.dumps(commands, default=str), statuses)
 
@@ -196,6 +207,18 @@ def test_a_wrapper_trains_its_subsets_on_the_workers(spark, cluster, out_of):
     chosen = [result.selection for result in (result_in(out_of("select")), local)]
     assert chosen[0]["feature"].tolist() == chosen[1]["feature"].tolist()
     assert chosen[0]["score"].tolist() == pytest.approx(chosen[1]["score"].tolist(), rel=0.05)
+
+
+def test_an_ablation_trains_on_the_workers(spark, cluster, out_of):
+    local = logsieve.ablate(cluster.log, "click", in_use="site", features="slot").ablation
+    found = result_in(out_of("ablate")).ablation
+    assert found.feature.tolist() == local.feature.tolist()
+    assert found.lift.tolist() == pytest.approx(local.lift.tolist(), abs=0.005)
+
+
+def test_a_diagnosis(spark, cluster, out_of):
+    local = logsieve.diagnose(cluster.log, "click", score="old", features="slot,price")
+    sparkless.assert_same_tables(result_in(out_of("diagnose")), local)
 
 
 def test_transforms_are_fitted_and_applied(spark, cluster, out_of):
