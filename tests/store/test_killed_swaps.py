@@ -16,7 +16,9 @@ from tests.store.uses import RealNights, Results, Rows
 def test_a_result_that_was_moved_aside_is_named(tmp_path, use, aside):
     use.publish(tmp_path / aside, 1)
     before = contents(tmp_path)
-    with pytest.raises(InputError, match=f"0.1.0 was killed.* in file://{tmp_path / aside}"):
+    with pytest.raises(
+        InputError, match=f"earlier logsieve was killed.* in file://{tmp_path / aside}"
+    ):
         use.publish(tmp_path / "out", 2)
     assert contents(tmp_path) == before
     shutil.rmtree(tmp_path / aside)

@@ -67,7 +67,7 @@ class DayStore:
             run = self._latest(date)
             if run and self._folder.exists(left := f"{run}/unpublished.json"):
                 raise InputError(
-                    f"A run of logsieve 0.1.0 was killed before it published {date}. Delete "
+                    f"A run of an earlier logsieve was killed before it published {date}. Delete "
                     f"{self._folder.location(left)}, and run --date {date} again."
                 )
             self._delete_spent_runs(date)

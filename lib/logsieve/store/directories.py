@@ -234,7 +234,7 @@ class FileDirectory(Directory):
 
 def _killed_swap(out: str, earlier: str) -> InputError:
     return InputError(
-        f"A run of logsieve 0.1.0 was killed while it replaced {out}, and left the earlier result "
-        f"in {earlier}. Move what you need out of there, delete that folder and {out}'s own "
-        "tables or files, and run again."
+        f"A run of an earlier logsieve was killed while it replaced {out}, and left the former "
+        f"result in {earlier}. Move what you need out of there, delete that folder and {out}'s "
+        "own tables or files, and run again."
     )
