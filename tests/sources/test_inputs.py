@@ -234,3 +234,10 @@ def test_a_bad_location_names_its_cause(spark, tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(InputError, match="Delta table"):
         logsieve.screen(tmp_path, "y")
+
+
+def test_text_may_hold_the_replacement_character_but_no_bad_byte_beside_it(screen_text):
+    text = "x,y\ncaf\ufffd,1\n" + "a,0\nb,1\n" * 1_100
+    assert screen_text(text).features.levels[0] == 3
+    with pytest.raises(InputError, match="is not utf-8 text"):
+        screen_text(text.encode() + b"\xff,0\n", "late.csv")

@@ -7,6 +7,7 @@ from logsieve.cli.arguments import COMMANDS
 from logsieve.cli.running import output_console, run_command
 from logsieve.jobs.demo.planted_log import PLANTED, write_demo_log
 from logsieve.jobs.screen.options import ScreenSettings
+from logsieve.locations import with_file_scheme
 from logsieve.report.text import plain
 
 
@@ -15,7 +16,7 @@ def run_demo(out: str | None, overwrite: bool) -> int:
         log = Path(folder, "clicks.parquet")
         write_demo_log(log)
         settings = ScreenSettings(label=["click"], out=out, overwrite=overwrite)
-        result = run_command(COMMANDS["screen"], [log.as_uri()], settings)
+        result = run_command(COMMANDS["screen"], [with_file_scheme(str(log))], settings)
     console = output_console()
     console.print("\nThe log was made up, so the truth is known:", style="bold")
     status = 0

@@ -39,7 +39,7 @@ def read_coded(chunk: Chunk, column: Column) -> Coded:
     array = chunk.column(column.slot)
     if column.from_text or column.type == "text":
         keys, codes = _encode_text(array)
-        if column.decoded:
+        if column.decoded and not column.verified:
             _refuse_undecoded(keys, column)
     else:
         keys, codes = distinct(_as_integers(contiguous(array), column))

@@ -34,6 +34,8 @@ class Column:
     day_first: bool | None = None
     # The bytes were decoded by a text reader, which marks those that it could not decode.
     decoded: bool = False
+    # A strict decoder has accepted all of those bytes, so any such mark is the file's own.
+    verified: bool = False
     # Unless the shape is "single", `type` is the type of the items.
     shape: Shape = "single"
     # What separates the items of a list that is written as one text.

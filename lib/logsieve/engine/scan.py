@@ -120,8 +120,10 @@ def raise_known_cause(failure: str) -> None:
         raise InputError(json.loads(marked[1])) from None
     if marked := re.search(f'{OBSTACLE_MARK}(".*")', failure):
         raise WhyNot(json.loads(marked[1])) from None
-    if absent := re.search(r"No module named '(numpy|pyarrow|pandas)'", failure):
+    # A task's own code cannot mark this, as Spark imports its packages before it runs.
+    if absent := re.search(r"No module named '(\w+)", failure):
         raise InputError(
-            f"The executors' Python has no {absent[1]}. Set PYSPARK_PYTHON to a Python that has "
-            "numpy and pyarrow, before the Spark session starts."
+            f"The executors' Python has no {absent[1]}. A scan needs numpy and pyarrow there, and "
+            "training also scikit-learn and the model's own package. Install it, or set "
+            "PYSPARK_PYTHON before the Spark session starts."
         ) from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,14 +9,11 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from logsieve import session
-from logsieve.engine.scan import raise_known_cause
+from logsieve.engine.scan import known_causes
 from logsieve.engine.tasks import calling_task
-from logsieve.errors import InputError
 from logsieve.kernels.arrays import Floats
 
 Argument = TypeVar("Argument")
@@ -44,14 +40,6 @@ def spread(spark: SparkSession, function: Any, arguments: Sequence[Argument]) ->
     hands = min(len(arguments), session.cores(spark))
     task = partial(calling_task, function, arguments, hands)
     frame = spark.range(hands, numPartitions=hands)
-    try:
+    with known_causes("the sample"):
         rows = frame.mapInArrow(task, "place long, numbers array<double>").collect()
-    except (PySparkException, Py4JJavaError) as failure:
-        raise_known_cause(str(failure))
-        if absent := re.search(r"No module named '(\w+)", str(failure)):
-            raise InputError(
-                f"The executors' Python has no {absent[1]}. Training needs scikit-learn there, "
-                "and the model's own package: install them, or set PYSPARK_PYTHON."
-            ) from None
-        raise
     return [np.array(row.numbers) for row in sorted(rows)]

@@ -15,6 +15,7 @@ from typing import Any
 
 from logsieve.errors import InputError, WriteError, shortened
 from logsieve.jobs.saving import page_of
+from logsieve.locations import with_file_scheme
 from logsieve.redaction import redacted
 from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows
 from logsieve.store.loading import REPORT, to_parquet
@@ -84,7 +85,7 @@ def track_tables(experiment: str, tables: Tables) -> None:
 def track_fit(experiment: str, settings: Mapping[str, Any], write: Callable[[str], None]) -> None:
     """Log a fit as the model `transforms`. `write` saves the fit in the directory it is given."""
     with _tracked(experiment, "transform fit", settings) as (mlflow, folder):
-        write(f"file://{folder}/fitted")
+        write(with_file_scheme(f"{folder}/fitted"))
         # The model carries this package, so that it loads where logsieve is not installed.
         ignored = shutil.ignore_patterns("__pycache__", "*.c")
         shutil.copytree(Path(__file__).parents[1], folder / "logsieve", ignore=ignored)

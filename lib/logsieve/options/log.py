@@ -93,6 +93,13 @@ class Rows(Options):
         None, "S", "the share of negatives that was kept; each then weighs 1/S", gt=0, le=1
     )
 
+    @property
+    def label_spellings(self) -> list[str]:
+        """Every name that may be a label's, before the columns are known. It may hold a comma."""
+        given = [*self.label, self.clicks or ""]
+        names = (name for one in given for name in (one, *map(str.strip, one.split(","))))
+        return list(dict.fromkeys(filter(None, names)))
+
     def conflicts(self) -> list[str]:
         found, merged = super().conflicts(), self.impressions or self.clicks
         wants_numbers = self.task in ("regression", "ranking")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
@@ -18,6 +18,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 from logsieve import session
 from logsieve.columns.spec import Column, slot_at
 from logsieve.errors import EmptyInput, InputError, counted, listing
+from logsieve.locations import with_file_scheme, without_file_scheme
 from logsieve.sources.plan.scans import listed_files
 from logsieve.store.folders import open_folder, unglobbed
 from logsieve.store.loading import PART
@@ -66,8 +67,8 @@ class Files:
         folders = found[0].split("/")[:-1]
         named = [depth for depth, folder in enumerate(folders) if "=" in folder]
         base = "/".join(folders[: named[-len(self.partitions)]]) if self.partitions else None
-        paths = [unglobbed(_with_scheme(path)) for path in found]
-        return replace(self, paths=paths, found=found, base=base and _with_scheme(base))
+        paths = [unglobbed(with_file_scheme(path)) for path in found]
+        return replace(self, paths=paths, found=found, base=base and with_file_scheme(base))
 
     def reader(self, spark: SparkSession) -> DataFrameReader:
         # Spark writes a checksum for each page of a Parquet file, but checks it only on request.
@@ -213,7 +214,7 @@ def _listed(spark: SparkSession, files: Files) -> Files:
 
 def _data_files(uris: Iterable[str]) -> set[str]:
     """Leave out Parquet's summary files, such as _metadata, which Spark lists but does not read."""
-    paths = (re.sub("^file:/+", "/", uri) for uri in uris)
+    paths = map(without_file_scheme, uris)
     return {path for path in paths if not os.path.basename(path).startswith("_")}
 
 
@@ -291,20 +292,10 @@ def table_format(spark: SparkSession, root: str) -> str | None:
     return None
 
 
-def as_uri(found: str) -> str:
-    """Spell one of `Files.found` as a split does."""
-    return quote(f"file://{found}" if found.startswith("/") else found, safe="/:@")
-
-
 def _as_spark_path(spark: SparkSession, path: str) -> str:
     """Escape an existing local path, and resolve it from Python's directory, not the JVM's."""
     if "://" in path or not session.is_local(spark) or not open_folder(spark, path).is_local:
         return path
-    path = os.path.expanduser(path.removeprefix("file:"))
+    path = os.path.expanduser(without_file_scheme(path))
     base, pattern = (os.path.abspath(path), "") if os.path.exists(path) else (os.getcwd(), path)
     return os.path.join(unglobbed(base), pattern) if pattern else unglobbed(base)
-
-
-def _with_scheme(found: str) -> str:
-    """Mark a local path as local, since the session's default file system may be HDFS."""
-    return f"file:{found}" if found.startswith("/") else found

@@ -22,7 +22,12 @@ from logsieve.sources.memory_input import from_memory
 from logsieve.sources.parquet import read_parquet
 from logsieve.sources.plan.tables import pinned
 from logsieve.sources.text.delimited import open_delimited
-from logsieve.sources.text.first_lines import first_lines, refuse_undecoded
+from logsieve.sources.text.first_lines import (
+    first_lines,
+    has_replacement,
+    is_binary,
+    refuse_undecoded,
+)
 from logsieve.sources.text.guessing import Guess, guess_columns
 from logsieve.sources.text.jsonl import open_jsonl
 from logsieve.sources.text.libsvm import looks_like_libsvm, open_libsvm
@@ -67,13 +72,13 @@ def _open(
     # With no values to guess its type from, a partition column stays text.
     hints = {n: [] if n.lower() == as_text.lower() else v for n, v in files.partitions.items()}
     log = _open_files(spark, replace(files, partitions=hints), settings)
-    _refuse_other_tables(log, [*settings.label, settings.clicks or ""])
+    _refuse_other_tables(log, settings.label_spellings)
     return replace(log, partitions=files.partitions, cautions=[*files.cautions(), *log.cautions])
 
 
 def _refuse_other_tables(log: Log, labels: Sequence[str]) -> None:
     """Files without the label are unlabelled rows, unless their columns make them another table."""
-    names = [name for given in labels for part in given.split(",") for name in log.matching(part)]
+    names = [name for given in labels for name in log.matching(given)]
     lacking = {name: frozenset(absence.lacking) for name, absence in log.absences.items()}
     for label in filter(lacking.__contains__, names):
         bare, total = lacking[label], log.absences[label].total
@@ -100,16 +105,18 @@ def _open_files(spark: SparkSession, files: Files, settings: LogSettings) -> Log
     kind = kind or _format_by_content(head)
     if kind in _TYPED_FORMATS:
         return _open_typed_files(spark, files, kind, settings)
-    refuse_undecoded(head, files, settings.encoding)
+    refuse_undecoded(spark, files, head, settings.encoding)
     openers = {"libsvm": open_libsvm, "json": open_jsonl, "jsonl": open_jsonl}
-    return openers.get(kind, open_delimited)(spark, files, head, settings)
+    log = openers.get(kind, open_delimited)(spark, files, head, settings)
+    if has_replacement(head):  # The files hold that character, so the scan must not refuse it.
+        log = replace(log, columns=[replace(column, verified=True) for column in log.columns])
+    return log
 
 
 def _format_by_content(head: Sequence[str]) -> str:
     """Tell the format from a file's first lines, for names such as Hive's 000000_0."""
-    is_binary = any("\ufffd" in line or "\0" in line for line in head)
     for magic, kind in (("PAR1", "parquet"), ("ORC", "orc")):
-        if is_binary and head[0].startswith(magic):
+        if head[0].startswith(magic) and is_binary(head):
             return kind
     if looks_like_libsvm(head):
         return "libsvm"

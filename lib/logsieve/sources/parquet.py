@@ -28,7 +28,8 @@ from pyspark.sql.types import (
 
 from logsieve import session
 from logsieve.columns.spec import slot_at
-from logsieve.sources.files import Absence, Files, as_uri
+from logsieve.locations import as_uri
+from logsieve.sources.files import Absence, Files
 from logsieve.sources.plan.hadoop import file_systems
 from logsieve.sources.splits import WhyNot
 

@@ -59,8 +59,7 @@ def segment_columns(log: Log, given: str | None) -> tuple[Column, ...]:
 def lookup_key(log: Log, name: str, flag: str, rows: Rows) -> Column:
     """Find a column that looks up a row's history or a side table. It is never the label."""
     column = log.single(name, flag)
-    patterns = [part.strip() for given in rows.label for part in (given, *given.split(","))]
-    labels = [one for given in (*patterns, rows.clicks or "") for one in log.matching(given)]
+    labels = [one for given in rows.label_spellings for one in log.matching(given)]
     if any(column.name in (label, *made_from(label, log.derived)) for label in labels):
         raise InputError(f"{flag}: {column.name!r} holds the row's own label, which would leak.")
     return column

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlparse
 
 from logsieve.errors import InputError, WriteError
-from logsieve.locations import is_path
+from logsieve.locations import is_path, with_file_scheme, without_file_scheme
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -89,7 +89,7 @@ def open_folder(spark: SparkSession | None, location: str) -> Folder:
             f"Reaching {location} takes a running Spark session with its own JVM, which Spark "
             "Connect lacks. Use a local path."
         )
-    return LocalFolder(Path("/" + location[5:].lstrip("/") if scheme else location).expanduser())
+    return LocalFolder(Path(without_file_scheme(location)).expanduser())
 
 
 def unglobbed(path: str) -> str:
@@ -103,7 +103,7 @@ def full_path(spark: SparkSession | None, location: str) -> str:
         raise InputError(f"A transform is kept in a directory, not in {location!r}.")
     if not open_folder(spark, location).is_local:
         return location.rstrip("/")
-    return "file:" + os.path.realpath(os.path.expanduser(re.sub("^file:/*", "/", location)))
+    return with_file_scheme(os.path.realpath(os.path.expanduser(without_file_scheme(location))))
 
 
 @contextmanager
@@ -127,7 +127,7 @@ class LocalFolder(Folder):
         self._root = root
 
     def location(self, path: str) -> str:
-        return f"file://{(self._root / path).absolute()}"
+        return with_file_scheme(str((self._root / path).absolute()))
 
     def exists(self, path: str) -> bool:
         return (self._root / path).exists()

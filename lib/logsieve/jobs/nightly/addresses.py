@@ -15,7 +15,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from logsieve.errors import InputError
-from logsieve.locations import QUERY, TABLE, is_path, is_table
+from logsieve.locations import QUERY, TABLE, is_path, is_table, without_file_scheme
 from logsieve.redaction import redacted
 from logsieve.store.days import Address
 from logsieve.store.folders import open_folder
@@ -72,7 +72,7 @@ def _in_full(spark: SparkSession | None, path: str) -> str:
     except InputError:  # Only the server reaches it, or a format of its own.
         location = path
     if location.startswith("file:"):
-        return os.path.realpath(location.removeprefix("file:"))
+        return os.path.realpath(without_file_scheme(location))
     return redacted(location).rstrip("/")
 
 

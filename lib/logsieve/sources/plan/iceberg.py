@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
-from urllib.parse import quote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from logsieve.locations import as_uri
 from logsieve.sources.expressions import Stored
 from logsieve.sources.plan import jvm
 from logsieve.sources.plan.jvm import Java
@@ -172,7 +171,7 @@ def _as_uri(location: str, default_file_system: str) -> str:
     """Iceberg keeps paths as they were typed: not percent-encoded, and perhaps with no scheme."""
     if location.startswith("/"):
         location = default_file_system.removesuffix("/") + location
-    return quote(re.sub("^file:/+", "file:///", location), safe="/:@")
+    return as_uri(location)
 
 
 def _class(spark: SparkSession, name: str) -> Java:

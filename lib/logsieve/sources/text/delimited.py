@@ -14,6 +14,7 @@ from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
 from logsieve.options.log import LogSettings, Reading
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
+from logsieve.sources.text.affixes import Affix, shared_affix
 from logsieve.sources.text.dialect import (
     ALIGNED,
     ALIGNED_FIELD,
@@ -25,23 +26,29 @@ from logsieve.sources.text.dialect import (
 from logsieve.sources.text.first_lines import MOST_REMOTE_TOPS
 from logsieve.sources.text.guessing import MISSING_MARKERS, Guess, guess_columns
 from logsieve.sources.text.layouts import Layout, absences, find_layouts, shared_names
-from logsieve.sources.text.lines import flaw, is_wide, long_line_flaw, read_lines, text_log
+from logsieve.sources.text.lines import (
+    BYTE_ORDER_MARK,
+    flaw,
+    is_wide,
+    long_line_flaw,
+    read_lines,
+    text_log,
+)
 from logsieve.sources.text.totals import find_totals, left_out_note, without_totals
-from logsieve.sources.text.units import Unit, shared_unit
 
 _UNPARSED = "_logsieve_unparsed"
 _JOINED = "_logsieve_joined"
 _JOIN = "\x1f"
 _QUOTE_AND_ESCAPE = {"doubled": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
 # Characters that Spark's parser and Python's may treat differently in a header or a title.
-_PADDING = '[\\x00-\\x20"\\\\\ufeff\u00a0\u3000]'
+_PADDING = f'[\\x00-\\x20"\\\\{BYTE_ORDER_MARK}\u00a0\u3000]'
 
 
 def open_delimited(
     spark: SparkSession, files: Files, head: list[str], settings: LogSettings
 ) -> Log:
-    label = (settings.label or [settings.clicks or ""])[0]
-    label = label if any(label in line for line in head[:30]) else label.partition(",")[0]
+    top, labels = "\n".join(head[:30]).casefold(), settings.label_spellings
+    label = next((name for name in labels if name.casefold() in top), "".join(labels[:1]))
     sep = settings.sep or ("\t" if settings.format == "tsv" else None)
     sep = ALIGNED if sep == "spaces" else sep
     dialect = find_dialect(head, sep, not settings.no_header, label)
@@ -62,14 +69,18 @@ def open_delimited(
     frame = reduce(lambda rows, more: rows.union(more), frames)
 
     markers = {*MISSING_MARKERS, *(marker.rpartition("=")[2] for marker in settings.missing)}
-    units = {n: unit for n, s in slots.items() if (unit := shared_unit({*samples[s]} - markers))}
-    if units:
-        frame = frame.withColumns({slots[n]: unit.removed(slots[n]) for n, unit in units.items()})
-        samples |= {slots[n]: unit.removed_from(samples[slots[n]]) for n, unit in units.items()}
+    affixes = {
+        n: affix for n, s in slots.items() if (affix := shared_affix({*samples[s]} - markers))
+    }
+    if affixes:
+        frame = frame.withColumns(
+            {slots[n]: affix.removed(slots[n]) for n, affix in affixes.items()}
+        )
+        samples |= {slots[n]: affix.removed_from(samples[slots[n]]) for n, affix in affixes.items()}
 
     columns = [Column(name, slot, "text") for name, slot in slots.items()]
     guesses = guess_columns(columns, samples, settings, dialect.sep)
-    guesses = [_with_bare_markers(g, units.get(g.column.name), settings.missing) for g in guesses]
+    guesses = [_with_bare_markers(g, affixes.get(g.column.name), settings.missing) for g in guesses]
     guesses += guess_columns(*files.partition_columns(len(slots)), settings)
     absent = absences(layouts, names)
     hint = "" if settings.no_header else " If the first line is data, add --no-header."
@@ -79,7 +90,7 @@ def open_delimited(
         absences=absent,
         notes=[
             *((name, str(absence)) for name, absence in absent.items()),
-            *((name, unit.note) for name, unit in units.items()),
+            *((name, affix.note) for name, affix in affixes.items()),
         ],
         cautions=[left_out_note(totals)] if totals else [],
     )
@@ -96,15 +107,15 @@ def _in_shared_slots(
     return frame.selectExpr(*fields, *partitions, FLAW_SLOT)
 
 
-def _with_bare_markers(guess: Guess, unit: Unit | None, markers: Sequence[str]) -> Guess:
-    """A marker such as -999% must lose its unit, as the column's values have."""
-    if not unit:
+def _with_bare_markers(guess: Guess, affix: Affix | None, markers: Sequence[str]) -> Guess:
+    """A marker such as -999% must lose its affix, as the column's values have."""
+    if not affix:
         return guess
     parts = (marker.rpartition("=") for marker in markers)
     own = [
         value for name, _, value in parts if name.casefold() in ("", guess.column.name.casefold())
     ]
-    bare = sorted(set(unit.removed_from(own)) - set(own))
+    bare = sorted(set(affix.removed_from(own)) - set(own))
     return replace(guess, column=replace(guess.column, missing=(*guess.column.missing, *bare)))
 
 
@@ -201,7 +212,7 @@ def _is_no_data(anchor: str, dialect: Dialect) -> Expression:
     for row in [*dialect.titles, dialect.header or []]:
         known.add(re.sub(_PADDING, "", "".join(row[: dialect.width])))
     if dialect.header:
-        suspect |= _is_a_name(anchor, dialect) | F.col(first).startswith("\ufeff")
+        suspect |= _is_a_name(anchor, dialect) | F.col(first).startswith(BYTE_ORDER_MARK)
     if dialect.titles:
         firsts = _texts(row[0] for row in dialect.titles)
         suspect |= F.expr(f"coalesce(trim({first}), '') in ({firsts})")

@@ -6,10 +6,10 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
-from typing import IO, Any
+from typing import IO
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 from logsieve import limits, session
 from logsieve.errors import InputError
 from logsieve.sources.files import Files
-from logsieve.sources.text.lines import LONG_LINE, LONG_LINE_WAY_OUT, read_lines
+from logsieve.sources.text.lines import BYTE_ORDER_MARK, LONG_LINE, LONG_LINE_WAY_OUT, read_lines
 
 HEAD_LINES = 2_000
 # A very wide file is sampled up to this size, but for no fewer lines than the least.
@@ -74,10 +74,47 @@ def last_lines(spark: SparkSession, files: Files, encoding: str) -> Iterator[tup
                 yield path, file.read().decode(encoding, "replace").splitlines()[bool(start) :]
 
 
-def refuse_undecoded(head: Sequence[str], files: Files, encoding: str) -> None:
-    if any("\ufffd" in line or "\0" in line for line in head):
-        cause = "" if "\ufffd" in "".join(head) else "holds NUL characters, so it "
-        raise _undecoded(f"The input {files.description} {cause}", encoding)
+def unmarked(lines: Iterable[str]) -> Iterator[str]:
+    return (line.lstrip(BYTE_ORDER_MARK) for line in lines)
+
+
+def is_binary(head: Sequence[str]) -> bool:
+    return any("\0" in line for line in head) or has_replacement(head)
+
+
+def has_replacement(head: Sequence[str]) -> bool:
+    """Spark's readers put U+FFFD in the place of bytes that they cannot decode, and go on."""
+    return any("\N{REPLACEMENT CHARACTER}" in line for line in head)
+
+
+def refuse_undecoded(spark: SparkSession, files: Files, head: Sequence[str], encoding: str) -> None:
+    """Text may itself hold U+FFFD. Where Python can read the files, a strict decoder tells."""
+    if has_replacement(head) and not (
+        _is_at_hand(spark, files) and all(_decodes(path, encoding) for path in files.found)
+    ):
+        raise _undecoded(f"The input {files.description} ", encoding)
+    if any("\0" in line for line in head):
+        raise _undecoded(f"The input {files.description} holds NUL characters, so it ", encoding)
+
+
+def _decodes(path: str, encoding: str) -> bool:
+    try:
+        with _opened(path, encoding, "strict") as file:
+            while file.read(_HEAD_CHARACTERS):
+                pass
+    except UnicodeError:
+        return False
+    return True
+
+
+@contextmanager
+def _opened(path: str, encoding: str, errors: str) -> Iterator[IO[str]]:
+    opener = _OPENERS.get(os.path.splitext(path)[1], open)
+    try:
+        with opener(path, "rt", encoding=encoding, errors=errors) as file:
+            yield file
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
 
 
 def _undecoded(subject: str, encoding: str) -> InputError:
@@ -95,15 +132,12 @@ def _is_at_hand(spark: SparkSession, files: Files) -> bool:
 
 
 def _read_here(path: str, encoding: str, count: int) -> list[str]:
-    opener: Any = _OPENERS.get(os.path.splitext(path)[1], open)
     try:
-        with closing(opener(path, "rt", encoding=encoding, errors="replace")) as file:
+        with _opened(path, encoding, "replace") as file:
             lines = iter(partial(file.readline, limits.LINE_BYTES + 1), "")
             return _top((line.removesuffix("\n") for line in lines), path, count)
     except UnicodeError:
         raise _undecoded(f"{path} has no byte-order mark, or ", encoding) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
 
 
 def _read_by_spark(spark: SparkSession, files: Files, encoding: str, count: int) -> list[str]:
@@ -115,11 +149,11 @@ def _read_by_spark(spark: SparkSession, files: Files, encoding: str, count: int)
 
 def _top(lines: Iterable[str], source: str, count: int) -> list[str]:
     top, size = list[str](), 0
-    for line in islice((one for one in lines if one.strip("\ufeff \t")), count):
+    for line in islice((one for one in unmarked(lines) if one.strip(" \t")), count):
         # Binary files have no lines, and are told by their first bytes.
         if len(line) > limits.LINE_BYTES and "\0" not in line:
             raise InputError(f"{LONG_LINE} in {source}: {line[:60]!r}... {LONG_LINE_WAY_OUT}")
-        top.append(line if top else line.removeprefix("\ufeff"))
+        top.append(line)
         size += len(line)
         if len(line) > limits.LINE_BYTES or (size > _HEAD_CHARACTERS and len(top) >= _LEAST_LINES):
             break

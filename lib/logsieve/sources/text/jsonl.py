@@ -18,7 +18,7 @@ from logsieve.errors import InputError, shortened
 from logsieve.options.log import LogSettings
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
-from logsieve.sources.text.first_lines import is_whole
+from logsieve.sources.text.first_lines import is_whole, unmarked
 from logsieve.sources.text.guessing import Guess, guess_columns
 from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, text_log
 
@@ -97,7 +97,7 @@ def _find_fields(
     while not is_complete and searches < _MOST_SEARCHES and not _is_pruned(files, settings):
         lines = read_lines(spark, files, settings.encoding).selectExpr("_logsieve_line AS line")
         found = lines.where(F.size(_unseen(seen)) > 0).head(_LATE_LINES)
-        head = [*head, *(row[0].removeprefix("\ufeff") for row in found)]
+        head = [*head, *unmarked(row[0] for row in found)]
         searches += 1
         more = list(_fields((), _objects(head)))
         if len(more) > max(len(seen), _MOST_FIELDS):

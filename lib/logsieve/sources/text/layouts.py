@@ -43,7 +43,7 @@ def find_layouts(
     titles: dict[Header, set[Header]] = defaultdict(set, {usual: set(map(tuple, main.titles))})
     most_titles = MOST_DESCRIPTION_ROWS if main.sep == ALIGNED else MOST_TITLE_ROWS
     for path, top in each_top(spark, files, encoding, most_titles + 1):
-        refuse_undecoded(top, replace(files, description=path), encoding)
+        refuse_undecoded(spark, replace(files, description=path, found=[path]), top, encoding)
         *above, header = [*map(tuple, _down_to_header(top, main.sep, main, label))] or [usual]
         if top and main.sep not in top[-1]:
             _refuse_other_separator(path, top, main, label)

@@ -21,6 +21,8 @@ from logsieve.sources.files import Files
 from logsieve.sources.log import Log
 from logsieve.sources.text.guessing import Guess
 
+# It starts each file that Excel saves, and so also lines within files that were joined by `cat`.
+BYTE_ORDER_MARK = "\ufeff"
 LONG_LINE = f"A line is longer than the limit of {limits.LINE_BYTES // 10**6} MB"
 LONG_LINE_WAY_OUT = "Each row needs a line of its own. Save longer rows as Parquet."
 # No real separator, so that the CSV reader, the only one that takes an encoding, returns lines.

@@ -113,7 +113,9 @@ class Fitter:
             return replace(request, shares=parameters.wanted_shares(one))
         [column], [spec] = inputs, specs
         if not column.needs_no_sql or spec.name not in self._pipeline.inputs:
-            spec = Column(spec.name, column.as_level(), "text", decoded=spec.decoded)
+            spec = Column(
+                spec.name, column.as_level(), "text", decoded=spec.decoded and not spec.verified
+            )
         most = one.params.get("top") or MOST_ONE_HOT
         return replace(request, state="levels", columns=[spec], params={"most": most, **one.params})
 

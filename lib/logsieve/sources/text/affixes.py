@@ -12,11 +12,13 @@ from logsieve.columns.spelling import CURRENCY, DIGITS, GAP, SIGN, UNIT
 # Fewer values, such as "36 months" and "60 months", lose nothing as a category.
 _LEAST_VALUES = 20
 _LEAST_SHARE = 0.9
-_WITH_UNIT = re.compile(rf"{SIGN}(?:({CURRENCY}){GAP}{SIGN}{DIGITS}|{DIGITS}{GAP}({UNIT}))")
+_WITH_AFFIX = re.compile(rf"{SIGN}(?:({CURRENCY}){GAP}{SIGN}{DIGITS}|{DIGITS}{GAP}({UNIT}))")
 
 
 @dataclass(frozen=True)
-class Unit:
+class Affix:
+    """A currency sign, % or a word such as kg, which stands before or after a number."""
+
     name: str
     leads: bool
 
@@ -43,17 +45,17 @@ class Unit:
         return F.regexp_replace(slot, self._pattern, f"$1$2{self._exponent}")
 
 
-def shared_unit(values: set[str]) -> Unit | None:
-    """The unit that nearly all of a column's distinct values carry."""
-    units: list[Unit] = []
+def shared_affix(values: set[str]) -> Affix | None:
+    """The affix that nearly all of a column's distinct values carry."""
+    affixes: list[Affix] = []
     spare = len(values) * (1 - _LEAST_SHARE)
     for value in values:
-        if found := _WITH_UNIT.fullmatch(value):
-            units.append(Unit(found[1] or found[2], bool(found[1])))
+        if found := _WITH_AFFIX.fullmatch(value):
+            affixes.append(Affix(found[1] or found[2], bool(found[1])))
         # Beside 5 kg, a bare 300 may be grams.
         elif (spare := spare - 1) < 0 or (re.fullmatch(SIGN + DIGITS, value) and value != "0"):
             return None
-    if len(set(units)) != 1:
+    if len(set(affixes)) != 1:
         return None
-    is_sign = units[0].name == "%" or re.fullmatch(CURRENCY, units[0].name)
-    return units[0] if is_sign or len(units) >= _LEAST_VALUES else None
+    is_sign = affixes[0].name == "%" or re.fullmatch(CURRENCY, affixes[0].name)
+    return affixes[0] if is_sign or len(affixes) >= _LEAST_VALUES else None
