@@ -47,7 +47,7 @@ class Chart:
         Path(path).write_text(self.html, "utf-8")
 
     def _repr_html_(self) -> str:
-        return framed(self.html, height=560)
+        return framed(self.html, height=610)
 
 
 def chart_of(
