@@ -18,7 +18,7 @@ import logsieve
 from logsieve.engine.batches import chunks
 from logsieve.engine.scan import Scanned, raise_known_cause
 from logsieve.engine.sinks import ToDriver
-from logsieve.engine.tasks import REDUCED, join_task, map_task, reduce_task
+from logsieve.engine.tasks import REDUCED, RESULTS, join_task, map_task, reduce_task
 from logsieve.errors import EmptyInput
 from logsieve.jobs.nightly.state_files import ToStateFiles
 from logsieve.state.codec import decode
@@ -84,7 +84,7 @@ def scanning(parts=1, shards=1, seed=0):
         if not outputs:
             raise EmptyInput("The input is empty: it has no rows.")
         if isinstance(sink, ToStateFiles):
-            for part in (job.of_label(at).part for at in range(len(job.screen.labels))):
+            for part in {part for rows in outputs for part in rows["part"].to_pylist()} - {RESULTS}:
                 folder = Path(sink.location.removeprefix("file://"), f"part={part}")
                 folder.mkdir(parents=True)
                 for index, rows in enumerate(outputs):

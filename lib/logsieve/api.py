@@ -177,8 +177,8 @@ def diagnose(data: Any, label: str | None = None, **options: Any) -> DiagnoseRes
 def nightly(data: Any, label: Names | None = None, **options: Any) -> NightlyResult:
     """Read one day of a log, store its states, and write the tables of the window that it ends.
 
-    `data` is as for `screen`. Of several dates, the result holds the last one's tables.
-    `runs.failed_on` lists its alerts that `fail_on` names.
+    `data` is as for `screen`. Of several dates, the result holds the last one's tables, and
+    the `alerts` of them all. `runs.failed_on` lists the last one's alerts that `fail_on` names.
 
     >>> night = {"date": "2024-05-01", "date_column": "dt", "out": "sieve"}
     >>> result = logsieve.nightly("clicks", label="click", **night)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logsieve.columns.spec import Column
+from logsieve.engine.job import Shard
 from logsieve.jobs.diversity.task import EnsembleJob
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob
 from logsieve.jobs.evaluate.measures.assessment import ClassRules
@@ -16,6 +17,8 @@ from logsieve.jobs.evaluate.measures.ranking import RankingRules
 from logsieve.jobs.evaluate.scored_rows import Model, Scoring
 from logsieve.jobs.evaluate.stretches import Stretches
 from logsieve.jobs.evaluate.task import EvaluationJob
+from logsieve.jobs.nightly.unlabelled import UnlabelledJob
+from logsieve.jobs.nightly.window_task import StoredDays
 from logsieve.jobs.periods import SpanJob
 from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.measures.target import LabelRules
@@ -110,6 +113,7 @@ JOBS |= {
 }
 STRETCHES = Stretches(Periods(SHOWN, width=1, is_named=False), (1, 3))
 JOBS["groups in time"] = JOBS["groups"].for_intervals(STRETCHES)
+JOBS["joined"] = JOBS["binary"].join(None, UnlabelledJob.of(JOBS["binary"], ROLES["binary"]))
 # Which rows a sample holds depends on the chunks, so only the order of merges is free.
 SAMPLING = job_for(ROLES["classes"], FEATURES[:1], sample_rows=5)
 
@@ -203,7 +207,28 @@ def test_the_jobs_here_hold_every_state():
         c for c in classes if c.__module__.startswith("logsieve.state.") and "merge" in vars(c)
     }
     held = classes_in([job.accumulate(chunk(0, 40)) for job in (*JOBS.values(), SAMPLING)])
-    assert {Scores, Lists, Votes} <= states | parts <= held
+    assert {Scores, Lists, Votes} <= states | parts <= held | {StoredDays}
+
+
+def test_stored_days_merge_in_any_order_and_go_to_their_shards():
+    a, b, c = (StoredDays([[n % 2, n, "day"]], [pa.array([bytes([n])])]) for n in range(3))
+    for merged in (a.merge([a.merge([a, b]), c]), a.merge([c, decode(encode(b)), a])):
+        held = [zip(own.places, own.blobs, strict=True) for own in merged.split(3)]
+        found = [sorted((place[1], blob[0].as_py()) for place, blob in own) for own in held]
+        assert found == [[(0, b"\0"), (2, b"\2")], [(1, b"\1")], []]
+
+
+def test_joined_jobs_give_what_each_gives_alone_also_by_columns():
+    rows, jobs = chunk(0, 40), [JOBS["groups"], JOBS["binary"]]
+    joined = jobs[0].join(jobs[1], None)
+    parts = joined.by_columns(3)
+    read = (rows.select(list({column.slot for column in part.columns})) for part in parts)
+    state = joined.side_by_side([p.accumulate(own) for p, own in zip(parts, read, strict=True)])
+    alone = [job.accumulate(rows) for job in jobs]
+    assert len(parts) == 3
+    assert_close(meaning(state.parts), meaning([*alone, None]))
+    results = [job.summarise(own, Shard()) for job, own in zip(jobs, alone, strict=True)]
+    assert encode(joined.summarise(state, Shard()).parts[0]) == encode(results[0])
 
 
 @pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from logsieve import InputError
-from logsieve.jobs.nightly.window_task import window_task
+from logsieve.jobs.nightly.window_task import WindowJob
 from logsieve.state import codec
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.store.days import DayStore
@@ -24,8 +24,9 @@ STORED = {
     "BySegment": (1, "states"),
     "Cells": (1, "row label sums fold"),
     "Day": (
-        2,
-        "date settings files sizes names columns head models scored group_sums gauges other_labels",
+        3,
+        "date settings files sizes names columns head models scored group_sums gauges other_labels "
+        "unlabelled",
     ),
     "DayColumn": (1, "type spelled shape as_number as_category cap parents held coverage is_cut"),
     "Gauge": (2, "measure value error feature model kind alerted segment"),
@@ -84,12 +85,8 @@ def test_released_states_are_written_again_as_they_were():
     storable_classes()
     for blob in stored_blobs():
         then, now = layout(blob), layout(encode(decode(blob)))
-        # A day of version 1 is migrated, which `test_samples.py` checks by its values.
-        assert now == then or (then["class"], then.get("version"), now["version"]) == (
-            "Day",
-            None,
-            2,
-        )
+        # An earlier day is migrated, which `test_samples.py` checks by its values.
+        assert now == then or (then["class"] == "Day" and then.get("version", 1) < now["version"])
 
 
 def test_renaming_a_class_and_its_field_changes_no_byte(first_blob):
@@ -159,7 +156,7 @@ def test_a_wrong_declaration_fails_at_import(new_release):
 
 
 @pytest.mark.parametrize(
-    ("reader", "reads_day_files"), [(window_task, False), (DayStore, True)], ids=["task", "driver"]
+    ("reader", "reads_day_files"), [(WindowJob, False), (DayStore, True)], ids=["task", "driver"]
 )
 def test_a_new_process_knows_the_classes_that_it_reads(reader, reads_day_files, tmp_path):
     """An executor imports only the module of its task, and that must declare every stored tag."""

@@ -20,8 +20,8 @@ NEVER_STORED = {
     "Assessment", "Cut", "DaySummary", "Drift", "EvaluationSummary", "FeatureShare", "FitSummary",
     "Gain", "Gains", "LabelSummary", "LevelSummary", "Lists", "Metric", "NumberSummary",
     "RangeCounts", "Sample", "LabelStates", "ScreenSummary", "SegmentSummary", "SortedScores",
-    "TableSums", "Undefined", "Answer",
-    "WithDays", "DayShard", "Packed", "Drawn", "Buckets", "Surveyed", "Fingerprints", "Span",
+    "TableSums", "Undefined", "Answer", "StoredDays", "Merged",
+    "Joined", "Packed", "Drawn", "Buckets", "Surveyed", "Fingerprints", "Span",
 }  # fmt: skip
 # The releases took each day's own mean off before they measured these on later days. Today's values
 # are held to those of a day that today's code stored.

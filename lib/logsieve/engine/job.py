@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.state.codec import Storable
-from logsieve.state.contract import State
+from logsieve.state.contract import State, merged
 
 S = TypeVar("S", bound=State)
 R = TypeVar("R", bound=Storable)
@@ -69,3 +70,65 @@ class Job(Protocol[S, R_co]):
         """Combine the states of the jobs that `by_columns` returned, which come in their order."""
         [state] = states
         return state
+
+    def join(self, *others: Job[Any, Any] | None) -> JoinedJob:
+        """Return the job that does this one and the others in one scan. None holds a place."""
+        return JoinedJob([self, *others])
+
+
+@dataclass(frozen=True)
+class Joined(Storable, State, tag="Joined"):
+    """The states of joined jobs, or their results. A job that has none yet holds None."""
+
+    parts: list[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.parts if part is not None)
+
+    @staticmethod
+    def merge(parts: Sequence[Joined]) -> Joined:
+        return Joined([merged(own) if own else None for own in _by_job(parts)])
+
+    def split(self, shards: int) -> list[Joined]:
+        split = ([None] * shards if part is None else part.split(shards) for part in self.parts)
+        return [Joined(list(shares)) for shares in zip(*split, strict=True)]
+
+
+@dataclass(frozen=True)
+class JoinedJob(Job[Joined, Any]):
+    """Jobs that share a scan: `a.join(b)` gives `Joined([a's result, b's result])`."""
+
+    jobs: Sequence[Job[Any, Any] | None]
+    summary: Callable[[list[Any], Shard], Storable] | None = None
+
+    def summarised_by(self, summary: Callable[[list[Any], Shard], Storable]) -> JoinedJob:
+        """Hand all the jobs' states to one function, in place of each job's own `summarise`."""
+        return replace(self, summary=summary)
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for job in self.jobs if job for column in job.columns]
+
+    def accumulate(self, chunk: Chunk) -> Joined:
+        return Joined([job and job.accumulate(chunk) for job in self.jobs])
+
+    def summarise(self, state: Joined, shard: Shard) -> Storable:
+        if self.summary:
+            return self.summary(state.parts, shard)
+        own = zip(self.jobs, state.parts, strict=True)
+        return Joined([job and part and job.summarise(part, shard) for job, part in own])
+
+    def by_columns(self, count: int) -> list[JoinedJob]:
+        """A job that cannot be divided goes with the first part."""
+        divided = (job.by_columns(count) if job else [] for job in self.jobs)
+        return [replace(self, jobs=jobs) for jobs in zip_longest(*divided)]
+
+    def side_by_side(self, states: Sequence[Joined]) -> Joined:
+        by_job = zip(self.jobs, _by_job(states), strict=True)
+        return Joined([job.side_by_side(own) if job and own else None for job, own in by_job])
+
+
+def _by_job(states: Sequence[Joined]) -> list[list[Any]]:
+    by_job = zip(*(state.parts for state in states), strict=True)
+    return [[part for part in own if part is not None] for own in by_job]

@@ -3,6 +3,7 @@
 Their tags and fields are in users' files. The codec's docstring shows how to change one safely.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -13,10 +14,13 @@ from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
 from logsieve.state.folds import UNIT_FOLDS
+from logsieve.state.segments import WHOLE
 from logsieve.state.subjects import SubjectStates
 
 Held = TypeVar("Held")
 LEAST_DAYS = 3
+# The states of a segment's rows without a label are stored under its key with this before it.
+UNLABELLED = "?"
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,14 @@ class Gauge(Storable, tag="Gauge", version=2, migrations={1: lambda old: old | {
         return self.measure, self.feature, self.model, self.kind, self.segment
 
 
+_DAY_MIGRATIONS = {
+    1: lambda old: old | {"other_labels": []},
+    2: lambda old: old | {"unlabelled": {}},
+}
+
+
 @dataclass(frozen=True)
-class Day(Storable, tag="Day", version=2, migrations={1: lambda old: old | {"other_labels": []}}):
+class Day(Storable, tag="Day", version=3, migrations=_DAY_MIGRATIONS):
     """The index of a stored day: its settings, columns, totals and files."""
 
     date: str
@@ -89,6 +99,17 @@ class Day(Storable, tag="Day", version=2, migrations={1: lambda old: old | {"oth
     gauges: list[Gauge] = field(default_factory=list)
     # The same day for each further label.
     other_labels: list["Day"] = field(default_factory=list)
+    # By segment, the totals of the rows without a label. Version 2 counted them only in the tally.
+    unlabelled: dict[str, Cells] = field(default_factory=dict)
+
+    @property
+    def rows_without_label(self) -> int:
+        return self.head.tally.excluded.get("no_label", 0)
+
+    @property
+    def counts_all_rows(self) -> bool:
+        """Whether its states and gauges cover the rows without a label, if it had any."""
+        return bool(self.unlabelled) or not self.rows_without_label
 
     def with_labels_as_written(self) -> "Day":
         """Release 0.1.0 widened a float32 label, whose classes would then not match tonight's."""
@@ -100,6 +121,11 @@ class Day(Storable, tag="Day", version=2, migrations={1: lambda old: old | {"oth
 
         scored = written(self.scored) if self.scored else None
         return replace(self, head=written(self.head), scored=scored)
+
+
+def of_segment(segments: Mapping[str, Held], key: str) -> list[Held]:
+    """Return what is held of one segment, or of them all if the key is that of all rows."""
+    return [held for own, held in segments.items() if key in (own, WHOLE)]
 
 
 def in_period(state: Held, period: int) -> Held:

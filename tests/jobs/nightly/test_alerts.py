@@ -44,6 +44,8 @@ BREAKS = {
     "new spelling": (renamed_sites, "unseen_levels", "site"),
     "lost clicks": (lambda t: scaled(t, "click", np.arange(len(t)) % 2), "label_rate", None),
     "no clicks": (lambda t: scaled(t, "click", 0), "label_rate", None),
+    "lost labels": (lambda t: nulled(t, "click", 0.5), "missing_labels", None),
+    "halved scores": (lambda t: scaled(t, "new", 0.5), "model_metric", "new"),
     "half a day": (lambda t: t.slice(0, len(t) // 3), "volume", None),
     "stale model": (lambda t: permuted(t, "new"), "model_metric", "new"),
     "model outage": (lambda t: nulled(t, "new", 1), "coverage", "new"),
@@ -63,11 +65,58 @@ def test_a_planted_break_alerts_on_its_day(three_days, tmp_path, name):
     out = shutil.copytree(stored, tmp_path / "out")
     days = {day(3): broken(clicks(3, ROWS, seed))}
     result = nightly(days, out, fail_on=alert, **QUICK | {"window": 2})
-    raised = {(row["alert"], row["feature"] or row["model"]) for row in rows(result, "alerts")}
-    assert (alert, owner) in raised
+    [raised] = rows(result, "alerts")
+    assert (raised["alert"], raised["feature"] or (owner and raised["model"])) == (alert, owner)
     assert rows(result, "runs")[0]["failed_on"] == [alert]
-    if owner:
-        assert {who for _, who in raised} == {owner}
+
+
+def test_one_cause_is_one_alert_with_its_symptoms_and_a_short_command(three_days, tmp_path):
+    out = shutil.copytree(three_days[0], tmp_path / "out")
+    days = {day(n): clicks(n, ROWS, three_days[1]) for n in (3, 4)}
+    days[day(3)] = days[day(3)].slice(0, ROWS // 3)
+    # A join fails for the same rows of two columns, and the model suffers.
+    days[day(4)] = permuted(nulled(nulled(days[day(4)], "site", 0.6), "price", 0.6), "new")
+    days = {when: with_column(own, "dt", [when] * len(own)) for when, own in days.items()}
+    result = nightly(days, out, **QUICK)
+    volume, join = rows(result, "alerts")
+    assert [(one["date"], one["alert"]) for one in (volume, join)] == [
+        (day(3), "volume"),
+        (day(4), "coverage"),
+    ]
+    assert (join["feature"], join["model"]) == ("site", "new")
+    assert {"coverage of price", "AUC of new"} <= {
+        s[4:].split(" fell")[0] for s in join["symptoms"]
+    }
+    where = f'dt >= "{day(0)}" AND dt < "{day(5)}" AND left(string(dt), 10) NOT IN ("{day(3)}")'
+    assert f"--where '{where}' --score new --reference 'dt < \"{day(4)}\"'" in join["why"]
+    assert [one.tag for one in result.decisions[:2]] == ["Alert", "Earlier"]
+
+
+def test_volume_coverage_and_drift_count_the_rows_without_a_label(tmp_path):
+    def daily(name, is_lost):
+        days = {}
+        for n in range(2):
+            log = clicks(n).select(["click", "site", "slot", "ad", "age", "luck"]).to_pandas()
+            # The loss is not at random, and takes all of one site.
+            lost = is_lost & ((log.site == f"s{n}") | (log.age.isna() & (log.ad % 2 == n)))
+            days[day(n)] = pa.Table.from_pandas(
+                log.assign(click=log.click.mask(lost), age=log.age // 20)
+            )
+        options = {
+            "segment_by": "slot",
+            "weight": "luck",
+            "categorical": "ad",
+            "shards": 2,
+            "parts": 2,
+        }
+        found = rows(nightly(days, tmp_path / name, **options), "daily")
+        return {(g["measure"], g["feature"], g["segment"]): g["value"] for g in found}, lost
+
+    (whole, _), (holed, lost) = daily("whole", False), daily("holed", True)
+    assert holed["unlabelled_share", None, None] == approx(lost.mean())
+    alike = [key for key in whole if key[0] in ("rows", "coverage", "psi", "unseen_share")]
+    assert len(alike) > 30
+    assert {key: holed[key] for key in alike} == approx({key: whole[key] for key in alike})
 
 
 @pytest.mark.slow

@@ -72,12 +72,9 @@ def test_a_broken_segment_is_one_alert_with_its_cost(fifth):
 
 def test_a_break_of_all_rows_is_no_alert_of_each_segment(fifth):
     alerts = rows(fifth(traffic(4, flipped=["US", "GB", "FR", "DE"])), "alerts")
-    assert {(alert["segment"], alert["feature"] or alert["model"]) for alert in alerts} == {
-        (None, "x"),
-        (None, "p"),
-    }
-    [advised] = [alert["why"] for alert in alerts if "logsieve diagnose" in alert["why"]]
-    assert "'x' changed too" in advised
+    assert [(one["segment"], one["feature"], one["model"]) for one in alerts] == [(None, "x", "p")]
+    assert "With it, the AUC of p fell" in alerts[0]["why"]
+    assert "logsieve diagnose" in alerts[0]["why"]
 
 
 def test_a_segment_that_vanishes_or_loses_a_column(fifth):
@@ -151,10 +148,10 @@ def test_a_map_alerts(tmp_path, broken, alert):
         )
 
     days = {day(n): with_map(n) for n in range(4)} | {day(4): with_map(4, broken)}
-    nightly(days, tmp_path, window=1, shards=2)
+    nightly(days, tmp_path, window=1, shards=2, fail_on=alert)
     alerts = written(tmp_path, "alerts")
-    assert {(one["date"], one["feature"]) for one in alerts} == {(day(4), "bag")}
-    assert alert in {one["alert"] for one in alerts}
+    assert [(one["date"], one["feature"]) for one in alerts] == [(day(4), "bag")]
+    assert written(tmp_path, "runs")[-1]["failed_on"] == [alert]
 
 
 def test_keep_removes_old_days_but_none_of_the_window(tmp_path):

@@ -1,20 +1,15 @@
 """A simulated click log by day, and `nightly` over it with real tasks and files but no Spark."""
 
-import sqlite3
-from contextlib import closing
 from datetime import date, timedelta
 from unittest import mock
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 import logsieve
-from logsieve.jobs.nightly.state_files import ROUTING, routes
-from logsieve.jobs.nightly.window_task import window_task
+from logsieve.jobs import run
 from logsieve.sources.preparing import open_log
-from logsieve.state.codec import decode
 from tests import sparkless
 
 
@@ -73,16 +68,9 @@ def write_partitions(days, folder):
         pq.write_table(table, folder / f"dt={when}" / "part-0.parquet")
 
 
-def reduce_files(_spark, files, job):
-    """Runs the real routing query, in SQLite."""
-    stored = pd.concat(pq.ParquetFile(f.removeprefix("file://")).read().to_pandas() for f in files)
-    with closing(sqlite3.connect(":memory:")) as database:
-        stored.to_sql("stored", database)
-        pd.DataFrame(routes(job, [0] * len(job.merges))).to_sql("routes", database)
-        query = ROUTING.format(stored="stored", routes="routes") + "ORDER BY merge_id, s.rowid"
-        routed = pa.Table.from_pandas(pd.read_sql(query, database))
-    blobs = window_task(job, iter(routed.to_batches()))
-    return [decode(blob["blob"][0].as_py()) for blob in blobs]
+def read_states(_spark, files, _columns):
+    tables = (pq.ParquetFile(file.removeprefix("file://")).read() for file in files)
+    return sparkless.Frame(pa.concat_tables(tables, promote_options="permissive"))
 
 
 def synced(descriptor):
@@ -101,7 +89,12 @@ def nightly(days, out, dates=None, label="click", parts=1, named=None, **options
     with (
         sparkless.scanning(parts),
         mock.patch("logsieve.jobs.nightly.main.open_day", open_day),
-        mock.patch("logsieve.jobs.nightly.window.reduce_files", reduce_files),
+        mock.patch.multiple(
+            "logsieve.jobs.nightly.state_files",
+            scan=run.scan,
+            _read=read_states,
+            shard_count=lambda *_: parts,
+        ),
         mock.patch("logsieve.jobs.nightly.main.start_spark", return_value=None),
         mock.patch("logsieve.jobs.run.start_spark", return_value=None),
         mock.patch("os.fsync", synced),

@@ -2,42 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 from logsieve import limits
-from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
-from logsieve.engine.job import Job, Shard
+from logsieve.engine.job import Joined, JoinedJob, Shard
 from logsieve.jobs.evaluate.measures.assessment import Assessment
-from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary
-from logsieve.state.codec import Storable
+from logsieve.jobs.evaluate.task import EvaluationJob
 from logsieve.state.periods import DAY, Periods
-from logsieve.state.subjects import LabelStates
+from logsieve.state.subjects import SubjectStates
 
 
-@dataclass(frozen=True)
-class WithDays(Storable, tag="WithDays"):
-    whole: EvaluationSummary
-    days: EvaluationSummary
+def with_days(whole: EvaluationJob, days: EvaluationJob) -> JoinedJob:
+    """Return the job whose result holds the summary of all rows, and then that of each day."""
+    return whole.join(days).summarised_by(partial(_without_curves, whole, days))
 
 
-@dataclass(frozen=True)
-class ByDayJob(Job[LabelStates, WithDays]):
-    whole: EvaluationJob
-    days: EvaluationJob
-
-    @property
-    def columns(self) -> list[Column]:
-        return self.days.columns
-
-    def accumulate(self, chunk: Chunk) -> LabelStates:
-        return LabelStates([job.accumulate(chunk) for job in (self.whole, self.days)])
-
-    def summarise(self, state: LabelStates, shard: Shard) -> WithDays:
-        days = self.days.summarise(state.by_label[1], shard)
-        for by_day in days.assessments.values():  # Their curves would only burden the driver.
-            by_day.update({day: Assessment(found.metrics) for day, found in by_day.items()})
-        return WithDays(self.whole.summarise(state.by_label[0], shard), days)
+def _without_curves(
+    whole: EvaluationJob, days: EvaluationJob, states: list[SubjectStates], shard: Shard
+) -> Joined:
+    summary = days.summarise(states[1], shard)
+    for by_day in summary.assessments.values():  # Their curves would only burden the driver.
+        by_day.update({day: Assessment(found.metrics) for day, found in by_day.items()})
+    return Joined([whole.summarise(states[0], shard), summary])
 
 
 def for_each_day(job: EvaluationJob, time: Column, periods: Periods | None) -> EvaluationJob:

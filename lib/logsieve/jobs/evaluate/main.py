@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from logsieve.errors import InputError, counted
-from logsieve.jobs.evaluate.by_day import ByDayJob, for_each_day
+from logsieve.jobs.evaluate.by_day import for_each_day, with_days
 from logsieve.jobs.evaluate.comparing import Assessments, Dealing, comparisons
 from logsieve.jobs.evaluate.copies import copies_among
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob, exact_auc
@@ -49,9 +49,9 @@ def run_evaluate(data: Any, settings: EvaluateSettings, launch: Launch = FROM_PY
     growth, days = _SHUFFLED_ROWS_GROWTH if job.group else 1, []
     # Judging each day costs as much again, so a time that is merely evident does not ask for it.
     if (time := run.log.time) and not run.log.time_why:
-        by_day = ByDayJob(job, for_each_day(timeless, time, periods_of(run)))
+        by_day = with_days(job, for_each_day(timeless, time, periods_of(run)))
         both = run.scan(by_day, growth=2 * growth).results
-        shards, days = [one.whole for one in both], [one.days for one in both]
+        shards, days = [one.parts[0] for one in both], [one.parts[1] for one in both]
     else:
         shards = run.scan(job, growth=growth).results
     tally = shards[0].tally

@@ -6,27 +6,41 @@ of ad ids has a PSI above 1 every night.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from math import log, sqrt
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 
-from logsieve.errors import listing, percent
+from logsieve.errors import counted, listing, percent
 from logsieve.jobs.nightly.earlier_days import days_of_column
+from logsieve.jobs.nightly.usual import Series, Usual, usual_levels
 from logsieve.measures.model_metrics import HIGHER, LOWER, METRICS
 from logsieve.state.day import LEAST_DAYS, Day, Gauge
 
-# After this many alerts in a row, the new value counts as usual.
-PATIENCE = 3
 # To alert, a gauge must lie this many standard deviations from its median.
 _DEVIATIONS = 4.5
+# One that has become useless, such as an AUC of 0.5, need lie only this many.
+_DEVIATIONS_IF_USELESS = 1.75
+# It is useless if it keeps under this share of its usual distance from that value.
+_LEFT_IF_USELESS = 0.2
+# A gauge that usually lies fewer standard deviations from that value has nothing to lose.
+_LEAST_WORTH = 1.5
+# A gain has lucky days, whereas a leak is far out. So a rise in it must lie this many out.
+_DEVIATIONS_OF_A_LEAK = 9.0
 # A few days say little about a gauge's variance, so the prior variance weighs as this many days.
 _PRIOR_DAYS = 3
+# The variance that n days show may be far too low, so it is raised by this ÷ n. That is done for
+# the gauges that have most chances to alert: the many of features, and those with the lower bar.
+_DOUBT = 3
 # A segment moves more from day to day than the whole does. Its least changes are this much larger.
 _RESTLESSNESS = {"volume": 2.5, "label_rate": 2.0, "model_metric": 2.0}
 _USUAL_RESTLESSNESS = 1.5
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+# What tells a gauge from the others of its day.
+Key = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,17 @@ class Alert:
     value: float | None = None
     expected: float | None = None
     segment: str | None = None
+    # What else alerted that this change would explain, each in a sentence.
+    symptoms: Sequence[str] = ()
+
+    @property
+    def change(self) -> str:
+        """What its gauge did, as in "AUC of p fell to 0.52"."""
+        assert self.measure
+        rule, owner = RULES[self.measure], self.feature or self.model
+        value, usual = self.value or 0.0, self.expected or 0.0
+        subject = f"{rule.noun} of {owner}" if owner else rule.noun
+        return f"{subject} {'rose' if value > usual else 'fell'} to {rule.spell(value)}"
 
 
 @dataclass(frozen=True)
@@ -54,6 +79,10 @@ class Rule:
     spell: Callable[[float], str] = "{:.4g}".format
     # A gauge of the change since an earlier day returns to normal by itself if the change lasts.
     heals: bool = False
+    # The value at which a model or a feature says nothing about the label.
+    useless: float | None = None
+    # If set, a positive gauge cannot stray far downward, so a fall is judged by its logarithm.
+    is_ratio: bool = False
 
 
 def _relative(alert: str, noun: str, share: float, better: int = 0, **more: Any) -> Rule:
@@ -74,21 +103,29 @@ RULES = {
     "rows": Rule(
         "volume", "volume", lambda _: 0.4, lambda _: 0.4, _log_rows, "{:,.0f} rows".format
     ),
-    "label_mean": _relative("label_rate", "label's mean", 0.15),
+    "unlabelled_share": Rule(
+        "missing_labels", "share of rows without a label", None, lambda _: 0.1, spell=percent
+    ),
+    "label_mean": _relative("label_rate", "label's mean", 0.15, is_ratio=True),
+    "mean_score": _relative("model_metric", "mean score", 0.15, is_ratio=True),
     "coverage": _relative("coverage", "coverage", 0.1, spell=percent),
     "gain": Rule(
         "gain",
         "gain from the earlier day's rates",
-        lambda usual: usual / 2 + 0.001,
-        lambda usual: usual + 0.02,
+        lambda usual: max(usual, 0) / 2 + 0.001,
+        lambda usual: max(usual, 0) + 0.02,
         spell=percent,
+        useless=0.0,
     ),
     "psi": Rule("psi", "PSI", None, lambda root: 0.3 + root / 2, sqrt, "{:.3f}".format, heals=True),
+    "magnitude": Rule("scale", "typical size", lambda _: log(3), lambda _: log(3), log),
     "unseen_share": Rule(
         "unseen_levels", "share of unseen levels", None, lambda _: 0.1, spell=percent, heals=True
     ),
 } | {
-    name: _relative("model_metric", info.title, info.alert, info.better)
+    name: _relative(
+        "model_metric", info.title, info.alert, info.better, useless=0.5 if "auc" in name else None
+    )
     for name, info in METRICS.items()
     if info.alert
 }
@@ -134,70 +171,77 @@ def label_alert(before: Day, day: Day) -> Alert:
     return Alert("column_retyped", why, name)
 
 
-def alerts_of(gauges: Sequence[Gauge], earlier: Sequence[Day]) -> list[Alert]:
-    """Compare each gauge with its values on the `earlier` days, which are oldest first."""
-    if len(earlier) < LEAST_DAYS:
-        return []
-    series, alerts = series_of(earlier), []
+def alerts_of(gauges: Sequence[Gauge], day: date, earlier: Mapping[Key, Series]) -> list[Alert]:
+    """Compare each of a day's gauges with its earlier values."""
     # Over this many segments, the higher bar is passed by chance as often as the usual one once.
     segments = len({gauge.segment for gauge in gauges} - {None})
     bar_of_segments = sqrt(_DEVIATIONS**2 + 2 * log(max(segments, 1)))
+    alerts = []
     for gauge in gauges:
-        rule, bar = RULES[gauge.measure], _DEVIATIONS if gauge.segment is None else bar_of_segments
-        eras = _eras(series.get(gauge.series, []), rule)
-        found = [_against(gauge, era, rule, bar) for era in eras]
-        # A return to the value of an earlier era is no news.
-        if found and found[-1] and all(found):
-            alerts.append(found[-1])
+        bar = _DEVIATIONS if gauge.segment is None else bar_of_segments
+        if (series := earlier.get(gauge.series)) and (alert := _alert(gauge, day, series, bar)):
+            alerts.append(alert)
     return alerts
 
 
-def series_of(days: Sequence[Day]) -> dict[tuple[str | None, ...], list[Gauge]]:
-    series: dict[tuple[str | None, ...], list[Gauge]] = {}
-    for gauge in (gauge for day in days for gauge in day.gauges):
-        series.setdefault(gauge.series, []).append(gauge)
-    return series
-
-
-def _against(gauge: Gauge, values: Sequence[Gauge], rule: Rule, bar: float) -> Alert | None:
-    usual = [past.value for past in values]
-    if gauge.measure == "gain":
-        usual = [max(value, 0) for value in usual]
-    scaled = [rule.scale(value) for value in usual]
-    centre, days = median(scaled), len(scaled)
-    change = rule.scale(gauge.value) - centre
-    if not (least := rule.rise if change > 0 else rule.fall):
+def _alert(gauge: Gauge, day: date, series: Series, bar: float) -> Alert | None:
+    rule, noise = _rule_and_noise(gauge, series)
+    # A gauge that compares two days has no value on the first day.
+    least = LEAST_DAYS - 1 if rule.alert in ("gain", "psi", "unseen_levels") else LEAST_DAYS
+    if len(series) < least:
         return None
-    noise = max(gauge.error, median(past.error for past in values))
-    smallest = least(centre)
+    middle = rule.scale(median(past.value for _, past in series))
+    slack = max(noise, min(way(middle) for way in (rule.fall, rule.rise) if way) / _DEVIATIONS)
+    levels, last_week = usual_levels(series, day, rule.scale, slack, rule.heals)
+    # A return to the level of an earlier era is no news. Nor is last week's, unless it was a loss.
+    known = levels if rule.alert in ("coverage", "missing_labels") else levels + last_week
+    if not (levels and all(_departs(gauge, usual, rule, noise, bar) for usual in known)):
+        return None
+    values = [past.value for past in levels[-1].like]
+    subject = gauge.feature, gauge.model, gauge.measure
+    alert = Alert(rule.alert, "", *subject, gauge.value, median(values), gauge.segment)
+    low, high = rule.spell(min(values)), rule.spell(max(values))
+    kind = _WEEKDAYS[day.weekday()] if levels[-1].is_weekly else "day"
+    span = low if low == high else f"{low} to {high}"
+    why = f"The {alert.change}. On {counted(len(values), f'earlier {kind}')} it was {span}."
+    return replace(alert, why=why)
+
+
+def _rule_and_noise(gauge: Gauge, series: Series) -> tuple[Rule, float]:
+    """Return the rule for this value, and the sampling error on that rule's scale."""
+    rule, values = RULES[gauge.measure], [past.value for _, past in series]
+    middle = median(values)
+    noise = max(gauge.error, median(past.error for _, past in series))
+    if not (rule.is_ratio and rule.fall and min(values) > 0 and 0 <= gauge.value < middle):
+        return rule, noise
+    least = -log(1 - rule.fall(1))
+
+    def scale(value: float) -> float:
+        return log(max(value, middle / 1_000))
+
+    return replace(rule, fall=lambda _: least, rise=lambda _: least, scale=scale), noise / middle
+
+
+def _departs(gauge: Gauge, usual: Usual, rule: Rule, noise: float, bar: float) -> bool:
+    change = rule.scale(gauge.value) - usual.centre
+    if not (least := rule.rise if change > 0 else rule.fall):
+        return False
+    smallest = least(usual.centre)
     if gauge.segment is not None:
         smallest *= _RESTLESSNESS.get(rule.alert, _USUAL_RESTLESSNESS)
     prior = noise**2 + (smallest / _DEVIATIONS) ** 2
-    scatter = sum((value - fmean(scaled)) ** 2 for value in scaled)
-    variance = max((_PRIOR_DAYS * prior + scatter) / (_PRIOR_DAYS + days - 1), noise**2)
-    if abs(change) <= max(smallest, bar * sqrt(variance * (1 + 1 / days))):
-        return None
-    low, high, expected = rule.spell(min(usual)), rule.spell(max(usual)), median(usual)
-    owner = gauge.feature or gauge.model
-    why = (
-        f"The {rule.noun}{f' of {owner}' if owner else ''} {'rose' if change > 0 else 'fell'} to "
-        f"{rule.spell(gauge.value)}. On {days} earlier days it was "
-        f"{low if low == high else f'{low} to {high}'}."
-    )
-    subject = gauge.feature, gauge.model, gauge.measure
-    return Alert(rule.alert, why, *subject, gauge.value, expected, gauge.segment)
-
-
-def _eras(values: Sequence[Gauge], rule: Rule) -> list[list[Gauge]]:
-    """Split a series at each lasting change, and leave out the values of lone alerts."""
-    eras, streak = [list[Gauge]()], list[Gauge]()
-    for past in values:
-        streak = [*streak, past] if past.alerted else []
-        if not streak:
-            eras[-1].append(past)
-        elif len(streak) == PATIENCE and not rule.heals:
-            eras.append(streak)
-            streak = []
-    # A gauge that compares two days has no value on the first day.
-    least = LEAST_DAYS - 1 if rule.alert in ("gain", "psi", "unseen_levels") else LEAST_DAYS
-    return [era for era in eras if len(era) >= least]
+    spread = sqrt((_PRIOR_DAYS * prior + usual.scatter) / (_PRIOR_DAYS + usual.days - 1))
+    if gauge.feature or rule.useless is not None:
+        spread = max(
+            spread, sqrt(usual.scatter / max(usual.days - 1, 1) * (1 + _DOUBT / usual.days))
+        )
+    if rule.useless is not None:
+        worth, left = usual.centre - rule.useless, gauge.value - rule.useless
+        if change > 0:
+            change = max(min(change, left), 0)
+            spread *= _DEVIATIONS_OF_A_LEAK / _DEVIATIONS
+        elif worth < _LEAST_WORTH * spread:
+            return False
+        elif left < _LEFT_IF_USELESS * worth:
+            spread *= _DEVIATIONS_IF_USELESS / _DEVIATIONS
+    return abs(change) > max(smallest, bar * max(spread, noise) * sqrt(1 + 1 / usual.days))

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from logsieve.columns.chunk import Chunk
-from logsieve.columns.spec import Column
-from logsieve.engine.job import Job, Shard, SinkRows
+from logsieve.engine.job import Joined, JoinedJob, Shard, SinkRows
 from logsieve.jobs.diversity.task import EnsembleJob
 from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary, added_sums
+from logsieve.jobs.nightly.unlabelled import UnlabelledJob
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.kernels.arrays import sum_by
 from logsieve.kernels.hashing import stable_hash
@@ -24,15 +23,17 @@ from logsieve.measures.task import usable_target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable, encoded
 from logsieve.state.contract import merged
-from logsieve.state.day import BySegment, Day, DayColumn
+from logsieve.state.day import UNLABELLED, BySegment, Day, DayColumn
 from logsieve.state.features import Feature, subject
+from logsieve.state.histogram import Histogram
+from logsieve.state.labels import Totals
 from logsieve.state.levels import Levels, other_key
 from logsieve.state.numbers import Numbers
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
 from logsieve.state.sparse import Sparse
 from logsieve.state.spellings import Spellings
-from logsieve.state.subjects import LabelStates, SubjectStates
+from logsieve.state.subjects import SubjectStates
 
 # The first two hold rows of the log, which are never stored. The totals go in the day file.
 _NOT_STORED = ("sample", "lists", "totals")
@@ -47,38 +48,44 @@ class DaySummary(Storable, tag="DaySummary"):
     evaluation: EvaluationSummary | None
     # The sample of the models' scores.
     scores: Sample | None
+    # By segment, the totals of the rows without a label.
+    unlabelled: dict[str, Cells]
     sizes: dict[str, int] = field(default_factory=dict)
     # By subject, and then by segment.
     missing: dict[str, dict[str, Cells]] = field(default_factory=dict)
     bins: dict[str, int] = field(default_factory=dict)
     spellings: dict[str, Spellings] = field(default_factory=dict)
+    # The geometric mean of a number's sizes, and the error of its logarithm.
+    magnitudes: dict[str, list[float]] = field(default_factory=dict)
     # The subjects whose rarest levels were pooled.
     cut: list[str] = field(default_factory=list)
 
     def note(self, subject: str, segments: dict[str, Any], shard: Shard) -> None:
-        states = list(segments.values())
-        if isinstance(states[0], Spellings):
-            self.spellings[subject] = Spellings.merge(states)
-        elif isinstance(states[0], Numbers):
-            self.missing[subject] = {key: numbers.missing for key, numbers in segments.items()}
-            self.bins[subject] = sum(len(zone.ranges) for zone in merged(states).zones)
+        states, missing = list(segments.values()), {}
+        if isinstance(states[0], Numbers):
+            missing = {key: numbers.missing for key, numbers in segments.items()}
         elif isinstance(states[0], Levels):
-            self.missing[subject] = {
+            missing = {
                 key: own.cells.select(own.keys.is_null().to_numpy(False)[own.cells.row]).collapsed()
                 for key, own in segments.items()
             }
         elif isinstance(states[0], Sparse) and shard.number == 0:
-            self.missing[subject] = {key: sparse.void for key, sparse in segments.items()}
+            missing = {key: sparse.void for key, sparse in segments.items()}
+        if missing:
+            self.missing.setdefault(subject, {}).update(missing)
+        if _is_unlabelled(segments):
+            return
+        if isinstance(states[0], Spellings):
+            self.spellings[subject] = Spellings.merge(states)
+        elif isinstance(states[0], Numbers):
+            histogram = Histogram.chained(merged(states).zones)
+            self.bins[subject] = len(histogram.ranges)
+            self.magnitudes[subject] = _magnitude(histogram)
 
 
 @dataclass(frozen=True)
-class DayShard(Storable, tag="DayShard"):
-    by_label: list[DaySummary]
-
-
-@dataclass(frozen=True)
-class DayJob(Job[LabelStates, DayShard]):
-    """The models are judged against the first label."""
+class DayPlan:
+    """The jobs of a day's scan. The models are judged against the first label."""
 
     date: str
     screen: ScreenJob
@@ -88,61 +95,54 @@ class DayJob(Job[LabelStates, DayShard]):
     # The `part` of the rows that hold this job's states.
     part: str = "states"
 
-    def of_label(self, at: int) -> DayJob:
+    def of_label(self, at: int) -> DayPlan:
         own = replace(self, screen=replace(self.screen, labels=[self.screen.labels[at]]))
         return replace(own, evaluation=None, ensemble=None, part=f"{self.part}{at}") if at else own
 
     @property
-    def columns(self) -> list[Column]:
-        return self.screen.columns + (self.evaluation.columns if self.evaluation else [])
+    def job(self) -> JoinedJob:
+        unlabelled = (UnlabelledJob.of(self.screen, roles) for roles, _ in self.screen.labels)
+        joined = self.screen.join(self.evaluation, self.ensemble, *unlabelled)
+        return joined.summarised_by(self._summaries)
 
-    def by_columns(self, count: int) -> list[DayJob]:
-        """The first part also evaluates the models."""
-        screens = self.screen.by_columns(count)
-        others = replace(self, evaluation=None, ensemble=None)
-        return [replace(others if screen.part else self, screen=screen) for screen in screens]
-
-    def side_by_side(self, states: Sequence[LabelStates]) -> LabelStates:
-        count = len(self.screen.labels)
-        features = self.screen.side_by_side(states).by_label[:count]
-        return LabelStates(features + states[0].by_label[count:])
-
-    def accumulate(self, chunk: Chunk) -> LabelStates:
-        """Models skip unscored rows and features do not, so each side has its own label totals."""
-        states = self.screen.accumulate(chunk).by_label
-        if self.evaluation:
-            states.append(self.evaluation.accumulate(chunk))
-        if self.ensemble:
-            states[-1].states.update(self.ensemble.accumulate(chunk).states)
-        return LabelStates(states)
-
-    def summarise(self, state: LabelStates, shard: Shard) -> DayShard:
-        """Emit the rows of the day's state files, and return what the driver needs to know."""
-        count = len(self.screen.labels)
-        by_label, models = state.by_label[:count], state.by_label[count:]
-        own = [(self.of_label(at), features) for at, features in enumerate(by_label)]
-        return DayShard(
-            [job._summary(f, models if job.evaluation else [], shard) for job, f in own]
-        )
+    def _summaries(self, states: list[Any], shard: Shard) -> Joined:
+        """Emit the rows of the day's state files, and return a `DaySummary` for each label."""
+        features, scored, votes, *unlabelled = states
+        summaries = []
+        for at, (own, others) in enumerate(zip(features.by_label, unlabelled, strict=True)):
+            without = others and others.by_label[0]
+            summaries.append(self.of_label(at)._summary(own, without, scored, votes, shard))
+            scored = votes = None  # They belong to the first label.
+        return Joined(summaries)
 
     def _summary(
-        self, features: SubjectStates, models: Sequence[SubjectStates], shard: Shard
+        self,
+        features: SubjectStates,
+        unlabelled: SubjectStates | None,
+        scored: SubjectStates | None,
+        votes: SubjectStates | None,
+        shard: Shard,
     ) -> DaySummary:
+        totals = unlabelled.segments("totals", Totals) if unlabelled else {}
         summary = DaySummary(
             replace(features, states={"totals": features.states["totals"]}),
             features.segments("sample", Sample).get(WHOLE),
-            self.evaluation.summarise(models[0], shard) if self.evaluation else None,
-            models[0].segments("sample", Sample).get(WHOLE) if models else None,
+            self.evaluation.summarise(scored, shard) if self.evaluation and scored else None,
+            votes.segments("sample", Sample).get(WHOLE) if votes else None,
+            {key: own.cells for key, own in totals.items()},
         )
-        for states in (features, *models):
-            for name, segments in states.states.items():
-                if not segments or name.partition(" ")[0] in _NOT_STORED:
-                    continue
-                summary.note(name, segments, shard)
-                for number, count, stored in self._stored(name, segments, shard, summary):
-                    shard.emit(self._row(name, number, count, BySegment(stored)))
-                    size = sum(one.nbytes for one in stored.values())
-                    summary.sizes[name] = summary.sizes.get(name, 0) + size
+        subjects = [item for own in (features, scored, votes) if own for item in own.states.items()]
+        for name, segments in unlabelled.states.items() if unlabelled else ():
+            if not name.startswith("spellings "):
+                subjects.append((name, {UNLABELLED + key: own for key, own in segments.items()}))
+        for name, segments in subjects:
+            if not segments or name.partition(" ")[0] in _NOT_STORED:
+                continue
+            summary.note(name, segments, shard)
+            for number, count, stored in self._stored(name, segments, shard, summary):
+                shard.emit(self._row(name, number, count, BySegment(stored)))
+                size = sum(one.nbytes for one in stored.values())
+                summary.sizes[name] = summary.sizes.get(name, 0) + size
         return summary
 
     def describe(
@@ -167,7 +167,7 @@ class DayJob(Job[LabelStates, DayShard]):
         totals = SubjectStates(scored.tally, scored.labels, {}) if scored else None
         sums = added_sums([shard.evaluation.group_sums for shard in shards if shard.evaluation])
         day = Day(self.date, settings, files, sizes, names, columns, head, scores, totals, sums)
-        return day, target
+        return replace(day, unlabelled=shards[0].unlabelled), target
 
     def _row(self, subject: str, shard: int, shards: int, states: BySegment) -> Iterator[SinkRows]:
         row = {"date": self.date, "subject": subject, "shard": shard, "shards": shards}
@@ -186,7 +186,7 @@ class DayJob(Job[LabelStates, DayShard]):
             frequent, other = most_frequent(segments, quota)
             yield shard.number, shard.count, frequent
             if other:
-                summary.cut.append(subject)
+                summary.cut.extend([] if _is_unlabelled(segments) else [subject])
                 yield 0, 1, other
         elif isinstance(first, Sparse):
             # Every shard counts all the rows that have no vector, so only one may store them.
@@ -197,6 +197,21 @@ class DayJob(Job[LabelStates, DayShard]):
                 yield 0, 1, {key: sparse.only_void() for key, sparse in segments.items()}
         else:
             yield 0, 1, segments
+
+
+def _magnitude(histogram: Histogram) -> list[float]:
+    """A change of unit multiplies this exactly. Zeros and infinities have no size to change."""
+    sizes = np.abs(histogram.ranges.lower / 2 + histogram.ranges.upper / 2)
+    rows = histogram.cells.by_row("rows", len(sizes))
+    if not (counts := np.isfinite(sizes) & (sizes > 0) & (rows > 0)).any():
+        return []
+    logs, rows = np.log(sizes[counts]), rows[counts]
+    mean = np.average(logs, weights=rows)
+    return [float(np.exp(mean)), sqrt(np.average((logs - mean) ** 2, weights=rows) / rows.sum())]
+
+
+def _is_unlabelled(segments: dict[str, Any]) -> bool:
+    return next(iter(segments)).startswith(UNLABELLED)
 
 
 def most_frequent(
@@ -235,14 +250,15 @@ def most_frequent(
 def absent_weights(
     feature: Feature, found_type: str, shards: Sequence[DaySummary], target: Target
 ) -> dict[str, float] | None:
-    """Return by segment the weight of the rows that lack the feature."""
+    """Return by segment the weight of the rows that lack the feature, as its states are keyed."""
     kind = "numbers" if feature.as_number and found_type != "text" else "levels"
     name = subject("sparse" if feature.kinds == ["sparse"] else kind, feature.name)
     if not (missing := [shard.missing[name] for shard in shards if name in shard.missing]):
         return None
     absent: dict[str, float] = {}
     for key, cells in (item for by_segment in missing for item in by_segment.items()):
-        absent[key] = absent.get(key, 0.0) + float(target.by_class(cells)["weight"].sum())
+        weighed = cells if key.startswith(UNLABELLED) else target.by_class(cells)
+        absent[key] = absent.get(key, 0.0) + float(weighed["weight"].sum())
     return absent
 
 
@@ -259,7 +275,8 @@ def _day_column(feature: Feature, shards: Sequence[DaySummary], target: Target) 
         found = "number" if found in ("integer", "float") else found
     coverage = None
     if (absent := absent_weights(feature, found, shards, target)) is not None:
-        coverage = max(round(1 - sum(absent.values()) / target.weight, 12), 0.0)
+        lacking = sum(weight for key, weight in absent.items() if not key.startswith(UNLABELLED))
+        coverage = max(round(1 - lacking / target.weight, 12), 0.0)
     if column.from_text and found != "text":
         found += " in a text file"  # Its levels have other keys than those of a typed column.
     return DayColumn(

@@ -15,6 +15,9 @@ from logsieve.state.day import LEAST_DAYS
 def decide(tables: Tables) -> Iterator[Decision]:
     [run], alerts = tables["runs"].to_pylist(), tables["alerts"].to_pylist()
     date, earlier = run["dates"][-1], run["history_days"]
+    # After a backfill the table holds every date's alerts.
+    before = [alert["date"] for alert in alerts if alert.get("date", date) != date]
+    alerts = [alert for alert in alerts if alert.get("date", date) == date]
     if alerts:
         yield alerted(alerts, date)
     elif earlier < LEAST_DAYS:
@@ -24,6 +27,9 @@ def decide(tables: Tables) -> Iterator[Decision]:
     else:
         usual = say("Its figures are in line with the {} before it.", counted(earlier, "day"))
         yield Decision("good", "Quiet", say("No alert was raised on {}.", date), [usual])
+    if before:
+        lead = say("{} raised {}.", listed(dict.fromkeys(before), 4), counted(len(before), "alert"))
+        yield Decision("care", "Earlier", lead)
     if tables.get("metrics"):
         yield from evaluate.decide(tables)
     yield from screen.decide(tables, {alert["feature"] for alert in alerts})

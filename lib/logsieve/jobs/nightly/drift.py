@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from logsieve.kernels.arrays import Floats, Ints, ratio
+from logsieve.kernels.arrays import Floats, Ints, pieces, ratio
 from logsieve.measures.buckets import quantile_buckets, spans_of
 from logsieve.measures.gain import LONGER_SHRINKAGES, second_order
 from logsieve.measures.gain_scale import GainScale
-from logsieve.measures.target import Target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
 from logsieve.state.day import Gauge
@@ -25,6 +25,18 @@ _BUCKETS = 16
 _LEAST_EVENTS, _LEAST_SHARE = 20, 0.001
 # The second-order form overshoots on rare labels, so no level moves the log odds by more.
 _LONGEST_STEP = 2.0
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the two days. Its shares count all its rows, and its gain those with a label."""
+
+    scale: GainScale
+    unlabelled: Cells | None
+
+    def total(self, name: str) -> float:
+        others = self.unlabelled[name].sum() if self.unlabelled else 0
+        return float(self.scale.target.totals[name].sum() + others)
 
 
 @dataclass(frozen=True)
@@ -44,44 +56,46 @@ class Drift(Storable, tag="Drift"):
     variance: Floats
 
     @staticmethod
-    def of(before: Levels | Numbers, after: Levels | Numbers, scales: Sequence[GainScale]) -> Drift:
-        if isinstance(before, Levels) and isinstance(after, Levels):
-            keys, cells = _same_levels(before, after)
-            rows, is_value = len(keys), keys.is_valid().to_numpy(zero_copy_only=False)
-        else:
-            assert isinstance(before, Numbers)
-            assert isinstance(after, Numbers)
-            rows, cells = _same_buckets(before, after)
+    def of(states: Sequence[Any], sides: Sequence[Side]) -> Drift:
+        """`states` are the two days' labelled rows, and then their others. Any may be None."""
+        held = [state for state in states if state]
+        if held and isinstance(held[0], Numbers):
+            rows, found = _same_buckets(held)
             is_value = np.zeros(rows, bool)
-        targets = [scale.target for scale in scales]
-        cells = [target.by_class(own) for target, own in zip(targets, cells, strict=True)]
+        else:
+            keys, found = _same_levels(held) if held else (pa.nulls(0), [])
+            rows, is_value = len(keys), keys.is_valid().to_numpy(zero_copy_only=False)
+        scales = [side.scale for side in sides]
+        nothing = scales[0].target.labels.totals.select(slice(0))
+        cells = [found.pop(0) if state else nothing for state in states]
+        cells[:2] = [scale.target.by_class(own) for scale, own in zip(scales, cells, strict=False)]
         events, weight = (
-            np.array([c.by_row(n, rows) for c in cells]) for n in ("events", "weight")
+            np.reshape([own.by_row(name, rows) for own in cells], (2, 2, rows)).sum(axis=0)
+            for name in ("events", "weight")
         )
-        shares = weight / [[target.weight] for target in targets]
+        shares = weight / [[side.total("weight")] for side in sides]
         is_common = (events.sum(axis=0) >= _LEAST_EVENTS) & (shares.mean(axis=0) >= _LEAST_SHARE)
         return Drift(
-            _psi(shares[:, is_common], targets),
+            _psi(shares[:, is_common], sides),
             float(is_common.sum()),
             shares @ ~is_common,
             float(shares[1] @ (is_value & (events[0] == 0))),
-            *_gains(cells, rows, scales),
+            *_gains(cells[:2], rows, scales),
         )
 
     @staticmethod
     def merge(parts: Sequence[Drift]) -> Drift:
         return Drift(*(np.sum([getattr(p, f.name) for p in parts], 0) for f in fields(Drift)))
 
-    def gauges(self, feature: str, kind: str | None, scales: Sequence[GainScale]) -> list[Gauge]:
-        targets = [scale.target for scale in scales]
-        rarity = sum(1 / target.totals["rows"].sum() for target in targets)
-        psi = self.psi + _psi(self.pooled[:, None], targets)
+    def gauges(self, feature: str, kind: str | None, sides: Sequence[Side]) -> list[Gauge]:
+        rarity = sum(1 / side.total("rows") for side in sides)
+        psi = self.psi + _psi(self.pooled[:, None], sides)
         # Alerts compare the root of PSI, so this is the root's error. It includes PSI by chance.
         found = {"psi": (psi, np.sqrt(rarity * (0.5 + self.common_levels / 16)))}
         if kind != "number":
             found["unseen_share"] = (self.unseen, np.sqrt(rarity) / 2)
         if len(self.fitted):
-            day, best = scales[1], self.fitted.argmax()
+            day, best = sides[1].scale, self.fitted.argmax()
             loss = sum(own["loss"].sum() for own in day.residuals(day.target.totals, "alone"))
             found["gain"] = (self.carried[best] / loss, np.sqrt(self.variance[best]) / loss)
         return [
@@ -90,9 +104,9 @@ class Drift(Storable, tag="Drift"):
         ]
 
 
-def _psi(shares: Floats, targets: Sequence[Target]) -> float:
+def _psi(shares: Floats, sides: Sequence[Side]) -> float:
     """Σ(a − b) ln(a / b). Where one day lacks a level, both get half an event."""
-    half = np.array([[0.5 / target.events.sum()] for target in targets])
+    half = np.array([[0.5 / side.total("events")] for side in sides])
     a, b = shares + half * (shares == 0).any(axis=0)
     return float((a - b) @ np.log(a / b) if shares.any() else 0)
 
@@ -119,16 +133,16 @@ def _gains(cells: Sequence[Cells], rows: int, scales: Sequence[GainScale]) -> Fl
     return sums
 
 
-def _same_levels(before: Levels, after: Levels) -> tuple[pa.Array, list[Cells]]:
-    keys = pa.concat_arrays([before.keys, after.keys]).dictionary_encode(null_encoding="encode")
-    places = np.split(keys.indices.to_numpy(), [len(before.keys)])
-    cells = [own.cells.regrouped(at) for own, at in zip((before, after), places, strict=True)]
+def _same_levels(states: Sequence[Levels]) -> tuple[pa.Array, list[Cells]]:
+    keys = pa.concat_arrays([own.keys for own in states]).dictionary_encode(null_encoding="encode")
+    places = pieces(keys.indices.to_numpy(), (len(own.keys) for own in states))
+    cells = [own.cells.regrouped(at) for own, at in zip(states, places, strict=True)]
     return keys.dictionary, cells
 
 
-def _same_buckets(before: Numbers, after: Numbers) -> tuple[int, list[Cells]]:
-    """Count both days in the earlier one's quantile buckets, one past each end, and missing."""
-    histograms = [Histogram.chained(numbers.zones) for numbers in (before, after)]
+def _same_buckets(states: Sequence[Numbers]) -> tuple[int, list[Cells]]:
+    """Count them all in the first one's quantile buckets, one past each end, and missing."""
+    histograms = [Histogram.chained(numbers.zones) for numbers in states]
     ranges = histograms[0].ranges
     weight = histograms[0].cells.by_row("weight", len(ranges))
     cuts = ranges.lower[spans_of(quantile_buckets(weight, _BUCKETS))[0]]
@@ -140,5 +154,5 @@ def _same_buckets(before: Numbers, after: Numbers) -> tuple[int, list[Cells]]:
     missing = np.array([len(cuts) + 2])
     return len(cuts) + 3, [
         Cells.merge([histogram.cells, numbers.missing], [bucket(histogram), missing])
-        for histogram, numbers in zip(histograms, (before, after), strict=True)
+        for histogram, numbers in zip(histograms, states, strict=True)
     ]

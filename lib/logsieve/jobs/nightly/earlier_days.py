@@ -13,7 +13,7 @@ from typing import Any
 
 from logsieve.errors import InputError, listing
 from logsieve.jobs.nightly.addresses import address_of
-from logsieve.jobs.nightly.day_task import DayJob
+from logsieve.jobs.nightly.day_task import DayPlan
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.transform import storage
 from logsieve.measures.target import TRUTHS, class_key
@@ -76,7 +76,8 @@ class EarlierDays:
     @property
     def names(self) -> list[str]:
         """The name of every column that the log has had."""
-        return self._earlier[-1].names if self._earlier else []
+        before = (date for date in reversed(self.store.dates()) if date < str(self.date))
+        return next((day.names for date in before if (day := self.store.read(date))), [])
 
     def side_tables(self, log: Log, time: str | None) -> dict[str, Any]:
         """Return the settings that say where each joined column came from.
@@ -139,15 +140,15 @@ class EarlierDays:
 
 
 def shaping_settings(
-    log: Log, settings: NightlySettings, job: DayJob, time: str | None
+    log: Log, settings: NightlySettings, plan: DayPlan, time: str | None
 ) -> dict[str, Any]:
     """Return the settings that change what the day's states mean, by "option" or "option column".
 
     Two days merge if they agree on the keys that both have, so a column or a model may be added.
     """
-    names = f"{_SHAPE_ROWS} {_SHAPE_MODELS}" if job.evaluation else _SHAPE_ROWS
+    names = f"{_SHAPE_ROWS} {_SHAPE_MODELS}" if plan.evaluation else _SHAPE_ROWS
     shaping = {name: getattr(settings, name) for name in (*names.split(), *_SHAPE_READING)}
-    shaping["label"] = job.screen.labels[0][1].name
+    shaping["label"] = plan.screen.labels[0][1].name
     for given in settings.derive:
         name, _, sql = given.partition("=")
         shaping[f"derive {name.strip()}"] = sql.strip()
@@ -164,13 +165,13 @@ def shaping_settings(
         shaping |= {f"fitted {name}": digest for name in fit.outputs}
     markers = [marker.partition("=") for marker in settings.missing]
     shaping["missing"] = sorted("".join(m) for m in markers if not (m[0] and m[1]))
-    for name in {column.name for column in job.columns}:
+    for name in {column.name for column in plan.job.columns}:
         own = (
             value for of, equals, value in markers if equals and of.casefold() == name.casefold()
         )
         shaping[f"missing {name}"] = sorted(own)
     categorical = expand(log, settings.categorical, "--categorical")
-    for feature in job.screen.features:
+    for feature in plan.screen.features:
         shaping[f"categorical {feature.name}"] = feature.name in categorical
         shaping[f"cap {feature.name}"] = feature.cap
         shaping[f"lists {feature.name}"] = feature.column.separator

@@ -5,20 +5,29 @@ A *gauge* is one number that is tracked from day to day, such as a feature's cov
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from math import sqrt
+from typing import Any
+
+import numpy as np
 
 from logsieve.jobs.evaluate.measures.assessment import Assessment
-from logsieve.jobs.nightly.alerts import RULES
+from logsieve.jobs.nightly.alerts import RULES, Key
+from logsieve.jobs.nightly.usual import Series
 from logsieve.measures.jackknife import standard_error
 from logsieve.measures.target import Target
 from logsieve.measures.value import Undefined
-from logsieve.state.day import Day, Gauge
+from logsieve.state.cells import Cells
+from logsieve.state.day import UNLABELLED, Day, Gauge, of_segment
 from logsieve.state.labels import Totals
 from logsieve.state.segments import WHOLE, segment_name
 
 _MOST_SEGMENTS, _LEAST_ROWS = 50, 100
+# Leaving out this share of the rows cannot move a gauge enough to alert.
+_FEW_UNLABELLED = 0.05
 
 
 def watched_segments(day: Day) -> list[str]:
@@ -29,28 +38,32 @@ def watched_segments(day: Day) -> list[str]:
 
 
 def _rows_by_segment(day: Day) -> dict[str, float]:
-    totals = day.head.segments("totals", Totals)
-    return {key: float(own.cells["rows"].sum()) for key, own in totals.items() if key != WHOLE}
+    """Count the rows with a label and those without."""
+    rows: dict[str, float] = defaultdict(float)
+    labelled = ((key, own.cells) for key, own in day.head.segments("totals", Totals).items())
+    for key, cells in (*labelled, *day.unlabelled.items()):
+        rows[key] += float(cells["rows"].sum())
+    return {key: count for key, count in rows.items() if key != WHOLE}
 
 
 def day_gauges(
     day: Day, target: Target, absent: Mapping[str, Mapping[str, float]], earlier: Sequence[Day]
 ) -> list[Gauge]:
-    """`absent` holds the weight that lacks each feature, by segment."""
-    gauges = _of_rows(day.head.tally.rows_used, target)
-    for name, column in day.columns.items():
-        if column.coverage is not None:
-            gauges.append(_coverage(column.coverage, day.head.tally.rows_used, feature=name))
+    """`absent` holds the weight that lacks each feature, keyed as the day's states are."""
     rows, watched = _rows_by_segment(day), watched_segments(day)
-    for key in watched:
-        cells = day.head.segments("totals", Totals)[key].cells
-        own = target.of_segment(cells) or replace(
-            target, labels=replace(target.labels, totals=cells)
-        )
-        found = _of_rows(rows[key], own)
+    totals, gauges = day.head.segments("totals", Totals), []
+    for key in (WHOLE, *watched):
+        count, others = rows.get(key, day.head.tally.rows_read), of_segment(day.unlabelled, key)
+        lacking = sum(cells["rows"].sum() for cells in others)
+        weight = sum(cells["weight"].sum() for cells in others)
+        found = _of_rows(count, day.rows_without_label if key == WHOLE else lacking)
+        if key == WHOLE or key in totals:
+            own = target if key == WHOLE else _of_segment(target, totals[key].cells)
+            found += _label_mean(own)
+            weight += own.weight
         for name, weights in absent.items():
-            share = max(round(1 - weights.get(key, 0) / own.weight, 12), 0.0)
-            found.append(_coverage(share, rows[key], feature=name))
+            lost = sum(w for k, w in weights.items() if key in (k.removeprefix(UNLABELLED), WHOLE))
+            found.append(_share("coverage", max(round(1 - lost / weight, 12), 0), count, name))
         gauges += [replace(gauge, segment=segment_name(key)) for gauge in found]
     # A segment that has shrunk or vanished must still be able to alert.
     for key in {key for one in earlier[-1:] for key in watched_segments(one)} - set(watched):
@@ -59,8 +72,41 @@ def day_gauges(
     return gauges
 
 
-def _of_rows(rows: float, target: Target) -> list[Gauge]:
-    gauges = [Gauge("rows", float(rows), 1 / sqrt(rows))]
+def series_of(days: Sequence[Day]) -> Mapping[Key, Series]:
+    series: dict[Key, list[tuple[date, Gauge]]] = {}
+    for day in days:
+        for gauge in _comparable(day):
+            series.setdefault(gauge.series, []).append((date.fromisoformat(day.date), gauge))
+    return series
+
+
+def _comparable(day: Day) -> list[Gauge]:
+    """Return a stored day's gauges as they would be measured now.
+
+    Earlier releases measured only the rows with a label. Their tally gives the volume of all rows,
+    but not that of a segment, nor the coverage of a column.
+    """
+    if any(gauge.measure == "unlabelled_share" for gauge in day.gauges):
+        return day.gauges
+    rows, lacking = day.head.tally.rows_read, day.rows_without_label
+    kept = [gauge for gauge in day.gauges if gauge.measure != "rows" or gauge.segment is not None]
+    if lacking > _FEW_UNLABELLED * rows:
+        kept = [g for g in kept if g.model or g.measure not in ("rows", "coverage")]
+    alerted = any(g.alerted for g in day.gauges if g.measure == "rows" and g.segment is None)
+    return [*(replace(gauge, alerted=alerted) for gauge in _of_rows(rows, lacking)), *kept]
+
+
+def _of_rows(rows: float, unlabelled: float) -> list[Gauge]:
+    volume = Gauge("rows", float(rows), 1 / sqrt(rows))
+    return [volume, _share("unlabelled_share", unlabelled / rows, rows)]
+
+
+def _of_segment(target: Target, cells: Cells) -> Target:
+    return target.of_segment(cells) or replace(target, labels=replace(target.labels, totals=cells))
+
+
+def _label_mean(target: Target) -> list[Gauge]:
+    rows, gauges = target.totals["rows"].sum(), []
     if target.task == "continuous":
         variance = target.totals["yy"].sum() / target.weight
         gauges.append(Gauge("label_mean", target.mean, sqrt(variance / rows) * target.units.label))
@@ -71,18 +117,18 @@ def _of_rows(rows: float, target: Target) -> list[Gauge]:
     return gauges
 
 
-def _coverage(
-    share: float, rows: float, feature: str | None = None, model: str | None = None
+def _share(
+    measure: str, share: float, rows: float, feature: str | None = None, model: str | None = None
 ) -> Gauge:
-    return Gauge("coverage", share, sqrt(share * (1 - share) / rows), feature, model)
+    return Gauge(measure, float(share), sqrt(share * (1 - share) / rows), feature, model)
 
 
 def model_gauges(day: Day, model: str, segments: Mapping[str, Assessment]) -> list[Gauge]:
     """Return a model's coverage, and its metrics at their first depth or threshold."""
     assert day.scored
-    tally = day.head.tally
+    tally, rows = day.head.tally, _rows_by_segment(day)
     share = 1 - day.scored.tally.noted.get(f"no_score:{model}", 0) / tally.rows_read
-    gauges = [_coverage(share, tally.rows_used, model=model)]
+    gauges = [_share("coverage", share, tally.rows_used, model=model)]
     for key in (key for key in (WHOLE, *watched_segments(day)) if key in segments):
         found: dict[str, tuple[float, float]] = {}
         for one in segments[key].metrics:
@@ -91,6 +137,9 @@ def model_gauges(day: Day, model: str, segments: Mapping[str, Assessment]) -> li
                 if key == WHOLE or not isinstance(error, Undefined):
                     known = 0.0 if isinstance(error, Undefined) else error
                     found.setdefault(one.name, (one.value, known))
+        buckets = [row for row in segments[key].calibration if row.get("class") is None]
+        if buckets:
+            found["mean_score"] = _mean_score(buckets, rows.get(key, tally.rows_used))
         # At a threshold of 0.5, a click model's accuracy only mirrors the label's rate.
         if "auc" in found:
             found.pop("accuracy", None)
@@ -98,3 +147,10 @@ def model_gauges(day: Day, model: str, segments: Mapping[str, Assessment]) -> li
             Gauge(n, *own, model=model, segment=segment_name(key)) for n, own in found.items()
         ]
     return gauges
+
+
+def _mean_score(buckets: Sequence[Mapping[str, Any]], rows: float) -> tuple[float, float]:
+    """Return the mean and its error. Unlike calibration, it does not move with the day's labels."""
+    scores, weights = ([row[name] for row in buckets] for name in ("mean_score", "count"))
+    mean = np.average(scores, weights=weights)
+    return float(mean), sqrt(np.average((scores - mean) ** 2, weights=weights) / rows)

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
+import pyarrow as pa
+
+from logsieve import session
 from logsieve.errors import InputError
 from logsieve.jobs.nightly.addresses import address_of
 from logsieve.jobs.nightly.day_input import open_day
@@ -32,6 +35,7 @@ from logsieve.store.folders import open_folder, writing
 class Nights:
     """What a run over one date or several found."""
 
+    # The last date's tables. After a backfill, `alerts` holds every date's, with their `date`.
     last: Result
     # By date, how many alerts of each name were raised.
     alerts: dict[str, Counter[str]]
@@ -43,16 +47,21 @@ class Nights:
 
 def run_nightly(data: Any, settings: NightlySettings, launch: Launch = FROM_PYTHON) -> Nights:
     alerts, failed_on, news, unsent = {}, set[str](), list[dict[str, Any]](), None
+    dated = []
     try:
         for result in _run_nights(data, settings, Launch(launch.progress)):
             runs, raised = (result.tables[name].to_pylist() for name in ("runs", "alerts"))
             day = runs[0]["dates"][-1]
             alerts[day] = Counter(alert["alert"] for alert in raised)
             failed_on.update(name for run in runs for name in run["failed_on"])
+            own = result.tables["alerts"]
+            dated.append(own.add_column(0, "date", pa.repeat(day, len(own))))
             news += [{"date": day, **alert} for alert in raised]
     finally:  # The alerts of the dates that were stored go out even if a later step fails.
         if news and settings.webhook:
             unsent = notify(settings.webhook, settings.out or "", news)
+    if len(settings.dates) > 1:
+        result = Result(result.tables | {"alerts": pa.concat_tables(dated)}, session.active())
     return Nights(result, alerts, sorted(failed_on), unsent)
 
 

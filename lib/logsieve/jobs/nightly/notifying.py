@@ -84,7 +84,7 @@ def _text(out: str, alerts: Sequence[Mapping[str, Any]]) -> str:
         lead = f"{label}: {decision.lead}" if has_labels else str(decision.lead)
         for at, detail in enumerate(decision.details):
             lines = [f"• {detail}"] if at else [lead, f"• {detail}"]
-            added = "".join(f"\n{_inert(shortened(line, 600))}" for line in lines)
+            added = "".join(f"\n{_inert(shortened(line, 1_200))}" for line in lines)
             if len(text + added) > _MOST_CHARACTERS - 50:
                 return f"{text}\n… and {left:,} more"
             text += added

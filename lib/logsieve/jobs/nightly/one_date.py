@@ -13,10 +13,10 @@ from logsieve.jobs.diversity.main import plan_ensemble, why_no_ensemble
 from logsieve.jobs.evaluate.main import gather, plan_evaluation
 from logsieve.jobs.nightly.alerts import alerts_of, change_alerts, label_alert
 from logsieve.jobs.nightly.causes import Causes
-from logsieve.jobs.nightly.day_task import DayJob, DaySummary, absent_weights
+from logsieve.jobs.nightly.day_task import DayPlan, DaySummary, absent_weights
 from logsieve.jobs.nightly.diagnosing import diagnose_command
 from logsieve.jobs.nightly.earlier_days import EarlierDays, shaping_settings, with_same_classes
-from logsieve.jobs.nightly.gauges import day_gauges, model_gauges
+from logsieve.jobs.nightly.gauges import day_gauges, model_gauges, series_of
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.nightly.state_files import ToStateFiles
 from logsieve.jobs.nightly.tables import TABLES
@@ -28,7 +28,7 @@ from logsieve.measures.jackknife import BLOCKS
 from logsieve.measures.value import Undefined
 from logsieve.sources.features import reading_warnings
 from logsieve.sources.roles import choose_labels, expand
-from logsieve.state.day import Day
+from logsieve.state.day import LEAST_DAYS, Day, Gauge
 from logsieve.store.days import DayStore
 
 # A label's stored days, the settings that shape its states, and the earlier days that share those.
@@ -48,22 +48,22 @@ class Night:
         """Store the day and its window's tables in `directory`. Return None if it has no rows."""
         run, settings = self.run, self.settings
         time = next(iter(run.log.time_names), None)
-        job = self._plan(EarlierDays(self.store, settings, self.date).names)
-        names = [rules.name for _, rules in job.screen.labels]
+        plan = self._plan(EarlierDays(self.store, settings, self.date).names)
+        names = [rules.name for _, rules in plan.screen.labels]
         pasts = [
-            self._past(job.of_label(at), [name, *names], time) for at, name in enumerate(names)
+            self._past(plan.of_label(at), [name, *names], time) for at, name in enumerate(names)
         ]
         if settings.baseline:
-            job = replace(job, screen=with_baseline(run, job.screen, settings.baseline))
+            plan = replace(plan, screen=with_baseline(run, plan.screen, settings.baseline))
 
         sink = ToStateFiles(self.store.location(directory))
         try:
-            shards = run.scan(job, "scan", sink, doing=f"Scanning {self.date}").results
+            shards = run.scan(plan.job, "scan", sink, doing=f"Scanning {self.date}").results
         except EmptyInput:
             return None
         found = [
             self._of_label(
-                job.of_label(at), [shard.by_label[at] for shard in shards], past, directory
+                plan.of_label(at), [shard.parts[at] for shard in shards], past, directory
             )
             for at, past in enumerate(pasts)
         ]
@@ -73,42 +73,48 @@ class Night:
             self.store.commit(directory, replace(first, other_labels=others), result.tables)
         return result
 
-    def _past(self, job: DayJob, labels: Sequence[str], time: str | None) -> _Past:
+    def _past(self, plan: DayPlan, labels: Sequence[str], time: str | None) -> _Past:
         before = EarlierDays(self.store, self.settings, self.date, labels)
-        shaping = shaping_settings(self.run.log, self.settings, job, time)
+        shaping = shaping_settings(self.run.log, self.settings, plan, time)
         shaping |= before.side_tables(self.run.log, time)
         earlier = before.mergeable_days(shaping, self.run.warnings)
-        if job.screen.labels[0][0].label.is_float32:
+        if plan.screen.labels[0][0].label.is_float32:
             earlier = [day.with_labels_as_written() for day in earlier]
         return before, shaping, earlier
 
     def _of_label(
-        self, job: DayJob, shards: Sequence[DaySummary], past: _Past, directory: str
+        self, plan: DayPlan, shards: Sequence[DaySummary], past: _Past, directory: str
     ) -> tuple[Day, Outcome]:
         (before, shaping, stored), run = past, self.run
         names = list(dict.fromkeys([*run.log.names, *before.names]))
-        files = self.store.scanned_files(directory, job.part)
-        day, target = job.describe(shards, shaping, files, names)
+        files = self.store.scanned_files(directory, plan.part)
+        day, target = plan.describe(shards, shaping, files, names)
         earlier = with_same_classes(stored, day, self.settings)
         days = [one for one in earlier if one.date in before.window]
-        window = Window(job, self.settings, [*days, self.store.located(directory, day)], earlier)
+        window = Window(plan, self.settings, [*days, self.store.located(directory, day)], earlier)
         sample = next((shard.sample for shard in shards if shard.sample), None)
         outcome, drift = window.measure(
             run, sample, next((s.scores for s in shards if s.scores), None)
         )
 
-        found = {f.name: (f, day.columns[f.name].found_type) for f in job.screen.features}
+        found = {f.name: (f, day.columns[f.name].found_type) for f in plan.screen.features}
         absent = {name: absent_weights(*own, shards, target) or {} for name, own in found.items()}
         gauges = day_gauges(day, target, absent, earlier)
-        if job.evaluation:
-            assessed = gather(job.evaluation, [s.evaluation for s in shards if s.evaluation])
+        gauges += [
+            Gauge("magnitude", own[0], own[1], name.partition(" ")[2], kind="number")
+            for shard in shards
+            for name, own in shard.magnitudes.items()
+            if own
+        ]
+        if plan.evaluation:
+            assessed = gather(plan.evaluation, [s.evaluation for s in shards if s.evaluation])
             for model, segments in assessed.items():
                 gauges += model_gauges(day, model, segments)
         day = replace(day, gauges=before.original_gauges(shaping) or gauges + drift)
         day, outcome = self._with_alerts(day, stored, earlier, outcome)
         return day, _with_dates(outcome, window, before, stored)
 
-    def _plan(self, known: Sequence[str]) -> DayJob:
+    def _plan(self, known: Sequence[str]) -> DayPlan:
         """Plan the day's scan. Options may name `known` columns, which only earlier days had."""
         run, settings, time = self.run, self.settings, self.run.log.time
         run.record |= {"time": time and time.name, "time_why": run.log.time_why or None}
@@ -144,7 +150,7 @@ class Night:
         narrowed = settings.model_copy(update={"group": None, "time": None, **chosen})
         run.warnings += reading_warnings(log, narrowed)
         screen = plan_screen(run, narrowed)
-        return DayJob(str(self.date), screen, evaluation, ensemble, settings.kept_levels)
+        return DayPlan(str(self.date), screen, evaluation, ensemble, settings.kept_levels)
 
     def _with_alerts(
         self, day: Day, stored: Sequence[Day], earlier: Sequence[Day], outcome: Outcome
@@ -157,7 +163,8 @@ class Night:
         # An integer is measured as a number and as a category. Only the window's kind is shown.
         kinds = {row["feature"]: row["kind"] for row in features if row["segment"] is None}
         shown = [g for g in day.gauges if g.kind in (None, kinds.get(g.feature))]
-        alerts = change_alerts(day, stored) + alerts_of(shown, earlier)
+        series = series_of(earlier) if len(earlier) >= LEAST_DAYS else {}
+        alerts = change_alerts(day, stored) + alerts_of(shown, self.date, series)
         if stored and stored[-1].date not in [one.date for one in earlier]:
             alerts.insert(0, label_alert(stored[-1], day))
         alerted = {(a.measure, a.feature, a.model, a.segment) for a in alerts}
@@ -171,9 +178,9 @@ class Night:
         failed_on = {a.alert for a in alerts if "any" in wanted or a.alert in wanted}
         daily = [{name: getattr(g, name) for name in _DAILY} for g in shown]
         scores = [column for columns in day.models.values() for column in columns]
-        given = (self.data, self.settings, self.run.log, self.date, outcome.label)
+        given = (self.data, self.settings, self.run.log, self.date, earlier, outcome.label)
         command = partial(diagnose_command, *given, scores=scores)
-        alerts = Causes(shown, earlier, self.settings.segment_by, command).folded(alerts)
+        alerts = Causes(day, shown, series, self.settings.segment_by, command).folded(alerts)
         tables = {**outcome.tables, "alerts": [vars(a) for a in alerts], "daily": daily}
         record = {**outcome.record, "failed_on": sorted(failed_on)}
         return replace(day, gauges=gauges), replace(outcome, tables=tables, record=record)

@@ -24,11 +24,13 @@ WEBHOOK_FILE = f"{WEBHOOK}_FILE"
 AlertName = Literal[
     "any",
     "volume",
+    "missing_labels",
     "label_rate",
     "missing_day",
     "gain",
     "coverage",
     "psi",
+    "scale",
     "unseen_levels",
     "model_metric",
     "column_added",

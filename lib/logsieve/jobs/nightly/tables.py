@@ -13,8 +13,11 @@ ALERTS = Table(
         _OWNER,
         Field("alert", TEXT, "The kind of alert, as `--fail-on` names it."),
         Field("measure", TEXT, "The measure in `daily` that raised it, if one did."),
-        Field("value expected", FLOAT, "The day's value, and the median of the earlier days."),
+        Field(
+            "value expected", FLOAT, "The day's value, and the median of the earlier days like it."
+        ),
         Field("why", TEXT, "What changed, in a sentence."),
+        Field("symptoms", TEXTS, "What else alerted that this change would explain."),
     ),
 )
 DAILY = Table(

@@ -13,14 +13,14 @@ from logsieve.jobs.diversity.task import ENSEMBLE
 from logsieve.jobs.evaluate.comparing import Dealing
 from logsieve.jobs.evaluate.main import evaluation_outcome, gather
 from logsieve.jobs.evaluate.task import EvaluationSummary
-from logsieve.jobs.nightly.alerts import PATIENCE
 from logsieve.jobs.nightly.day_blocks import DayBlocks
-from logsieve.jobs.nightly.day_task import DayJob
+from logsieve.jobs.nightly.day_task import DayPlan
 from logsieve.jobs.nightly.drift import Drift
 from logsieve.jobs.nightly.earlier_days import days_of_column
 from logsieve.jobs.nightly.gauges import watched_segments
 from logsieve.jobs.nightly.options import NightlySettings
-from logsieve.jobs.nightly.state_files import reduce_files
+from logsieve.jobs.nightly.state_files import scan_files
+from logsieve.jobs.nightly.usual import PATIENCE
 from logsieve.jobs.nightly.window_task import Merge, WindowJob
 from logsieve.jobs.periods import MOST_PERIODS
 from logsieve.jobs.run import Outcome, Run
@@ -53,7 +53,7 @@ class FeatureDays:
 
 @dataclass(frozen=True)
 class Window:
-    job: DayJob
+    plan: DayPlan
     settings: NightlySettings
     # The window's stored days, which end with the night's own.
     days: Sequence[Day]
@@ -67,7 +67,7 @@ class Window:
 
         The samples, of the features and of the models' scores, are the newest day's.
         """
-        features, job = self._feature_days(), self.job
+        features, plan = self._feature_days(), self.plan
         known = {day.date: day for day in (*self.earlier, *self.days)}
         merges = [merge for own in features for merge in _feature_merges(own, known)]
         merges += self._model_merges()
@@ -76,10 +76,11 @@ class Window:
             merges,
             {day.date: day.head for day in (*needed, *self.days)},
             {day.date: day.scored for day in needed if day.scored},
-            replace(job.screen.labels[0][1], positive=self.settings.positive),
-            job.screen.buckets,
-            job.screen.top_dimensions,
-            job.evaluation,
+            {day.date: day.unlabelled for day in needed if day.counts_all_rows},
+            replace(plan.screen.labels[0][1], positive=self.settings.positive),
+            plan.screen.buckets,
+            plan.screen.top_dimensions,
+            plan.evaluation,
             watched_segments(self.days[-1]),
             self._day_blocks,
         )
@@ -89,10 +90,11 @@ class Window:
         sample = sample.relabelled(moves[-1]) if sample else None
         with run.step("window", f"Merging the window of {self.days[-1].date}"):
             files = [file for day in needed for file in day.files]
-            results = list(zip(merges, reduce_files(run.spark, files, window), strict=True))
+            found = scan_files(run.spark, files, window)
+            results = [(merge, found[str(number)]) for number, merge in enumerate(merges)]
         with run.step("measure"):
             outcome = self._features(window, features, results, sample)
-            of_models = {merge.subject: found for merge, found in results if not merge.feature}
+            of_models = {merge.subject: own for merge, own in results if not merge.feature}
             for other in self._models(of_models, scores):
                 tables, warnings = {**outcome.tables, **other.tables}, other.warnings
                 outcome = replace(outcome, tables=tables, warnings=[*outcome.warnings, *warnings])
@@ -100,7 +102,7 @@ class Window:
 
     def _feature_days(self) -> list[FeatureDays]:
         newest, found = self.days[-1], []
-        narrow = {f.name for f in self.job.screen.features if f.column.is_float32}
+        narrow = {f.name for f in self.plan.screen.features if f.column.is_float32}
         # By date, the features that alerted. None stands for the day's volume or label.
         alerted = {
             day.date: {
@@ -167,7 +169,7 @@ class Window:
             own_sample = sample if dates == everything else None
             head = LabelSummary(states.tally, states.labels, totals, {}, own_sample)
             merged = [found.segments for m, found in results if m.feature and m.dates == dates]
-            screen = replace(self.job.screen, features=features)
+            screen = replace(self.plan.screen, features=features)
             whole = joined(head, merged, rules, screen.top_dimensions)
             parts.append(LabelFindings.of_label(screen, rules, whole))
         outcome = screen_outcome(parts, self.settings)
@@ -188,7 +190,7 @@ class Window:
         return replace(outcome, warnings=[*outcome.warnings, *warnings])
 
     def _models(self, by_subject: dict[str, Any], scores: Sample | None) -> list[Outcome]:
-        evaluation, days = self.job.evaluation, self._scored_days
+        evaluation, days = self.plan.evaluation, self._scored_days
         if not (evaluation and days and (settings := self.settings.of_models)):
             return []
         head = SubjectStates.merge([day.scored for day in days if day.scored])
@@ -206,10 +208,10 @@ class Window:
         if len(days) < len(self.days):
             few = f"The models are judged on the {len(days)} of these days that all of them scored."
             outcome = replace(outcome, warnings=[*outcome.warnings, few])
-        if self.job.ensemble and ENSEMBLE in by_subject:
+        if self.plan.ensemble and ENSEMBLE in by_subject:
             moves = Labels.merge([day.scored.labels for day in days if day.scored])[1]
             scores = scores.relabelled(moves[-1]) if scores else None
-            return [outcome, diversity_outcome(self.job.ensemble, by_subject[ENSEMBLE], scores)]
+            return [outcome, diversity_outcome(self.plan.ensemble, by_subject[ENSEMBLE], scores)]
         return [outcome]
 
 
@@ -250,7 +252,6 @@ def _drift_gauges(window: WindowJob, results: Sequence[tuple[Merge, Any]]) -> li
     gauges = []
     for (name, key, *dates), drifts in pieces.items():
         kind, _, feature = name.partition(" ")
-        scales = [scale for date in dates if (scale := window.scale_of(date, key))]
-        own = Drift.merge(drifts).gauges(feature, _KINDS[kind], scales)
+        own = Drift.merge(drifts).gauges(feature, _KINDS[kind], window.sides(dates, key))
         gauges += [replace(gauge, segment=segment_name(key)) for gauge in own]
     return gauges

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from functools import cached_property
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
-from logsieve.engine.batches import Batches
-from logsieve.engine.job import Shard
-from logsieve.engine.tasks import blob_row, mistakes_marked
+from logsieve.columns.chunk import Chunk
+from logsieve.columns.spec import Column
+from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.diversity.task import ENSEMBLE
 from logsieve.jobs.evaluate.task import EvaluationJob, EvaluationSummary
 from logsieve.jobs.nightly.day_blocks import DayBlocks
-from logsieve.jobs.nightly.drift import Drift
+from logsieve.jobs.nightly.drift import Drift, Side
 from logsieve.jobs.screen.measures.summary import SegmentSummary, summarise
 from logsieve.measures.gain_scale import GainScale
 from logsieve.measures.target import LabelRules, Target
 from logsieve.measures.task import resolve_target
-from logsieve.state.codec import Storable, decode
-from logsieve.state.contract import merged
-from logsieve.state.day import BySegment, in_period
+from logsieve.state.cells import Cells
+from logsieve.state.codec import Storable, decode, encoded
+from logsieve.state.contract import State, merged
+from logsieve.state.day import UNLABELLED, BySegment, in_period, of_segment
 from logsieve.state.features import Feature
 from logsieve.state.labels import Labels, Totals
 from logsieve.state.levels import Levels
@@ -63,11 +64,47 @@ class MergedFeature(Storable, tag="FeatureShare"):
 
 
 @dataclass(frozen=True)
-class WindowJob:
+class StoredDays(Storable, State, tag="StoredDays"):
+    """Stored states on their way to their merges. They stay compressed until their merge's turn."""
+
+    # For each blob, the shard that does its merge, the merge's number and its date.
+    places: list[list[Any]]
+    # Each is an array of one blob.
+    blobs: list[pa.Array]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(blob.nbytes for blob in self.blobs)
+
+    @staticmethod
+    def merge(parts: Sequence[StoredDays]) -> StoredDays:
+        places = [place for part in parts for place in part.places]
+        return StoredDays(places, [blob for part in parts for blob in part.blobs])
+
+    def split(self, shards: int) -> list[StoredDays]:
+        shares = [StoredDays([], []) for _ in range(shards)]
+        for place, blob in zip(self.places, self.blobs, strict=True):
+            shares[place[0]].places.append(place)
+            shares[place[0]].blobs.append(blob)
+        return shares
+
+
+@dataclass(frozen=True)
+class Merged(Storable, tag="Merged"):
+    # By the merge's number.
+    found: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class WindowJob(Job[StoredDays, Merged]):
+    """A job whose rows are those of the state files: a shard of a subject's states on one date."""
+
     merges: Sequence[Merge]
     # By date, the label totals of the rows that the features use, and of those the models use.
     heads: Mapping[str, SubjectStates]
     scored: Mapping[str, SubjectStates]
+    # By date and segment, the totals of the rows without a label, for the days that counted them.
+    unlabelled: Mapping[str, Mapping[str, Cells]]
     rules: LabelRules
     buckets: int
     top_dimensions: int
@@ -76,9 +113,53 @@ class WindowJob:
     watched: Sequence[str] = ()
     # The blocks of the models' intervals, if they are compared over several days.
     day_blocks: DayBlocks | None = None
+    # The shard of the scan that does each merge.
+    shards: Sequence[int] = ()
     _scales: dict[tuple[str, str], GainScale | None] = field(default_factory=dict)
 
-    def reduce(
+    @property
+    def columns(self) -> list[Column]:
+        texts = [Column(name, name, "text") for name in ("date", "subject", "blob")]
+        return [*texts, *(Column(name, name, "integer") for name in ("shard", "shards"))]
+
+    @cached_property
+    def _routes(self) -> dict[str, list[tuple[int, int, Merge]]]:
+        """By subject, the shard and the number of each merge."""
+        routes = defaultdict(list)
+        for number, shard in enumerate(self.shards):
+            routes[self.merges[number].subject].append((shard, number, self.merges[number]))
+        return routes
+
+    def accumulate(self, chunk: Chunk) -> StoredDays:
+        """Shards and pieces are both equal ranges of one hash, whatever their two counts are."""
+        found = StoredDays([], [])
+        keys = (chunk.column(name).to_pylist() for name in ("date", "subject", "shard", "shards"))
+        for row, (date, subject, shard, shards) in enumerate(zip(*keys, strict=True)):
+            if not (routes := self._routes.get(subject)) or date not in routes[0][2].needed:
+                continue
+            pieces, blob = len(routes), chunk.column("blob").slice(row, 1).combine_chunks()
+            split = None
+            if shards % pieces:  # The stored shard reaches beyond one piece.
+                states = decode(blob[0].as_buffer()).states
+                split = {key: state.split(pieces) for key, state in states.items()}
+            for piece in range(shard * pieces // shards, -(-(shard + 1) * pieces // shards)):
+                if split:
+                    blob = encoded(BySegment({k: own[piece] for k, own in split.items()}), "lz4")
+                found.places.append([*routes[piece][:2], date])
+                found.blobs.append(blob.cast(pa.large_binary()))
+        return found
+
+    def summarise(self, state: StoredDays, shard: Shard) -> Merged:
+        blobs: dict[int, dict[str, list[pa.Buffer]]] = defaultdict(lambda: defaultdict(list))
+        for (_, number, date), blob in zip(state.places, state.blobs, strict=True):
+            blobs[number][date].append(blob[0].as_buffer())
+        found = {}
+        for number, by_date in blobs.items():
+            stored = {date: [decode(blob) for blob in own] for date, own in by_date.items()}
+            found[str(number)] = self._reduce(self.merges[number], stored)
+        return Merged(found)
+
+    def _reduce(
         self, merge: Merge, stored: Mapping[str, list[BySegment]]
     ) -> MergedFeature | EvaluationSummary | SubjectStates:
         """Do one merge. `stored` holds the subject's stored shards by date."""
@@ -90,11 +171,12 @@ class WindowJob:
                 return states
             return replace(self.evaluation, group=None).summarise(states, Shard())
 
-        days = {date: _day(self.heads[date], merge.subject, stored[date]) for date in merge.needed}
-        drift = self._drift(merge, days) if merge.reference else {}
+        segments = {date: _joined(stored[date]) for date in merge.needed}
+        drift = self._drift(merge, segments) if merge.reference else {}
         if not self.can_judge(merge.dates):
             return MergedFeature({}, drift)
-        states, rules = self.merged([days.pop(date) for date in merge.dates])
+        days = [_day(self.heads[d], merge.subject, segments.pop(d)) for d in merge.dates]
+        states, rules = self.merged(days)
         summary = summarise(states, rules, [merge.feature], self.buckets, self.top_dimensions)
         return MergedFeature(summary.segments, drift)
 
@@ -126,59 +208,61 @@ class WindowJob:
         return self._scales[date, key]
 
     def _scored_day(self, date: str, subject: str, shards: Sequence[BySegment]) -> SubjectStates:
-        day = _day(self.scored[date], subject, shards)
+        day = _day(self.scored[date], subject, _joined(shards))
         if self.day_blocks and subject != ENSEMBLE:
             return self.day_blocks.states(date, day, subject)
         return day
 
-    def _drift(self, merge: Merge, days: Mapping[str, SubjectStates]) -> dict[str, Drift]:
+    def sides(self, dates: Sequence[str], key: str) -> list[Side]:
+        """Return the two days of a comparison, or fewer if one of them cannot be measured."""
+        sides, are_counted = [], all(date in self.unlabelled for date in dates)
+        for date in dates:
+            totals = of_segment(self.unlabelled[date], key) if are_counted else []
+            if scale := self.scale_of(date, key):
+                sides.append(Side(scale, Cells.merge(totals) if totals else None))
+        return sides
+
+    def _drift(self, merge: Merge, days: Mapping[str, dict[str, Any]]) -> dict[str, Drift]:
         compared, found = (merge.reference or "", merge.dates[-1]), {}
         for key in (WHOLE, *self.watched):
-            if len(scales := [s for date in compared if (s := self.scale_of(date, key))]) == 2:
-                before, after = (_part(days[date], merge.subject, key) for date in compared)
-                found[key] = Drift.of(before, after, scales)
+            if len(sides := self.sides(compared, key)) == 2:
+                states = [_part(_labelled(days[date]), key) for date in compared]
+                states += [
+                    _part(_unlabelled(days[date]), key) if side.unlabelled else None
+                    for date, side in zip(compared, sides, strict=True)
+                ]
+                found[key] = Drift.of(states, sides)
         return found
 
 
-def window_task(job: WindowJob, batches: Batches) -> Batches:
-    """Do the merges of one task. The stored rows arrive sorted by `merge_id`."""
-    with mistakes_marked():
-        for number, rows in groupby(_rows(batches), lambda row: row["merge_id"]):
-            merge = job.merges[number]
-            stored, needed = defaultdict[str, list[BySegment]](list), merge.needed
-            for row in (row for row in rows if row["date"] in needed):
-                states = decode(row["blob"])
-                if row["shards"] % merge.pieces:  # The stored shard reaches beyond this piece.
-                    split = {key: one.split(merge.pieces) for key, one in states.states.items()}
-                    states = BySegment({key: each[merge.piece] for key, each in split.items()})
-                stored[row["date"]].append(states)
-            yield blob_row(number, job.reduce(merge, stored))
-
-
-def _rows(batches: Batches) -> Iterator[dict[str, Any]]:
-    for batch in batches:
-        blobs = batch.column("blob")
-        for row, blob in zip(batch.drop_columns("blob").to_pylist(), blobs, strict=True):
-            yield row | {"blob": blob.as_buffer()}
-
-
-def _day(head: SubjectStates, subject: str, shards: Sequence[BySegment]) -> SubjectStates:
-    """Join a subject's stored shards of one day to that day's label totals."""
+def _joined(shards: Sequence[BySegment]) -> dict[str, Any]:
+    """Return by segment the states of a subject's stored shards of one day."""
     segments: dict[str, list[Any]] = {}
     for shard in shards:
         for key, state in shard.states.items():
             segments.setdefault(key, []).append(state)
-    joined = {
+    return {
         key: Levels.of_shards(own) if len(own) > 1 and isinstance(own[0], Levels) else merged(own)
         for key, own in segments.items()
     }
-    return replace(head, states=head.states | {subject: joined})
 
 
-def _part(day: SubjectStates, subject: str, key: str) -> Any:
-    """Return the state of all rows or of one segment, which in this piece may have no level."""
-    segments = day.states[subject]
-    state: Any = merged([*segments.values()]) if key == WHOLE else segments.get(key)
-    own: Any = state or next(iter(segments.values()))
-    own = own.as_levels() if isinstance(own, Sparse) else own
-    return own if state else own.take(np.zeros(0, np.intp))
+def _day(head: SubjectStates, subject: str, segments: dict[str, Any]) -> SubjectStates:
+    """Join a subject's states of one day's labelled rows to that day's label totals."""
+    return replace(head, states=head.states | {subject: _labelled(segments)})
+
+
+def _labelled(segments: dict[str, Any]) -> dict[str, Any]:
+    return {key: own for key, own in segments.items() if not key.startswith(UNLABELLED)}
+
+
+def _unlabelled(segments: dict[str, Any]) -> dict[str, Any]:
+    return {key[1:]: own for key, own in segments.items() if key.startswith(UNLABELLED)}
+
+
+def _part(segments: dict[str, Any], key: str) -> Any:
+    """Return the state of all rows or of one segment. In this piece it may have no level."""
+    if not (own := of_segment(segments, key)):
+        return None
+    state = merged(own)
+    return state.as_levels() if isinstance(state, Sparse) else state

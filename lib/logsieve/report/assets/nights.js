@@ -14,6 +14,8 @@ const TREND_TITLES = new Map([
   ["gain", "Gain, from the earlier day’s rates"],
   ["psi", "Shift from the earlier day (PSI)"],
   ["unseen_share", "Share of rows with a level that the earlier day lacked"],
+  ["unlabelled_share", "Share of rows without a label"],
+  ["magnitude", "Typical size of a number (geometric mean)"],
   ["coverage", "Share of rows that have a value"],
   ["calibration", "Calibration (1 is ideal)"],
 ]);
@@ -188,7 +190,7 @@ function nightsSection(view) {
           title: "Expected",
           format: number,
           cell: figureOf("expected"),
-          hint: "The median of the days before",
+          hint: "The median of the like days before",
         },
       ].filter(Boolean),
     });
@@ -200,7 +202,7 @@ function nightsSection(view) {
   if (picked) (evidence || table.node).id = "evidence";
   const span = trends.length
     ? `${counted(NAMES.nights.length, "night")} from ${dateOf(first)} to ${dateOf(last)}, with ${counted(alerts.length, "alert")}.`
-    : `${counted(alerts.length, "alert")} on this night. Trends need the report of a folder with two nights or more.`;
+    : `${counted(alerts.length, "alert")} in this run. Trends need the report of a folder with two nights or more.`;
   const hint = trends.length > 0 && alerts.length > 0 && "Pick an alert to see its trend.";
   return {
     title: "Nights",
