@@ -46,7 +46,7 @@ def test_a_challenger_that_overpredicts_does_not_simply_win():
     assert (row["verdict"], row["difference"]) == ("worse", approx(0.27, abs=0.02))
     assert metric(result, "auc", "new", "comparisons")["verdict"] == "better"
     assert failed_on(result) == ["overall"]
-    assert "worse       new: calibration +0.2" in repr(result)
+    assert f"Calibration is {row['value']:.3f} against" in " ".join(repr(result).split())
     assert "but loses on calibration" in result._repr_html_()
     fair = sparkless.evaluate(log, fail_on="worse", segment_by="country", **AGAINST)
     assert (metric(fair, "calibration", "new", "comparisons")["verdict"], failed_on(fair)) == (

@@ -84,8 +84,7 @@ def test_the_verdict_is_said_in_words():
     for name in ("auc", "log_loss"):
         verdicts = [metric(result, name, m, "comparisons")["verdict"] for m in ("p", "same", "bad")]
         assert verdicts == ["better", "cannot tell", "worse"]
-    assert all(
-        line in repr(result) for line in ("better      p: AUC +", "cannot tell same", "worse  ")
-    )
+    decided = [(one.tag, *one.subjects) for one in result.decisions[:3]]
+    assert decided == [("Wins", "p"), ("Unclear", "same"), ("Loses", "bad")]
     row = metric(evaluate(log, score="p", baseline="old", unit="half"), "auc", table="comparisons")
     assert (row["ci_low"], row["reason"], row["verdict"]) == (None, "too_few_units", "cannot tell")

@@ -56,7 +56,7 @@ def test_the_commands_on_a_csv(spark, log, tmp_path, capfd):
     assert (
         main(["evaluate", *common, "--score", "new", "--score", "guess", "--baseline", "old"]) == 0
     )
-    assert "better      new: AUC" in capfd.readouterr().out
+    assert "new beats old on AUC" in capfd.readouterr().out
     accuracy = pd.read_parquet(tmp_path / "out" / "metrics").query("metric == 'accuracy'")
     by_model = dict(zip(accuracy.model, accuracy.value, strict=True))
     assert by_model["guess"] == by_model["new"] == (log.guess.str.lower() == log.y).mean()

@@ -47,7 +47,7 @@ def test_the_parents_of_a_found_or_kept_cross_are_needed(xor, options):
         "noise",
     ]
     assert feature(result, "a")["why"].startswith(("The cross a*b needs", "The cross b*a needs"))
-    assert "2 needed" in repr(result)
+    assert "matter as parts of a cross" in repr(result)
     assert "as parts of a cross" in result._repr_html_()
 
 

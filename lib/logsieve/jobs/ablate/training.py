@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from logsieve import session
-from logsieve.engine.spreading import shared, spread
+from logsieve.engine.remote_calls import shared, spread
 from logsieve.errors import counted
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.outcome import LabelFindings

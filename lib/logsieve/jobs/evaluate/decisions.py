@@ -117,7 +117,7 @@ def _losses(standing: Standing, tables: Tables) -> Sentence:
 
 
 def _difference(row: Row) -> Sentence:
-    interval = "no interval"
+    interval = f"no interval: {(row['reason'] or 'unknown').replace('_', ' ')}"
     if row["ci_low"] is not None:
         interval = f"95% interval {_signed(row, 'ci_low')} to {_signed(row, 'ci_high')}"
     title = metric_title(row)

@@ -1,7 +1,6 @@
 """The decisions of a night: what broke, and then those on the window's models and features."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from logsieve.errors import counted
 from logsieve.jobs.diversity import decisions as diversity
@@ -44,8 +43,9 @@ def alerted(alerts: Sequence[Row], date: str) -> Decision:
         first.setdefault((alert["feature"] or alert["model"], alert["segment"]), at)
     places = []
     for (name, segment), at in first.items():
-        subject = replace(named(name) if name else Span("the day as a whole"), link=("alert", at))
-        places.append(say("{} in {}", subject, named(segment)) if segment else say("{}", subject))
+        text = named(name).text if name else "the day as a whole"
+        text += f" in {named(segment).text}" if segment else ""
+        places.append(Span(text, is_name=bool(name), link=("alert", at)))
     lead = say("{} on {}, for {}.", counted(len(alerts), "alert"), date, listed(places, 4))
     details = [say("{}: {}", alert["alert"], alert["why"]) for alert in alerts]
     subjects = list(dict.fromkeys(name for name, _ in first if name))

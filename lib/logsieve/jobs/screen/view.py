@@ -1,14 +1,11 @@
 """The ranked table of a screen."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 from rich.console import RenderableType
-from rich.text import Text
 
-from logsieve.errors import counted, percent
-from logsieve.measures.value import VERDICTS
+from logsieve.errors import percent
 from logsieve.report.text import (
     more,
     number,
@@ -65,8 +62,4 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
         )
     yield table
     yield from more(len(features) - len(shown), "features")
-
-    verdicts = Counter(row["verdict"] for row in features)
-    found = ", ".join(f"{verdicts[name]:,} {name}" for name in VERDICTS if verdicts[name])
-    yield Text(f"\n{counted(len(features), 'feature')}: {found}.")
     yield from segments_note(tables["features"])

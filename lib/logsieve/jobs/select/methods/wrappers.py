@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from pyspark.sql import SparkSession
 
-from logsieve.engine.spreading import shared, spread
+from logsieve.engine.remote_calls import shared, spread
 from logsieve.errors import InputError, counted
 from logsieve.jobs.select.candidates import Candidates, Choice, Path, trials_of
 from logsieve.jobs.select.methods.searches import Cost, Costs, Subset, needed, search
