@@ -112,7 +112,7 @@ class Day(Storable, tag="Day", version=3, migrations=_DAY_MIGRATIONS):
         return bool(self.unlabelled) or not self.rows_without_label
 
     def with_labels_as_written(self) -> "Day":
-        """Release 0.1.0 widened a float32 label, whose classes would then not match tonight's."""
+        """A day of version 1 has a float32 label widened, which would not match tonight's."""
 
         def written(states: SubjectStates) -> SubjectStates:
             numbers = states.labels.numbers

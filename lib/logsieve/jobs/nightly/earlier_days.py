@@ -124,7 +124,7 @@ class EarlierDays:
         days = [day for day in self._earlier if day.date not in others]
         if old := [d.date for d in days if d.date in self.window and _lacks_window(d, shaping)]:
             warnings.append(
-                f"Release 0.1.0 stored {listing(old)}. If the input has a folder for each date, "
+                f"An earlier release stored {listing(old)}. If each date has its own folder, "
                 "its --derive windows saw only one day's rows, and they now read every day. Read "
                 f"those days again with --date {old[0]}..{self.date}."
             )
