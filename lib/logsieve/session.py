@@ -1,5 +1,6 @@
 """Finds or starts a Spark session, and answers questions about it."""
 
+import inspect
 import os
 import re
 import shutil
@@ -13,8 +14,9 @@ import pyarrow as pa
 import pyspark
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema, to_arrow_type
 from pyspark.sql.pandas.utils import require_minimum_pandas_version, require_minimum_pyarrow_version
+from pyspark.sql.types import DataType
 
 from logsieve.errors import InputError
 
@@ -166,6 +168,12 @@ def table_of(frame: DataFrame) -> pa.Table:
     if hasattr(DataFrame, "toArrow"):
         return frame.toArrow()
     return pa.Table.from_pylist(rows_of(frame), to_arrow_schema(frame.schema))
+
+
+def arrow_type(of: DataType) -> pa.DataType:
+    """Return the type in which a task hands Spark such values. A newer Spark needs a zone."""
+    has_zone = "timezone" in inspect.signature(to_arrow_type).parameters
+    return to_arrow_type(of, timezone="UTC") if has_zone else to_arrow_type(of)
 
 
 def is_connect(spark: SparkSession) -> bool:

@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from logsieve.jobs.transform.options import ApplySettings, FitSettings
+from logsieve import limits
+from logsieve.jobs.transform.options import ApplySettings, FitSettings, SnapshotSettings
 from logsieve.options.keywords import keywords_of
 from logsieve.options.loading import load_settings
 from logsieve.redaction import redacting_errors
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         SparkTransformerModel,
     )
     from logsieve.jobs.transform.main import Fitted
+    from logsieve.jobs.transform.snapshot.main import Saved
     from logsieve.serving.loaded import Loaded
 
 __all__ = [
@@ -38,6 +40,7 @@ __all__ = [
     "apply",
     "fit",
     "load",
+    "snapshot",
 ]
 
 
@@ -55,16 +58,23 @@ def __dir__() -> list[str]:
 
 
 @redacting_errors()
-def load(fitted: str | os.PathLike[str], supplied: Collection[str] = ()) -> Loaded:
+def load(
+    fitted: str | os.PathLike[str],
+    supplied: Collection[str] = (),
+    snapshot: str | os.PathLike[str] | None = None,
+    most_bytes: float = limits.SNAPSHOT_BYTES,
+) -> Loaded:
     """Open a stored fit without Spark: `load("fitted").transform({"age": 31, "site": "news"})`.
 
     `transform` also takes a pandas DataFrame or an Arrow table, and returns the same kind with the
-    new columns. Only Spark can run `--derive`, so `supplied` must name each derived column that a
-    step reads, and the rows must then bring it.
-    """
-    from logsieve.serving import loaded
+    new columns. With a `snapshot`, it computes the fit's histories and joins too, and `observe`
+    adds later events. One that needs more than `most_bytes` of memory is refused.
 
-    return loaded.load(fitted, supplied)
+    `supplied` names derived columns that the rows bring, such as those that only Spark can compute.
+    """
+    from logsieve.serving import loading
+
+    return loading.load(fitted, supplied, snapshot, most_bytes)
 
 
 @keywords_of(FitSettings)
@@ -110,3 +120,21 @@ def apply(
     for warning in applied.warnings:
         warnings.warn(warning, stacklevel=2)
     return applied.frame
+
+
+@keywords_of(SnapshotSettings)
+@redacting_errors()
+def snapshot(
+    data: Any, fitted: Fitted | str | os.PathLike[str] | None = None, **options: Any
+) -> Saved:
+    """Save what a server needs for a fit's histories and joins: `snapshot(log, "fit", out="now")`.
+
+    `data` holds the events so far. Pass the directory to `load`. The options are those of
+    `logsieve transform snapshot --help`.
+    """
+    from logsieve.jobs.transform.main import Fitted
+    from logsieve.jobs.transform.snapshot.main import run_snapshot
+
+    held = fitted if isinstance(fitted, Fitted) else None
+    settings = load_settings(SnapshotSettings, {"fitted": "memory" if held else fitted, **options})
+    return run_snapshot(data, settings, fitted=held)

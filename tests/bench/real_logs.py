@@ -55,6 +55,17 @@ def raw_flights():
 
 
 @cache
+def timed_flights():
+    """The flights in time order, with when each was due, left and arrived."""
+    rows = raw_flights()
+    ts = rows.time_hour + pd.to_timedelta(rows.minute, "min")
+    left = ts + pd.to_timedelta(rows.dep_delay, "min")
+    arrived = left + pd.to_timedelta(rows.air_time + 30, "min")
+    rows = rows.assign(id=rows.index, ts=ts, departed_at=left, arrived_at=arrived)
+    return rows.sort_values("ts", kind="stable", ignore_index=True)
+
+
+@cache
 def flights():
     """Each flight with only what was known at its scheduled departure."""
     rows = raw_flights().dropna(subset="late")

@@ -7,7 +7,7 @@ import tempfile
 from pytest import approx
 
 import logsieve
-from logsieve.engine.readers import packed
+from logsieve.engine.flow import packed
 from tests.bench import harness, logs, peers
 
 # Rows, how to make them, and the most direct ÷ DuckDB.

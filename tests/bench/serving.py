@@ -1,15 +1,18 @@
-"""A loaded fit against category_encoders on the same 20 steps: one row, and a million."""
+"""A loaded fit against category_encoders on the same 20 steps, and one with a snapshot."""
 
 import sys
 import tempfile
 import warnings
+from functools import partial
 
 import category_encoders as encoders
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from sklearn.pipeline import make_pipeline
 
 import logsieve
-from tests.bench import harness, logs
+from tests.bench import harness, history, logs
 
 # Five columns each, of 3 to 47,000 levels.
 PEERS = {
@@ -19,6 +22,30 @@ PEERS = {
     "woe": encoders.WOEEncoder,
 }
 COLUMNS = {op: [f"c{index}" for index in range(at, 20, 4)] for at, op in enumerate(PEERS)}
+
+
+def with_a_snapshot(folder):
+    """Return the milliseconds of `transform` and `observe`, for 21 history columns and a join."""
+    log = history.part(np.random.default_rng(0), 1_020_000).sort_by("ts")
+    items = pa.table({"item": range(20_000), "price": np.arange(20_000) / 7})
+    pq.write_table(log[:1_000_000], f"{folder}/log.parquet")
+    options = {"history": ["user", "item", "category"], "join": {"input": items, "key": "item"}}
+    fit = logsieve.transform.fit(
+        f"{folder}/log.parquet", label="click", label_delay="30m", **options
+    )
+    saved = logsieve.transform.snapshot(
+        f"{folder}/log.parquet", fit, join=options["join"], out=f"{folder}/s"
+    )
+    fit.write(f"{folder}/with-history")
+    served, took = logsieve.transform.load(f"{folder}/with-history", snapshot=f"{folder}/s"), []
+    for row in log[1_000_000:].to_pylist():
+        took.append(
+            [harness.seconds(partial(one, row)) for one in (served.transform, served.observe)]
+        )
+    print(f"  a snapshot of a million rows: {saved.bytes / 1e6:.0f} MB")
+    print(f"  the 99th percentiles, in milliseconds: {np.percentile(took, 99, axis=0) * 1_000}")
+    return np.mean(took, axis=0) * 1_000
+
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
@@ -32,6 +59,7 @@ if __name__ == "__main__":
         steps = [{"op": op, "columns": own} for op, own in COLUMNS.items()]
         logsieve.transform.fit(train, steps, label="click", out=f"{folder}/fit")
         ours = logsieve.transform.load(f"{folder}/fit")
+        served, observed = with_a_snapshot(folder)
     spark.stop()
     theirs = make_pipeline(*(PEERS[op](cols=own) for op, own in COLUMNS.items()))
     theirs.fit(train[names], train.click)
@@ -46,6 +74,8 @@ if __name__ == "__main__":
     )
     harness.report_times(many)
     met = [
+        harness.report("a row with histories and a join, ms", served, most=1),
+        harness.report("observing it, ms", observed, most=1),
         harness.report("one row, in milliseconds", one["ours"] * 1_000, most=1),
         harness.report("category_encoders / one row", one["theirs"] / one["ours"], least=10),
         harness.report(

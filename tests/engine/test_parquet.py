@@ -11,9 +11,9 @@ from logsieve.columns.decode import read_coded
 from logsieve.columns.spec import Column
 from logsieve.engine import parquet
 from logsieve.errors import InputError
+from logsieve.features.expressions import Call, Constant, Stored
 from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.measures.target import LabelRules
-from logsieve.sources.expressions import Call, Constant, Stored
 from logsieve.sources.file_systems import FileSystems
 from logsieve.sources.splits import Scan, Split, Splits, WhyNot
 from logsieve.state.contract import merged

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 import logsieve
 from logsieve import InputError
 from logsieve.engine import batches, readers, scan, tasks
-from logsieve.engine.readers import packed
+from logsieve.engine.flow import packed
 from logsieve.engine.shards import shard_keys
 from logsieve.shipping import ship_package
 from logsieve.sources.plan.scans import frame_splits

@@ -17,8 +17,8 @@ from pytest import approx
 from sklearn.utils import murmurhash3_32
 
 import logsieve
+from logsieve.features.steps.level_ops import murmur3
 from logsieve.jobs.transform.steps import OPS
-from logsieve.serving.level_ops import _murmur3
 
 STORED = Path(__file__).parents[1] / "jobs" / "transform" / "stored"
 WITHOUT_PACKAGES = """
@@ -184,7 +184,9 @@ def test_a_fit_of_release_one_gives_the_columns_that_it_gave():
 def test_the_hash_is_scikit_learns():
     rng = np.random.default_rng(0)
     texts = [rng.bytes(length) for length in rng.integers(0, 40, 200)]
-    assert _murmur3(texts).tolist() == [murmurhash3_32(text) for text in texts]
+    assert murmur3(pa.array(texts, pa.large_binary())).tolist() == [
+        murmurhash3_32(text) for text in texts
+    ]
 
 
 def test_it_runs_without_pyspark_pandas_or_scikit_learn(fitted):
@@ -212,7 +214,7 @@ def test_mistakes(spark, fitted, tmp_path):
         logsieve.transform.load(tmp_path)
 
     log = spark.range(9).selectExpr("id", "named_struct('w', id) as box")
-    derive = ["twice=2 * id", "unused=id"]
+    derive = ["twice=bit_count(id)", "unused=bit_count(id)"]
     steps = [{"op": "identity", "columns": ["twice", "box.w"]}]
     logsieve.transform.fit(log, steps, derive=derive, out=tmp_path / "fit")
     with pytest.raises(logsieve.InputError, match=r"derives 'twice' by SQL.*supplied=\['twice'\]"):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import logsieve
 from logsieve import InputError
-from logsieve.jobs.transform.pipeline import Input, Pipeline, Transform
+from logsieve.features.steps.pipeline import Input, Pipeline, Transform
 from logsieve.serving.loaded import Loaded
 
 

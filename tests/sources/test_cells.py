@@ -3,16 +3,16 @@
 import pandas as pd
 import pyarrow as pa
 import pytest
+from logsieve.sources.text.units import shared_unit
 from pytest import approx
 
 import logsieve
 from logsieve import InputError
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
+from logsieve.computed.preparing import open_log
 from logsieve.measures.inferred_type import read_as
 from logsieve.options.log import LogSettings
-from logsieve.sources.preparing import open_log
-from logsieve.sources.text.units import shared_unit
 from logsieve.state.spellings import MOST_WORDS, Spellings
 from tests.sparkless import feature, rows
 

@@ -5,8 +5,8 @@ import pytest
 import logsieve
 from logsieve import InputError
 from logsieve.columns.spec import Column
+from logsieve.computed.preparing import open_log
 from logsieve.options.log import LogSettings, Reading
-from logsieve.sources.preparing import open_log
 from logsieve.sources.text.dialect import find_dialect
 from logsieve.sources.text.guessing import guess_columns
 from tests import sparkless

@@ -12,9 +12,9 @@ import pytest
 
 import logsieve
 from logsieve import InputError
+from logsieve.computed.preparing import open_log
 from logsieve.jobs.nightly.day_input import open_day
 from logsieve.jobs.nightly.options import NightlySettings
-from logsieve.sources.preparing import open_log
 from tests import sparkless
 from tests.engine.both_readers import direct_rows, rows_by_both, spark_rows
 from tests.sources.test_plan import setting

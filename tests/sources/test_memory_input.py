@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import logsieve
+from logsieve.computed.preparing import open_log
 from logsieve.options.log import LogSettings
-from logsieve.sources.preparing import open_log
 from tests.sparkless import assert_same_tables, feature, rows
 
 LATE = ["2024-05-01 23:30:00.000000999", "2024-05-02 00:30:00.000000000"]

@@ -12,10 +12,10 @@ import logsieve
 import logsieve.transform
 from logsieve.columns.decode import key_texts, read_cross, read_hashes, read_keys
 from logsieve.columns.spec import Column
+from logsieve.computed.preparing import open_log
 from logsieve.jobs.nightly.day_input import _of_days, open_day
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.options.log import RecipeSettings
-from logsieve.sources.preparing import open_log
 from tests import sparkless
 from tests.sparkless import rows
 

@@ -7,8 +7,8 @@ from pyspark.sql import functions as F
 
 import logsieve
 from logsieve import InputError, limits
+from logsieve.computed.preparing import open_log
 from logsieve.options.log import LogSettings
-from logsieve.sources.preparing import open_log
 from logsieve.sources.text import first_lines
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature, rows

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logsieve.columns.spec import Column
+from logsieve.computed.surveys import Survey
 from logsieve.engine.job import Shard
 from logsieve.jobs.diversity.task import EnsembleJob
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob
@@ -21,6 +22,7 @@ from logsieve.jobs.nightly.unlabelled import UnlabelledJob
 from logsieve.jobs.nightly.window_task import StoredDays
 from logsieve.jobs.periods import SpanJob
 from logsieve.jobs.screen.task import Context, ScreenJob
+from logsieve.jobs.transform.snapshot.task import Pasts
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.state.contract import State
@@ -207,7 +209,8 @@ def test_the_jobs_here_hold_every_state():
         c for c in classes if c.__module__.startswith("logsieve.state.") and "merge" in vars(c)
     }
     held = classes_in([job.accumulate(chunk(0, 40)) for job in (*JOBS.values(), SAMPLING)])
-    assert {Scores, Lists, Votes} <= states | parts <= held | {StoredDays}
+    # The next test holds StoredDays to the laws, and tests/features/test_past.py the other two.
+    assert {Scores, Lists, Votes} <= states | parts <= held | {StoredDays, Survey, Pasts}
 
 
 def test_stored_days_merge_in_any_order_and_go_to_their_shards():

@@ -17,7 +17,8 @@ from logsieve.kernels.float32 import as_written, from_widened
 from logsieve.kernels.hashing import Hashes, distinct, stable_hash
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_JOIN = " × "
+# What joins the levels of a cross, and what stands there for a missing one.
+CROSS_JOIN, CROSS_MISSING = " × ", "(missing)"
 
 
 @dataclass(frozen=True)
@@ -191,9 +192,15 @@ def read_cross(
         width = len(other.keys)
         pairs, codes = factorize(crossed.codes.astype(np.int64) * width + other.codes)
         halves = crossed.keys.take(pairs // width), other.keys.take(pairs % width)
-        join = pa.scalar(_JOIN.encode(), pa.large_binary())
+        join = pa.scalar(CROSS_JOIN.encode(), pa.large_binary())
         crossed = Coded(pc.binary_join_element_wise(*halves, join), codes)
     return Coded(pa.concat_arrays([crossed.keys, pa.nulls(1, pa.large_binary())]), crossed.codes)
+
+
+def escaped_for_cross(texts: pa.Array) -> pa.Array:
+    for special in ("\\", "×", CROSS_MISSING, "~"):
+        texts = pc.replace_substring(texts, special, "\\" + special)
+    return texts
 
 
 def _as_text(coded: Coded, column: Column) -> Coded:
@@ -205,13 +212,12 @@ def _as_text(coded: Coded, column: Column) -> Coded:
         numbers = coded.keys.view(pa.float64()).to_numpy(zero_copy_only=False)
     is_fraction = np.isfinite(numbers) & (numbers != np.floor(numbers))
     texts = key_bytes(pc.if_else(is_fraction, None, coded.keys), column)
-    for special in ("\\", "×", "(missing)", "~"):
-        texts = pc.replace_substring(texts, special, "\\" + special)
+    texts = escaped_for_cross(texts)
     if is_fraction.any():
         bands, band = np.unique(_band_starts(numbers[is_fraction]), return_inverse=True)
         names = pa.array([f"~{start:.3g}".encode() for start in bands], pa.large_binary())
         texts = pc.replace_with_mask(texts, is_fraction, names.take(band))
-    encoded = texts.fill_null(b"(missing)").dictionary_encode()
+    encoded = texts.fill_null(CROSS_MISSING.encode()).dictionary_encode()
     return Coded(encoded.dictionary, encoded.indices.to_numpy().take(coded.codes))
 
 

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from logsieve.columns.spec import Column
 from logsieve.kernels.arrays import Floats, Ints, Mask, Values
 
+# What means missing in a text file.
+MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "\\N", "\\\\N", "NULL", "null", "NaN", "nan")
 # The thousands separators that go with each decimal mark.
 THOUSANDS = {".": ",'’\u00a0\u202f", ",": ".'’ \u00a0\u202f"}
 # Parts of patterns.

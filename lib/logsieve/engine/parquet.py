@@ -16,6 +16,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain, count, groupby
 from urllib.parse import unquote
 
@@ -28,8 +29,7 @@ from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import contiguous
 from logsieve.engine.batches import CHUNK_BYTES, CHUNK_ROWS, Batches
 from logsieve.errors import InputError
-from logsieve.sources.expressions import (
-    Call,
+from logsieve.features.expressions import (
     Expression,
     Partition,
     Stored,
@@ -110,11 +110,11 @@ class _Rows:
         self,
         scan: Scan,
         groups: Sequence[_RowGroup],
-        decoded: Mapping[int, pa.ChunkedArray] | None = None,
+        decoded: Callable[[], Mapping[int, pa.ChunkedArray]] = dict,
         lengths: Sequence[int] | None = None,
     ) -> None:
-        """`decoded` holds columns that were read already, and `lengths` their rows by group."""
-        self._scan, self._groups, self._decoded = scan, groups, decoded or {}
+        """`decoded` gives the columns that are read at once, and `lengths` their rows by group."""
+        self._scan, self._groups, self._decoded = scan, groups, cache(decoded)
         self._lengths = lengths or [group.rows for group in groups]
         self.number = 0
         self._kept: pa.Array | None = None
@@ -145,17 +145,12 @@ class _Rows:
         return pa.chunked_array(taken, values.type)
 
     def _computed(self, expression: Expression) -> pa.ChunkedArray:
-        def in_one_part(column: Stored | Partition) -> pa.ChunkedArray:
-            # Over an array of several parts, the AND and OR of pyarrow 17 can lose nulls.
-            return pa.chunked_array([contiguous(self._read(column))])
-
         with _reading(self._groups[0].split):
-            values = evaluate(
-                expression, in_one_part if isinstance(expression, Call) else self._read
-            )
-        if isinstance(values, pa.Scalar):
-            return pa.chunked_array([pa.repeat(values, sum(self._lengths))])
-        return values
+            if isinstance(expression, Stored | Partition):
+                return self._read(expression)
+            values = evaluate(expression, cache(lambda column: contiguous(self._read(column))))
+        is_one = isinstance(values, pa.Scalar)
+        return pa.chunked_array([pa.repeat(values, sum(self._lengths)) if is_one else values])
 
     def _read(self, column: Stored | Partition) -> pa.ChunkedArray:
         if isinstance(column, Partition):
@@ -163,7 +158,7 @@ class _Rows:
         layout = self._groups[0].layout
         if (place := layout.places.get(column)) is None:
             return pa.chunked_array([pa.nulls(sum(self._lengths), column.type)])
-        if (values := self._decoded.get(place)) is None:
+        if (values := self._decoded().get(place)) is None:
             parts = [part for g in self._groups for part in g.read([place]).column(0).chunks]
             values = pa.chunked_array(parts)
         if values.type != column.type and not pa.types.is_dictionary(values.type):
@@ -179,6 +174,10 @@ class _Rows:
         if column.type == pa.string():
             by_group = by_group.dictionary_encode()
         return pa.chunked_array([by_group.take(np.repeat(np.arange(len(by_group)), self._lengths))])
+
+
+def no_slots(_: Chunk) -> Collection[str]:
+    return ()
 
 
 def read_task(
@@ -243,15 +242,19 @@ def _chunks(
         with _reading(first.split):
             for batch in first.reader.iter_batches(rows, [first.index], places, use_threads=False):
                 columns = [pa.chunked_array([column]) for column in batch.columns]
-                yield _Rows(scan, groups, dict(zip(places, columns, strict=True)), [len(batch)])
+                decoded = dict(zip(places, columns, strict=True))
+                yield _Rows(scan, groups, decoded.copy, [len(batch)])
         return
     are_short = sum(group.rows for group in groups) < _FEW_ROWS * len(groups)
     if (at_once or are_short) and sum(group.size(whole) for group in groups) <= CHUNK_BYTES:
-        places = _places(scan, first.layout, slots)
-        table = pa.concat_tables(group.read(places) for group in groups)
-        yield _Rows(scan, groups, dict(zip(places, table.columns, strict=True)))
+        yield _Rows(scan, groups, partial(_at_once, groups, _places(scan, first.layout, slots)))
     else:
         yield _Rows(scan, groups)
+
+
+def _at_once(groups: Sequence[_RowGroup], places: Sequence[int]) -> dict[int, pa.ChunkedArray]:
+    table = pa.concat_tables(group.read(places) for group in groups)
+    return dict(zip(places, table.columns, strict=True))
 
 
 def _places(scan: Scan, layout: _Layout, slots: Iterable[str]) -> list[int]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import pickle
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,18 +11,16 @@ from functools import partial
 from pyspark.sql import DataFrame, SparkSession
 
 from logsieve import limits, session
-from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT
-from logsieve.engine.batches import JOINED, Batches, Packs, read_packed
+from logsieve.engine.batches import Batches, read_packed
+from logsieve.engine.flow import Flow, Route, frame_of, packed
 from logsieve.engine.job import Job, R, S
-from logsieve.engine.parquet import Piece, read_task, survey, survey_task
+from logsieve.engine.parquet import Piece, no_slots, read_task, survey, survey_task
 from logsieve.engine.shards import dealt, task_bytes
 from logsieve.engine.tasks import map_column_parts, map_task
 from logsieve.errors import InputError
 from logsieve.sources.log import Log
 from logsieve.sources.splits import Splits, WhyNot
 
-_PACKED_TYPES = ("boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string")
-_LEAST_IN_PACK, _MOST_IN_PACK = 4, 200
 _LEAST_TASK_BYTES = 1 << 20
 _MOST_COLUMNS = 1_024
 # Before a scan, the footers of so many splits are read.
@@ -40,27 +37,28 @@ class Reader:
 
 
 def general_reader(log: Log, job: Job[S, R], why: str) -> Reader:
-    slots = _slots(log, job)
-    if len(slots) > limits.GENERAL_READER_COLUMNS:
+    route = Route.of(log, _slots(job))
+    if len(route.stored) > limits.GENERAL_READER_COLUMNS:
         raise InputError(
-            f"The run reads {len(slots):,} columns; the limit is {limits.GENERAL_READER_COLUMNS:,} "
-            f"with the general reader ({why}). Split them with --features, or save the log as "
-            "Parquet for the direct reader."
+            f"The run reads {len(route.stored):,} columns; the limit is "
+            f"{limits.GENERAL_READER_COLUMNS:,} with the general reader ({why}). Split them with "
+            "--features, or save the log as Parquet for the direct reader."
         )
-    frame = log.frame.selectExpr(*slots)
-    if together := log.together if log.together in slots else None:
-        frame = frame.repartition(together).sortWithinPartitions(together)
-    frame, packs = packed(frame)
-    read = partial(read_packed, packs, together)
-    return Reader("general", why, frame, partial(map_task, job, read))
+    if log.together and log.together in route.slots:
+        frame = frame_of(log, route.slots).repartition(log.together)
+        frame, packs = packed(frame.sortWithinPartitions(log.together))
+        flow = Flow(frame, partial(read_packed, packs, log.together))
+    else:
+        flow = route.general()
+    return Reader("general", why, flow.frame, partial(map_task, job, flow.read))
 
 
 def direct_reader(log: Log, job: Job[S, R], why: str) -> Reader:
     """Plan tasks that read Parquet by themselves, or raise WhyNot."""
-    spark, slots = log.frame.sparkSession, _slots(log, job)
-    if log.together in slots:
+    spark, route = log.frame.sparkSession, Route.of(log, _slots(job), is_direct=True)
+    if log.together in route.slots:
         raise WhyNot("--group shuffles the rows")
-    splits = log.splits(slots)
+    splits = log.splits(slots := route.stored)
     if isinstance(splits, WhyNot):
         raise splits
     pieces, sizes = _sized_pieces(spark, splits)
@@ -72,7 +70,7 @@ def direct_reader(log: Log, job: Job[S, R], why: str) -> Reader:
     wanted = -(-len(slots) // _MOST_COLUMNS)
     if 0 < 2 * len(pieces) <= cores:
         wanted = max(wanted, min(cores, affordable) // len(pieces))
-    parts = job.by_columns(wanted) if wanted > 1 else [job]
+    parts = job.by_columns(wanted) if wanted > 1 and route.is_one_pass else [job]
 
     at_once = -(-cores // len(parts))
     waves = -(-sum(sizes) // (task_bytes(len(slots)) * at_once))
@@ -81,16 +79,21 @@ def direct_reader(log: Log, job: Job[S, R], why: str) -> Reader:
     ]
     for piece, number in zip(pieces, dealt(sizes, len(shares)), strict=True):
         shares[number].append(piece)
-    read = partial(read_task, splits, [pickle.dumps(share) for share in shares], job.bounded_slots)
-    reads = [partial(read, _slots(log, part), parts=len(parts)) for part in parts]
+    # Every pass must cut the same chunks, and only the last one has the job's columns.
+    bounded = job.bounded_slots if route.is_plain else no_slots
+    read = partial(read_task, splits, [pickle.dumps(share) for share in shares], bounded)
+    if not route.is_one_pass:
+        flow = route.direct(partial(read, slots), len(shares))
+        return Reader("direct", why, flow.frame, partial(map_task, job, flow.read))
+    routes = [Route.of(log, _slots(one), True) for one in parts] if len(parts) > 1 else [route]
+    reads = [own.finishing(partial(read, own.stored, parts=len(parts))) for own in routes]
     count = len(shares) * len(parts)
     tasks = spark.range(count, numPartitions=count)
     return Reader("direct", why, tasks, partial(map_column_parts, parts, reads))
 
 
-def _slots(log: Log, job: Job[S, R]) -> list[str]:
-    slots = list(dict.fromkeys(column.slot for column in job.columns))
-    return slots + [slot for slot in (FLAW_SLOT, UNSEEN_SLOT) if slot in log.frame.columns]
+def _slots(job: Job[S, R]) -> list[str]:
+    return [column.slot for column in job.columns]
 
 
 def _sized_pieces(spark: SparkSession, splits: Splits) -> tuple[list[Piece], list[int]]:
@@ -126,23 +129,3 @@ def _surveyed(
     if isinstance(answer, str):
         raise WhyNot(f"on an executor, {answer}")
     return list(answer)
-
-
-def packed(frame: DataFrame) -> tuple[DataFrame, Packs]:
-    """Pack columns of one type into an array, which Spark hands to Python faster.
-
-    Strings are the slowest, so they travel concatenated, beside an array of their lengths.
-    """
-    by_type, packs, added = defaultdict[str, list[str]](list), {}, []
-    for slot, kind in frame.dtypes:
-        by_type[kind].append(slot)
-    for kind in _PACKED_TYPES:
-        for start in range(0, len(by_type[kind]) - _LEAST_IN_PACK + 1, _MOST_IN_PACK):
-            name = f"_logsieve_{kind}_{start}"
-            items = packs[name] = by_type[kind][start : start + _MOST_IN_PACK]
-            if kind == "string":
-                added.append(f"concat_ws('', {', '.join(items)}) AS {name}{JOINED}")
-                items = [f"octet_length({slot})" for slot in items]
-            added.append(f"array({', '.join(items)}) AS {name}")
-    inside = {slot for slots in packs.values() for slot in slots}
-    return frame.selectExpr(*(slot for slot in frame.columns if slot not in inside), *added), packs

@@ -16,6 +16,7 @@ from logsieve.columns.chunk import Chunk
 from logsieve.engine.batches import Batches
 from logsieve.engine.job import Job, R, S, Shard, SinkRows
 from logsieve.errors import InputError
+from logsieve.features.functions import Unsure
 from logsieve.kernels import KERNEL
 from logsieve.sources.splits import WhyNot
 from logsieve.state.codec import Storable, decode, encoded
@@ -176,7 +177,7 @@ def mistakes_marked() -> Iterator[None]:
         yield
     except InputError as mistake:
         raise RuntimeError(MISTAKE_MARK + json.dumps(str(mistake))) from None
-    except WhyNot as obstacle:
+    except (WhyNot, Unsure) as obstacle:
         raise RuntimeError(OBSTACLE_MARK + json.dumps(str(obstacle))) from None
 
 

@@ -19,12 +19,12 @@ from sklearn.utils.validation import (
 )
 
 from logsieve.errors import InputError
+from logsieve.features.steps.pipeline import SUPERVISED
 from logsieve.jobs.transform.options import ApplySettings, FitSettings
-from logsieve.jobs.transform.pipeline import SUPERVISED
 from logsieve.jobs.transform.steps import read_step
 from logsieve.options.loading import load_settings
 from logsieve.redaction import redacting_errors
-from logsieve.serving.loaded import load
+from logsieve.serving.loading import load
 
 _LABEL, _ROW = "logsieve_label", "logsieve_row"
 
@@ -91,10 +91,15 @@ class Transformer(TransformerMixin, _OnFrames):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
         _check_feature_names_in(self, input_features)
-        return np.array(self.fit_.columns, object)
+        return np.array(self._columns, object)
+
+    @property
+    def _columns(self) -> list[str]:
+        pipeline = self.fit_._pipeline
+        return list(pipeline.only or pipeline.outputs)
 
     def _output(self, rows: pd.DataFrame) -> Any:
-        made = rows[self.fit_.columns]
+        made = rows[self._columns]
         is_number = [*map(pd.api.types.is_numeric_dtype, made.dtypes)]
         # An array has one type, which for text and numbers together would be `object`.
         return made if any(is_number) and not all(is_number) else made.to_numpy()
@@ -121,7 +126,7 @@ class Transformer(TransformerMixin, _OnFrames):  # type: ignore[misc]
         numbered = frame.assign(**{_ROW: np.arange(len(frame))})
         settings = ApplySettings(fitted="memory", out_of_fold=True)
         applied = run_apply(numbered, settings, fitted=fitted, fills=True)
-        names = [_ROW, *self.fit_.columns]
+        names = [_ROW, *self._columns]
         unwanted = [name for name in applied.frame.columns if name not in names]
         made: pd.DataFrame = applied.frame.drop(*unwanted).toPandas()
         return made.sort_values(_ROW).set_axis(frame.index)

@@ -16,6 +16,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from logsieve import session
+from logsieve.computed.preparing import Step, open_log
 from logsieve.engine.job import Job, R, S
 from logsieve.engine.scan import Scanned, scan
 from logsieve.engine.shards import estimated_bytes, task_bytes
@@ -30,7 +31,6 @@ from logsieve.options.log import LogSettings
 from logsieve.report.command import command_line
 from logsieve.sources.log import Log
 from logsieve.sources.opening import start_spark
-from logsieve.sources.preparing import Step, open_log
 from logsieve.sources.splits import Splits
 from logsieve.state.tally import Tally
 from logsieve.store.loading import FORMAT_VERSION
@@ -116,7 +116,7 @@ class Run:
         """The input's size on disk. Spark's estimate for an Iceberg table is of decoded rows."""
         if self.log.version and isinstance(files := self.log.splits([]), Splits):
             return sum(split.length for own in files.scans for split in own.splits)
-        return estimated_bytes(self.log.frame if self.log.unjoined is None else self.log.unjoined)
+        return estimated_bytes(self.log.frame)
 
     def sample_quota(self, rows: int, columns: int) -> int:
         """Return how many rows of a sample one task may hand on.

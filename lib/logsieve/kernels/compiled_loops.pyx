@@ -687,3 +687,154 @@ cdef inline int32_t *slot_of(
 cdef inline bint are_equal(const Keys *keys, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
     cdef const int64_t *at = keys.words
     return not memcmp(keys.content + at[i], keys.content + at[j], at[i + 1] - at[i])
+
+
+# Histories. A window slides from each range to the next, so ascending ranges take one pass.
+
+cdef extern from "math.h":
+    double ldexp(double, int) nogil
+    double NAN
+
+cdef enum:
+    # A double's digits in base 2³² have the places −34 to 31, and a sum may carry into two more.
+    LOWEST_PLACE = -34
+    PLACES = 68
+
+
+cdef checked_ranges(low, high, Py_ssize_t length):
+    low, high = np.ascontiguousarray(low, np.int64), np.ascontiguousarray(high, np.int64)
+    require_length(len(low), [high])
+    cdef const int64_t[::1] lows = low, highs = high
+    cdef Py_ssize_t i
+    for i in range(lows.shape[0]):
+        if not 0 <= lows[i] <= highs[i] <= length:
+            raise IndexError("An index is out of range.")
+    return low, high
+
+
+def preceding(known, low, high, times):
+    require_length(len(low), [times])
+    low, high = checked_ranges(low, high, len(known))
+    result = np.empty(len(low), np.int64)
+    cdef const int64_t[::1] when = np.ascontiguousarray(known, np.int64), lows = low, highs = high
+    cdef const int64_t[::1] time = np.ascontiguousarray(times, np.int64)
+    cdef int64_t[::1] out = result
+    cdef Py_ssize_t i, start, stop, middle, step
+    for i in range(out.shape[0]):
+        start, stop = lows[i], highs[i]
+        if i and start == lows[i - 1] and stop == highs[i - 1] and time[i] >= time[i - 1]:
+            start, step = out[i - 1], 1
+            while start + step <= stop and when[start + step - 1] < time[i]:
+                start, step = start + step, 2 * step
+            stop = min(start + step - 1, stop)
+        while start < stop:
+            middle = (start + stop) >> 1
+            if when[middle] < time[i]:
+                start = middle + 1
+            else:
+                stop = middle
+        out[i] = start
+    return result
+
+
+cdef struct ExactSum:
+    int64_t digits[PLACES]
+    # Only the digits between these places can be other than 0.
+    int first
+    int last
+
+
+cdef inline void add_exactly(ExactSum *total, double value, int64_t sign) noexcept nogil:
+    cdef uint64_t bits, parts[3]
+    cdef int k, place, shift
+    memcpy(&bits, &value, 8)
+    shift = (bits >> 52) & 2047
+    if bits >> 63:
+        sign = -sign
+    bits = (bits & ((<uint64_t>1 << 52) - 1)) | (<uint64_t>(shift > 0) << 52)
+    shift = max(shift, 1) - 1075 - 32 * LOWEST_PLACE
+    place, shift = shift >> 5, shift & 31
+    parts[0], parts[1] = <uint32_t>(bits << shift), <uint32_t>(bits >> (32 - shift))
+    parts[2] = bits >> 32 >> (32 - shift)
+    for k in range(3):
+        if parts[k]:
+            total.digits[place + k] += sign * <int64_t>parts[k]
+            total.first, total.last = min(total.first, place + k), max(total.last, place + k)
+
+
+cdef inline double rounded(const ExactSum *total) noexcept nogil:
+    cdef int64_t digit, carry = 0
+    cdef double found = 0
+    cdef int place, power
+    for place in range(total.first, total.last + 2):
+        digit = total.digits[place] + carry
+        carry = (digit + (<int64_t>1 << 31)) >> 32
+        digit, power = digit - carry * (<int64_t>1 << 32), 32 * (place + LOWEST_PLACE)
+        if digit:
+            found += ldexp(<double>digit, power) if power else <double>digit
+    return found
+
+
+def range_sums(values, low, high):
+    low, high = checked_ranges(low, high, len(values))
+    result = np.empty(len(low))
+    cdef const double[::1] value = as_float64(values)
+    cdef const int64_t[::1] lows = low, highs = high
+    cdef double[::1] out = result
+    cdef Py_ssize_t i, k, start = 0, stop = 0
+    cdef ExactSum total
+    total.first, total.last = 0, PLACES - 1
+    for i in range(out.shape[0]):
+        if not i or lows[i] >= stop or lows[i] < start or highs[i] < stop:
+            for k in range(total.first, total.last + 1):
+                total.digits[k] = 0
+            total.first, total.last = PLACES, -2
+            start = stop = lows[i]
+        for k in range(stop, highs[i]):
+            add_exactly(&total, value[k], 1)
+        for k in range(start, lows[i]):
+            add_exactly(&total, value[k], -1)
+        start, stop = lows[i], highs[i]
+        out[i] = rounded(&total)
+    return result
+
+
+def range_maxima(values, low, high):
+    low, high = checked_ranges(low, high, len(values))
+    result = np.empty(len(low))
+    cdef const double[::1] value = as_float64(values)
+    cdef const int64_t[::1] lows = low, highs = high
+    cdef double[::1] out = result
+    # The events that no later one in the window reaches, so their values descend.
+    cdef int64_t[::1] queue = np.empty(value.shape[0] + 1, np.int64)
+    cdef Py_ssize_t i, k, head = 0, tail = 0, start = 0, stop = 0
+    for i in range(out.shape[0]):
+        if lows[i] >= stop or lows[i] < start or highs[i] < stop:
+            head, tail, stop = 0, 0, lows[i]
+        for k in range(stop, highs[i]):
+            if value[k] == value[k]:
+                while tail > head and value[queue[tail - 1]] <= value[k]:
+                    tail -= 1
+                queue[tail] = k
+                tail += 1
+        start, stop = lows[i], highs[i]
+        while head < tail and queue[head] < start:
+            head += 1
+        out[i] = value[queue[head]] if head < tail else NAN
+    return result
+
+
+def faded(key, period, sums):
+    require_length(len(sums), [key, period])
+    result = np.zeros(len(sums))
+    cdef const uint64_t[::1] keys = np.ascontiguousarray(key, np.uint64)
+    cdef const int64_t[::1] periods = np.ascontiguousarray(period, np.int64)
+    cdef const double[::1] value = as_float64(sums)
+    cdef double[::1] out = result
+    cdef Py_ssize_t i, k, reach = numpy_loops.HALF_LIVES
+    for i in range(out.shape[0]):
+        for k in range(i - 1, -1, -1):
+            if keys[k] != keys[i] or periods[i] - periods[k] > reach:
+                break
+            out[i] += value[k] * ldexp(1, periods[k] - periods[i])
+    return result

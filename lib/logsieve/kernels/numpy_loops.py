@@ -4,7 +4,7 @@ Several take `at`, which lists the positions to read: they work on `values[at]`,
 values if it is None. The compiled loops do so without making that copy.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -235,3 +235,72 @@ def _hash_bytes(keys: pa.Array) -> Array:
     content = word_at[start] & _LOW_BYTES[np.minimum(remaining, 8)]
     hashes = mixed(content + remaining.view(np.uint64) * GOLDEN)
     return hashes if len(hashes) == len(keys) else np.add.reduceat(hashes, first_word)
+
+
+# Histories. Events lie in order, and each query names a range of them, from `low` to below `high`.
+
+# A decayed sum reaches back so many half-lives from a key's latest event, where 2⁻⁶⁴ is left.
+HALF_LIVES = 64
+
+
+def preceding(known: Array, low: Array, high: Array, times: Array) -> Array:
+    """Return the first place in each range that is known at or after its time, or else `high`."""
+    low, high = low.astype(np.int64), high.astype(np.int64)
+    active = np.flatnonzero(low < high)
+    while len(active):
+        middle = (low[active] + high[active]) // 2
+        is_before = known[middle] < times[active]
+        low[active[is_before]], high[active[~is_before]] = middle[is_before] + 1, middle[~is_before]
+        active = active[low[active] < high[active]]
+    return low
+
+
+def range_terms(values: Array, low: Array, high: Array) -> Iterator[Array]:
+    """Yield terms that add up exactly to each range's sum of finite values, the smallest first.
+
+    They are the sum's digits in base 2³², from −2³¹ to below 2³¹. So they depend only on the sum,
+    and not on the order of the values, or on those outside the range.
+    """
+    if np.abs(values).sum() < 2**53 and (values == np.rint(values)).all():
+        running = np.concatenate([np.zeros(1), np.cumsum(values)])
+        yield running[high] - running[low] + 0.0
+        return
+    mantissa, exponent = np.frexp(values)
+    if not len(present := exponent[mantissa != 0]):
+        return
+    carry = np.zeros(len(low), np.int64)
+    for place in range((int(present.min()) - 53) // 32, int(present.max()) // 32 + 2):
+        shifted = np.ldexp(mantissa, np.clip(exponent - 32 * place, -1, 100))
+        digits = np.fmod(np.trunc(shifted), 2.0**32).astype(np.int64)
+        if digits.any() or carry.any():
+            running = np.concatenate([np.zeros(1, np.int64), np.cumsum(digits)])
+            total = running[high] - running[low] + carry
+            carry = (total + 2**31) >> 32
+            with np.errstate(over="ignore"):
+                yield np.ldexp((total - (carry << 32)).astype(np.float64), 32 * place)
+
+
+def range_sums(values: Array, low: Array, high: Array) -> Array:
+    return sum(range_terms(values, low, high), np.zeros(len(low)))
+
+
+def range_maxima(values: Array, low: Array, high: Array) -> Array:
+    """NaN is passed over, and is the maximum of no values."""
+    found, width = np.full(len(low), np.nan), 1
+    while (is_open := high - low >= width).any():
+        own = np.flatnonzero(is_open & (high - low < 2 * width))
+        found[own] = np.fmax(values[low[own]], values[high[own] - width])
+        values, width = np.fmax(values[:-width], values[width:]), 2 * width
+    return found
+
+
+def faded(key: Array, period: Array, sums: Array) -> Array:
+    """For each of a key's periods, add up its earlier ones, halved for each period between."""
+    found, active, back = np.zeros(len(sums)), np.arange(len(sums)), 1
+    while len(active := active[active >= back]):
+        apart = period[active] - period[active - back]
+        is_near = (key[active] == key[active - back]) & (apart <= HALF_LIVES)
+        active = active[is_near]
+        found[active] += sums[active - back] * 0.5 ** apart[is_near]
+        back += 1
+    return found

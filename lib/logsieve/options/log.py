@@ -148,3 +148,5 @@ class RecipeSettings(LogSettings):
     """Opens the log of a fit, whose --categorical also says how the keys of a join are compared."""
 
     categorical: Texts = Field(default=[])
+    # Without a label, a name that a text file's header must hold.
+    known_name: str = ""

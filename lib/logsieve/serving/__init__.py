@@ -1,1 +1,1 @@
-"""Applies a fit without Spark. `tests/serving/test_twins.py` holds each step to its SQL."""
+"""Serves a fit without Spark, through the same stages that `apply` runs."""

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from logsieve.serving.loaded import Loaded, load
+from logsieve.serving.loaded import Loaded
+from logsieve.serving.loading import load
 
 
 @dataclass(frozen=True)

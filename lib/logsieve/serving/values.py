@@ -1,12 +1,11 @@
-"""Reads a column as numbers or as levels, with the values that `SqlColumn` gives in Spark."""
+"""Turns a caller's rows into Arrow columns, which `columns.reading` then reads as a scan does."""
 
 from __future__ import annotations
 
-import math
 import sys
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -15,232 +14,177 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logsieve.columns.decode import key_texts, read_floats
-from logsieve.columns.spec import Column, ColumnType
-from logsieve.columns.spelling import Spelling, marker_values
-from logsieve.errors import InputError, counted, listing
-from logsieve.jobs.transform.inputs import LaterInput
-from logsieve.kernels.arrays import Floats, Ints
+from logsieve.columns.decode import contiguous
+from logsieve.columns.reading import Reading, is_text, type_of
+from logsieve.errors import InputError, counted, listing, suggestion
 from logsieve.measures.inferred_type import STRAY_SHARE
-from logsieve.sources.sql.calls import parsed
 
 _EPOCH = datetime(1970, 1, 1)
-_ONLY_ROW = np.zeros(1, np.intp)
 _LARGEST = int(sys.float_info.max)
+_NULL = pa.nulls(1)
+_PLAIN = {str: pa.large_string(), float: pa.float64(), bool: pa.bool_()}
 
-# A value's type, and its number or its text. None is missing.
-_Typed = tuple[ColumnType, Any]
 
+class Given:
+    """One row's dict, a pandas DataFrame or an Arrow table."""
 
-@dataclass(frozen=True)
-class DistinctValues:
-    """A column as its distinct values, and each row's place among them. None is missing."""
+    def __init__(self, rows: Any, method: str) -> None:
+        self.rows, self.is_one_row = rows, isinstance(rows, Mapping)
+        self.is_arrow = not self.is_one_row and isinstance(rows, pa.Table | pa.RecordBatch)
+        if not (self.is_one_row or self.is_arrow or (hasattr(rows, "iloc") and rows.ndim == 2)):
+            raise InputError(
+                f"{method} takes one row's dict, a pandas DataFrame or an Arrow table, not a "
+                f"{type(rows).__name__}."
+            )
+        self.names: Collection[Any] = rows.column_names if self.is_arrow else list(rows)
+        self.by_folded = {str(name).casefold(): name for name in self.names}
 
-    values: Sequence[Any]
-    codes: Ints
+    def __len__(self) -> int:
+        return 1 if self.is_one_row else len(self.rows)
 
-    @staticmethod
-    def of_value(value: Any) -> DistinctValues:
-        return DistinctValues([value], _ONLY_ROW)
+    def has(self, name: str) -> bool:
+        return name.casefold() in self.by_folded or name.casefold().split(".")[0] in self.by_folded
 
-    @staticmethod
-    def of_array(array: pa.Array) -> DistinctValues:
-        array = _in_microseconds(array)
-        if pa.types.is_null(array.type):
-            return DistinctValues([None], np.zeros(len(array), np.intp))
-        array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-        distinct = array.dictionary
-        # Python's floats would lose that these are float32.
-        is_narrow = distinct.type in (pa.float32(), pa.float16())
-        values = list(distinct.to_numpy(False)) if is_narrow else distinct.to_pylist()
-        return DistinctValues(
-            [*values, None], array.indices.cast(pa.int64()).fill_null(len(values)).to_numpy()
+    def row(self, at: int) -> dict[str, Any]:
+        """Return a row's plain values."""
+        if self.is_arrow:
+            [found] = self.rows.slice(at, 1).to_pylist()
+        else:
+            found = self.rows if self.is_one_row else self.rows.iloc[[at]].to_dict("records")[0]
+        return {
+            n: v for n, v in found.items() if isinstance(v, str | int | float | date | np.generic)
+        }
+
+    def column(self, reading: Reading) -> pa.Array:
+        """Find a column by its name in any letter case, or as a struct's field, such as a.b."""
+        name, path = reading.name, list[str]()
+        own = name if name in self.names else self.by_folded.get(name.casefold())
+        if own is None and self.has(name):
+            top, *path = name.split(".")
+            own = self.by_folded[top.casefold()]
+        if own is not None:
+            values = self._values(own)
+            with suppress(KeyError, TypeError, pa.ArrowException):
+                for field in path:
+                    is_arrow = isinstance(values, pa.Array)
+                    values = (
+                        pc.struct_field(values, field)
+                        if is_arrow
+                        else [v and v[field] for v in values]
+                    )
+                path = []
+            if not path:
+                return (
+                    _checked(name, values)
+                    if isinstance(values, pa.Array)
+                    else _of_objects(reading, values)
+                )
+        raise self.lacking(name)
+
+    def lacking(self, name: str) -> InputError:
+        return InputError(
+            f"The rows lack the column {name!r}, which the fit needs. For a missing value, pass "
+            f"None.{suggestion(name, map(str, self.names))}"
         )
 
-    def mapped(self, numbers: Sequence[float | None]) -> Floats:
-        """Give each row the number of its value. None becomes NaN."""
-        return np.array(numbers, np.float64).take(self.codes)
-
-
-def _in_microseconds(array: pa.Array) -> pa.Array:
-    if not pa.types.is_timestamp(array.type) or array.type.unit != "ns":
-        return array
-    micros = pc.floor_temporal(array.cast(pa.timestamp("ns")), unit="microsecond")
-    return micros.cast(pa.timestamp("us"))
-
-
-def _kind_for_arrow(own: pa.DataType) -> ColumnType | None:
-    """Return the type as which `read_floats` reads it. It would round integers, and so markers."""
-    if pa.types.is_timestamp(own) or pa.types.is_date32(own):
-        return "time"
-    if pa.types.is_boolean(own):
-        return "boolean"
-    return "float" if own in (pa.float32(), pa.float64()) or pa.types.is_decimal(own) else None
-
-
-def number_level(value: float) -> str | None:
-    """Write a number as Spark does: a whole one as an integer, and any other as Java would."""
-    if math.isnan(value):
-        return None
-    if math.isinf(value):
-        return "Infinity" if value > 0 else "-Infinity"
-    if value == int(value) and abs(value) < 9e18:
-        return str(int(value))
-    if 1e-3 <= abs(value) < 1e7:
-        return repr(value)
-    # Java writes at least two true digits, so the least double is 4.9E-324.
-    digits, _, exponent = np.format_float_scientific(value, min_digits=1).partition("e")
-    return f"{digits}E{int(exponent)}"
-
-
-@dataclass(frozen=True)
-class Reader:
-    """Reads one input column as the fit did."""
-
-    name: str
-    fitted: LaterInput
-    _markers: dict[str, frozenset[float]] = field(default_factory=dict)
-
-    def numbers(self, column: pa.Array | DistinctValues) -> Floats:
-        widens = self.fitted.widens
-        if isinstance(column, pa.Array) and (kind := _kind_for_arrow(column.type)):
-            return read_floats(pa.table({"x": _in_microseconds(column)}), self._spec(kind), widens)
-        column = self._coded(column)
-        values = column.values
-        numbers = [None if isinstance(v, str) else self._typed(v, widens)[1] for v in values]
-        if not any(isinstance(value, str) for value in values):
-            return column.mapped(numbers)
-        found = self._parsed(self._respelled([v if isinstance(v, str) else None for v in values]))
-        spelling, typed = found["spelling"].to_numpy(), np.array(numbers, np.float64)
-        self._check_words(column, np.where(np.isnan(typed), spelling, Spelling.VALUE))
-        return np.where(np.isnan(typed), found["number"].to_numpy(), typed).take(column.codes)
-
-    def levels(self, column: pa.Array | DistinctValues) -> DistinctValues:
-        column = self._coded(column)
-        values, kind = column.values, self.fitted.kind
-        if kind == "text" and {*map(type, values)} <= {str, type(None)}:
-            texts = [None if value in self.fitted.missing else value for value in values]
-            return DistinctValues(self._respelled(texts), column.codes)
-        typed: list[_Typed] = [
-            ("text", v) if isinstance(v, str) else self._typed(v, False) for v in values
-        ]
-        if kind != "text" and any(isinstance(value, str) for value in values):
-            found = self._parsed([value if isinstance(value, str) else None for value in values])
-            fields = (array.to_pylist() for array in found.values())
-            typed = [*map(self._parsed_value, typed, *fields)]
-        levels = [None if value is None else self._level(own, value) for own, value in typed]
-        if times := [at for at, (own, _) in enumerate(typed) if own == "time" and levels[at]]:
-            keys = pa.array([round(typed[at][1] * 1e6) for at in times], pa.int64())
-            for at, level in zip(times, key_texts(keys, self._spec("time")), strict=True):
-                levels[at] = level
-        return DistinctValues(self._respelled(levels), column.codes)
-
-    def _coded(self, column: pa.Array | DistinctValues) -> DistinctValues:
-        """Return the column with each text as a `str` that can be encoded."""
-        if isinstance(column, pa.Array):
-            try:
-                column = DistinctValues.of_array(column)
-            except (OverflowError, ValueError, pa.ArrowException) as error:
-                raise self._refusal(f"values that cannot be read: {error}") from None
-            if bytes not in map(type, column.values):
-                return column
-        return DistinctValues([*map(self._text_or_other, column.values)], column.codes)
-
-    def _text_or_other(self, value: Any) -> Any:
-        try:
-            if isinstance(value, str):
-                value.encode()
-            elif isinstance(value, bytes | bytearray | memoryview):
-                return value.hex().upper() if self.fitted.is_hexadecimal else str(value, "utf-8")
-        except UnicodeDecodeError:
-            return value.hex().upper()
-        except UnicodeEncodeError:
-            raise self._refusal(
-                "text with a lone surrogate. Decode it in the encoding that it was written in."
-            ) from None
-        return value
-
-    def _typed(self, value: Any, widens: bool) -> _Typed:
-        """Return a value's type, and its number unless it is missing. An integer stays exact."""
-        kind: ColumnType
-        number: float
-        if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
-            kind, number = "integer", self._whole(value)
-        elif isinstance(value, float | Decimal):
-            kind, number = "float", float(value)
-        elif isinstance(value, bool | np.bool_):
-            kind, number = "boolean", float(value)
-        elif isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
-            kind, number = "integer", self._whole(int(value))
-        elif value is None or type(value).__name__ in ("NAType", "NaTType"):
-            return "float", None
-        elif isinstance(value, np.floating):
-            is_marked = float(str(value)) in self._marked("float")
-            return "float", None if is_marked else float(value if widens else str(value))
-        elif isinstance(value, np.datetime64):
-            if not isinstance(value.astype("datetime64[Y]").item(), date | None):
-                raise self._refusal(f"the time {value}, outside the years 1 to 9999.")
-            return self._typed(value.astype("datetime64[us]").item(), widens)
-        elif isinstance(value, date):
-            time = value if isinstance(value, datetime) else datetime(*value.timetuple()[:3])
-            since = time.replace(tzinfo=None) - _EPOCH - (time.utcoffset() or timedelta())
-            kind, number = "time", since // timedelta(microseconds=1) / 1e6
-        else:
-            raise self._refusal(
-                f"a {type(value).__name__}, where a step needs a number, text, boolean or time."
+    def _values(self, name: Any) -> pa.Array | list[Any]:
+        own = self.rows[name]
+        if self.is_one_row:
+            return [own]
+        if self.is_arrow:
+            return contiguous(own) if isinstance(own, pa.ChunkedArray) else own
+        if own.ndim > 1:
+            raise InputError(f"Several columns are named {name!r}. Rename one.")
+        infer: Callable[[Any], str] = sys.modules["pandas"].api.types.infer_dtype
+        with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
+            array = contiguous(pa.chunked_array(pa.array(own, from_pandas=True)))
+            # Arrow would take a number among times for a time, and True among floats for 1.
+            is_mixed = own.dtype == object and infer(own) not in (
+                "string",
+                "bytes",
+                "integer",
+                "floating",
+                "boolean",
+                "empty",
             )
-        return kind, None if number in self._marked(kind) else number
+            if not is_mixed or pa.types.is_struct(array.type):
+                return array
+        return list(own)
 
-    def _whole(self, value: int | Decimal) -> int:
+
+def check_words(reading: Reading, array: pa.Array) -> None:
+    """Warn of a few words in a column that must hold numbers, and refuse many."""
+    if not is_text(array.type) or not len(words := reading.words(array)):
+        return
+    examples = listing(words.unique().tolist(), 3)
+    found = f"Column {reading.name!r} has {counted(len(words), 'word')} ({examples})"
+    found += " where a step needs numbers"
+    values = len(words) + np.count_nonzero(~np.isnan(reading.numbers(array)))
+    if len(words) > max(1, STRAY_SHARE * values):
+        raise InputError(f"{found}. If they mean missing, pass None.")
+    warnings.warn(f"{found}, read as missing.", stacklevel=2)
+
+
+def _checked(name: str, array: pa.Array) -> pa.Array:
+    own = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    if pa.types.is_duration(own) or not (is_text(own) or type_of(own) != "text"):
+        raise _refusal(name, f"a {own}, where a step needs a number, text, boolean or time.")
+    return array
+
+
+def _of_objects(reading: Reading, values: Sequence[Any]) -> pa.Array:
+    """Values that no one type holds become their levels, which mean the same as text."""
+    if len(values) == 1:
+        return _of_value(reading.name, values[0])
+    plain, texts = Reading(reading.name, "text", is_hexadecimal=reading.is_hexadecimal), {}
+    for value in values:
+        if (key := (type(value), repr(value))) not in texts:
+            texts[key] = plain.levels(_of_value(reading.name, value)).by_row()[0].as_py()
+    return pa.array([texts[type(value), repr(value)] for value in values], pa.large_string())
+
+
+def _of_value(name: str, value: Any) -> pa.Array:
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64 | np.timedelta64):
+        value = float(str(value)) if type(value) is np.float16 else value
+        if isinstance(value, np.float32):
+            return pa.array([value], pa.float32())
+        value = value.item() if isinstance(value, np.generic) else value
+    if own := next((own for plain, own in _PLAIN.items() if isinstance(value, plain)), None):
+        try:
+            return pa.array([value], own, from_pandas=False) if value == value else _NULL
+        except UnicodeEncodeError:
+            advice = "Decode it in the encoding that it was written in."
+            raise _refusal(name, f"text with a lone surrogate. {advice}") from None
+    if isinstance(value, Decimal) and not (
+        value.is_finite() and value == value.to_integral_value()
+    ):
+        return _of_value(name, float(value))
+    if isinstance(value, int | Decimal):
         if not -_LARGEST <= value <= _LARGEST:
-            raise self._refusal("a number too large for a double. If it is an id, pass it as text.")
-        return int(value)
+            raise _refusal(
+                name, "a number too large for a double. If it is an id, pass it as text."
+            )
+        is_long = -(2**63) <= value < 2**63
+        return pa.array([int(value)], pa.int64()) if is_long else pa.array([str(int(value))])
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return _NULL
+    if isinstance(value, bytes | bytearray | memoryview):
+        return pa.array([bytes(value)], pa.binary())
+    if isinstance(value, np.datetime64):
+        if not isinstance(value.astype("datetime64[Y]").item(), date | None):
+            raise _refusal(name, f"the time {value}, outside the years 1 to 9999.")
+        return _of_value(name, value.astype("datetime64[us]").item())
+    if isinstance(value, datetime):
+        ahead = value.utcoffset()
+        micros = (
+            datetime.combine(value.date(), value.time()) - _EPOCH - (ahead or timedelta())
+        ) // timedelta(microseconds=1)
+        return pa.array([micros], pa.timestamp("us", None if ahead is None else "UTC"))
+    if isinstance(value, date):
+        return pa.array([value], pa.date32())
+    held = f"a {type(value).__name__}, where a step needs a number, text, boolean or time."
+    raise _refusal(name, held)
 
-    def _level(self, kind: ColumnType, value: Any) -> str | None:
-        """A time only gets a stand-in here, since Arrow writes all of them faster at once."""
-        if kind == "text":
-            return None if value in self.fitted.missing else str(value)
-        if kind == "boolean":
-            return "true" if value else "false"
-        return number_level(value) if kind == "float" else str(value)
 
-    def _parsed_value(self, given: _Typed, number: float, whole: int, spelling: int) -> _Typed:
-        kind = self.fitted.kind
-        if spelling == Spelling.INTEGER:
-            return "integer", whole
-        if spelling == Spelling.VALUE:
-            return "float" if kind == "number" else kind, number
-        return ("text", None) if given[0] == "text" and spelling == Spelling.MISSING else given
-
-    def _respelled(self, texts: list[str | None]) -> list[str | None]:
-        truths = self.fitted.truths
-        return [text and truths.get(text.lower(), text) for text in texts] if truths else texts
-
-    def _parsed(self, texts: Sequence[str | None]) -> dict[str, pa.Array]:
-        kind = self.fitted.kind
-        spec = self._spec("text" if kind == "number" else kind)
-        spec = replace(spec, missing=(*spec.missing, *self.fitted.blanks))
-        return parsed(spec, pa.array(texts, pa.string()))
-
-    def _refusal(self, held: str) -> InputError:
-        return InputError(f"Column {self.name!r} holds {held}")
-
-    def _check_words(self, column: DistinctValues, spelling: Ints) -> None:
-        if not (words := np.flatnonzero(spelling == Spelling.WORD)).size:
-            return
-        rows = np.bincount(spelling.take(column.codes), minlength=len(Spelling))
-        found = f"Column {self.name!r} has {counted(rows[Spelling.WORD], 'word')} "
-        examples = listing((column.values[at] for at in words.tolist()), 3)
-        found += f"({examples}) where a step needs numbers"
-        if rows[Spelling.WORD] > max(1, STRAY_SHARE * (rows.sum() - rows[Spelling.MISSING])):
-            raise InputError(f"{found}. If they mean missing, pass None.")
-        if rows[Spelling.WORD]:
-            warnings.warn(f"{found}, read as missing.", stacklevel=2)
-
-    def _spec(self, kind: ColumnType) -> Column:
-        return Column(self.name, "x", kind, missing=self.fitted.missing)
-
-    def _marked(self, kind: ColumnType) -> frozenset[float]:
-        if kind not in self._markers:
-            self._markers[kind] = frozenset(marker_values(self._spec(kind)))
-        return self._markers[kind]
+def _refusal(name: str, held: str) -> InputError:
+    return InputError(f"Column {name!r} holds {held}")

@@ -21,7 +21,7 @@ from logsieve.kernels.arrays import Floats
 from logsieve.options.log import LogSettings
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Log
-from logsieve.sources.sql.derive import with_sql
+from logsieve.sources.sql.derive import with_derived
 from logsieve.state.periods import DAY, as_seconds, read_times, time_form
 from logsieve.state.sieve import Sieve
 
@@ -89,6 +89,7 @@ def with_time(log: Log, settings: LogSettings, among: Sequence[Column]) -> Log:
         is_off = settings.time.strip().casefold() == NO_TIME
         return log if is_off else _named(log, settings.time)
     roles = [*settings.label, settings.weight, settings.impressions, settings.clicks]
+    roles += [settings.label_time, *(history.known for history in settings.history)]
     taken = {name for role in roles if role for name in log.matching(role)}
     columns = [c for c in among if c.name not in taken and _may_be_a_time(c, log)]
     if not (columns := [c for c in columns if len(log.matching(c.name)) == 1][:_MOST_CANDIDATES]):
@@ -109,7 +110,7 @@ def _named(log: Log, name: str) -> Log:
     if len(parts) == len(_DATE_PARTS) and not log.matching(name):
         names = (log.single(part, "--time").name.replace("`", "``") for part in parts)
         numbers = ", ".join(f"try_cast(`{one}` as int)" for one in names)
-        log = with_sql(log, [f"{name}=try_cast(concat_ws('-', {numbers}) as date)"], None)
+        log = with_derived(log, [f"{name}=try_cast(concat_ws('-', {numbers}) as date)"])
     return replace(log, time_names=(name,))
 
 
@@ -152,6 +153,8 @@ def _words(name: str) -> list[str]:
 
 def _may_be_a_time(column: Column, log: Log) -> bool:
     words = _words(column.name)
+    if column.slot in log.stage_types:
+        return False
     if column.shape != "single" or column.type == "boolean" or _OF_A_LIFE.search(" ".join(words)):
         return False
     is_named = bool(_TIME_WORDS & {*words}) or column.name.casefold() in _DATE_PARTS

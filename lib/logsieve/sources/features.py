@@ -21,9 +21,10 @@ def choose_features(
     """Return the features to screen.
 
     The `taken` columns, such as the label, are never features. The `context` columns, such as the
-    segment, and the event's times are features only if --features gives their exact names.
+    segment, the event's times and whatever is known only later are features only if --features
+    gives their exact names.
     """
-    context = [*context, *log.times]
+    context = [*context, *log.times, *(c for c in log.columns if c.name in log.late)]
     for name in set(options.features) & set(log.unusable):
         log.find(name, "--features")
     crosses = [_cross(log, given, taken) for given in options.cross]

@@ -38,6 +38,8 @@ class Lineage:
     reads: Mapping[str, Reach]
     # Whether it needs other rows, by a window of its own or of a derived column that it reads.
     has_window: bool
+    # The names that its own SQL mentions, case-folded.
+    mentions: frozenset[str] = frozenset()
 
     def reach(self, column: str) -> Reach | None:
         """Return how far it reads a column, or None if it does not."""
@@ -91,7 +93,8 @@ def trace(
 
     reads: dict[str, Reach] = {}
     has_window = bool(windows)
-    for at, name in _references(tokens, words, names):
+    references = list(_references(tokens, words, names))
+    for at, name in references:
         sources = {name: Reach.OWN}
         for earlier in (lineage for known, lineage in derived.items() if holds(known, name)):
             sources |= earlier.reads
@@ -100,7 +103,7 @@ def trace(
             both = (reach, window_end[at])
             combined = Reach.LATER if Reach.LATER in both else min(both)
             reads[source] = max(combined, reads.get(source, combined))
-    return Lineage(reads, has_window)
+    return Lineage(reads, has_window, frozenset(name for _, name in references))
 
 
 def made_from(label: str, derived: Mapping[str, Lineage]) -> frozenset[str]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
+from pyspark.sql.types import DataType
 
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, listing, suggestion
+from logsieve.features.recipe import Part
+from logsieve.features.stages import Stage, sees_all_rows
 from logsieve.sources.files import Absence
 from logsieve.sources.lineage import Lineage
 from logsieve.sources.plan.scans import frame_splits
@@ -29,11 +33,21 @@ class Gap:
     tolerated: float
     # The side table in which the rows found no match.
     table: str | None = None
+    # Their share of all rows, if that is known without a scan.
+    share: float | None = None
+
+
+class Timeline(NamedTuple):
+    """The latest time of a log, and the longest wait until an event was known, in microseconds."""
+
+    last: int
+    wait: int
 
 
 @dataclass(frozen=True)
 class Log:
-    # The rows, with each column named by its slot.
+    # The rows, with each column named by its slot. `engine.flow.frame_of` also gives the columns
+    # of `stages`, and leaves out the rows that are not `kept`.
     frame: DataFrame
     columns: list[Column]
     description: str = "DataFrame"
@@ -78,8 +92,22 @@ class Log:
     match_rates: dict[str, float] = field(default_factory=dict)
     # What each scan that opening the log took was for.
     scans: list[str] = field(default_factory=list)
-    # The rows before any join, for Spark to size. It takes a join for a product of its sides.
-    unjoined: DataFrame | None = None
+    # What computes more slots, in order, and the Spark type of each that a column or SQL may use.
+    stages: tuple[Stage, ...] = ()
+    stage_types: dict[str, DataType] = field(default_factory=dict)
+    # The log's rows are those of `frame` in which all these slots are true.
+    kept: tuple[str, ...] = ()
+    # By `SideTable.subject`, the tables that are joined.
+    sides: dict[str, Log] = field(default_factory=dict)
+    # How many rows `frame` has, if a scan has counted them.
+    rows: int | None = None
+    # What --derive, --join and --history have added, in order.
+    recipe: tuple[Part, ...] = ()
+    # The columns that are known only after their row's time, such as --label-time.
+    late: frozenset[str] = frozenset()
+    # The time as a scan reads it, if a history takes its plain numbers for seconds.
+    as_time: Column | None = None
+    timeline: Timeline | None = None
     # The columns that tell when the event happened. The first is the one in use.
     time_names: tuple[str, ...] = ()
     # If the user did not name that column, a sentence that says why it was taken.
@@ -93,7 +121,32 @@ class Log:
 
     @property
     def times(self) -> list[Column]:
-        return [self.single(name, "--time") for name in self.time_names]
+        named = [self.single(name, "--time") for name in self.time_names]
+        return [self.as_time, *named] if named and self.as_time else named
+
+    @property
+    def types(self) -> dict[str, DataType]:
+        return {field.name: field.dataType for field in self.frame.schema.fields} | self.stage_types
+
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether a stage must see even the rows that a later filter leaves out."""
+        return any(map(sees_all_rows, self.stages))
+
+    def computing(self, stages: Iterable[Stage], types: Mapping[str, DataType] = {}) -> Log:
+        """Add those of the stages that it lacks."""
+        made = {slot for stage in self.stages for slot in stage.makes}
+        stages = [stage for stage in stages if not made.issuperset(stage.makes)]
+        return replace(
+            self, stages=(*self.stages, *stages), stage_types={**self.stage_types, **types}
+        )
+
+    def where(self, condition: Expression) -> Log:
+        """Keep the rows that meet a condition on `frame`. A history still sees the others."""
+        if not self.needs_all_rows:
+            return replace(self, frame=self.frame.where(condition))
+        slot = f"_logsieve_kept_{len(self.kept)}"
+        return replace(self, frame=self.frame.withColumn(slot, condition), kept=(*self.kept, slot))
 
     @property
     def time(self) -> Column | None:
@@ -108,9 +161,7 @@ class Log:
 
         The answer is derived from the frame's own plan, so it is never stale.
         """
-        if self.unjoined is not None:
-            return WhyNot("--history and --join need Spark to bring rows together")
-        if any(column.decoded for column in self.columns):
+        if any(column.decoded and column.slot not in self.stage_types for column in self.columns):
             return WhyNot("the input is text. Saved as Parquet, it would be read faster")
         # Each name costs a call to the JVM, so pass the shorter list.
         unread = set(self.frame.columns) - set(slots)

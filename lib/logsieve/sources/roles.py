@@ -7,7 +7,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from logsieve import limits
-from logsieve.columns.spec import Column
+from logsieve.columns.reading import Reading
+from logsieve.columns.spec import Column, Kind
 from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules
 from logsieve.options.log import Rows
@@ -59,10 +60,31 @@ def segment_columns(log: Log, given: str | None) -> tuple[Column, ...]:
 def lookup_key(log: Log, name: str, flag: str, rows: Rows) -> Column:
     """Find a column that looks up a row's history or a side table. It is never the label."""
     column = log.single(name, flag)
-    labels = [one for given in rows.label_spellings for one in log.matching(given)]
-    if any(column.name in (label, *made_from(label, log.derived)) for label in labels):
+    if any(column.name in (one, *made_from(one, log.derived)) for one in label_names(log, rows)):
         raise InputError(f"{flag}: {column.name!r} holds the row's own label, which would leak.")
     return column
+
+
+def label_names(log: Log, rows: Rows) -> list[str]:
+    return [one for given in rows.label_spellings for one in log.matching(given)]
+
+
+def reading_of(log: Log, column: Column) -> Reading:
+    """Read a column as its type says, or in a text file as its first lines suggest."""
+    kind: Kind = "number"
+    if column.type == "time" or column.type == "boolean" or column.type == "text":
+        kind = column.type
+    elif column.name in log.worded:
+        kind = "text"
+    return replace(Reading.of(column, kind), is_hexadecimal=log.reads_as_stored)
+
+
+def key_reading(log: Log, column: Column) -> Reading:
+    """Read a column that says whose a row is, as `columns.decode.read_keys` does."""
+    reading = reading_of(log, column)
+    if not column.may_spell_numbers:
+        return reading
+    return replace(reading, kind="text", is_key=not log.reads_as_stored)
 
 
 def quantity(log: Log, name: str | None, flag: str) -> Column | None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from logsieve.sources.expressions import Expression
+from logsieve.features.expressions import Expression
 from logsieve.sources.file_systems import FileSystems
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
@@ -12,6 +13,7 @@ from pyspark.sql.types import ArrayType, DataType, DecimalType, MapType, StructT
 
 from logsieve.columns.spec import Column, ColumnType, slot_at
 from logsieve.errors import InputError
+from logsieve.features.stages import RowStage, field_of
 from logsieve.sources.log import Log
 
 _TYPES: dict[str, ColumnType] = {
@@ -37,8 +39,8 @@ def typed_log(frame: DataFrame) -> Log:
 
 
 def with_typed_columns(log: Log, names: Sequence[str], slots: Sequence[str]) -> Log:
-    """Add these slots of the frame as columns. A struct's fields become columns such as a.b."""
-    types = {field.name: field.dataType for field in log.frame.schema.fields}
+    """Add these slots as columns. A struct's fields become columns such as a.b."""
+    types, stages, stage_types = log.types, [], {}
     columns, unusable, added = list(log.columns), dict(log.unusable), []
     for name, slot in zip(names, slots, strict=True):
         for index, (path, data_type) in enumerate(leaves((), types[slot])):
@@ -51,13 +53,18 @@ def with_typed_columns(log: Log, names: Sequence[str], slots: Sequence[str]) -> 
                 )
                 continue
             columns.append(column)
-            if own_slot != slot:
+            if own_slot != slot and slot in log.stage_types:
+                stages.append(RowStage([slot], [own_slot], partial(field_of, path)))
+                stage_types[own_slot] = getattr(data_type, "sqlType", lambda own=data_type: own)()
+            elif own_slot != slot:
                 value = F.col(slot)
                 for step in path:
                     value = value.getField(step)
                 added.append((F.unwrap_udt(value) if is_vector else value).alias(own_slot))
     frame = log.frame.select("*", *added) if added else log.frame
-    return replace(log, frame=frame, columns=columns, unusable=unusable)
+    return replace(log, frame=frame, columns=columns, unusable=unusable).computing(
+        stages, stage_types
+    )
 
 
 def leaves(path: tuple[str, ...], of: DataType) -> Iterator[tuple[tuple[str, ...], DataType]]:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 
 from logsieve.errors import InputError, counted
 from logsieve.state.codec import Storable
+from logsieve.state.contract import State
 
 MOST_UNSEEN = 20
 
 
 @dataclass(frozen=True)
-class Tally(Storable, tag="Tally"):
+class Tally(Storable, State, tag="Tally"):
     rows_read: int = 0
     # Rows that the run goes on without, by reason.
     excluded: dict[str, int] = field(default_factory=dict)
@@ -24,6 +25,10 @@ class Tally(Storable, tag="Tally"):
     noted: dict[str, int] = field(default_factory=dict)
     # JSON fields that the first lines did not show.
     unseen: list[str] = field(default_factory=list)
+
+    @property
+    def nbytes(self) -> int:
+        return 0
 
     @staticmethod
     def merge(parts: Sequence[Tally]) -> Tally:

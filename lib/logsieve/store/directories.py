@@ -27,7 +27,7 @@ _WORK = "_publishing"
 _MANIFEST = "_logsieve.json"
 _NIGHTLY = "_nightly"
 # Readers take these as the sign of a complete result, so they are removed first and placed last.
-_COMPLETE = ("runs", "transforms.json", "_SUCCESS", _MANIFEST)
+_COMPLETE = ("runs", "transforms.json", "snapshot.json", "_SUCCESS", _MANIFEST)
 _INCOMPLETE = "incomplete.parquet"
 
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import logsieve
+from logsieve.computed.preparing import open_log
 from logsieve.jobs import run
-from logsieve.sources.preparing import open_log
 from tests import sparkless
 
 

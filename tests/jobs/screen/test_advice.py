@@ -11,7 +11,7 @@ from scipy.special import expit
 
 import logsieve
 from logsieve.sources.lineage import made_from
-from logsieve.sources.sql.derive import with_sql
+from logsieve.sources.sql.derive import with_derived
 from logsieve.sources.typed import typed_log
 from tests.jobs.select.planted import select, steps
 from tests.sparkless import feature, rows, screen
@@ -169,12 +169,12 @@ SAFE = {
 def test_which_expressions_read_their_own_label(spark):
     log = typed_log(spark.sql("select 1 click, 'u' user, 5L ts"))
     derive = [f"{name}={sql}" for name, sql in (LEAKS | SAFE).items()]
-    derived = with_sql(log, derive, None).derived
+    derived = with_derived(log, derive).derived
     assert made_from("click", derived) == LEAKS.keys()
     windowed = [name for name in SAFE if derived[name].has_window]
     assert windowed == list(SAFE)[2:]
 
-    derived = with_sql(log, ["y=click > 0", "z=click + ts", "t=ts * 2"], None).derived
+    derived = with_derived(log, ["y=click > 0", "z=click + ts", "t=ts * 2"]).derived
     assert made_from("y", derived) - {"y"} == {"click", "z"}
     assert made_from("z", derived) == set()
 

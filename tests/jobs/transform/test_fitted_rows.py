@@ -174,8 +174,6 @@ def test_with_a_time_a_row_sees_only_earlier_labels(spark, tmp_path, delay, days
     )
     assert not values[: len(earlier)][earlier.ts.dt.day == 1, 1:].any()
     assert_allclose(values[len(earlier) :], served(later, out))
-    plan = apply(later, out)._jdf.queryExecution().optimizedPlan().toString()
-    assert plan.count("Join") == 2
 
 
 def test_the_screen_holds_the_rows_out(train, fitted):

@@ -136,14 +136,18 @@ def test_derived_columns_and_json_fields(applied, tmp_path):
     assert list(made)[:6] == ["id", "ad.price", "tags", "land", "half", "twice"]
 
 
-def test_applying_to_typed_columns_runs_no_python(spark, table, capsys):
-    steps = [{"op": op, "columns": "ad"} for op in ("bin", "rank", "hash", "one_hot", "target")]
-    frame = logsieve.transform.apply(table, logsieve.transform.fit(table, steps, label="y"))
-    frame.explain()
-    plan = capsys.readouterr().out
-    assert "BroadcastHashJoin" in plan
-    assert "Python" not in plan
-    assert "InArrow" not in plan
+def test_tables_too_large_for_a_task_give_the_same_values(spark, table, monkeypatch):
+    log = pd.concat([table] * 20, ignore_index=True).assign(id=lambda log: log.index)
+    steps = [{"op": "count", "columns": "id"}, {"op": "target", "columns": ["id", "site"]}]
+    fitted = logsieve.transform.fit(log, steps, label="y")
+    in_tasks = logsieve.transform.apply(log, fitted)
+    monkeypatch.setattr("logsieve.jobs.transform.columns.TASK_LEVELS", 0)
+    monkeypatch.setattr("logsieve.jobs.transform.held_out.recognising.TASK_ROWS", 0)
+    shuffled = logsieve.transform.apply(log, fitted)
+    plans = [one._jdf.queryExecution().executedPlan().toString() for one in (in_tasks, shuffled)]
+    assert ["Exchange" in plan for plan in plans] == [False, True]
+    one, other = (f.toPandas().sort_values("id", ignore_index=True) for f in (in_tasks, shuffled))
+    pd.testing.assert_frame_equal(one, other)
 
 
 def test_executors_need_no_pandas(spark, applied, tmp_path, monkeypatch):

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 import logsieve
+from logsieve.columns.reading import Reading
+from logsieve.features.steps.held_out import dealt
 from logsieve.jobs.transform import vocabularies
 from tests import sparkless
 
@@ -148,9 +151,8 @@ def test_target_of_a_continuous_label_and_of_merged_rows(applied, table):
     assert_allclose(made.ad_target, encoder.transform(table[["ad"]]).ravel())
 
 
-def folds_of(spark, ids, count):
-    fold = f"pmod(xxhash64(0, string(id)), {count})"
-    return spark.range(len(ids)).selectExpr(fold).toPandas().iloc[:, 0].to_numpy()
+def folds_of(ids, count):
+    return dealt(count, 0, ids.to_numpy(), Reading("id", "number").levels(pa.array(ids)).hashes())
 
 
 @pytest.mark.parametrize("label", ["y", "amount"])
@@ -159,7 +161,7 @@ def test_out_of_fold_values_come_from_the_other_folds(spark, applied, table, lab
     steps = [{"op": op, "columns": ["site", "ad"]} for op in ops]
     steps.append({"op": "target", "columns": "visits", "buckets": 1_000})
     made = applied(table, steps, out_of_fold=True, label=label, unit="id", folds=3, shards=2)
-    folds = folds_of(spark, table.id, 3)
+    folds = folds_of(table.id, 3)
     for fold in range(3):
         own, rest, found = table[folds == fold], table[folds != fold], made[folds == fold]
         for name in ("site", "ad", "visits"):
@@ -221,6 +223,6 @@ def test_large_vocabularies_stay_out_of_the_recipe(spark, tmp_path):
     assert_allclose(made.user_count_scale.agg(["mean", "std"]), [0, 1], atol=1e-4)
 
     held = logsieve.transform.apply(path, out).toPandas().sort_values("id")
-    own = folds_of(spark, log.id, 5) == 4
+    own = folds_of(log.id, 5) == 4
     encoder = TargetEncoder(smooth=20).fit(user[~own].to_frame(), log.y[~own])
     assert_allclose(held.user_target[own], encoder.transform(user[own].to_frame()).ravel())

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Shard
+from logsieve.features.steps.pipeline import Transform
 from logsieve.jobs.transform.fit import parameters
 from logsieve.jobs.transform.fit.statistics import Request
 from logsieve.jobs.transform.fit.task import FitJob
-from logsieve.jobs.transform.pipeline import Transform
 from logsieve.jobs.transform.steps import read_step
 
 NOISY = [0.3, 0.1 + 0.2]

@@ -20,6 +20,10 @@ from pyspark.sql import functions as F
 from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, Column
 from logsieve.columns.spelling import ENDS_IN_OFFSET, MONTHS, parse_times
+from logsieve.computed.enriching import with_missing
+from logsieve.computed.histories import days_needed
+from logsieve.computed.preparing import prepared
+from logsieve.engine.flow import in_frame
 from logsieve.errors import EmptyInput, InputError, listing
 from logsieve.jobs.nightly.late_rows import days_late
 from logsieve.jobs.nightly.options import NightlySettings
@@ -28,15 +32,12 @@ from logsieve.jobs.transform.main import fitted_columns_step
 from logsieve.locations import TABLE, is_path, is_table
 from logsieve.options.enriching import Enriching
 from logsieve.options.log import LogSettings
-from logsieve.sources.enriching import with_missing
 from logsieve.sources.event_time import NO_TIME, with_time
-from logsieve.sources.history.columns import days_needed
 from logsieve.sources.lineage import has_window
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_input
 from logsieve.sources.plan.tables import catalog_column, partitions_in_metadata
-from logsieve.sources.preparing import prepared
-from logsieve.sources.sql.derive import with_sql
+from logsieve.sources.sql.derive import with_derived
 from logsieve.sources.text.lines import utc_days_ahead
 from logsieve.state.periods import DAY
 from logsieve.store.folders import open_folder
@@ -67,9 +68,9 @@ def _with_its_past(reader: _DayReader, day: date) -> Log:
         settings = settings.model_copy(update={"time": time})
 
     histories = _histories(reader.spark, settings)
-    # A window of --derive may need the rows of any other day.
+    # A window of --derive may need any other day, and so may an event that is known late.
     needs_all = any(map(has_window, settings.derive)) or not all(
-        history.longest_window for history in histories
+        history.longest_window and not history.waits for history in histories
     )
     reach, scans, cautions = 0, list[str](), list[str]()
     for history in [] if needs_all else histories:
@@ -150,7 +151,7 @@ class _DayReader:
             columns = [replace(c, type="text") if c.name in names else c for c in log.columns]
             return replace(log, columns=columns)
         written = unquote(self.folders([day])[0].rpartition("=")[2])
-        return with_sql(log, [f"{self.name}=decode(X'{written.encode().hex()}', 'UTF-8')"], None)
+        return with_derived(log, [f"{self.name}=decode(X'{written.encode().hex()}', 'UTF-8')"])
 
     def _require(self, day: date) -> None:
         if self.has_folders and not self.folders([day]):
@@ -281,6 +282,7 @@ def _partition_values(log: Log, data: Any, column: Column) -> list[str]:
 def _filtered(log: Log, data: Any, name: str, days: Sequence[date], order: str | None) -> Log:
     """Keep the rows of a run of days. A metastore prunes only by a plain comparison or IN."""
     column = log.single(name, "--date-column")
+    log = in_frame(log) if column.slot in log.stage_types else log
     value, stored = F.col(column.slot), log.frame.schema[column.slot].dataType.simpleString()
     frame = log.frame
     if stored in ("date", "timestamp", "timestamp_ntz"):
@@ -307,4 +309,4 @@ def _filtered(log: Log, data: Any, name: str, days: Sequence[date], order: str |
         flaws = [F.col(FLAW_SLOT)] if FLAW_SLOT in frame.columns else []
         flaws.append(F.when(is_unreadable, F.struct(fault, example)))
         frame = frame.withColumn(FLAW_SLOT, F.coalesce(*flaws))
-    return replace(log, frame=frame.where(is_wanted))
+    return replace(log, frame=frame).where(is_wanted)

@@ -12,13 +12,14 @@ from functools import cached_property
 from typing import Any
 
 from logsieve.errors import InputError, listing
+from logsieve.features.history.windows import seconds_of
 from logsieve.jobs.nightly.addresses import address_of
 from logsieve.jobs.nightly.day_task import DayPlan
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.transform import storage
 from logsieve.measures.target import TRUTHS, class_key
 from logsieve.options.declaring import flag
-from logsieve.options.enriching import A_DATAFRAME, Enriching, seconds_of
+from logsieve.options.enriching import A_DATAFRAME, Enriching
 from logsieve.options.log import Reading
 from logsieve.redaction import redacted
 from logsieve.sources.log import Log
@@ -153,11 +154,13 @@ def shaping_settings(
         name, _, sql = given.partition("=")
         shaping[f"derive {name.strip()}"] = sql.strip()
     shaping |= {f"window {name}": True for name, own in log.derived.items() if own.has_window}
-    for key in settings.history:
-        of_key = {"label_delay": settings.label_delay, "time": time}
+    for history in settings.history:
+        of_key: dict[str, str | None] = {"label_delay": settings.label_delay, "time": time}
         # A shorter window may be added. The longest bounds the prior and `since_last`.
-        of_key["history_window"] = max(settings.windows, key=seconds_of)
-        shaping |= {f"{option} {','.join(key)}": value for option, value in of_key.items()}
+        refresh = settings.history_refresh and f" and --history-refresh {settings.history_refresh}"
+        of_key["history_window"] = max(settings.windows, key=seconds_of) + (refresh or "")
+        of_key["label_time"] = settings.label_time
+        shaping |= {f"{option} {history}": value for option, value in of_key.items()}
     if settings.fitted:
         fit = storage.load(log.frame.sparkSession, settings.fitted).pipeline
         learnt = json.dumps([asdict(one) for one in fit.transforms], sort_keys=True)

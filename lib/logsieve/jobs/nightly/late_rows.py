@@ -7,12 +7,12 @@ from datetime import date
 
 import numpy as np
 
+from logsieve.computed.enriching import enriched, needed_derives, with_missing
 from logsieve.engine.scan import scan
 from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import counted
 from logsieve.jobs.periods import SpanJob
 from logsieve.options.log import LogSettings
-from logsieve.sources.enriching import enriched, needed_derives, with_missing
 from logsieve.sources.log import Log
 from logsieve.state.periods import DAY, as_seconds, time_form
 

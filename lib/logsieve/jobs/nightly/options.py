@@ -156,9 +156,8 @@ class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
             "A night holds out whole days by itself. --time serves only --history and `asof`.": (
                 (self.time or "none").casefold() != "none" and not self.needs_time
             ),
-            "A night reads a bounded number of days, so --history-window cannot be `all`.": (
-                not self.longest_window
-            ),
+            "A night reads a bounded number of days, so --history-window cannot be `all`, a count "
+            "or a half-life.": (not self.longest_window),
         }
         shared = [m for m in super().conflicts() if m != Models.NO_SCORE]
         broken = [message for message, broken in rules.items() if broken]

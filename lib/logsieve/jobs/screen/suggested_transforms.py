@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from logsieve.errors import InputError, listing
+from logsieve.features.steps.pipeline import SUPERVISED
 from logsieve.jobs.screen.options import ScreenSettings
-from logsieve.jobs.transform.pipeline import SUPERVISED
 from logsieve.jobs.transform.steps import MOST_NAMED, claim_names
 from logsieve.options.enriching import Enriching
 from logsieve.options.log import Reading, Rows

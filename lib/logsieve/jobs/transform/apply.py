@@ -3,21 +3,23 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_type
 
-from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column
+from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
+from logsieve.engine.flow import frame_of
 from logsieve.engine.scan import scan
 from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import InputError, listing
+from logsieve.features.steps.inputs import as_typed, type_for
+from logsieve.features.steps.pipeline import Pipeline
+from logsieve.jobs.transform.columns import FittedPipeline, Steps, with_stage
 from logsieve.jobs.transform.fit.fitting import check_words
 from logsieve.jobs.transform.fit.task import FitJob
 from logsieve.jobs.transform.held_out.recognising import Recognised, recognise
-from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.recipe import with_recipe
-from logsieve.jobs.transform.sql.columns import ColumnBuilder
 from logsieve.options.features import Features
 from logsieve.sources.features import reading_warnings
 from logsieve.sources.log import Log
@@ -38,11 +40,12 @@ def with_transforms(log: Log, fitted: FittedPipeline) -> tuple[Log, list[str]]:
     """Return the log with the new columns, for any job to scan, and the warnings."""
     pipeline = fitted.pipeline
     # A fit of format 1 does not know its rows, so if it has folds, all rows count as such.
-    log, found = _prepare(log, fitted, None if pipeline.held_out else bool(pipeline.folds))
-    builder = ColumnBuilder(log, fitted, found.fold)
-    columns = [*log.columns, *(builder.column(name).spec for name in pipeline.outputs)]
-    unjoined = log.frame if found.rows and log.unjoined is None else log.unjoined
-    log = replace(log, frame=builder.query.frame(), columns=columns, unjoined=unjoined)
+    found = _prepare(log, fitted, None if pipeline.held_out else bool(pipeline.folds))
+    steps = Steps(found.log, fitted, found.fold)
+    steps.add(pipeline.outputs)
+    columns = [*found.log.columns, *map(steps.column, pipeline.outputs)]
+    unwanted = {*pipeline.added, *pipeline.outputs} - {*pipeline.columns, *found.log.time_names}
+    log = replace(steps.log, columns=[column for column in columns if column.name not in unwanted])
     if pipeline.held_out or pipeline.folds or not pipeline.supervised_outputs:
         return log, found.warnings
     return log, [
@@ -54,39 +57,63 @@ def with_transforms(log: Log, fitted: FittedPipeline) -> tuple[Log, list[str]]:
 def transformed(log: Log, fitted: FittedPipeline, out_of_fold: bool | None, fills: bool) -> Applied:
     """Make a frame of the log's own columns and the new ones."""
     pipeline = fitted.pipeline
-    log, found = _prepare(log, fitted, out_of_fold)
-    builder = ColumnBuilder(log, fitted, found.fold, fills)
+    found = _prepare(log, fitted, out_of_fold)
+    steps = Steps(found.log, fitted, found.fold, fills)
+    outputs = [name for name in pipeline.outputs if name in pipeline.columns]
+    steps.add(outputs)
     # The text columns that a transform reads as numbers.
     read = [name for one in pipeline.transforms if one.reads == "number" for name in one.columns]
-    specs = [builder.column(name).spec for name in read if name in pipeline.inputs]
-    numeric = {s.name: replace(s, from_text=True) for s in specs if s.from_text or s.type == "text"}
-    # A text file's columns are written in the type of their values, unless they must stay text.
-    decoded = [column.name for column in log.columns if column.shape == "single" and column.decoded]
-    typed, checked = set(), dict(numeric)
-    for name in decoded:
-        column = builder.column(name)
-        may_be_typed = column.spec.from_text and (column.kind != "text" or name in numeric)
-        if may_be_typed and name not in log.worded and name not in log.ambiguous:
-            typed.add(name)
-            checked[name] = column.spec
-        elif name not in numeric:
-            checked[name] = replace(column.spec, type="text", from_text=False)
+    numeric = {}
+    for column in (steps.column(name) for name in read if name in pipeline.inputs):
+        slot, reading = steps.source(
+            next(n for n in read if n.casefold() == column.name.casefold())
+        )
+        if column.from_text or column.type == "text":
+            is_digits = column.type == "integer" and column.name not in log.worded
+            own = replace(reading, kind="number") if is_digits else reading
+            numeric[column.name] = replace(own.parser, name=column.name, slot=slot, from_text=True)
 
-    spellings, warnings = _check_text(log, list(checked.values())) if checked else ({}, [])
-    warnings += check_words({name: spellings[name] for name in numeric})
+    slots = _own_columns(found.log, pipeline)
+    log, typed, warnings = with_text_typed(steps.log, pipeline, slots, numeric)
     if FLAW_SLOT in log.frame.columns:
         warnings += reading_notes(log, pipeline, [])
+    slots |= typed | {name: steps.column(name).slot for name in outputs}
+    frame = frame_of(log, list(dict.fromkeys(slots.values())))
+    frame = frame.selectExpr(*slots.values()).toDF(*slots)
+    return Applied(frame, pipeline.columns, warnings + found.warnings + log.cautions, found.rows)
 
-    columns = _own_columns(log)
-    for name in decoded:
-        sql = builder.column(name).as_output(spellings[name] if name in typed else None)
-        columns[name] = F.expr(sql).alias(name)
-    outputs = [builder.column(name).spec.slot for name in pipeline.outputs]
-    frame = builder.query.frame(unwanted=[FLAW_SLOT, UNSEEN_SLOT]).select(
-        *columns.values(), *outputs
-    )
-    frame = frame.toDF(*columns, *pipeline.outputs)
-    return Applied(frame, pipeline.outputs, warnings + found.warnings + log.cautions, found.rows)
+
+def with_text_typed(
+    log: Log, pipeline: Pipeline, names: Collection[str], numeric: dict[str, Column]
+) -> tuple[Log, dict[str, str], list[str]]:
+    """Give a text file's columns the type of all their values, unless they must stay text.
+
+    Return the new slot of each of these columns that has one, and warnings. `numeric` has the
+    columns that must hold numbers.
+    """
+    decoded = [c for c in log.columns if c.shape == "single" and c.decoded and c.name in names]
+    checked, as_text = dict(numeric), {*log.worded, *log.ambiguous}
+    for column in decoded:
+        if fitted := pipeline.inputs.get(column.name):
+            own = [one for one in column.missing if one not in pipeline.not_missing]
+            column = replace(column, missing=tuple(dict.fromkeys([*own, *fitted.missing])))
+            as_text |= (
+                {column.name} if fitted.kind == "text" and column.name not in numeric else set()
+            )
+        if not column.from_text:
+            as_text.add(column.name)
+        as_words = replace(column, type="text", from_text=False)
+        checked.setdefault(column.name, as_words if column.name in as_text else column)
+    spellings, warnings = _check_text(log, list(checked.values())) if checked else ({}, [])
+    warnings += check_words({name: spellings[name] for name in numeric})
+
+    slots = {}
+    for column in decoded:
+        spec = replace(checked[column.name], type=column.type, from_text=column.from_text)
+        own_type = type_for(spec, None if column.name in as_text else spellings[column.name])
+        slots[column.name], convert = f"{column.slot}_typed", partial(as_typed, spec, own_type)
+        log = with_stage(log, slots[column.name], from_arrow_type(own_type), convert, column.slot)
+    return log, slots, warnings
 
 
 def reading_notes(log: Log, pipeline: Pipeline, names: Collection[str]) -> list[str]:
@@ -99,7 +126,7 @@ def reading_notes(log: Log, pipeline: Pipeline, names: Collection[str]) -> list[
     return reading_warnings(replace(log, marked=marked), Features(features=list(names)))
 
 
-def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool | None) -> tuple[Log, Recognised]:
+def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool | None) -> Recognised:
     """Add the fit's derived columns, refuse unsuitable columns, and look for the fit's rows."""
     pipeline = fitted.pipeline
     log = with_recipe(log, pipeline)
@@ -123,26 +150,24 @@ def _prepare(log: Log, fitted: FittedPipeline, out_of_fold: bool | None) -> tupl
         )
     if mistakes:
         raise InputError("\n".join(mistakes))
-    return log, recognise(log, fitted, out_of_fold)
+    return recognise(log, fitted, out_of_fold)
 
 
-def _added(log: Log) -> dict[str, Expression]:
-    """Return the columns that `Log.view` leaves out. A derived struct gives its fields."""
-    slots = {c.name: c.slot for c in log.columns if c.slot.startswith("_logsieve_derived_")}
-    slots = {name: slot for name, slot in log.added.items() if name not in log.derived} | slots
-    return {name: F.col(slot).alias(name) for name, slot in slots.items()}
-
-
-def _own_columns(log: Log) -> dict[str, Expression]:
-    view = log.view()
-    names = log.frame.select(*view).columns
+def _own_columns(log: Log, pipeline: Pipeline) -> dict[str, str]:
+    """Return the slots of the log's columns, and of those that the recipe adds, by name."""
+    names = log.frame.select(*log.view()).columns
     uses = Counter(name.casefold() for name in names)
     if repeated := dict.fromkeys(name for name in names if uses[name.casefold()] > 1):
         raise InputError(f"Several columns are named {listing(repeated)}. Rename one.")
-    columns = dict(zip(names, view, strict=True))
+    slots = {name: slot_at(place) for place, name in enumerate(names)}
     # A partition directory such as hour=07 keeps its spelling.
-    from_text = (column for column in log.columns if column.from_text and column.name in columns)
-    return columns | {c.name: F.col(c.slot).alias(c.name) for c in from_text} | _added(log)
+    slots |= {c.name: c.slot for c in log.columns if c.from_text and c.name in slots}
+    for name, slot in log.added.items():
+        # A derived struct gives its fields.
+        fields = [c for c in log.columns if c.slot.startswith(f"{slot}_") and name in log.derived]
+        if name in pipeline.columns or name not in pipeline.added:
+            slots |= {c.name: c.slot for c in fields} or {name: slot}
+    return slots
 
 
 def _check_text(log: Log, columns: Sequence[Column]) -> tuple[dict[str, Spellings], list[str]]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pydantic import TypeAdapter
 
 from logsieve.errors import InputError
-from logsieve.jobs.transform.pipeline import Pipeline
+from logsieve.features.steps.pipeline import Pipeline
 from logsieve.jobs.transform.steps import OPS
 from logsieve.store.folders import Folder
 

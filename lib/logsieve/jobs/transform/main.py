@@ -8,26 +8,36 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from logsieve.computed.preparing import Step, open_log
 from logsieve.engine.scan import known_causes
 from logsieve.errors import InputError
+from logsieve.features.steps.pipeline import Pipeline
 from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.jobs.tracking import track_fit
 from logsieve.jobs.transform import storage, view
 from logsieve.jobs.transform.apply import Applied, reading_notes, transformed, with_transforms
+from logsieve.jobs.transform.columns import FittedPipeline
 from logsieve.jobs.transform.fit.binding import Binder
 from logsieve.jobs.transform.fit.fitting import Fitter
 from logsieve.jobs.transform.options import ApplySettings, FitSettings, log_settings
-from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.jobs.transform.recipe import with_recipe
 from logsieve.jobs.transform.steps import read_step
 from logsieve.locations import is_table
 from logsieve.redaction import redacted
 from logsieve.sources.log import Log
-from logsieve.sources.preparing import Step, open_log
 from logsieve.store.catalog import RowCatalog
 from logsieve.store.directories import FileDirectory
 
-_LABEL_OPTIONS = ("positive", "task", "weight", "negative_rate", "folds", "unit", "label_delay")
+_LABEL_OPTIONS = (
+    "positive",
+    "task",
+    "weight",
+    "negative_rate",
+    "folds",
+    "unit",
+    "label_delay",
+    "label_time",
+)
 
 
 class Fitted:
@@ -38,8 +48,8 @@ class Fitted:
 
     @property
     def columns(self) -> list[str]:
-        """The names of the new columns."""
-        return self._fitted.pipeline.outputs
+        """The names of the new columns: derived, joined, history, and those of the steps."""
+        return self._fitted.pipeline.columns
 
     @property
     def warnings(self) -> list[str]:
@@ -64,6 +74,11 @@ def run_fit(data: Any, settings: FitSettings, launch: Launch = FROM_PYTHON) -> F
         lines = [str(mistake), *settings.later_mistakes({"transforms": settings.transforms})]
         raise InputError("\n".join(lines)) from None
     pipeline, label = Binder(run.log, settings).bind()
+    run.warnings += [
+        f"A server cannot compute {one.name!r}, as {one.why}. It must be passed in with each row."
+        for one in pipeline.derivations
+        if one.tree is None
+    ]
     run.warnings += _unused_options(pipeline, settings)
     run.warnings += reading_notes(run.log, pipeline, pipeline.inputs) + run.log.cautions
     spark, fitter = run.spark, Fitter(run, pipeline, label, settings)
@@ -106,9 +121,7 @@ def run_apply(
     with run.step("open"):
         loaded = fitted._fitted if fitted else storage.load(spark, settings.fitted or "")
         pipeline = loaded.pipeline
-        # A text file's header is found by a name that it must hold.
-        stored = pipeline.enriching.get("time") or next(iter(pipeline.inputs))
-        reading = log_settings(settings, stored)
+        reading = log_settings(settings, known_name(pipeline))
         log = open_log(spark, data, reading, lambda log: _over_all_rows(log, pipeline))
     out: RowCatalog | FileDirectory | None = None
     if settings.out is not None:
@@ -122,6 +135,12 @@ def run_apply(
                 out.stage_rows(applied.frame)
     frame = out.read_rows(applied.frame) if out else applied.frame
     return replace(applied, frame=frame, warnings=redacted(applied.warnings))
+
+
+def known_name(pipeline: Pipeline) -> str:
+    """Return a name that a text file's header must hold, by which the header is found."""
+    own = (name for name in pipeline.inputs if name not in pipeline.added)
+    return str(pipeline.enriching.get("time") or next(own, ""))
 
 
 def _over_all_rows(log: Log, pipeline: Pipeline) -> Log:

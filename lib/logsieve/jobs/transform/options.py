@@ -5,9 +5,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
+from logsieve.features.steps.pipeline import SUPERVISED
 from logsieve.jobs.commands import Command
-from logsieve.jobs.transform.pipeline import SUPERVISED
 from logsieve.jobs.transform.steps import in_step, read_step
+from logsieve.locations import is_path
 from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.enriching import Enriching
 from logsieve.options.log import LogSettings, Reading, RecipeSettings, Rows, Running
@@ -29,6 +30,9 @@ class Fitting(Options):
 
     # The job validates the steps, so that it can report their mistakes and unknown columns at once.
     transforms: Annotated[list[Any], BeforeValidator(_steps)] = Field(default=[])
+    columns: Texts = option(
+        [], "COLS", "add only these of the derived, joined, history and steps' columns"
+    )
     categorical: Texts = option([], "COLS", "take these columns' levels exactly as written")
     folds: int | None = option(
         None, "N", "without a time, hold the fit's rows out in N folds (default: 5)", ge=2, le=20
@@ -46,15 +50,19 @@ class FitSettings(Destination, Fitting, Rows, Reading, Enriching, Running):
         return any(read_step(step)[0].op in SUPERVISED for step in self.transforms)
 
     def conflicts(self) -> list[str]:
-        if not (self.label or self.impressions or self.clicks or self.history):
+        of_label = any(not history.of for history in self.history)
+        if not (self.label or self.impressions or self.clicks or of_label):
             # Only some ops need a label, and each of them says so.
             return self.model_copy(update={"label": ["any"]}).conflicts()
-        if self.label_delay and not self.history:
+        if (self.label_delay or self.label_time) and not self.history:
             # Here woe and target wait for labels too.
-            return self.model_copy(update={"label_delay": None}).conflicts()
+            return self.model_copy(update={"label_delay": None, "label_time": None}).conflicts()
         mistakes = super().conflicts()
-        if not self.transforms:
-            mistakes.append("List the steps under `transforms:` in the --config file.")
+        if not (self.transforms or self.history or self.join or self.derive):
+            mistakes.append(
+                "List the steps under `transforms:` in the --config file, or give a --history, a "
+                "--join or a --derive."
+            )
         return mistakes
 
     @staticmethod
@@ -75,7 +83,7 @@ class Applying(Options):
 
 class ApplySettings(Destination, Applying, Reading, Enriching):
     # The fit's history is computed again as it was.
-    not_offered: ClassVar[frozenset[str]] = frozenset({"history", "history_window", "label_delay"})
+    not_offered: ClassVar[frozenset[str]] = frozenset(Enriching.model_fields) - {"time", "join"}
 
     @property
     def has_fitted_rows(self) -> bool | None:
@@ -89,6 +97,16 @@ class ApplySettings(Destination, Applying, Reading, Enriching):
         return mistakes
 
 
+class SnapshotSettings(ApplySettings):
+    not_offered: ClassVar[frozenset[str]] = ApplySettings.not_offered | {"out_of_fold"}
+
+    def conflicts(self) -> list[str]:
+        mistakes = super().conflicts()
+        if not is_path(self.out):
+            mistakes.append("Name a directory for the snapshot with --out.")
+        return mistakes
+
+
 def log_settings(settings: FitSettings | ApplySettings, column: str = "") -> LogSettings:
     """Return the settings that open the input.
 
@@ -96,11 +114,13 @@ def log_settings(settings: FitSettings | ApplySettings, column: str = "") -> Log
     """
     shared = set(RecipeSettings.model_fields) - set(Destination.model_fields)
     options = {name: value for name, value in settings if name in shared}
-    options["label"] = options.get("label") or options.get("clicks") or column
+    options["label"] = options.get("label") or options.get("clicks") or []
+    if not options["label"]:
+        options["known_name"] = column
     if not (settings.needs_time or (isinstance(settings, FitSettings) and settings.is_supervised)):
         options["time"] = "none"
     if isinstance(settings, FitSettings) and settings.is_supervised and settings.reader == "direct":
-        options["reader"] = "auto"  # Spark deals the rows to their folds.
+        options["reader"] = "auto"  # Spark may have to deal the rows to their folds.
     return RecipeSettings(**options)
 
 
@@ -120,5 +140,13 @@ COMMANDS = [
         "INPUT... --fitted FITTED --out OUT",
         run="logsieve.jobs.transform.main:run_apply",
         show="logsieve.jobs.transform.view:show_applied",
+    ),
+    Command(
+        "transform snapshot",
+        SnapshotSettings,
+        "save the histories and side tables that a server needs for a fit",
+        "INPUT... --fitted FITTED --out SNAPSHOT",
+        run="logsieve.jobs.transform.snapshot.main:run_snapshot",
+        show="logsieve.jobs.transform.view:show_snapshot",
     ),
 ]

@@ -1,16 +1,18 @@
 """Gives a later log the columns that the fit's --derive, --join and --history gave."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from logsieve.computed.enriching import enriched
 from logsieve.errors import InputError, listing
+from logsieve.features.history.definition import columns_of
+from logsieve.features.steps.pipeline import Pipeline
 from logsieve.jobs.transform.options import FitSettings
-from logsieve.jobs.transform.pipeline import Pipeline
-from logsieve.options.enriching import A_DATAFRAME, Enriching
+from logsieve.options.enriching import A_DATAFRAME, Enriching, History
 from logsieve.options.log import RecipeSettings, Rows
 from logsieve.redaction import HIDDEN
-from logsieve.sources.enriching import enriched
-from logsieve.sources.history.columns import history_names
+from logsieve.sources.lineage import made_from
 from logsieve.sources.log import Log
 from logsieve.sources.sql.derive import name_and_sql
 
@@ -24,7 +26,7 @@ def recorded_options(log: Log, settings: FitSettings) -> dict[str, Any]:
     names = {
         *Enriching.model_fields,
         *_OF_READING,
-        *(["categorical"] if settings.join else ()),
+        "categorical",
         *(Rows.model_fields if settings.history else ()),
     }
     given = settings.model_dump(include=names - {"join", "time"}, exclude_defaults=True)
@@ -32,14 +34,24 @@ def recorded_options(log: Log, settings: FitSettings) -> dict[str, Any]:
     return given | time | log.history_label
 
 
+def late_columns(log: Log, roles: Sequence[str]) -> list[str]:
+    """Name the columns that are not known when a row is scored, and those derived from them."""
+    late = {*roles, *log.late}
+    return sorted(late.union(*(made_from(name, log.derived) for name in late)))
+
+
 def with_recipe(log: Log, pipeline: Pipeline) -> Log:
     """Add those of the fit's derived, joined and history columns that the log lacks."""
     options = {"missing": pipeline.missing, **pipeline.enriching, "join": list(pipeline.joined)}
     settings = RecipeSettings.model_validate(options)
 
-    def lacks(key: list[str]) -> bool:
-        names = [name.strip() for given in key for name in given.split(",")]
-        return not all(map(log.matching, history_names(names, settings.windows)))
+    def lacks(history: History) -> bool:
+        kinds = (
+            columns_of(history.key_names, history.of, kind, settings.windows)
+            for kind in (False, True)
+        )
+        needed = ([n for n in names if n in (pipeline.only or names)] or names for names in kinds)
+        return not any(names and all(map(log.matching, names)) for names in needed)
 
     by_join = zip(settings.join, pipeline.joined.values(), strict=True)
     joins = {

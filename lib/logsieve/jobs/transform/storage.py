@@ -14,7 +14,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from logsieve import session
+from logsieve.features.steps.pipeline import Pipeline
 from logsieve.jobs.transform import vocabularies
+from logsieve.jobs.transform.columns import FittedPipeline
 from logsieve.jobs.transform.document import (
     FORMAT_VERSION,
     HELD_OUT,
@@ -26,13 +28,12 @@ from logsieve.jobs.transform.document import (
     parts_in,
     read_document,
 )
-from logsieve.jobs.transform.pipeline import FittedPipeline, Pipeline
 from logsieve.store.directories import FileDirectory
 from logsieve.store.folders import full_path, open_folder, unglobbed
 from logsieve.version import __version__
 
 CONTENT = "fitted transforms"
-_SCRATCH = "scratch"
+SCRATCH = "scratch"
 
 
 def checkpoint_in(out: FileDirectory) -> vocabularies.Checkpoint:
@@ -40,7 +41,7 @@ def checkpoint_in(out: FileDirectory) -> vocabularies.Checkpoint:
     numbers = count()
 
     def checkpoint(frame: DataFrame) -> DataFrame:
-        path = out.location(f"{_SCRATCH}/{next(numbers)}")
+        path = out.location(f"{SCRATCH}/{next(numbers)}")
         frame.write.parquet(path)
         return frame.sparkSession.read.schema(frame.schema).parquet(unglobbed(path))
 
@@ -53,7 +54,7 @@ def save(fitted: FittedPipeline, out: FileDirectory) -> None:
     if fitted.rows is not None:
         fitted.rows.write.parquet(out.location(ROWS))
         paths.append(ROWS)
-    out.folder.delete(out.staged(_SCRATCH))
+    out.folder.delete(out.staged(SCRATCH))
     files = {path: parts_in(out.folder, out.staged(path)) for path in paths}
     out.folder.write(out.staged(JSON), _document(fitted.pipeline, files))
 
@@ -117,7 +118,7 @@ def _laid_out(document: dict[str, object]) -> str:
 
     lines = [
         f'  "{key}": [\n    ' + ",\n    ".join(map(as_json, value)) + "\n  ]"
-        if key == "transforms" and isinstance(value, list)
+        if key in ("transforms", "derivations") and value and isinstance(value, list)
         else f'  "{key}": {as_json(value)}'
         for key, value in document.items()
     ]

@@ -11,8 +11,8 @@ from logsieve.jobs.transform.options import ApplySettings, FitSettings
 from logsieve.redaction import redacted
 
 if TYPE_CHECKING:
+    from logsieve.features.steps.pipeline import Pipeline, Transform
     from logsieve.jobs.transform.apply import Applied
-    from logsieve.jobs.transform.pipeline import Pipeline, Transform
 
 _MOST_LINES = 40
 _SHOWN = ("lower", "upper", "threshold", "center", "spread", "value", "median", "buckets", "depth")
@@ -23,9 +23,11 @@ def describe(pipeline: Pipeline) -> str:
     basis = "with no scan, since they learn nothing"
     if scans:
         basis = f"from {counted(record['rows'], 'row')} in {counted(len(scans), 'scan')}"
-    lines = [f"{counted(len(pipeline.outputs), 'new column')}, {basis}", ""]
+    lines = [f"{counted(len(pipeline.columns), 'new column')}, {basis}", ""]
+    if added := [name for name in pipeline.added if name in pipeline.columns]:
+        lines.append(f"  {_names(added)}, from --derive, --join and --history")
     rows = [(_names(t.outputs), t.op, _parameters(t)) for t in pipeline.transforms[:_MOST_LINES]]
-    widths = [max(len(row[at]) for row in rows) for at in range(2)]
+    widths = [max((len(row[at]) for row in rows), default=0) for at in range(2)]
     lines += [f"  {a:<{widths[0]}}  {op:<{widths[1]}}  {b}".rstrip() for a, op, b in rows]
     if hidden := pipeline.transforms[_MOST_LINES:]:
         lines.append(f"  … and {len(hidden):,} more")
@@ -71,6 +73,10 @@ def show_applied(applied: Applied, settings: ApplySettings, console: Console) ->
     if applied.held_out:
         lines.append(f"{applied.held_out:,} of them took part in the fit, and were held out.")
     _print(lines, console)
+
+
+def show_snapshot(saved: object, settings: ApplySettings, console: Console) -> None:
+    _print([*repr(saved).split("\n"), "", f"Wrote the snapshot to {settings.out}"], console)
 
 
 def _print(lines: list[str], console: Console) -> None:

@@ -10,7 +10,7 @@ from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from logsieve.sources.expressions import Expression, Stored
+from logsieve.features.expressions import Expression, Stored
 from logsieve.sources.plan import jvm
 from logsieve.sources.plan.jvm import Java
 from logsieve.sources.splits import WhyNot

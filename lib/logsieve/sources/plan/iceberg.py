@@ -11,8 +11,8 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from logsieve.features.expressions import Stored
 from logsieve.locations import as_uri
-from logsieve.sources.expressions import Stored
 from logsieve.sources.plan import jvm
 from logsieve.sources.plan.jvm import Java
 from logsieve.sources.splits import Scan, Split, WhyNot

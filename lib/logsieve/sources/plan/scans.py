@@ -1,16 +1,14 @@
 """Finds the files that hold a frame's rows, and the filter that Spark would apply to them.
 
 This works from an allow-list: scans of Parquet, Delta and Iceberg files, under unions, filters and
-projections that `expressions.py` can compute. Anything else, and any surprise, is a WhyNot.
+projections that Arrow can compute. Anything else, and any surprise, is a WhyNot.
 """
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 from urllib.parse import unquote
 
@@ -20,29 +18,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from logsieve import session
 from logsieve.errors import shortened
-from logsieve.sources.expressions import FUNCTIONS, Call, Constant, Expression, Partition, Stored
+from logsieve.features.expressions import Call, Expression, Partition, Stored, arrow_type
 from logsieve.sources.plan import delta, iceberg, jvm
+from logsieve.sources.plan.expressions import projected, translated
 from logsieve.sources.plan.hadoop import file_systems
 from logsieve.sources.plan.jvm import Java
 from logsieve.sources.splits import Scan, Split, Splits, WhyNot
 
-_TYPES = {
-    "void": pa.null(),
-    "boolean": pa.bool_(),
-    "byte": pa.int8(),
-    "short": pa.int16(),
-    "integer": pa.int32(),
-    "long": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "string": pa.string(),
-    "binary": pa.binary(),
-    "date": pa.date32(),
-    "timestamp": pa.timestamp("us", "UTC"),
-    "timestamp_ntz": pa.timestamp("us"),
-    "interval second": pa.duration("us"),
-    "interval day to second": pa.duration("us"),
-}
 _PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
 # These choose files or concern writing, and change no value that is read.
 _HARMLESS_OPTIONS = re.compile(
@@ -58,7 +40,6 @@ _UNUSUAL_SETTINGS = (
 )
 _COLUMN_FEATURES = {"EXISTS_DEFAULT": "a default value", "__COLLATIONS": "a collation"}
 _SAVE_IT = "Saved as Parquet, the same rows would be read faster"
-_RENAMED = re.compile(r"(?s)(.*?#\d+L?) AS .*#\d+L?")
 
 
 def frame_splits(frame: DataFrame) -> Splits | WhyNot:
@@ -107,7 +88,9 @@ def _scans(spark: SparkSession, node: Java) -> list[Scan]:
     if kind == "FilterExec":
         return [_filtered(spark, scan, node) for scan in _scans(spark, node.child())]
     if kind == "ProjectExec":
-        return [_projected(spark, scan, node) for scan in _scans(spark, node.child())]
+        return [
+            replace(s, values=projected(spark, node, s.values)) for s in _scans(spark, node.child())
+        ]
     raise WhyNot(f"the plan has a {node.nodeName()} step, which only Spark can run. {_SAVE_IT}")
 
 
@@ -176,29 +159,10 @@ _LEAVES: dict[str, Callable[[SparkSession, Java], list[Scan]]] = {
 
 
 def _filtered(spark: SparkSession, scan: Scan, node: Java) -> Scan:
-    condition = _translated(spark, node.condition(), scan.values)
+    condition = translated(spark, node.condition(), scan.values)
     if scan.condition:
         condition = Call("And", (scan.condition, condition), pa.bool_())
     return replace(scan, condition=condition)
-
-
-def _projected(spark: SparkSession, scan: Scan, node: Java) -> Scan:
-    values = [
-        scan.values[origin]
-        if origin
-        else _translated(spark, node.projectList().apply(at), scan.values)
-        for at, origin in enumerate(origins(node, node.child()))
-    ]
-    return replace(scan, values=dict(zip(jvm.ids(node), values, strict=True)))
-
-
-def origins(projection: Java, child: Java) -> list[str | None]:
-    """For each item of a projection, the id of the column that it only copies or renames."""
-    columns = {text: jvm.id_of(text) for text in jvm.texts(child.output())}
-    return [
-        columns.get(renamed[1] if (renamed := _RENAMED.fullmatch(text)) else text)
-        for text in jvm.texts(projection.projectList())
-    ]
 
 
 def _renamed(scans: list[Scan], old: list[str], new: list[str]) -> list[Scan]:
@@ -206,82 +170,13 @@ def _renamed(scans: list[Scan], old: list[str], new: list[str]) -> list[Scan]:
     return [replace(scan, values={to: scan.values[key] for key, to in pairs}) for scan in scans]
 
 
-def _translated(spark: SparkSession, node: Java, columns: Mapping[str, Expression]) -> Expression:
-    kind = jvm.class_name(node)
-    if kind == "AttributeReference":
-        return columns[jvm.id_of(node.toString())]
-    if kind == "Alias":
-        return _translated(spark, node.child(), columns)
-    kind = {"TimestampAddInterval": "TimeAdd"}.get(kind, kind)  # Its name from Spark 4.1.
-    result = _arrow_type(json.loads(node.dataType().json()))
-    if result is None or kind not in {
-        *FUNCTIONS,
-        "Literal",
-        "Cast",
-        "In",
-        "InSet",
-        "MicrosToTimestamp",
-    }:
-        raise _not_simple(node)
-    if kind == "Literal":
-        if result == pa.binary():
-            raise _not_simple(node)
-        return Constant(jvm.plain(spark, node.value()), result)
-
-    arguments = tuple(_translated(spark, child, columns) for child in jvm.items(node.children()))
-    if not _means_the_same(kind, arguments[0].type, result):
-        raise _not_simple(node)
-    if kind == "In":
-        tests = [Call("EqualTo", (arguments[0], member), result) for member in arguments[1:]]
-        return reduce(lambda one, other: Call("Or", (one, other), result), tests)
-    if kind == "InSet":
-        return Call(kind, arguments, result, tuple(jvm.plain(spark, node.hset())))
-    return Call("Cast" if kind == "MicrosToTimestamp" else kind, arguments, result)
-
-
-def _means_the_same(function: str, first: pa.DataType, result: pa.DataType) -> bool:
-    """Whether pyarrow gives Spark's answer for a first argument and a result of these types."""
-    if function == "Cast":
-        if result == pa.float64():
-            return pa.types.is_integer(first) or pa.types.is_floating(first)
-        if pa.types.is_integer(result):
-            return pa.types.is_integer(first) and first.bit_width <= result.bit_width
-        if pa.types.is_decimal(result) and pa.types.is_integer(first):
-            return len(str(2 ** (first.bit_width - 1))) <= result.precision - result.scale
-        if pa.types.is_decimal(result) and pa.types.is_decimal(first):
-            return 0 <= result.scale - first.scale <= result.precision - first.precision
-        return False
-    if function == "InSet":  # Spark's sets of floats have their own rules for NaN and -0.0.
-        return not pa.types.is_floating(first) and first != pa.binary()
-    if function in ("IntegralDivide", "MicrosToTimestamp"):
-        return first == pa.int64()
-    if function == "TimeAdd":  # With a zone, a day may have 23 or 25 hours.
-        return first == pa.timestamp("us")
-    return True
-
-
-def _not_simple(expression: Java) -> WhyNot:
-    text = shortened(re.sub(r"#\d+L?", "", expression.toString()), 80)
-    return WhyNot(
-        f"only Spark can compute {text}. Stored columns, and filters that compare them with "
-        "constants, are read faster"
-    )
-
-
 def _column_type(field: Mapping[str, Any]) -> pa.DataType:
     for key, feature in _COLUMN_FEATURES.items():
         if key in field["metadata"]:
             raise WhyNot(f"column {field['name']!r} has {feature}. Without it, reading is faster")
-    if (kind := _arrow_type(field["type"])) is None:
+    if (kind := arrow_type(field["type"])) is None:
         raise WhyNot(f"column {field['name']!r} has no plain type. Without it, reading is faster")
     return kind
-
-
-def _arrow_type(described: object) -> pa.DataType | None:
-    """Convert a type in Spark's JSON form, if it is a plain one."""
-    if decimal := re.fullmatch(r"decimal\((\d+),(\d+)\)", str(described)):
-        return pa.decimal128(int(decimal[1]), int(decimal[2]))
-    return _TYPES.get(str(described))
 
 
 def _is_on(spark: SparkSession, setting: str) -> bool:

@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 
 from logsieve import session
 from logsieve.sources.plan import delta, iceberg, jvm
+from logsieve.sources.plan.expressions import origins
 from logsieve.sources.plan.jvm import Java
-from logsieve.sources.plan.scans import origins
 
 # What a class of another version, or a missing method, raises.
 _SURPRISES = (Py4JError, PySparkException, AttributeError, LookupError, TypeError, ValueError)

@@ -19,7 +19,7 @@ from pyspark.sql.types import DataType, FloatType
 from logsieve.columns.spec import Column, slot_at
 from logsieve.columns.spelling import ENDS_IN_OFFSET, IDENTITY, is_marker, marked_amounts
 from logsieve.sources.log import Log
-from logsieve.sources.sql.column import SqlColumn, shortest_decimal
+from logsieve.sources.sql.column import is_marked, shortest_decimal
 from logsieve.sources.sql.query import Query
 from logsieve.sources.typed import leaves
 
@@ -27,25 +27,27 @@ _ALL_COLUMNS = re.compile(r"(?<!count)\(\s*\*|[,.]\s*\*")
 
 
 def visible(log: Log, uses: Sequence[str] | None = None) -> tuple[DataFrame, list[Expression]]:
-    """Return a frame of the log's rows, and the expression of each named column over it.
+    """Return a frame of the log's rows, and the expression of each column that it holds.
 
     Only the columns that the SQL in `uses` may mention are worked on, since a log can be wide.
     """
+    added = {name: slot for name, slot in log.added.items() if slot not in log.stage_types}
     shown = {slot_at(place): value for place, value in enumerate(log.view())}
-    shown |= {slot: F.col(slot).alias(name) for name, slot in log.added.items()}
+    shown |= {slot: F.col(slot).alias(name) for name, slot in added.items()}
     said = "*" if uses is None else " ".join(uses).casefold().replace("``", "`")
     uses_all = uses is None or _ALL_COLUMNS.search(said)
     changed = {
         column.name: column
         for column in log.columns
         if column.shape == "single"
+        and column.slot not in log.stage_types
         and (column.is_float32 or column.name in log.markers)
         and (uses_all or any(part in said for part in column.name.casefold().split(".")))
     }
     if not changed:
         return log.frame, list(shown.values())
 
-    query = Query(log.frame, "visible")
+    query = Query(log.frame)
     types = {field.name: field.dataType for field in log.frame.schema.fields}
     for slot, field in zip(list(shown), log.frame.select(*shown.values()).schema, strict=True):
         for column, path, seen_type in _columns_in(field.name, field.dataType, changed):
@@ -53,14 +55,14 @@ def visible(log: Log, uses: Sequence[str] | None = None) -> tuple[DataFrame, lis
             for step in path:
                 value = value.getField(step)
             sql_type = types[column.slot].simpleString()
-            is_marked = _is_marked(log, query, column, sql_type, value)
+            marked = _is_marked(log, column, sql_type, value)
             is_narrow = column.is_float32 and isinstance(seen_type, FloatType)
             if is_narrow and not log.reads_as_stored:
                 value = F.col(shortest_decimal(query, query.let(f"double({column.slot})")))
             elif is_narrow and not path and field.name not in log.added:
                 value = value.cast("string").cast("double")
-            if is_marked is not None:
-                value = F.when(~is_marked, value)
+            if marked is not None:
+                value = F.when(~marked, value)
             if path:
                 steps = ("`" + step.replace("`", "``") + "`" for step in path)
                 value = shown[slot].withField(".".join(steps), value)
@@ -77,9 +79,7 @@ def _columns_in(
             yield column, path, own
 
 
-def _is_marked(
-    log: Log, query: Query, column: Column, sql_type: str, seen: Expression
-) -> Expression | None:
+def _is_marked(log: Log, column: Column, sql_type: str, seen: Expression) -> Expression | None:
     """Return whether a row holds a marker of --missing, or None if no row can."""
     if log.reads_as_stored or column.name not in log.markers:
         return None
@@ -87,7 +87,7 @@ def _is_marked(
     folders = log.partitions.get(column.name)
     if folders and not is_marker(pa.array(folders, pa.string()), column).any():
         return None
-    sql = SqlColumn(query, column, sql_type, "text").is_marked()
+    sql = is_marked(column, sql_type)
     if not sql:
         return None
     if not column.from_text or not (amounts := marked_amounts(column)):

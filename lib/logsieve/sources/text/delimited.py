@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
+from logsieve.columns.spelling import MISSING_MARKERS
 from logsieve.options.log import LogSettings, Reading
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
@@ -24,7 +25,7 @@ from logsieve.sources.text.dialect import (
     find_dialect,
 )
 from logsieve.sources.text.first_lines import MOST_REMOTE_TOPS
-from logsieve.sources.text.guessing import MISSING_MARKERS, Guess, guess_columns
+from logsieve.sources.text.guessing import Guess, guess_columns
 from logsieve.sources.text.layouts import Layout, absences, find_layouts, shared_names
 from logsieve.sources.text.lines import (
     BYTE_ORDER_MARK,

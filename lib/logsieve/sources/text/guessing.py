@@ -14,10 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.columns.spec import Column
-from logsieve.columns.spelling import Spelling, parse, time_patterns
+from logsieve.columns.spelling import MISSING_MARKERS, Spelling, parse, time_patterns
 from logsieve.options.log import Reading
 
-MISSING_MARKERS = ("", "NA", "N/A", "n/a", "#N/A", "\\N", "\\\\N", "NULL", "null", "NaN", "nan")
 # These mean missing in a column of numbers. Among words, each may be a level.
 _PLACEHOLDER = re.compile(
     r"(?i)[-–—?.]+|none|nil|null|n[/.]?a\.?|<na>|\(null\)|unknown|missing|undefined|#[a-z/0]+[!?]"

@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 from logsieve import session
 from logsieve.columns.spec import Column, Kind
 from logsieve.errors import InputError
-from logsieve.jobs.transform import steps
-from logsieve.jobs.transform.options import FitSettings
-from logsieve.jobs.transform.pipeline import (
+from logsieve.features.recipe import Derivation
+from logsieve.features.steps.pipeline import (
     EMBEDDINGS,
     ENCODINGS,
     SUPERVISED,
@@ -20,7 +19,9 @@ from logsieve.jobs.transform.pipeline import (
     Pipeline,
     Transform,
 )
-from logsieve.jobs.transform.recipe import recorded_options
+from logsieve.jobs.transform import steps
+from logsieve.jobs.transform.options import FitSettings
+from logsieve.jobs.transform.recipe import late_columns, recorded_options
 from logsieve.measures.target import LabelRules
 from logsieve.redaction import redacted
 from logsieve.sources.failures import reading_mistakes
@@ -50,6 +51,8 @@ class Binder:
         # The types that the first lines of a text file suggest.
         is_text = any(column.from_text for column in log.columns)
         self._sql_types = dict(log.frame.select(*log.view()).dtypes) if is_text else {}
+        types = log.stage_types
+        self._sql_types |= {n: types[s].simpleString() for n, s in log.added.items() if s in types}
         self._inputs: dict[str, Input] = {}
         self._transforms: list[Transform] = []
         self._outputs: list[Column] = []
@@ -86,6 +89,17 @@ class Binder:
                 mistakes.append(
                     f"The steps make {count:,} {what}; the limit is {most:,}. Split them over fits."
                 )
+        added = [name for part in self._log.recipe for name in part.names]
+        only: list[str] = []
+        with _collecting(mistakes):
+            made = [*(Column(name, "", "text") for name in added), *self._outputs]
+            if settings.columns and self._unnamed:
+                raise InputError(
+                    "--columns cannot go with steps whose columns only the scan names."
+                )
+            only = expand(
+                replace(self._log, columns=made, unusable={}), settings.columns, "--columns"
+            )
         if mistakes:
             raise InputError("\n".join(dict.fromkeys(mistakes)))
         pipeline = Pipeline(
@@ -99,6 +113,10 @@ class Binder:
             enriching=recorded_options(self._log, settings),
             reading=2,
             missing=settings.missing,
+            added=added,
+            derivations=[part for part in self._log.recipe if isinstance(part, Derivation)],
+            late=late_columns(self._log, self._roles),
+            only=only,
         )
         return pipeline, label
 
@@ -251,10 +269,9 @@ class Binder:
         if len(columns) <= most:
             return columns
         log = self._log
-        frame = log.frame if log.unjoined is None else log.unjoined
         hashes = [f"xxhash64({column.slot}) as {column.slot}" for column in columns]
         with reading_mistakes(log.description):
-            first = session.table_of(frame.selectExpr(*hashes).limit(_FIRST_ROWS))
+            first = session.table_of(log.frame.selectExpr(*hashes).limit(_FIRST_ROWS))
         values = {column: pc.count_distinct(first[column.slot]).as_py() for column in columns}
         return sorted(columns, key=lambda c: (-values[c], c.type == "float"))[:most]
 

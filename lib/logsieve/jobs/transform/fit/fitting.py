@@ -10,23 +10,23 @@ from pyspark.sql import functions as F
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling
 from logsieve.errors import INPUT_CHANGED, InputError, counted, listing
+from logsieve.features.steps.pipeline import (
+    EMBEDDINGS,
+    SUPERVISED,
+    Params,
+    Pipeline,
+    Transform,
+)
 from logsieve.jobs.run import Run
 from logsieve.jobs.transform import vocabularies
+from logsieve.jobs.transform.columns import FittedPipeline, Steps
 from logsieve.jobs.transform.fit import parameters
 from logsieve.jobs.transform.fit.binding import Label
 from logsieve.jobs.transform.fit.statistics import Request, Statistics, held_number
 from logsieve.jobs.transform.fit.task import FitJob
 from logsieve.jobs.transform.held_out.dealing import Dealt, deal
+from logsieve.jobs.transform.held_out.rows import FOLD
 from logsieve.jobs.transform.options import FitSettings
-from logsieve.jobs.transform.pipeline import (
-    EMBEDDINGS,
-    SUPERVISED,
-    FittedPipeline,
-    Params,
-    Pipeline,
-    Transform,
-)
-from logsieve.jobs.transform.sql.columns import ColumnBuilder
 from logsieve.jobs.transform.steps import MOST_NEW_COLUMNS, MOST_ONE_HOT, claim_names
 from logsieve.measures.inferred_type import STRAY_SHARE
 from logsieve.redaction import redacted
@@ -61,7 +61,7 @@ class Fitter:
         self._sink = vocabularies.ToVocabularies(checkpoint)
         if pipeline.held_out:
             self._dealt = deal(run, pipeline.held_out, self._settings, checkpoint)
-        for scan in range(1, max(one.scan for one in pipeline.transforms) + 1):
+        for scan in range(1, max((one.scan for one in pipeline.transforms), default=0) + 1):
             self._fit_scan(scan)
         if len(pipeline.outputs) > MOST_NEW_COLUMNS:
             raise InputError(
@@ -81,15 +81,14 @@ class Fitter:
         log, transforms, dealt = self._run.log, self._pipeline.transforms, self._dealt
         # A later step sees woe and target as a model would in training: held out.
         so_far = FittedPipeline(self._pipeline, self._tables, self._held_tables)
-        builder = ColumnBuilder(log, so_far, dealt.fold if dealt else None, is_fitting=True)
+        steps = Steps(dealt.log if dealt else log, so_far, FOLD if dealt else None, is_fitting=True)
         due = [at for at, one in enumerate(transforms) if one.scan == scan]
-        job = FitJob([self._request(builder, at) for at in due], seed=self._seed)
-        if any(request.is_supervised for request in job.requests) and dealt and builder.fold:
-            fold = Column("fold", builder.fold, "integer")
+        steps.add([name for at in due for name in transforms[at].columns])
+        job = FitJob([self._request(steps, at) for at in due], seed=self._seed)
+        if any(request.is_supervised for request in job.requests) and dealt:
+            fold = Column("fold", FOLD, "integer")
             job = replace(job, label=self._label, fold=fold, sources=dealt.sources)
-        if {column.slot for column in job.columns} - {column.slot for column in log.columns}:
-            unread = {c.slot for c in log.columns} - {c.slot for c in job.columns}
-            log = replace(log, frame=builder.query.frame(unread))
+        log = steps.log
 
         found, levels = self._scan(log, job, "scan" if scan == 1 else "chain")
         cuts = {r.subject: cut for r in job.requests if (cut := found[r.key][0].get("cuts"))}
@@ -97,24 +96,31 @@ class Fitter:
             crowded = [request for request in job.requests if request.subject in cuts]
             found |= self._scan(log, replace(job, requests=crowded, cuts=cuts), "refine")[0]
         for at in due:
-            as_numbers = builder.column(transforms[at].columns[0]).kind == "number"
+            as_numbers = self._holds_numbers(transforms[at].columns[0], steps)
             transforms[at] = one = self._fitted(at, found[str(at)], as_numbers, levels)
             for doubt in _doubts(one, found[str(at)], self._rows or 0, bool(log.periods)):
                 self._run.warnings.append(f"{one.op} of {listing(one.columns, 3)}: {doubt}.")
 
-    def _request(self, builder: ColumnBuilder, at: int) -> Request:
+    def _holds_numbers(self, name: str, steps: Steps) -> bool:
+        own = self._pipeline.inputs.get(name)
+        return own.kind == "number" if own else steps.column(name).type != "text"
+
+    def _request(self, steps: Steps, at: int) -> Request:
         one = self._pipeline.transforms[at]
-        inputs = [builder.column(name) for name in one.columns]
-        specs = [column.spec for column in inputs]
+        specs = [steps.column(name) for name in one.columns]
         request = Request(str(at), one.op, "numbers", specs, one.params, (), one.op in SUPERVISED)
         if one.op in EMBEDDINGS:
             return replace(request, state="sample")
         if one.reads == "number":
             return replace(request, shares=parameters.wanted_shares(one))
-        [column], [spec] = inputs, specs
-        if not column.needs_no_sql or spec.name not in self._pipeline.inputs:
+        [spec] = specs
+        # The scan's own keys are the levels already, if they are integers.
+        if spec.type != "integer" or spec.from_text or spec.name not in self._pipeline.inputs:
             spec = Column(
-                spec.name, column.as_level(), "text", decoded=spec.decoded and not spec.verified
+                spec.name,
+                steps.level(spec.name),
+                "text",
+                decoded=spec.decoded and not spec.verified,
             )
         most = one.params.get("top") or MOST_ONE_HOT
         return replace(request, state="levels", columns=[spec], params={"most": most, **one.params})

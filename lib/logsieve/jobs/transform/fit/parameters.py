@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.errors import InputError, listing
+from logsieve.features.steps.pipeline import SUPERVISED, Params, Transform
 from logsieve.jobs.transform.fit.rounding import as_decimal, interpolated, is_one_value
 from logsieve.jobs.transform.fit.statistics import LISTED_LEVELS, Statistics, most_frequent
-from logsieve.jobs.transform.pipeline import SUPERVISED, Params, Transform
 from logsieve.jobs.transform.steps import MOST_DEPTH, MOST_ONE_HOT
 from logsieve.jobs.transform.vocabularies import in_order
 from logsieve.kernels.arrays import Floats, sum_by

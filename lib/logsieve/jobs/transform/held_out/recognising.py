@@ -2,34 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import DoubleType, LongType, StringType
 
+from logsieve.computed.joins import looking_up
+from logsieve.engine.flow import frame_of, table_of
 from logsieve.engine.scan import known_causes
 from logsieve.errors import InputError, counted, listing
-from logsieve.jobs.transform.held_out.identity import CROWD, Identity, are_alike, key_of
-from logsieve.jobs.transform.pipeline import UNKNOWN_FOLD, FittedPipeline, HeldOut, Pipeline
-from logsieve.jobs.transform.sql.columns import ColumnBuilder, FoldOf
+from logsieve.features.lookups import KEY, Lookup, Table
+from logsieve.features.stages import SqlStage, as_levels
+from logsieve.features.steps.held_out import drawn_fold
+from logsieve.features.steps.pipeline import UNKNOWN_FOLD, HeldOut
+from logsieve.jobs.transform.columns import FittedPipeline, Steps, with_stage
+from logsieve.jobs.transform.held_out.rows import (
+    CROWD,
+    FOLD,
+    INSTANT,
+    ROW_KEY,
+    are_alike,
+    key_sql,
+    with_instant,
+    with_key,
+)
 from logsieve.sources.log import Log
-from logsieve.sources.sql.query import Query
 
-# A broadcast table passes through the driver.
-_BROADCAST_ROWS = 1_000_000
+# Up to so many of the fit's rows are sent to every task.
+TASK_ROWS = 1_000_000
 # New rows that came as often as the fit's for so many kinds would come more often for some.
 _LEAST_EXACT = 20
-# Picks a fold from the `cells` of equal rows, each as often as it holds them.
-_DRAW = (
-    "aggregate({0}.cells, named_struct('left', pmod({1}, {0}.n), 'fold', 0), (s, cell) -> "
-    "if(s.left < 0, s, named_struct('left', s.left - cell.count, 'fold', cell.fold)), s -> s.fold)"
-)
 
 
 @dataclass(frozen=True)
 class Recognised:
-    # None if all rows get the values that serving gives.
-    fold: FoldOf | None = None
+    log: Log
+    # The slot of each row's fold. It is None if all rows get the values that serving gives.
+    fold: str | None = None
     rows: int = 0
     warnings: list[str] = field(default_factory=list)
 
@@ -38,9 +47,9 @@ def recognise(log: Log, fitted: FittedPipeline, out_of_fold: bool | None) -> Rec
     """Look for the fit's rows. With `out_of_fold`, the user has said whether the log holds them."""
     pipeline, held = fitted.pipeline, fitted.pipeline.held_out
     if out_of_fold is False or not pipeline.supervised_outputs:
-        return Recognised()
+        return Recognised(log)
     if not held:
-        return _of_format_1(log, pipeline, bool(out_of_fold))
+        return _of_format_1(log, fitted, bool(out_of_fold))
     with known_causes(log.description):
         found = _recognised(log, fitted, held, bool(out_of_fold))
         if out_of_fold and not found.rows:
@@ -54,7 +63,7 @@ def recognise(log: Log, fitted: FittedPipeline, out_of_fold: bool | None) -> Rec
 def _recognised(log: Log, fitted: FittedPipeline, held: HeldOut, is_certain: bool) -> Recognised:
     names = [name for name in held.columns if _has(log, name)]
     if not names or not _may_hold_fitted_rows(log, held, names):
-        return Recognised()
+        return Recognised(log)
     if (rows := fitted.rows) is None:
         raise InputError(
             "This copy of the fit lacks the folder held_out, so it serves only new rows. Use the "
@@ -68,24 +77,24 @@ def _recognised(log: Log, fitted: FittedPipeline, held: HeldOut, is_certain: boo
     by_label = alike and _has(log, held.label)
     hashes = held.slots(names) + ["label"] * by_label
     names += [held.label] * by_label
-    cells = rows.groupBy(F.expr(key_of(hashes)).alias("key"), "fold").count()
+    cells = rows.groupBy(F.expr(key_sql(hashes)).alias("key"), "fold").count()
     kinds = cells.groupBy("key").agg(
         F.sum("count").alias("n"), F.expr("sort_array(collect_list(struct(fold, count))) as cells")
     )
 
-    identity = Identity(log, held, Query(log.frame))
-    given = identity.narrow(names, key=identity.key(names)).groupBy("key").count()
+    keyed = with_key(log, held, names)
+    given = frame_of(keyed, [ROW_KEY]).toDF("key").groupBy("key").count()
     matched, are_the_fits = _compare(given, kinds)
     if not matched:
-        return Recognised()
+        return Recognised(log)
     if alike and not (are_the_fits or is_certain):
         doubt = (
             f"Many rows are equal in {listing(names[:-1], 5)}, so the fit's rows cannot be told "
             "from new ones, and all got the values that serving gives. To train on rows of the "
             "fit, keep a column of ids in the fit's log and in this one, or add --out-of-fold."
         )
-        return Recognised(warnings=[doubt] if by_label else [])
-    return Recognised(partial(_fold, held, names, kinds), matched)
+        return Recognised(log, warnings=[doubt] if by_label else [])
+    return Recognised(_with_folds(keyed, held, kinds, by_label), FOLD, matched)
 
 
 def _has(log: Log, name: str) -> bool:
@@ -99,8 +108,7 @@ def _may_hold_fitted_rows(log: Log, held: HeldOut, names: Sequence[str]) -> bool
     """A later log is told by its time alone, with no join."""
     if not held.time or held.time not in names or held.last is None:
         return True
-    identity = Identity(log, held, Query(log.frame))
-    times = identity.narrow([held.time], instant=identity.instant(held.time))
+    times = frame_of(with_instant(log, held, held.time), [INSTANT]).toDF("instant")
     return not times.where(f"instant is null or instant <= {int(held.last)}L").isEmpty()
 
 
@@ -115,38 +123,41 @@ def _compare(given: DataFrame, kinds: DataFrame) -> tuple[int, bool]:
     return matched or 0, not (fewer or more) or (not (fewer and more) and exact >= _LEAST_EXACT)
 
 
-def _fold(held: HeldOut, names: Sequence[str], kinds: DataFrame, builder: ColumnBuilder) -> str:
-    query, hint = builder.query, "broadcast" if held.rows <= _BROADCAST_ROWS else "merge"
-    key = Identity(builder.log, held, query).key(names)
-    if held.label in names:
-        kind = query.look_up(key, kinds.selectExpr("key", "struct(n, cells)"), hint)
-        chance = query.let(f"xxhash64({key}, monotonically_increasing_id())")
-        return query.let(_DRAW.format(kind, chance))
+def _with_folds(log: Log, held: HeldOut, kinds: DataFrame, by_label: bool) -> Log:
     # A crowd's own labels are in the value of every fold, where each counts for little.
     of_several = f"if(n < {CROWD}, {UNKNOWN_FOLD}, null)"
-    folds = kinds.selectExpr("key", f"if(size(cells) = 1, get(cells, 0).fold, {of_several})")
-    return query.look_up(key, folds, hint)
+    found = {FOLD: f"if(size(cells) = 1, get(cells, 0).fold, {of_several})"}
+    if by_label:
+        found = {f"{FOLD}_folds": "cells.fold", f"{FOLD}_counts": "cells.count"}
+    side = kinds.selectExpr(f"string(key) as {KEY}", *(f"{sql} as {s}" for s, sql in found.items()))
+    log = with_stage(log, f"{ROW_KEY}_text", StringType(), as_levels, ROW_KEY)
+    lookup = Lookup(f"{ROW_KEY}_text", None, {slot: slot for slot in found}, "the fit's rows")
+    whole = Table(table_of(side), lookup.subject) if held.rows <= TASK_ROWS else None
+    log = looking_up(log, lookup, Log(side, []), whole)
+    return with_stage(log, FOLD, DoubleType(), drawn_fold, ROW_KEY, *found) if by_label else log
 
 
-def _of_format_1(log: Log, pipeline: Pipeline, out_of_fold: bool) -> Recognised:
+def _of_format_1(log: Log, fitted: FittedPipeline, out_of_fold: bool) -> Recognised:
     """Such a fit does not know its rows. It may have folds, which any row can be dealt to."""
+    pipeline = fitted.pipeline
     if not out_of_fold:
         with known_causes(log.description):
-            rows = log.frame.count()
+            rows = frame_of(log, [log.columns[0].slot]).count()
         doubt = (
             f"The input has {counted(rows, 'row')}, as the fit had. If they are the same, each "
             f"row's own label leaks into {listing(pipeline.supervised_outputs, 3)}, since an "
             "earlier release made this fit. Fit it again."
         )
-        return Recognised(warnings=[doubt] if rows == pipeline.record["rows"] else [])
+        return Recognised(log, warnings=[doubt] if rows == pipeline.record["rows"] else [])
     if not (folds := pipeline.folds):
         raise InputError(
             "--out-of-fold: an earlier release made this fit without folds. Fit again."
         )
 
-    def fold(builder: ColumnBuilder) -> str:
-        levels = ", ".join(map(builder.level, folds.columns))
-        hashed = f"xxhash64({int(folds.seed)}, {levels})"
-        return builder.query.let(f"int(pmod({hashed}, {int(folds.count)}))")
-
-    return Recognised(fold)
+    steps = Steps(log, fitted)
+    steps.add(folds.columns)
+    levels = {f"level_{at}": steps.level(name) for at, name in enumerate(folds.columns)}
+    sql = f"pmod(xxhash64({int(folds.seed)}, {', '.join(levels)}), {int(folds.count)})"
+    return Recognised(
+        steps.log.computing([SqlStage(sql, levels, [FOLD])], {FOLD: LongType()}), FOLD
+    )

@@ -1,0 +1,1 @@
+"""Binds --derive, --join and --history to a log. `features` computes their columns."""

@@ -1,0 +1,125 @@
+"""Adds the columns of --derive, --join and --history, each after those that it needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from pyspark.sql.types import BooleanType
+
+from logsieve.computed.histories import with_histories
+from logsieve.computed.joins import with_join
+from logsieve.computed.surveys import GapJob, drawn
+from logsieve.engine.scan import scan
+from logsieve.engine.sinks import TO_DRIVER
+from logsieve.errors import EmptyInput
+from logsieve.features.stages import RowStage
+from logsieve.options.enriching import History
+from logsieve.options.log import LogSettings
+from logsieve.sources.log import Log
+from logsieve.sources.roles import reading_of
+from logsieve.sources.sql.derive import name_and_sql, with_derived
+
+# A row is drawn by a hash of at most so many of its columns.
+_HASHED_COLUMNS = 12
+
+
+def enriched(log: Log, settings: LogSettings, asked: float | None = None) -> Log:
+    """A derived column comes last, unless a join or a history needs it.
+
+    With `asked`, only about that share of the rows is kept, the same in every scan. Histories still
+    come from all rows.
+    """
+    waiting = list(settings.derive)
+    names = [*log.names, *(name_and_sql(one)[0] for one in waiting)]
+    histories = [history.among(names) for history in settings.history]
+    own = [c for c in log.columns if c.shape == "single" and c.slot not in log.stage_types]
+    roles = [*settings.label, settings.clicks, settings.impressions, settings.weight]
+    shared = " ".join(filter(None, [*roles, settings.time, settings.label_time]))
+
+    def having(log: Log, wanted: Iterable[str | None]) -> Log:
+        due = needed_derives(waiting, " ".join(filter(None, wanted)))
+        waiting[:] = [one for one in waiting if one not in due]
+        return _derived(log, due, settings.missing)
+
+    def is_ready(history: History) -> bool:
+        text = " ".join([str(history), *needed_derives(waiting, f"{history} {shared}")])
+        later = (name for one in histories for name in one.possible_names(settings.windows))
+        return not any(_mentions(text, name) for name in later if name.lower() in text.lower())
+
+    for join in settings.join:
+        keys = [ours for ours, _ in join.key]
+        log = with_join(having(log, [*keys, join.asof and settings.time]), join, settings)
+    while histories:
+        ready = [*filter(is_ready, histories)] or histories
+        histories = [one for one in histories if one not in ready]
+        log = with_histories(having(log, [*map(str, ready), shared]), ready, settings)
+    log = _derived(log, waiting, settings.missing)
+    if asked is None or asked >= 1:
+        return log
+    own = sorted(own, key=lambda column: column.name not in log.time_names)[:_HASHED_COLUMNS]
+    draw, slot = partial(drawn, [reading_of(log, one) for one in own], asked), "_logsieve_asked"
+    log = log.computing([RowStage([c.slot for c in own], [slot], draw)], {slot: BooleanType()})
+    return replace(log, kept=(*log.kept, slot))
+
+
+def _derived(log: Log, derive: Sequence[str], markers: Sequence[str]) -> Log:
+    """A marker may name a derived column that a later one uses, so they come one by one."""
+    for one in derive:
+        log = with_derived(with_missing(log, markers, of_known_columns=True), [one])
+    return with_missing(log, markers, of_known_columns=True)
+
+
+def needed_derives(derive: Sequence[str], wanted: str) -> list[str]:
+    """Return the derived columns that a text names, and those that they name in turn."""
+    due: list[str] = []
+    for given in reversed(derive):
+        name, sql = name_and_sql(given)
+        if _mentions(wanted, name):
+            due, wanted = [given, *due], f"{wanted} {sql}"
+    return due
+
+
+def _mentions(text: str, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE))
+
+
+def with_missing(log: Log, markers: Sequence[str], of_known_columns: bool = False) -> Log:
+    """Apply --missing. A marker of an unknown column is an error, unless `of_known_columns`."""
+    added = {column.name: list(log.markers.get(column.name, ())) for column in log.columns}
+    for marker in markers:
+        name, equals, value = marker.partition("=")
+        if name and equals and of_known_columns and not log.matching(name):
+            continue
+        for target in [log.find(name, "--missing").name] if name and equals else added:
+            added[target].append(value if equals else marker)
+    columns = [
+        replace(c, missing=tuple(dict.fromkeys([*c.missing, *added[c.name]]))) for c in log.columns
+    ]
+    given = {name: tuple(dict.fromkeys(own)) for name, own in added.items() if own}
+    return replace(log, columns=columns, markers=given)
+
+
+def with_gaps_counted(log: Log, reader: str) -> Log:
+    """Measure the match rates and the warm-up of the rows that are left, in one narrow scan."""
+    found = {
+        gap.slot: (gap.share, "") for gap in log.gaps if gap.share is not None and not log.kept
+    }
+    if slots := [gap.slot for gap in log.gaps if gap.slot not in found]:
+        log = replace(log, scans=[*log.scans, "gaps"])
+        try:
+            [tally] = scan(
+                log, GapJob(slots), TO_DRIVER, reader=reader, shards=1, size=None
+            ).results
+        except EmptyInput:
+            return replace(log, gaps=[])
+        for slot in slots:
+            found[slot] = tally.wrong.get(slot, 0) / tally.rows_read, tally.examples.get(slot, "")
+    rates, cautions = dict(log.match_rates), list(log.cautions)
+    for gap in log.gaps:
+        share, example = found[gap.slot]
+        rates |= {gap.table: 1 - share} if gap.table else {}
+        cautions += [gap.warning(share, example)] if share > gap.tolerated else []
+    return replace(log, gaps=[], match_rates=rates, cautions=cautions)

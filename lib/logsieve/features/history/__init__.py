@@ -1,0 +1,1 @@
+"""What each key did before each row. docs/design/history.md explains the method."""

@@ -1,1 +1,0 @@
-"""Turns fitted transforms into Spark SQL expressions."""
