@@ -59,7 +59,7 @@ class Year:
             },
             ["flights", "cancelled", "late", "no_weather"],
         ).T
-        usual = days.flights.groupby(pd.to_datetime(days.index).weekday).transform("median")
+        usual = days.flights.groupby(pd.to_datetime(days.index).day_of_week).transform("median")
         is_calm = (days.cancelled < 0.1) & (days.late <= days.late.quantile(0.85))
         return set(days.index[is_calm & (days.flights > 0.85 * usual) & (days.no_weather < 0.1)])
 
@@ -112,7 +112,7 @@ def replay(out, seed, step, last):
     ordinary = year.ordinary()
 
     def night(date, day):
-        days = {date: pa.Table.from_pandas(day, preserve_index=False)}
+        days = {date: pa.Table.from_pandas(day.assign(dt=date), preserve_index=False)}
         result = nightly(days, out, label="late", score="score", window=2, sample_rows=0, keep=35)
         return rows(result, "alerts")
 

@@ -153,6 +153,12 @@ def test_an_empty_column_alerts_whatever_type_its_writer_gave_it(tmp_path, windo
     assert [row["alert"] for row in rows(result, "alerts")] == ["coverage"]
 
 
+def test_a_number_s_typical_size_is_the_geometric_mean_of_its_sizes(tmp_path):
+    log = pa.table({"x": [-8.0, 0.0, 2.0, None, np.inf, 4.0], "click": [0, 1] * 3})
+    [size] = rows(nightly({day(0): log}, tmp_path), "daily", measure="magnitude")
+    assert (size["feature"], size["value"]) == ("x", approx(4))
+
+
 def test_nulls_are_no_unseen_level(tmp_path):
     days = {day(0): clicks(0), day(1): nulled(clicks(1), "site", 0.5)}
     result = nightly(days, tmp_path, features="site")

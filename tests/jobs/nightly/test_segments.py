@@ -67,6 +67,7 @@ def test_a_broken_segment_is_one_alert_with_its_cost(fifth):
     daily = {r["measure"]: r["value"] for r in rows(result, "daily", segment="DE", feature=None)}
     assert (daily["auc"], daily["rows"]) == (approx(auc, abs=1e-3), len(own))
     assert daily["calibration"] == approx(own.p.sum() / own.click.sum())
+    assert daily["mean_score"] == approx(own.p.mean(), rel=1e-3)
     assert daily["label_mean"] == approx(own.click.mean())
 
 

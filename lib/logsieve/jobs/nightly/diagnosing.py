@@ -20,6 +20,8 @@ from logsieve.state.day import Day
 
 # Under a week shows `diagnose` too little of how days differ.
 _REFERENCE_DAYS = 7
+# A pattern for every spelling of a date is long.
+_DAYS_OF_A_PATTERN = 3
 _ISO = "%Y-%m-%d"
 _FORMATS = (_ISO, "%Y%m%d", "%Y/%m/%d", "%y%m%d", "%d.%m.%Y")
 _BY_ORDER = {"dmy": ("%d/%m/%Y",), "mdy": ("%m/%d/%Y",)}
@@ -67,6 +69,7 @@ def _conditions(
     formats = (*_FORMATS, *_BY_ORDER.get(settings.date_order or "", ()))
     spelling = next((one for one in formats if example.startswith(f"{day:{one}}")), None)
     if not spelling:
+        before = before[-_DAYS_OF_A_PATTERN:]
         where, reference = (
             days_pattern(own, settings.date_order) for own in ([*before, day], before)
         )

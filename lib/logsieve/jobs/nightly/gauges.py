@@ -137,8 +137,8 @@ def model_gauges(day: Day, model: str, segments: Mapping[str, Assessment]) -> li
                 if key == WHOLE or not isinstance(error, Undefined):
                     known = 0.0 if isinstance(error, Undefined) else error
                     found.setdefault(one.name, (one.value, known))
-        buckets = [row for row in segments[key].calibration if row.get("class") is None]
-        if buckets:
+        buckets = segments[key].calibration
+        if len({row.get("class") for row in buckets}) == 1:
             found["mean_score"] = _mean_score(buckets, rows.get(key, tally.rows_used))
         # At a threshold of 0.5, a click model's accuracy only mirrors the label's rate.
         if "auc" in found:
