@@ -167,6 +167,16 @@ def test_a_flipped_input_is_found_by_its_traffic_and_not_by_its_own_values(seed)
     assert (found["slice"], found["cause_feature"]) == ("country = 'FR'", "x")
 
 
+def test_an_input_that_leaves_its_range_is_found_though_those_rows_were_the_easy_ones():
+    """Against all of the reference, the rows with the strange values still look good."""
+    log = healthy(n=40_000)
+    log["x"] += 10
+    log["x"] = log.x.mask((log.country == "FR") & ~log.before, log.x / 100)
+    log["p"] = predicted(log.assign(x=(log.x - 10).clip(-1.2, None)))
+    [found] = rows(diagnose(log, reference="before"), "slices")
+    assert (found["slice"], found["cause_feature"]) == ("country = 'FR'", "x")
+
+
 def test_a_fault_in_every_row_is_the_slice_true():
     [found] = rows(diagnose(broken("rescaled", "age > 0")[0], reference="before"), "slices")
     assert found["cause_feature"] == "x"

@@ -85,6 +85,25 @@ def _rehearsals(sample: Sampled, before: Mask) -> Iterator[tuple[Mask, Mask]]:
         yield before & ~own, own
 
 
+def is_passing_value(sample: Sampled, conditions: Slice) -> bool:
+    """Tell whether a slice is new only as every period has new values of a number, as of weather.
+
+    Its rows then lie together in time, and are one piece of evidence.
+    """
+    before = sample.side == REFERENCE
+    ones = np.ones(len(before))
+
+    def has_new_values(codes: Ints, old: Mask, new: Mask) -> bool:
+        is_new = _by_bucket(codes, old, ones) < LEAST_ROWS
+        return bool(is_new.take(codes)[new].mean() >= _LEAST_SHARE)
+
+    for one in (one for one in conditions if sample.views[one.view].buckets.lower is not None):
+        new = [has_new_values(sample.codes[one.view], *p) for p in _rehearsals(sample, before)]
+        if 2 * sum(new) > len(new):
+            return not cause_of(sample, conditions)
+    return False
+
+
 def _excesses(sample: Sampled, before: Mask) -> Floats:
     """Return each row's loss beyond the mean of these reference rows."""
     loss, weight = sample.sums[:, D], sample.sums[:, W]
@@ -97,9 +116,25 @@ def _holds_the_excess(sample: Sampled, before: Mask, now: Mask, changed: Mask) -
     return bool(excess[now & changed].sum() >= excess[now].sum() / 2)
 
 
-def as_change_of(sample: Sampled, conditions: Slice, cause: Cause) -> Sampled:
-    """Replace each row's loss by how much commoner its value of the cause has become in a slice."""
-    others, codes = _besides(sample, conditions, cause.feature), sample.codes[cause.view]
+def most_changed(sample: Sampled) -> list[int]:
+    """Return the views that changed in all rows beyond chance and periods, the greatest first."""
+    if sample.against != "reference":
+        return []
+    before, now = (sample.side == side for side in (REFERENCE, JUDGED))
+    moved = {}
+    for at, codes in enumerate(sample.codes):
+        is_input = not sample.in_use or sample.views[at].column.name in sample.in_use
+        if is_input and at not in sample.of_time and (own := _distance(sample, codes, before, now)):
+            usual = (_distance(sample, codes, *pair) for pair in _rehearsals(sample, before))
+            if all(own >= _BEYOND_USUAL * one for one in usual):
+                moved[at] = own
+    return sorted(moved, key=lambda at: -moved[at])
+
+
+def as_change_of(sample: Sampled, conditions: Slice, view: int) -> Sampled:
+    """Replace each row's loss by how much commoner its value in a view has become in a slice."""
+    others = _besides(sample, conditions, sample.views[view].column.name)
+    codes = sample.codes[view]
     sides = (_like(sample, others), sample.rows_of(others) & (sample.side == JUDGED))
     old, new = (_by_bucket(codes, rows, np.ones(len(codes))) for rows in sides)
     scale = new.sum() / old.sum()
@@ -300,9 +335,27 @@ def mix_in(sample: Sampled, rows: Mask, among: Mask) -> Mix | None:
         left = excess.value - explained
         is_enough = explained >= left or left < 2.5 * excess.variance**0.5
         # An input is a better answer than the score, so the score must explain far more.
-        if is_enough and odd < explained / 2 and explained > most * (1 if mix.feature else 2):
+        is_better = explained > most * (1 if mix.feature else 2)
+        if (
+            is_enough
+            and odd < explained / 2
+            and is_better
+            and _label_follows(sample, mix.codes, before, now)
+        ):
             best, most = mix, explained
     return best
+
+
+def _label_follows(sample: Sampled, codes: Ints, before: Mask, now: Mask) -> bool:
+    """Tell whether the label's mean moved as the mix predicts. Recoded rows keep theirs."""
+    weight = sample.sums[:, W]
+    old, new = (_by_bucket(codes, rows, weight) for rows in (before, now))
+    was, has = (np.average(sample.y[rows], weights=weight[rows]) for rows in (before, now))
+    means = np.where(old > 0, ratio(_by_bucket(codes, before, weight * sample.y), old), was)
+    predicted = new @ means / new.sum()
+    rarity = sum((weight[rows] ** 2).sum() / weight[rows].sum() ** 2 for rows in (before, now))
+    error = np.sqrt(sample.y[before | now].var() * rarity)
+    return bool(abs(has - predicted) <= max(abs(has - was), 3 * error))
 
 
 def without_mix(sample: Sampled, codes: Ints) -> Sampled:

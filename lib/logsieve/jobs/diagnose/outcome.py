@@ -9,7 +9,7 @@ import numpy as np
 
 from logsieve.jobs.diagnose import wording
 from logsieve.jobs.diagnose.buckets import Slice
-from logsieve.jobs.diagnose.causes import cause_of, mix_in
+from logsieve.jobs.diagnose.causes import cause_of, is_passing_value, mix_in
 from logsieve.jobs.diagnose.confirmed import Confirmed, in_slice
 from logsieve.jobs.diagnose.excess import JUDGED, LEAST_ROWS, REFERENCE, ROWS, D, W
 from logsieve.jobs.diagnose.options import DiagnoseSettings
@@ -55,11 +55,14 @@ def _is_clear(
     is_shown = candidate.is_held and judge.against == "reference"
     if (excess.z if is_shown else judge.evidence(sums)) / inflation < candidate.bar:
         return False
+    is_new = judge.against == "reference" and judge.is_new(sums)
+    if is_new and is_passing_value(sample, candidate.slice):
+        return False
     if not (swaying := confirmed.swaying(own, in_slice(None, outside))):
         return True
     gap = excess.beyond(judge.excess(judge.whole - sums))
     value = gap.value * (np.sign(excess.value) if judge.against == "calibration" else 1)
-    if judge.against == "reference" and judge.is_new(sums):
+    if is_new:
         value -= gap.size * _always_harder(sample, candidate.slice)
     # Both halves of the sample share a period's luck. As far as that goes, the slice was not tested
     # on other rows, and needs the evidence of one that was picked among all.

@@ -11,13 +11,15 @@ import numpy as np
 from scipy import sparse, special
 
 from logsieve.jobs.diagnose.buckets import Condition, Slice, View
-from logsieve.jobs.diagnose.causes import as_change_of, cause_of, mix_in, without_mix
+from logsieve.jobs.diagnose.causes import as_change_of, cause_of, mix_in, most_changed, without_mix
 from logsieve.jobs.diagnose.excess import JUDGED, LEAST_ROWS, ROWS, SUMS, Judge
 from logsieve.jobs.diagnose.sampled import Sampled
 from logsieve.kernels.arrays import Floats, Ints, Mask
 
 MOST_SLICES = 10
 _MOST_CONDITIONS, _BEAM = 3, 4
+# So many of the inputs that changed most are followed to where they changed.
+_LEADS = 3
 # A further condition must raise the squared evidence by this much.
 _PRICE = 8
 # In standard errors: to be worth a test, to pass it, and then to hold on all rows.
@@ -118,13 +120,19 @@ class Search:
     def candidates(self) -> list[Candidate]:
         """Take the worst slice, leave its rows out, and search again."""
         search, found = self, list[Candidate]()
-        left = np.ones(len(self.sample.half), bool)
-        for _ in range(MOST_SLICES):
+        left, mixed = np.ones(len(self.sample.half), bool), set[Slice]()
+        if broken := self._where_an_input_broke(left):
+            found.append(Candidate(broken, _CONFIRMED))
+            left &= ~self.sample.rows_of(broken)
+        for _ in range(MOST_SLICES - len(found)):
             best, is_held = search._next(left)
             if not best:
                 break
             if mix := mix_in(search.sample, left & self.sample.rows_of(best), left):
                 search = replace(search, sample=without_mix(search.sample, mix.codes))
+                if best in mixed:  # The mix moved only within it, so weighing all rows was no use.
+                    left &= ~self.sample.rows_of(best)
+                mixed.add(best)
                 continue
             tried = float(len(self.conditions.view)) ** len(best)
             bar = _bar(tried, self.sample.judge(left))
@@ -136,6 +144,26 @@ class Search:
             found.append(Candidate(search._located(best, left), _CONFIRMED))
             left &= ~self.sample.rows_of(best) & ~self.sample.rows_of(found[-1].slice)
         return found
+
+    def _where_an_input_broke(self, left: Mask) -> Slice:
+        """Return the traffic in which the most changed inputs changed, if its loss rose with that.
+
+        The loss takes no part in choosing it, so this finds faults that are too faint to stand out
+        among all slices, and those that only move rows from one slice to another.
+        """
+        sample = self.sample
+        for view in most_changed(sample)[:_LEADS]:
+            name = sample.views[view].column.name
+            changed = replace(self, sample=as_change_of(sample, (), view))
+            if not (found := changed._best(left, self._views_of(name))[-1]):
+                continue
+            rows = sample.rows_of(found)
+            is_changed = changed.sample.evidence(rows, left) >= 2 * _CONFIRMED
+            if is_changed and sample.evidence(rows, left) >= _CONFIRMED + 0.5:
+                cause = cause_of(sample, found)
+                if not mix_in(sample, rows, left) and (not cause or cause.feature == name):
+                    return found
+        return ()
 
     def _next(self, left: Mask) -> tuple[Slice, bool]:
         """Return the worst slice, and whether it holds on rows that did not find it."""
@@ -169,7 +197,7 @@ class Search:
             return self._where_models_part(best, left, sample.apart)
         if sample.against != "reference" or not (cause := cause_of(sample, best)):
             return best
-        changed = replace(self, sample=as_change_of(sample, best, cause))
+        changed = replace(self, sample=as_change_of(sample, best, cause.view))
         barred = self._views_of(cause.feature)
         rows = left & sample.rows_of(best) & (sample.side == JUDGED)
 
