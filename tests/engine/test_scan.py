@@ -222,7 +222,7 @@ def test_the_column_parts_of_a_shard_share_the_reducers_memory(monkeypatch):
     lengths = []
     monkeypatch.setattr(tasks, "STATE_BYTES", 50 * state.nbytes)
     monkeypatch.setattr(tasks, "merged", lambda held: lengths.append(len(held)) or merged(held))
-    [(_, parts)] = tasks._merged_by_shard(iter(blobs), set())
+    [(_, parts, _)] = tasks._merged_by_shard(iter(blobs), set())
     assert [part.cells["events"].tolist() for part in parts] == [[40]] * 10
     assert max(lengths) == 7  # The merged state, a tenth of the 50, and the one that overflows.
 

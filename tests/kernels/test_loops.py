@@ -85,7 +85,9 @@ def test_tables(seed, count):
         row = np.append(row, -1)  # It is never read.
     folds = [None, rng.integers(-3, 30, count) + 10**15, rng.choice(HARD_INTEGERS, count)]
     sums = {"r": floats(rng, count), "events": rng.integers(-1, 3, count).astype(float)}
-    arguments = row, at, label, folds[rng.integers(3)], dict([*sums.items()][: rng.integers(3)])
+    sums = {name: floats(rng, count) for name in ("h", "rr", "hz")[: rng.integers(4)]} | sums
+    kept = dict([*sums.items()][: rng.choice([0, len(sums) - 1, len(sums)])])
+    arguments = row, at, label, folds[rng.integers(3)], kept
     found, expected = loops.tabulate(*arguments), numpy_loops.tabulate(*arguments)
     for field in (0, 1, 3):
         assert_identical(found[field], expected[field])
@@ -109,7 +111,7 @@ def test_training_sums(seed, count):
 @many
 @cases
 def test_log_ratios(seed, count):
-    rng, scale = np.random.default_rng(seed), 10.0 ** [0, 0, 29, -29, 200, -200][seed % 6]
+    rng, scale = np.random.default_rng(seed), 10.0 ** [0, 0, 11, -17, 200, -200][seed % 6]
     above, below = scale * rng.integers(0, rng.choice([2, 10**6]), (2, count))
     arguments = rng.choice([1, 1, 0.5, 7], count), above, below, scale * 4.0 ** np.arange(7)
     found, expected = loops.log_ratios(*arguments), numpy_loops.log_ratios(*arguments)

@@ -26,7 +26,7 @@ from logsieve.jobs.transform.snapshot.task import Pasts
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import Storable, decode, encode
 from logsieve.state.contract import State
-from logsieve.state.copies import Identity
+from logsieve.state.copies import Candidates, Identity
 from logsieve.state.entries import Roles
 from logsieve.state.features import Feature
 from logsieve.state.levels import Levels
@@ -84,6 +84,7 @@ def job_for(roles, features=FEATURES, **rest):
 
 JOBS = {name: job_for(roles) for name, roles in ROLES.items()}
 JOBS["copies"] = job_for(ROLES["binary"], identity=IDENTITY)
+JOBS["copies by columns"] = JOBS["copies"].by_columns(2)[0].on_whole_columns(None)
 JOBS["span"] = SpanJob(column("zoned", "float"), is_named=False)
 JOBS["segments and folds"] = job_for(
     ROLES["weighted"], context=CONTEXT, baseline=Baseline(column("zoned", "float"), False, 0, 5, 1)
@@ -174,6 +175,8 @@ def meaning(state):
         state = [levels, state.crowded, state.void]
     if isinstance(state, Lists):
         state = state.select(np.lexsort([state[name] for name in sorted(state.items)]))
+    if isinstance(state, Candidates):
+        state = sorted(map(list, zip(state.upper, *state.values.values(), strict=True)))
     if isinstance(state, Moments):
         x, y = state.origin_x + state.mean_x, state.origin_y + state.mean_y
         x = x + 10 * np.sqrt(state.m2_x / state.weight)  # A mean is only as exact as its spread.

@@ -59,12 +59,37 @@ class Job(Protocol[S, R_co]):
         return set()
 
     def by_columns(self, count: int) -> Sequence[Job[S, R_co]]:
-        """Divide the job into at most `count` jobs that read the same rows, but fewer columns.
+        """Divide the job into at most `count` parts that read the same rows, but fewer columns.
 
-        The direct reader asks for this if the log is very wide, or has too few row groups for the
-        cores.
+        The direct reader gives the parts to different tasks, or to one task in turn.
         """
         return [self]
+
+    def whole_column_parts(self, rows: int, cores: int) -> int:
+        """Return how many parts each core should run over all the rows, or 0 to divide the rows.
+
+        Parts that see all the rows need not shuffle their states. But each core must then read the
+        label of every row.
+        """
+        return 0
+
+    def on_whole_columns(self, memory: dict[int, Any] | None) -> Job[S, R_co]:
+        """Return this part as it runs over all the rows.
+
+        If the task runs several parts, they can share their work on a chunk through `memory`.
+        """
+        return self
+
+    def settled(self, state: S) -> tuple[S, R_co | None]:
+        """Summarise what need not be shuffled, as `state` holds all the rows of its columns.
+
+        Return the state that is left, and a result for `join_shards`.
+        """
+        return state, None
+
+    def join_shards(self, results: Sequence[Any]) -> R_co:
+        """Join results, of which the first is a shard's. Only a job that settles needs this."""
+        raise TypeError(f"{type(self).__name__} cannot join results.")
 
     def side_by_side(self, states: Sequence[S]) -> S:
         """Combine the states of the jobs that `by_columns` returned, which come in their order."""

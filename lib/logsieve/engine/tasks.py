@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
@@ -31,9 +31,12 @@ MISTAKE_MARK = "<logsieve-input-error>"
 OBSTACLE_MARK = "<logsieve-why-not>"
 # The columns of a map task's output. `column_part` says which of `Job.by_columns` made the blob.
 MAPPED = "shard int, blob binary, column_part int, kernel string"
+# The `column_part` of a blob that holds a result from `Job.settled`, and no state.
+_SETTLED = -1
 # The columns of every reducer's output. A row whose `part` is RESULTS holds a shard's result.
 REDUCED = pa.schema({"shard": pa.int32(), "blob": pa.binary(), "part": pa.string()})
 RESULTS = "summaries"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 # What a reader needs to find a task's rows: Spark's batches, or the number of a share of the files.
 Rows = TypeVar("Rows")
@@ -53,20 +56,33 @@ def map_task(
     shard_keys: Sequence[int],
     rows: Rows,
     part: int = 0,
+    is_whole: bool = False,
 ) -> Batches:
-    """Turn a task's rows into states, and yield a blob of them for each shard."""
+    """Turn a task's rows into states, and yield a blob of them for each shard.
+
+    If the rows are the whole log, and their state fits in memory, the job may summarise it here.
+    """
     _keep_freed_memory()
     with mistakes_marked():
         held: list[S] = []
         for chunk in read(rows):
             held.append(job.accumulate(chunk))
             del chunk
-            if _is_full(held):
+            # A state that can be summarised here is worth twice the memory.
+            limit = STATE_BYTES * (2 if is_whole else 1)
+            if _is_full(held, limit):
                 held = [merged(held)]
-                if held[0].nbytes > STATE_BYTES / 2:
+                if held[0].nbytes > limit - STATE_BYTES / 2:
+                    is_whole = False
                     yield from _blobs(held.pop(), shard_keys, part)
-        if held:
-            yield from _blobs(merged(held), shard_keys, part)
+        if not held:
+            return
+        held = [merged(held)]
+        if is_whole:
+            held[0], result = job.settled(held[0])
+            if result is not None:
+                yield _mapped(shard_keys[part % len(shard_keys)], result, _SETTLED)
+        yield from _blobs(held.pop(), shard_keys, part)
 
 
 def map_column_parts(
@@ -74,14 +90,17 @@ def map_column_parts(
     reads: Sequence[Callable[[int], Iterator[Chunk]]],
     shard_keys: Sequence[int],
     numbers: Batches,
+    is_whole: bool = False,
 ) -> Batches:
-    """Run `map_task` for one share of the rows, and one part of `Job.by_columns`.
+    """Run `map_task` for one of the shares of the rows, and some parts of `Job.by_columns` in turn.
 
-    The task's one row holds share × parts + part.
+    Each of the task's rows holds share × parts + part. `is_whole` says that there is one share.
     """
-    for batch in filter(len, numbers):
-        share, part = divmod(batch.column(0)[0].as_py(), len(jobs))
-        yield from map_task(jobs[part], reads[part], shard_keys, share, part)
+    own = [number for batch in numbers for number in batch.column(0).to_pylist()]
+    memory: dict[int, Any] | None = {} if len(own) > 1 else None
+    for share, part in (divmod(number, len(jobs)) for number in own):
+        job = jobs[part].on_whole_columns(memory) if is_whole and len(jobs) > 1 else jobs[part]
+        yield from map_task(job, reads[part], shard_keys, share, part, is_whole)
 
 
 def reduce_task(
@@ -90,10 +109,13 @@ def reduce_task(
     """Merge each shard's blobs. Yield the rows that the job emits for it, and then its result."""
     kernels = {KERNEL}
     with mistakes_marked():
-        for key, parts in _merged_by_shard(batches, kernels):
+        for key, parts, settled in _merged_by_shard(batches, kernels):
             state = job.side_by_side(parts) if len(parts) > 1 else parts[0]
             shard = Shard(shard_keys.index(key), len(shard_keys))
-            answer = Answer(job.summarise(state, shard), sorted(kernels))
+            result = job.summarise(state, shard)
+            answer = Answer(
+                job.join_shards([result, *settled]) if settled else result, sorted(kernels)
+            )
             for rows in chain(*shard.emitted, [_result_row(shard.number, answer)]):
                 yield _batch(rows, schema)
 
@@ -123,8 +145,10 @@ def _batch(rows: SinkRows, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def _merged_by_shard(batches: Batches, kernels: set[str]) -> Iterator[tuple[int, list[Any]]]:
-    """Yield each shard's key, and its merged state for each part of the columns.
+def _merged_by_shard(
+    batches: Batches, kernels: set[str]
+) -> Iterator[tuple[int, list[Any], list[Any]]]:
+    """Yield each shard's key, its merged state for each part of the columns, and settled results.
 
     The map tasks' kernels are added to `kernels`.
     """
@@ -136,35 +160,44 @@ def _merged_by_shard(batches: Batches, kernels: set[str]) -> Iterator[tuple[int,
             by_part = by_shard.setdefault(shard.as_py(), {})
             held = by_part.setdefault(part.as_py(), [])
             held.append(decode(blob.as_buffer()))
+            if part.as_py() == _SETTLED:
+                continue
             # Merging only once the new states rival the merged one keeps the total work linear.
             waiting = sum(state.nbytes for state in held[1:])
             is_due = waiting > held[0].nbytes / 2 or len(held) > 1_024
-            if is_due and _is_full(held[1:], sharers=len(by_part)):
+            # The parts of the columns share the reducer's memory.
+            if is_due and _is_full(held[1:], STATE_BYTES / len(by_part)):
                 held[:] = [merged(held)]
     while by_shard:
         shard, by_part = by_shard.popitem()
         held = []  # The last list would otherwise keep its states alive.
-        yield shard, [merged(by_part.pop(part)) for part in sorted(by_part)]
+        settled = by_part.pop(_SETTLED, [])
+        yield shard, [merged(by_part.pop(part)) for part in sorted(by_part)], settled
 
 
 def _keep_freed_memory() -> None:
-    """Allocate and free one large block, after which glibc reuses smaller ones (see mallopt(3)).
+    """Have glibc reuse freed memory, and not give it back at once: see mallopt(3).
 
     Otherwise every temporary array causes page faults, which can double a kernel's time.
     """
-    np.empty(31 << 20, np.uint8)
+    with suppress(AttributeError, OSError, TypeError):  # Another C library.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
-def _is_full(states: Sequence[State], sharers: int = 1) -> bool:
-    """A reducer holds a list of states for each part of the columns. Those share its memory."""
-    size = sum(state.nbytes for state in states)
-    return len(states) >= STATE_PARTS or size > STATE_BYTES / sharers
+def _is_full(states: Sequence[State], limit: float) -> bool:
+    return len(states) >= STATE_PARTS or sum(state.nbytes for state in states) > limit
 
 
 def _blobs(state: State, shard_keys: Sequence[int], part: int) -> Batches:
     for key, share in zip(shard_keys, state.split(len(shard_keys)), strict=True):
-        row = blob_row(key, share).append_column("column_part", pa.array([part], pa.int32()))
-        yield row.append_column("kernel", pa.array([KERNEL]))
+        yield _mapped(key, share, part)
+
+
+def _mapped(shard: int, content: Storable | State, part: int) -> pa.RecordBatch:
+    row = blob_row(shard, content).append_column("column_part", pa.array([part], pa.int32()))
+    return row.append_column("kernel", pa.array([KERNEL]))
 
 
 def blob_row(shard: int, state: Storable | State) -> pa.RecordBatch:

@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 Values = NDArray[Any]
 
 sum_by = loops.sum_by
-factorize = numpy_loops.factorize
+factorize, ranked = numpy_loops.factorize, numpy_loops.ranked
 
 
 def pieces(values: Values, sizes: Iterable[int]) -> list[Values]:

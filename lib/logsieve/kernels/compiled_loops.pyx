@@ -107,20 +107,26 @@ def tabulate(row, at, label, fold, sums):
     if fold is not None:
         column = with_folds(column, np.ascontiguousarray(fold, np.int64), least_fold, folds)
 
-    # Either function fills `cell` with the number of each entry's cell.
-    if rows * labels * folds <= min(4 * count + 1024, 1 << 30):
-        cell = np.empty(count, np.int32) if sums else None
-        row, column, events = cells_by_table(row, at, column, rows, labels * folds, cell)
+    cdef Py_ssize_t columns = labels * folds
+    cdef bint is_dense = rows * columns <= min(count // 2 + 1024, 1 << 30)
+    if is_dense and not sums:
+        row, column, events = cells_by_table(row, at, column, rows, columns)
+        totals = {"events": events}
+    elif is_dense:
+        totals = added(places_in_table(row, at, column, columns), sums, rows * columns)
+        filled = np.flatnonzero(totals["events"])
+        row, column = np.divmod(filled.astype(np.int32), np.int32(columns))
+        totals = {name: values.take(filled) for name, values in totals.items()}
     else:
         cell = row.copy() if at is None else gathered(row, at)
-        row, column, events = cells_by_sorting(cell, column, rows, labels * folds)
-    totals = {"events": events}
-    for name, values in sums.items():
-        totals[name] = np.zeros(len(row))
-        add_by[int32_t](cell, as_float64(values), totals[name])
-    if "events" in sums and not (filled := totals["events"] != 0).all():
-        row, column = row[filled], column[filled]
-        totals = {name: values[filled] for name, values in totals.items()}
+        if rows * columns <= 256 * count:
+            row, column = cells_by_bitmap(cell, column, rows, columns)
+        else:
+            row, column = cells_by_sorting(cell, column, rows, columns)
+        totals = added(cell, sums, len(row))
+        if "events" in sums and not (filled := totals["events"] != 0).all():
+            row, column = row[filled], column[filled]
+            totals = {name: values[filled] for name, values in totals.items()}
     if fold is None:
         return row, column, totals, None
     return row, column, totals, without_folds(column, least_fold, folds)
@@ -160,13 +166,50 @@ cdef without_folds(int32_t[::1] column, int64_t least, uint32_t folds):
     return result
 
 
+cdef dict added(const int32_t[::1] cell, sums, Py_ssize_t cells):
+    """Add up each sum by cell, and count the entries if `events` is not among the sums."""
+    cdef Py_ssize_t i, at
+    totals = {name: np.zeros(cells) for name in ("events", *sums)}
+    cdef double[::1] out_a = totals["events"], out_b, out_c, out_d
+    cdef const double[::1] a, b, c, d
+    if "events" not in sums:
+        for i in range(cell.shape[0]):
+            out_a[cell[i]] += 1
+    # Four at a time while they fit the cache, since additions to one cell wait for each other.
+    names = list(sums)
+    while len(names) >= 4 and cells < SMALL:
+        a, b, c, d = [as_float64(sums[name]) for name in names[:4]]
+        out_a, out_b, out_c, out_d = [totals[name] for name in names[:4]]
+        for i in range(cell.shape[0]):
+            at = cell[i]
+            out_a[at] += a[i]
+            out_b[at] += b[i]
+            out_c[at] += c[i]
+            out_d[at] += d[i]
+        del names[:4]
+    for name in names:
+        add_by[int32_t](cell, as_float64(sums[name]), totals[name])
+    return totals
+
+
+cdef places_in_table(
+    const int32_t[::1] row, const int32_t[::1] at, const int32_t[::1] column, int32_t columns
+):
+    cdef Py_ssize_t i
+    cdef bint is_all = at is None
+    result = np.empty(column.shape[0], np.int32)
+    cdef int32_t[::1] place = result
+    for i in range(column.shape[0]):
+        place[i] = row[i if is_all else checked(at[i], row.shape[0])] * columns + column[i]
+    return result
+
+
 cdef cells_by_table(
     const int32_t[::1] row,
     const int32_t[::1] at,
     const int32_t[::1] column,
     int32_t rows,
     int32_t columns,
-    int32_t[::1] cell,
 ):
     """Count the entries in a dense table. Return the rows, columns and counts of its cells."""
     cdef Py_ssize_t i, found = 0, filled = 0
@@ -185,18 +228,46 @@ cdef cells_by_table(
         for c in range(columns):
             held = table[r * columns + c]
             out_row[found], out_column[found], out_count[found] = r, c, held
-            table[r * columns + c] = found
             found += held != 0
-    if cell is not None:
-        for i in range(cell.shape[0]):
-            cell[i] = table[row[i if is_all else at[i]] * columns + column[i]]
     return [array[:filled] for array in arrays]
+
+
+cdef cells_by_bitmap(int32_t[::1] cell, const int32_t[::1] column, uint64_t rows, uint64_t columns):
+    """Return the rows and columns of the cells. Each has a bit, and its number is that bit's rank.
+
+    `cell` holds each entry's row at first, and the number of its cell in the end.
+    """
+    cdef Py_ssize_t i, found = 0, words = rows * columns // 64 + 1
+    cdef uint64_t place, word
+    # Each word of bits is followed by the number of bits that are set before it.
+    cdef uint64_t[::1] bits = np.zeros(2 * words, np.uint64)
+    for i in range(cell.shape[0]):
+        place = cell[i] * columns + column[i]
+        bits[place >> 6 << 1] |= 1ULL << (place & 63)
+    for i in range(words):
+        bits[2 * i + 1] = found
+        found += ones_in(bits[2 * i])
+    arrays = np.empty(found, np.int32), np.empty(found, np.int32)
+    cdef int32_t[::1] out_row = arrays[0], out_column = arrays[1]
+    for i in range(cell.shape[0]):
+        place = cell[i] * columns + column[i]
+        word = bits[place >> 6 << 1] & ((1ULL << (place & 63)) - 1)
+        found = bits[(place >> 6 << 1) + 1] + ones_in(word)
+        out_row[found], out_column[found], cell[i] = cell[i], column[i], found
+    return arrays
+
+
+cdef inline uint64_t ones_in(uint64_t word) noexcept nogil:
+    """Count the set bits. The compiler's builtin is a call, unless it may assume the instruction."""
+    word -= word >> 1 & 0x5555555555555555ULL
+    word = (word & 0x3333333333333333ULL) + (word >> 2 & 0x3333333333333333ULL)
+    return ((word + (word >> 4)) & 0x0F0F0F0F0F0F0F0FULL) * 0x0101010101010101ULL >> 56
 
 
 cdef cells_by_sorting(
     int32_t[::1] cell, const int32_t[::1] column, Py_ssize_t rows, Py_ssize_t columns
 ):
-    """As `cells_by_table`, for a sparse table. `cell` holds each entry's row at first."""
+    """As `cells_by_bitmap`, for a table that is too sparse even for that."""
     cdef Py_ssize_t i, r, start = 0, first, found = 0, count = cell.shape[0]
     cdef int32_t c
     cdef int32_t[::1] end = np.zeros(rows + 1, np.int32)
@@ -212,9 +283,8 @@ cdef cells_by_sorting(
         in_order[end[r]] = column[i]
         end[r] += 1
 
-    arrays = np.empty(count + 1, np.int32), np.empty(count + 1, np.int32), np.zeros(count + 1)
+    arrays = np.empty(count + 1, np.int32), np.empty(count + 1, np.int32)
     cdef int32_t[::1] out_row = arrays[0], out_column = arrays[1]
-    cdef double[::1] out_count = arrays[2]
     cdef int32_t[::1] seen_in = np.zeros(columns, np.int32), cell_of = np.empty(columns, np.int32)
     for r in range(rows):
         first = found
@@ -227,7 +297,6 @@ cdef cells_by_sorting(
             out_row[i], cell_of[out_column[i]] = r, i
         for i in range(start, end[r]):
             in_order[i] = cell_of[in_order[i]]
-            out_count[in_order[i]] += 1
         start = end[r]
     for i in range(count):
         cell[i] = in_order[cell[i]]
@@ -323,29 +392,31 @@ cdef sums_by_fold(
 
 
 def log_ratios(weight, above, below, shifts):
-    """Most cells hold one row. Their ratios are multiplied, so that four share one logarithm."""
+    """Most cells hold few rows. Their ratios are multiplied, so that eight share one logarithm."""
     require_length(len(weight), [above, below])
     cdef const double[::1] w = as_float64(weight), up = as_float64(above), down = as_float64(below)
     cdef const double[::1] m = as_float64(shifts)
-    cdef Py_ssize_t i, k, count = m.shape[0], waiting = 0
-    cdef bint are_moderate = all(1e-30 < shift < 1e30 for shift in shifts)
+    cdef Py_ssize_t i, k, times, _, count = m.shape[0], waiting = 0
+    cdef bint are_moderate = all(1e-18 < shift < 1e18 for shift in shifts)
     result = np.zeros(count)
     cdef double[::1] total = result, ups = np.ones(count), downs = np.ones(count)
     for i in range(w.shape[0]):
         if not down[i] > 0:
             continue
-        if not (are_moderate and w[i] == 1 and 0 <= up[i] < 1e30 and down[i] < 1e30):
+        times = <int>w[i] if 1 <= w[i] <= 8 else 0
+        if not (are_moderate and times == w[i] and 0 <= up[i] < 1e18 and down[i] < 1e18):
             for k in range(count):
                 total[k] += w[i] * log1p((up[i] - down[i]) / (down[i] + m[k]))
             continue
-        for k in range(count):
-            ups[k] *= up[i] + m[k]
-            downs[k] *= down[i] + m[k]
-        waiting += 1
-        if waiting % 4 == 0:
+        for _ in range(times):
             for k in range(count):
-                total[k] += log(ups[k] / downs[k])
-                ups[k] = downs[k] = 1
+                ups[k] *= up[i] + m[k]
+                downs[k] *= down[i] + m[k]
+            waiting += 1
+            if waiting % 8 == 0:
+                for k in range(count):
+                    total[k] += log(ups[k] / downs[k])
+                    ups[k] = downs[k] = 1
     return result + np.log(np.divide(ups, downs))
 
 

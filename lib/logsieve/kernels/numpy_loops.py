@@ -41,9 +41,8 @@ def tabulate(
     """
     row, folds = _read(row, at), np.zeros(1, np.int64)
     if fold is not None and len(fold):
-        folds, place = factorize(fold.astype(np.int64, copy=False))
-        order = np.argsort(folds)
-        folds, label = folds[order], label.astype(np.intp) * len(folds) + np.argsort(order)[place]
+        folds, place = ranked(fold)
+        label = label.astype(np.intp) * len(folds) + place
     width = int(label.max(initial=0)) + 1
     cell = np.multiply(row, width, dtype=np.intp) + label
     size, ids = int(cell.max(initial=0)) + 1, None
@@ -204,6 +203,13 @@ def factorize(keys: Array) -> tuple[Array, Array]:
     position = np.empty(len(seen), np.intp)
     position[found] = np.arange(len(found))
     return found + low, position.take(offsets)
+
+
+def ranked(keys: Array) -> tuple[Array, Array]:
+    """As `factorize`, with the distinct integers in ascending order."""
+    found, place = factorize(keys.astype(np.int64, copy=False))
+    order = np.argsort(found)
+    return found.take(order), np.argsort(order).take(place)
 
 
 def mixed(words: Array) -> Array:

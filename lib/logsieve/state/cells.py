@@ -129,7 +129,9 @@ class Cells(Storable, tag="Cells"):
             for weight, first, second in families:
                 sums[first] = self[first] + offset * self[weight]
                 sums[second] = self[second] + offset * (self[first] + sums[first])
-        return Cells(self.row, move.label.take(self.label), sums, self.fold)
+        is_same = np.array_equal(move.label, np.arange(len(move.label)))
+        label = self.label if is_same else move.label.take(self.label)
+        return Cells(self.row, label, sums, self.fold)
 
     def by_row(self, name: str, rows: int) -> Floats:
         return sum_by(self.row, self[name], rows)

@@ -6,7 +6,8 @@ their content instead, so that it holds all the copies of a row or none, whereve
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
@@ -65,15 +66,16 @@ class Identity:
         return [*self.features, *map(_as_feature, self.context)]
 
     @property
+    def all(self) -> list[Feature]:
+        return [*self.compared, *map(_as_feature, self.labels)]
+
+    @property
     def columns(self) -> list[Column]:
-        return [one.column for one in self.compared] + list(self.labels)
+        return [one.column for one in self.all]
 
     def read(self, chunk: Chunk) -> Hashes:
         """Return each row's fingerprint. It leaves out the label, on which no fold may depend."""
-        hashes = np.zeros(len(chunk), np.uint64)
-        for feature in self.compared:
-            _stir(hashes, Decoded(chunk, feature).hashes())
-        return hashes
+        return _stirred(Decoded(chunk, feature).hashes() for feature in self.compared)
 
 
 def read_units(
@@ -143,16 +145,55 @@ class Fingerprints(Storable, Statistic, tag="Fingerprints"):
         return replace(self, limit=limit, hashes=self.hashes.take(kept), values=self.values[kept])
 
 
+@dataclass(frozen=True)
+class Candidates(Storable, Statistic, tag="Candidates"):
+    """The rows that may become `Fingerprints`, with their hashes in some of the compared columns.
+
+    A job that is divided by columns needs this, as no part of it knows a row's whole fingerprint.
+    All parts keep the same rows, since those depend only on the fingerprints' upper bits.
+    """
+
+    upper: Ints
+    # The number of each row's chunk, by which the parts' rows are put in the same order.
+    chunk: Ints
+    # By the column's place in `Identity.all`.
+    values: dict[str, Hashes]
+
+    @property
+    def nbytes(self) -> int:
+        return self.upper.nbytes * (2 + len(self.values))
+
+    @staticmethod
+    def merge(parts: Sequence[Candidates]) -> Candidates:
+        upper = np.concatenate([part.upper for part in parts])
+        chunk = np.concatenate([part.chunk for part in parts])
+        kept = np.flatnonzero(upper <= _lowest_left_out(upper, SAMPLED_ROWS))
+        kept = kept.take(np.argsort(chunk.take(kept), kind="stable"))
+        values = {n: np.concatenate([p.values[n] for p in parts])[kept] for n in parts[0].values}
+        return Candidates(upper.take(kept), chunk.take(kept), values)
+
+    def relabelled(self, move: Relabel) -> Candidates:
+        return self
+
+    @staticmethod
+    def side_by_side(parts: Sequence[Candidates], identity: Identity) -> Fingerprints:
+        values = {int(at): hashes for part in parts for at, hashes in part.values.items()}
+        compared = [values.pop(at) for at in range(len(identity.compared))]
+        label = _stirred(values[at] for at in sorted(values))
+        table = np.array([(own * _ODD >> _HALF).astype(np.uint32) for own in (*compared, label)]).T
+        hashes = _fingerprints(parts[0].upper, compared)
+        drawn = Fingerprints(SAMPLED_ROWS, identity.quota, _NO_LIMIT, hashes, table)
+        return drawn.cut_to(SAMPLED_ROWS)
+
+
 class Fingerprinter:
     """Draws a chunk's `Fingerprints` while a job decodes its features, so none is read twice."""
 
     def __init__(self, chunk: Chunk, identity: Identity, usable: Mask) -> None:
-        self._chunk, self._identity = chunk, identity
+        self._chunk, self._identity, self._all = chunk, identity, identity.all
         self._held = {one.name: Decoded(chunk, one) for one in identity.features[:_DRAWN_BY]}
-        self._values: dict[str, Hashes | None] = {one.name: None for one in identity.features}
-        hashes = np.zeros(len(chunk), np.uint64)
-        for decoded in self._held.values():
-            _stir(hashes, decoded.hashes())
+        self._values: dict[Feature, Hashes] = {}
+        hashes = _stirred(decoded.hashes() for decoded in self._held.values())
         # These are the upper bits of the rows' hashes. All the compared columns give the lower.
         upper = (hashes * _ODD >> np.uint64(33)).view(np.int64)
         last = _lowest_left_out(upper if usable.all() else upper[usable], SAMPLED_ROWS)
@@ -162,29 +203,42 @@ class Fingerprinter:
     def decoded(self, feature: Feature) -> Decoded:
         """Decode one of the job's features."""
         decoded = self._held.pop(feature.name, None) or Decoded(self._chunk, feature)
-        if feature.name in self._values:
-            self._values[feature.name] = decoded.hashes(self._rows)
+        if feature in self._identity.features:
+            self._values[feature] = decoded.hashes(self._rows)
         return decoded
 
     def state(self) -> Fingerprints:
-        identity = self._identity
-        known = ((one, self._values[one.name]) for one in identity.features)
-        values = [self._read(one) if hashes is None else hashes for one, hashes in known]
-        values += [self._read(_as_feature(column)) for column in identity.context]
-        lower, label = np.zeros((2, len(self._rows)), np.uint64)
-        for hashes in values:
-            _stir(lower, hashes)
-        for column in identity.labels:
-            _stir(label, self._read(_as_feature(column)))
-        table = np.array([(own * _ODD >> _HALF).astype(np.uint32) for own in (*values, label)]).T
-        both = self._upper << 32 | (lower * _ODD >> _HALF).view(np.int64)
-        drawn = Fingerprints(SAMPLED_ROWS, identity.quota, _NO_LIMIT, both, table)
-        return drawn.cut_to(SAMPLED_ROWS)
+        drawn = self.candidates(range(len(self._all)))
+        return Candidates.side_by_side([drawn], self._identity)
 
-    def _read(self, feature: Feature) -> Hashes:
+    def candidates(self, places: Iterable[int]) -> Candidates:
+        """Return the drawn rows with some of the columns of `Identity.all`."""
+        values = {str(at): self._hashes(self._all[at]) for at in places}
+        return Candidates(self._upper, np.full(len(self._rows), number_of(self._chunk)), values)
+
+    def bound(self) -> None:
+        """Keep the candidates few even if many rows agree in their upper bits, by reading more."""
+        if len(self._rows) > 2 * SAMPLED_ROWS:
+            hashes = _fingerprints(self._upper, map(self._hashes, self._identity.compared))
+            kept = np.sort(np.argpartition(hashes, SAMPLED_ROWS)[: SAMPLED_ROWS + 1])
+            self._rows, self._upper = self._rows.take(kept), self._upper.take(kept)
+
+    def for_part(self, chunk: Chunk) -> Fingerprinter:
+        """Return one that draws the same rows for another part's chunk, and holds no values yet."""
+        other = copy(self)
+        other._chunk, other._held, other._values = chunk, {}, {}
+        return other
+
+    def _hashes(self, feature: Feature) -> Hashes:
+        if feature in self._values:
+            return self._values[feature]
         slot = feature.column.slot
         rows = pa.table({slot: self._chunk.column(slot).take(self._rows)})
         return Decoded(rows, feature).hashes()
+
+
+def _fingerprints(upper: Ints, compared: Iterable[Hashes]) -> Ints:
+    return upper << 32 | (_stirred(compared) * _ODD >> _HALF).view(np.int64)
 
 
 def _as_feature(column: Column) -> Feature:
@@ -198,12 +252,15 @@ def _spread(features: Sequence[Feature]) -> list[Feature]:
     return [features[at] for at in order]
 
 
-def _stir(hashes: Hashes, values: Hashes) -> None:
-    """Add a column to the rows' hashes, in place."""
-    hashes ^= values
-    hashes ^= hashes >> _HALF
-    hashes *= _ODD
-    hashes += _HALF
+def _stirred(columns: Iterable[Hashes]) -> Hashes:
+    """Hash each row's values in one or more columns."""
+    hashes = np.zeros(1, np.uint64)
+    for values in columns:
+        hashes = hashes ^ values
+        hashes ^= hashes >> _HALF
+        hashes *= _ODD
+        hashes += _HALF
+    return hashes
 
 
 def _lowest_left_out(hashes: Ints, size: int) -> int:

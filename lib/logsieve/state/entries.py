@@ -12,7 +12,7 @@ from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import key_texts, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
-from logsieve.kernels.arrays import Floats, Ints, Mask
+from logsieve.kernels.arrays import Floats, Ints, Mask, ranked
 from logsieve.state.cells import Cells
 from logsieve.state.labels import CONTINUOUS_BINS, Labels, refuse_too_many_classes
 from logsieve.state.ranges import Ranges
@@ -53,13 +53,31 @@ class Entries:
     labels: Labels
     fold: Ints | None = None
 
+    @property
+    def nbytes(self) -> int:
+        return len(self.row) * (8 + 12 * (self.fold is not None) + 8 * len(self.sums))
+
     def count(self, codes: Ints) -> Cells:
         """Tabulate one code for each row of the chunk."""
-        return Cells.of(codes, self.label, self.sums, self.fold, at=self.row)
+        return self.cells(codes, self.row)
 
-    def cells(self, codes: Ints) -> Cells:
-        """Tabulate one code for each entry."""
-        return Cells.of(codes, self.label, self.sums, self.fold)
+    def cells(self, codes: Ints, at: Ints | None = None) -> Cells:
+        """Tabulate one code for each entry: the one in its place, or in its place among `at`."""
+        if self.fold is None:
+            return Cells.of(codes, self.label, self.sums, at=at)
+        label, fold, pair = self._pairs
+        cells = Cells.of(codes, pair, self.sums, at=at)
+        of_cell = cells.label.astype(np.intp)
+        return replace(cells, label=label.take(of_cell), fold=fold.take(of_cell))
+
+    @cached_property
+    def _pairs(self) -> tuple[Ints, Ints, Ints]:
+        """The label and the fold of each pair of them that occurs, and each entry's pair."""
+        assert self.fold is not None
+        folds, place = ranked(self.fold)
+        used, pair = ranked(self.label.astype(np.int64) * len(folds) + place)
+        label, place = np.divmod(used, max(len(folds), 1))
+        return label.astype(np.int32), folds.take(place), pair.astype(np.int32)
 
     def totals(self) -> Cells:
         return self.cells(np.zeros(len(self.row), np.int8))

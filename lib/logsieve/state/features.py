@@ -111,14 +111,13 @@ class Decoded:
         if not self._coded:
             return {}
         found: dict[str, Values] = {}
-        codes = self._coded.codes.take(rows)
-        keys = self._coded.keys.take(codes)
+        keys, codes = self._coded.keys, self._coded.codes.take(rows)
         if self._feature.as_category:
-            found["levels"] = sampled_levels(keys)
+            found["levels"] = _hashed(keys, codes)
         if self._parsed:
             found["numbers"] = self._parsed.floats().take(codes)
         elif self._feature.as_number:
-            found["numbers"] = keys.cast(pa.float64(), safe=False).to_numpy(False)
+            found["numbers"] = keys.cast(pa.float64(), safe=False).to_numpy(False).take(codes)
         return found
 
     def missing(self, rows: Ints) -> int:
@@ -134,9 +133,7 @@ class Decoded:
             return _bits(self._floats if rows is None else self._floats.take(rows))
         if self._coded:
             keys, codes = self._coded.keys, self._coded.codes
-            if rows is None:
-                return sampled_levels(keys).view(np.uint64).take(codes)
-            return sampled_levels(keys.take(codes.take(rows))).view(np.uint64)
+            return _hashed(keys, codes if rows is None else codes.take(rows)).view(np.uint64)
         items = self._list[0] if self._list else self._dimensions
         assert items
         words = sampled_levels(items.keys.keys).view(np.uint64).take(items.keys.codes)
@@ -146,6 +143,13 @@ class Decoded:
             words = mixed(words + mixed(sampled_levels(self._dimensions.values).view(np.uint64)))
         sums = np.diff(np.append(np.uint64(0), np.cumsum(words)).take(items.bounds))
         return sums if rows is None else sums.take(rows)
+
+
+def _hashed(keys: pa.Array, codes: Ints) -> Ints:
+    """Hash the keys of these codes. Hashing a key takes a quarter of the time of copying it."""
+    if len(keys) < 4 * len(codes):
+        return sampled_levels(keys).take(codes)
+    return sampled_levels(keys.take(codes))
 
 
 def _bits(values: Floats) -> Hashes:

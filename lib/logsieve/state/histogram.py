@@ -39,7 +39,7 @@ class Histogram(Storable, tag="Histogram"):
     def of_rows(values: Values, entries: Entries, limit: int) -> tuple[Histogram, Cells]:
         """`values` holds one for each row of the chunk. Also return the cells of those with NaN."""
         ranges, final_bin, draft_bin = Ranges.drafted(values, entries.row, limit)
-        cells = Cells.of(final_bin, entries.label, entries.sums, entries.fold, at=draft_bin)
+        cells = entries.cells(final_bin, draft_bin)
         end = int(cells.row.searchsorted(np.int32(len(ranges))))
         missing = cells.select(slice(end, None))
         missing = replace(missing, row=np.zeros_like(missing.row))

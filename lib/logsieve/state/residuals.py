@@ -64,8 +64,9 @@ def with_residuals(
         z = (logit(score) if baseline.is_logistic else score) - baseline.centre
         p = baseline.intercept + baseline.slope * z
         if baseline.is_logistic:
-            loss = weight * np.logaddexp(0, np.where(y > 0, -p, p))
-            p = np.exp(-np.logaddexp(0, -p))
+            odds = np.exp(-np.abs(p))  # Of the less likely class, so they cannot overflow.
+            loss = weight * (np.log1p(odds) + np.maximum(np.where(y > 0, -p, p), 0))
+            p = np.where(p > 0, 1, odds) / (1 + odds)
             h = weight * p * (1 - p)
         r, z = weight * ((y - p) / units.label), z / units.label
     if group is not None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk, number_of
 from logsieve.columns.decode import read_coded
@@ -13,24 +16,31 @@ from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.screen.measures.summary import LabelSummary, ScreenSummary, joined, summarise
-from logsieve.kernels.arrays import Floats, Ints
+from logsieve.kernels.arrays import Floats, Ints, Mask
 from logsieve.kernels.hashing import Hashes, seeded_by
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
 from logsieve.state.contract import Statistic
-from logsieve.state.copies import Fingerprinter, Fingerprints, Identity, read_units
+from logsieve.state.copies import Candidates, Fingerprinter, Fingerprints, Identity, read_units
 from logsieve.state.entries import Entries, Roles, read_entries
 from logsieve.state.features import Decoded, Feature, subject
 from logsieve.state.folds import read_folds
-from logsieve.state.labels import Totals
+from logsieve.state.labels import Labels, Totals
 from logsieve.state.periods import Periods
 from logsieve.state.residuals import Baseline, for_features, read_baseline, with_residuals
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE, by_segment, sampled_segment
 from logsieve.state.sieve import Sieve
 from logsieve.state.subjects import LabelStates, SubjectStates
+from logsieve.state.tally import Tally
 
 _FEW_CLASSES = 4
+# The most that one task keeps of its rows' labels, for all the parts that it runs.
+_SHARED_BYTES = 320 << 20
+# The rows × features that one of those parts should count, where folds multiply the cells.
+_PART_VALUES = 16_000_000
+# With fewer features for a core, reading every label costs more than the shuffle that it saves.
+_LEAST_FEATURES = 16
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,28 @@ class Context:
 
 
 @dataclass(frozen=True)
+class _Labelled:
+    """What one label says of a chunk's rows. It is the same for all features."""
+
+    tally: Tally
+    labels: Labels
+    # These two are keyed by segment.
+    totals: dict[str, Statistic]
+    entries: dict[str, Entries]
+    # The sampled rows, without their features.
+    sample: Sample | None
+    usable: Mask
+    unlabelled: Ints
+
+    @property
+    def nbytes(self) -> int:
+        return sum(held.nbytes for held in (*self.entries.values(), self.sample) if held)
+
+
+_Shared = tuple[list[_Labelled], Fingerprinter | None]
+
+
+@dataclass(frozen=True)
 class ScreenJob(Job[LabelStates, ScreenSummary]):
     labels: Sequence[tuple[Roles, LabelRules]]
     features: Sequence[Feature]
@@ -67,6 +99,9 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     # Set by `by_columns`: this job measures only `features[part::parts]`.
     part: int = 0
     parts: int = 1
+    # Set by `on_whole_columns`. The memory holds what the task's parts share, by chunk number.
+    has_all_rows: bool = False
+    memory: dict[int, _Shared] | None = None
     # For each label's name, the columns that --derive ties to a row's own label.
     leaks: Mapping[str, frozenset[str]] = field(default_factory=dict)
     # The string columns of a typed input that are not declared categories, with their SQL names.
@@ -83,7 +118,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         of_labels = [column for roles, _ in self.labels for column in roles.columns]
         of_features = [c for feature in self._own for c in feature.parents or [feature.column]]
         baseline = [self.baseline.column] if self.baseline else []
-        compared = self.identity.columns if self.identity and not self.part else []
+        compared = self.identity.columns if self.identity else []
         return of_labels + self.context.columns + baseline + of_features + compared
 
     def bounded_slots(self, first_rows: Chunk) -> set[str]:
@@ -99,13 +134,46 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         parts = min(count, len(self.features))
         return [replace(self, part=part, parts=parts) for part in range(parts)]
 
+    def whole_column_parts(self, rows: int, cores: int) -> int:
+        context, each = self.context, len(self.features) // cores
+        has_folds = bool(context.unit or context.periods or context.copies)
+        if not (has_folds or self.baseline or context.segment):
+            return int(each >= _LEAST_FEATURES)
+        row_bytes = len(self.labels) * (10 + 12 * has_folds + 32 * bool(self.baseline))
+        if each < _LEAST_FEATURES // 2 or rows * row_bytes > _SHARED_BYTES:
+            return 0
+        return min(-(-rows * each // _PART_VALUES), each)
+
+    def on_whole_columns(self, memory: dict[int, Any] | None) -> ScreenJob:
+        return replace(self, has_all_rows=True, memory=memory)
+
+    def settled(self, state: LabelStates) -> tuple[LabelStates, ScreenSummary]:
+        """Summarise the features. The samples of all parts must still meet in a reducer."""
+        features = {subject(kind, one.name) for one in self._own for kind in one.kinds}
+
+        def only(subjects: Callable[[str], bool]) -> LabelStates:
+            return LabelStates(
+                [
+                    replace(
+                        own, states={s: v if subjects(s) else {} for s, v in own.states.items()}
+                    )
+                    for own in state.by_label
+                ]
+            )
+
+        measured = only(lambda name: name in features or name == "totals")
+        return only(lambda name: name not in features), self.summarise(measured, Shard())
+
     def side_by_side(self, states: Sequence[LabelStates]) -> LabelStates:
         """Every part counts all rows, but lists only its own features."""
         by_label = []
         for parts in zip(*(state.by_label for state in states), strict=False):
             united = {name: held for part in parts for name, held in part.states.items()}
             if self.identity:
-                united["fingerprints"] = parts[0].states["fingerprints"]
+                united["fingerprints"] = drawn = parts[0].states["fingerprints"]
+                if isinstance(drawn.get(WHOLE), Candidates):
+                    each = [part.segments("fingerprints", Candidates)[WHOLE] for part in parts]
+                    united["fingerprints"] = {WHOLE: Candidates.side_by_side(each, self.identity)}
             if united["sample"]:
                 samples = [part.segments("sample", Sample)[WHOLE] for part in parts]
                 united["sample"] = {WHOLE: Sample.side_by_side(samples)}
@@ -115,32 +183,61 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         return LabelStates(by_label)
 
     def accumulate(self, chunk: Chunk) -> LabelStates:
-        units, sieves = self.units(chunk), [Sieve(chunk) for _ in self.labels]
-        read = [self._read(s, units, *label) for s, label in zip(sieves, self.labels, strict=True)]
-        by_label, readers = zip(*read, strict=True)
-        unlabelled = [
-            (sieve, np.flatnonzero(sieve.left_out["no_label"]))
-            for sieve in sieves
-            if "no_label" in sieve.left_out
-        ]
-        drawing = None
-        if self.identity and not self.part and sieves[0].usable.any():
-            drawing = Fingerprinter(chunk, self.identity, sieves[0].usable)
+        labelled, drawing = self._shared(chunk)
+        by_label = [self._without_features(one) for one in labelled]
         for feature in self._own:
             decoded = drawing.decoded(feature) if drawing else Decoded(chunk, feature)
-            for sieve, rows in unlabelled if feature.column.shape == "single" else ():
-                if not feature.parents and (lacking := decoded.missing(rows)):
-                    sieve.tally.noted[subject("missing_without_label", feature.name)] = lacking
-            for states, (segments, sample) in zip(by_label, readers, strict=True):
-                for key, entries in segments:
+            is_plain = feature.column.shape == "single" and not feature.parents
+            for states, rows in zip(by_label, labelled, strict=True):
+                if is_plain and (lacking := decoded.missing(rows.unlabelled)):
+                    states.tally.noted[subject("missing_without_label", feature.name)] = lacking
+                for key, entries in rows.entries.items():
                     for kind, state in decoded.states(entries).items():
                         states.states[subject(kind, feature.name)][key] = state
-                if sample:
+                for sample in states.segments("sample", Sample).values():
                     for kind, values in decoded.sampled(sample.columns["row"]).items():
                         sample.columns[subject(kind, feature.name)] = values
         if drawing:
-            by_label[0].states["fingerprints"][WHOLE] = drawing.state()
-        return LabelStates(list(by_label))
+            drawn = drawing.candidates(self._compared) if self.has_all_rows else drawing.state()
+            by_label[0].states["fingerprints"][WHOLE] = drawn
+        return LabelStates(by_label)
+
+    def _shared(self, chunk: Chunk) -> _Shared:
+        """Read the labels and draw rows for fingerprints, unless an earlier part did."""
+        if self.memory and number_of(chunk) in self.memory:
+            labelled, drawing = self.memory[number_of(chunk)]
+            return labelled, drawing and drawing.for_part(chunk)
+        units, drawing = self.units(chunk), None
+        labelled = [self._read(Sieve(chunk), units, *label) for label in self.labels]
+        if self.identity and (self.has_all_rows or not self.part) and labelled[0].usable.any():
+            drawing = Fingerprinter(chunk, self.identity, labelled[0].usable)
+            if self.has_all_rows:
+                drawing.bound()
+        if self.memory is not None:
+            kept = sum(one.nbytes for held, _ in self.memory.values() for one in held)
+            if kept < _SHARED_BYTES:
+                self.memory[number_of(chunk)] = labelled, drawing and drawing.for_part(pa.table({}))
+        return labelled, drawing
+
+    @cached_property
+    def _compared(self) -> list[int]:
+        """The places in `Identity.all` of this part's features. Part 0 also has all the rest."""
+        assert self.identity
+        owners = {one: at % self.parts for at, one in enumerate(self.features)}
+        return [at for at, one in enumerate(self.identity.all) if owners.get(one, 0) == self.part]
+
+    def _without_features(self, rows: _Labelled) -> SubjectStates:
+        """Return a label's states with a place for each feature, which `accumulate` then fills."""
+        # States go to shards by position. So all parts' samples meet if they precede the features,
+        # and listing those kind by kind spreads each kind evenly.
+        states: dict[str, dict[str, Statistic]] = {"totals": rows.totals, "sample": {}}
+        if rows.sample is not None:
+            states["sample"][WHOLE] = replace(rows.sample, columns=dict(rows.sample.columns))
+        if self.identity:
+            states["fingerprints"] = {}
+        for kind in ("numbers", "spellings", "levels", "sparse"):
+            states |= {subject(kind, f.name): {} for f in self._own if kind in f.kinds}
+        return SubjectStates(replace(rows.tally, noted=dict(rows.tally.noted)), rows.labels, states)
 
     def units(self, chunk: Chunk) -> Hashes | None:
         """Return each row's unit, or None if the job holds out no units."""
@@ -151,8 +248,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
 
     def _read(
         self, sieve: Sieve, units: Hashes | None, roles: Roles, rules: LabelRules
-    ) -> tuple[SubjectStates, tuple[list[tuple[str, Entries]], Sample | None]]:
-        """Return a label's states without any feature yet, its entries by segment, and a sample."""
+    ) -> _Labelled:
         chunk, context = sieve.chunk, self.context
         fold = read_folds(sieve, units, context.periods)
         scored = group = None
@@ -169,15 +265,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
             entries = with_residuals(entries, *self._outcomes(entries, rules), scored, group)
 
         segments = by_segment(sieve, entries, context.segment)
-        states: dict[str, dict[str, Statistic]] = {}
-        states["totals"] = {key: Totals(rows.totals()) for key, rows in segments}
-        # States go to shards by position. So all parts' samples meet if they precede the features,
-        # and listing those kind by kind spreads each kind evenly.
-        sample, states["sample"] = None, {}
-        if self.identity:
-            states["fingerprints"] = {}
-        for kind in ("numbers", "spellings", "levels", "sparse"):
-            states |= {subject(kind, f.name): {} for f in self._own if kind in f.kinds}
+        sample = None
         if self.sample_rows and len(entries.row):
             rng = seeded_by(_fingerprint(entries), self.seed)
             sample = Sample.draw(entries, rng, self.sample_rows, self.sample_quota)
@@ -189,9 +277,15 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
                 for key, rows in segments:
                     of_row[rows.row] = sampled_segment(key)
                 sample.columns["segment"] = of_row.take(sample.columns["row"])
-            states["sample"][WHOLE] = sample
-        segments = [(key, for_features(rows)) for key, rows in segments]
-        return SubjectStates(sieve.tally, entries.labels, states), (segments, sample)
+        return _Labelled(
+            sieve.tally,
+            entries.labels,
+            {key: Totals(rows.totals()) for key, rows in segments},
+            {key: for_features(rows) for key, rows in segments},
+            sample,
+            sieve.usable,
+            np.flatnonzero(sieve.left_out.get("no_label", ())),
+        )
 
     def _outcomes(self, entries: Entries, rules: LabelRules) -> tuple[Floats, Floats]:
         """Return each entry's y, and its weight with negative sampling undone.
@@ -215,7 +309,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         summaries = []
         for states, (_, rules) in zip(state.by_label, self.labels, strict=True):
             try:
-                summary = summarise(states, rules, self.features, self.buckets, self.top_dimensions)
+                summary = summarise(states, rules, self._own, self.buckets, self.top_dimensions)
             except InputError:
                 # The driver will raise the same error, which spares the user a failed Spark task.
                 totals = {
