@@ -1,6 +1,7 @@
 """Array types, and the grouping of integer keys that every kernel rests on."""
 
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ factorize, ranked = numpy_loops.factorize, numpy_loops.ranked
 
 def pieces(values: Values, sizes: Iterable[int]) -> list[Values]:
     """Cut an array into consecutive pieces of these sizes."""
-    return np.split(values, np.cumsum(list(sizes), dtype=np.intp)[:-1])
+    return [values[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
 
 
 def places_by(group: Ints, groups: int = 0) -> list[Ints]:

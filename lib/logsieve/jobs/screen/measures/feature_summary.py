@@ -190,6 +190,8 @@ class LevelSummary(Storable, tag="LevelSummary"):
 
     @staticmethod
     def merge(parts: Sequence[LevelSummary], target: Target) -> LevelSummary:
+        if len(parts) == 1:
+            return parts[0]
         candidates = Levels.merge([part.top for part in parts])
         top, dropped = _heaviest(candidates, target.by_class(candidates.cells))
         rates = [part.rates for part in parts if part.rates]
