@@ -25,6 +25,9 @@ from logsieve.state.contract import State, merged
 # A task that holds this much state merges it, and hands it on if that did not halve it.
 STATE_BYTES = 160 << 20
 STATE_PARTS = 64
+# Counts shrink to a third, and the JVM spends far longer on moving a byte than LZ4 on saving it.
+_COMPRESSION = "lz4" if pa.Codec.is_available("lz4") else None
+_COMPRESSED_FROM = 64 << 10
 # Marks a user's mistake inside the traceback that Spark carries to the driver.
 MISTAKE_MARK = "<logsieve-input-error>"
 # Marks the direct reader's reason for giving up in the same way.
@@ -65,15 +68,17 @@ def map_task(
     _keep_freed_memory()
     with mistakes_marked():
         held: list[S] = []
+        size = 0
         for chunk in read(rows):
             held.append(job.accumulate(chunk))
             del chunk
+            size += held[-1].nbytes
             # A state that can be summarised here is worth twice the memory.
             limit = STATE_BYTES * (2 if is_whole else 1)
-            if _is_full(held, limit):
+            if size > limit or len(held) >= STATE_PARTS:
                 held = [merged(held)]
-                if held[0].nbytes > limit - STATE_BYTES / 2:
-                    is_whole = False
+                if (size := held[0].nbytes) > limit - STATE_BYTES / 2:
+                    size, is_whole = 0, False
                     yield from _blobs(held.pop(), shard_keys, part)
         if not held:
             return
@@ -166,7 +171,7 @@ def _merged_by_shard(
             waiting = sum(state.nbytes for state in held[1:])
             is_due = waiting > held[0].nbytes / 2 or len(held) > 1_024
             # The parts of the columns share the reducer's memory.
-            if is_due and _is_full(held[1:], STATE_BYTES / len(by_part)):
+            if is_due and (waiting > STATE_BYTES / len(by_part) or len(held) > STATE_PARTS):
                 held[:] = [merged(held)]
     while by_shard:
         shard, by_part = by_shard.popitem()
@@ -186,22 +191,23 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
-def _is_full(states: Sequence[State], limit: float) -> bool:
-    return len(states) >= STATE_PARTS or sum(state.nbytes for state in states) > limit
-
-
 def _blobs(state: State, shard_keys: Sequence[int], part: int) -> Batches:
+    is_large = state.nbytes > _COMPRESSED_FROM * len(shard_keys)
     for key, share in zip(shard_keys, state.split(len(shard_keys)), strict=True):
-        yield _mapped(key, share, part)
+        yield _mapped(key, share, part, _COMPRESSION if is_large else None)
 
 
-def _mapped(shard: int, content: Storable | State, part: int) -> pa.RecordBatch:
-    row = blob_row(shard, content).append_column("column_part", pa.array([part], pa.int32()))
+def _mapped(
+    shard: int, content: Storable | State, part: int, compression: str | None = None
+) -> pa.RecordBatch:
+    row = blob_row(shard, content, compression)
+    row = row.append_column("column_part", pa.array([part], pa.int32()))
     return row.append_column("kernel", pa.array([KERNEL]))
 
 
-def blob_row(shard: int, state: Storable | State) -> pa.RecordBatch:
-    return pa.record_batch({"shard": pa.array([shard], pa.int32()), "blob": encoded(state)})
+def blob_row(shard: int, state: Storable | State, compression: str | None = None) -> pa.RecordBatch:
+    blob = encoded(state, compression)
+    return pa.record_batch({"shard": pa.array([shard], pa.int32()), "blob": blob})
 
 
 @contextmanager

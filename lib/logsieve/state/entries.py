@@ -147,15 +147,16 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
 
     row = np.flatnonzero(sieve.usable)
     # A word's number is NaN, which is binned after all numbers.
-    ranges, label = Ranges.of(numbers.take(row), roles.label_bins)
+    ranges, label = Ranges.of(numbers, roles.label_bins, None if sieve.usable.all() else row)
     used = np.zeros(0, np.intp)
     if words:
         is_word = label == len(ranges)
         codes = word_codes.take(row[is_word])
         used = np.flatnonzero(np.bincount(codes))
         label[is_word] += np.searchsorted(used, codes)
-    order = np.argsort(label.astype(np.int16), kind="stable")
-    row, label = row.take(order).astype(np.int32), label.take(order)
+    # numpy sorts narrow integers in one pass for each byte.
+    order = np.argsort(label.astype(np.min_scalar_type(len(ranges) + len(used))), kind="stable")
+    row, label = row.astype(np.int32).take(order), label.take(order)
 
     sums, offset = {}, None
     if weight is not None:
@@ -212,7 +213,7 @@ def _read_weight(sieve: Sieve, roles: Roles) -> Floats | None:
 def _read_label(chunk: Chunk, column: Column) -> tuple[Floats, Ints, list[str]]:
     """Return each row's number (or NaN), its place among the words (or −1), and the words."""
     if not column.from_text and column.type in ("integer", "float", "time"):
-        return read_floats(chunk, column), np.full(len(chunk), -1), []
+        return read_floats(chunk, column), np.full(len(chunk), -1, np.int8), []
     coded = read_coded(chunk, column)
     numbers = np.full(len(coded.keys), np.nan)
     if column.from_text and column.type != "boolean":

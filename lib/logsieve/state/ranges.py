@@ -40,14 +40,14 @@ class Ranges(Storable, tag="Ranges"):
         return replace(self, lower=from_widened(self.lower), upper=from_widened(self.upper))
 
     @staticmethod
-    def of(values: Values, limit: int) -> tuple[Ranges, Ints]:
-        """Bin the values. Also return each value's bin, which for NaN is one past the last."""
-        ranges, final_bin, draft_bin = Ranges.drafted(values, None, limit)
+    def of(values: Values, limit: int, at: Ints | None = None) -> tuple[Ranges, Ints]:
+        """Bin `values[at]`. Also return each value's bin, which for NaN is one past the last."""
+        ranges, final_bin, draft_bin = Ranges.drafted(values, at, limit)
         return ranges, final_bin.take(draft_bin)
 
     @staticmethod
     def drafted(values: Values, at: Ints | None, limit: int) -> tuple[Ranges, Ints, Ints]:
-        """As `of`, for `values[at]`. The bin of value i is `final_bin[draft_bin[i]]`."""
+        """As `of`, but the bin of value i is `final_bin[draft_bin[i]]`."""
         shift = _least_shift(values, at, limit)
         draft_bin, lower, upper = loops.bin_numbers(values, at, shift)
         used = np.flatnonzero(lower <= upper)

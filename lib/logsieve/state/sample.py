@@ -46,19 +46,24 @@ class Sample(Storable, Statistic, tag="Sample"):
     @staticmethod
     def draw(entries: Entries, rng: np.random.Generator, size: int, quota: int) -> Sample:
         """Draw from a chunk. The caller then adds the features of the rows in the column `row`."""
-        weight = entries.weights
+        priority = entries.weights / (1 - rng.random(len(entries.row)))
+        floor, floors = _floor(priority, size, 0.0), None
+        if entries.offset is None:
+            each = size // (2 * max(len(entries.labels), 1))
+            floors = np.array([_floor(priority[span], each, 0.0) for span in entries.spans])
+        likely = np.flatnonzero(priority > (floor if floors is None else floors.min(initial=floor)))
+        entries = entries.take(likely)
         columns: dict[str, Values] = {
-            "priority": weight / (1 - rng.random(len(weight))),
+            "priority": priority.take(likely),
             "label": entries.label.astype(np.int16),
-            "weight": weight,
+            "weight": entries.weights,
             "y": entries.label_values(),
             "row": entries.row,
         }
         columns |= {name: entries.sums[name] for name in ("r", "h", "hz") if name in entries.sums}
         if entries.fold is not None:
             columns["fold"] = entries.fold
-        floors = np.zeros(len(entries.labels)) if entries.offset is None else None
-        return Sample(size, quota, 0.0, floors, columns).cut_to(size)
+        return Sample(size, quota, floor, floors, columns).cut_to(size)
 
     @staticmethod
     def merge(parts: Sequence[Sample]) -> Sample:
