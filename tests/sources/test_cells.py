@@ -3,7 +3,6 @@
 import pandas as pd
 import pyarrow as pa
 import pytest
-from logsieve.sources.text.units import shared_unit
 from pytest import approx
 
 import logsieve
@@ -13,6 +12,7 @@ from logsieve.columns.spelling import parse
 from logsieve.computed.preparing import open_log
 from logsieve.measures.inferred_type import read_as
 from logsieve.options.log import LogSettings
+from logsieve.sources.text.affixes import shared_affix
 from logsieve.state.spellings import MOST_WORDS, Spellings
 from tests.sparkless import feature, rows
 
@@ -125,7 +125,7 @@ def test_one_unit_is_removed_and_several_are_reported(spark, tmp_path):
 @pytest.mark.parametrize("form", ["{}a", "u{}", "Site {}", "{}x250", "{} Main St", "{}G"])
 def test_ids_have_no_unit(form):
     values = [form.format(i) for i in range(100, 150)]
-    assert (shared_unit(set(values)), reading_of(values).note) == (None, None)
+    assert (shared_affix(set(values)), reading_of(values).note) == (None, None)
 
 
 def reading_of(values):
