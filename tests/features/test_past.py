@@ -137,7 +137,8 @@ def rows_of(rng, count):
     key, time, x, w = drawn(rng, count)
     holed = np.where(rng.random(count) < 0.1, np.nan, rng.integers(0, 30, count) * SECOND)
     columns = {"key": key * (rng.random(count) < 0.9), "time": time, "x": x, "w": w, "lag": holed}
-    return pa.table(columns)
+    hours = {"one": np.ones(count, np.uint64), "hour": time // (9 * SECOND) * 3_600 * SECOND}
+    return pa.table(columns | hours)
 
 
 def as_rows(table):
@@ -207,7 +208,8 @@ def test_the_states_of_a_survey_and_of_a_snapshot_merge_in_any_order(seed):
     history, tables = history_of(rng), [rows_of(rng, 60) for _ in range(3)]
     streams, current = [0, 0], [Current("c", "key", {"k": "key"}, {})]
     snapshot = SnapshotJob([history], streams, current, [], 0, 0)
-    survey = SurveyJob("time", ["key"], ["lag"], None, history.only(history.makes[:1]))
+    hours = Stream({"total": (Window.named("all"), "total")}, rng.choice(["x", "lag"]))
+    survey = SurveyJob("time", ["key"], ["lag"], None, History("one", "hour", "hour", [hours]))
     whole = pa.concat_tables(tables)
     asks = asked(whole["key"].to_numpy(), np.abs(whole["time"].to_numpy()))
 
@@ -219,7 +221,8 @@ def test_the_states_of_a_survey_and_of_a_snapshot_merge_in_any_order(seed):
                 state.keys[0].values[0].tolist(),
                 *(past.at(*asks) for past in pasts),
             ]
-        hours = Past(survey.prior.streams[0].layout, state.events).at(*asks)
+        hours = Past(survey.prior.streams[0].layout, state.events)
+        hours = hours.at(*asked(whole["one"].to_numpy(), whole["hour"].to_numpy()))
         return [state.tally, state.first, state.last, state.wait, sorted(state.sampled[0]), hours]
 
     for job in (snapshot, survey):

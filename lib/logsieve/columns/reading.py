@@ -186,6 +186,10 @@ class Reading:
             encoded = array.dictionary_encode(null_encoding="encode")
             array, codes = encoded.dictionary, encoded.indices.to_numpy()
         own = type_of(array.type)
+        if own in ("integer", "boolean") and len(array) < _FEW and not self.missing:
+            # A call of Arrow's costs as much as a server's other work on the value.
+            texts = [None if one is None else str(one).lower() for one in array.tolist()]
+            return LevelTexts(pa.array(texts, TEXT), codes)
         if own == "integer":
             return LevelTexts(self._unmarked(array).cast(TEXT), codes)
         numbers = replace(self, widens=False)._typed_numbers(array)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +17,7 @@ from logsieve.errors import EmptyInput
 from logsieve.features.stages import RowStage
 from logsieve.options.enriching import History
 from logsieve.options.log import LogSettings
+from logsieve.sources.lineage import holds, mentions
 from logsieve.sources.log import Log
 from logsieve.sources.roles import reading_of
 from logsieve.sources.sql.derive import name_and_sql, with_derived
@@ -36,18 +36,20 @@ def enriched(log: Log, settings: LogSettings, asked: float | None = None) -> Log
     names = [*log.names, *(name_and_sql(one)[0] for one in waiting)]
     histories = [history.among(names) for history in settings.history]
     own = [c for c in log.columns if c.shape == "single" and c.slot not in log.stage_types]
-    roles = [*settings.label, settings.clicks, settings.impressions, settings.weight]
-    shared = " ".join(filter(None, [*roles, settings.time, settings.label_time]))
+    roles = [settings.impressions, settings.weight]
+    shared = [*settings.label_spellings, *roles, settings.time, settings.label_time]
 
     def having(log: Log, wanted: Iterable[str | None]) -> Log:
-        due = needed_derives(waiting, " ".join(filter(None, wanted)))
+        due = needed_derives(waiting, wanted)
         waiting[:] = [one for one in waiting if one not in due]
         return _derived(log, due, settings.missing)
 
     def is_ready(history: History) -> bool:
-        text = " ".join([str(history), *needed_derives(waiting, f"{history} {shared}")])
-        later = (name for one in histories for name in one.possible_names(settings.windows))
-        return not any(_mentions(text, name) for name in later if name.lower() in text.lower())
+        sql = [name_and_sql(one)[1] for one in needed_derives(waiting, [*history.names, *shared])]
+        later = {name for one in histories for name in one.possible_names(settings.windows)}
+        return later.isdisjoint(history.names) and not any(
+            mentions(one, name) for one in sql for name in later
+        )
 
     for join in settings.join:
         keys = [ours for ours, _ in join.key]
@@ -55,7 +57,9 @@ def enriched(log: Log, settings: LogSettings, asked: float | None = None) -> Log
     while histories:
         ready = [*filter(is_ready, histories)] or histories
         histories = [one for one in histories if one not in ready]
-        log = with_histories(having(log, [*map(str, ready), shared]), ready, settings)
+        log = with_histories(
+            having(log, [*(n for one in ready for n in one.names), *shared]), ready, settings
+        )
     log = _derived(log, waiting, settings.missing)
     if asked is None or asked >= 1:
         return log
@@ -72,18 +76,15 @@ def _derived(log: Log, derive: Sequence[str], markers: Sequence[str]) -> Log:
     return with_missing(log, markers, of_known_columns=True)
 
 
-def needed_derives(derive: Sequence[str], wanted: str) -> list[str]:
-    """Return the derived columns that a text names, and those that they name in turn."""
-    due: list[str] = []
+def needed_derives(derive: Sequence[str], wanted: Iterable[str | None]) -> list[str]:
+    """Return the derived columns among these names, and those that they read in turn."""
+    names, due = [*filter(None, wanted)], list[str]()
     for given in reversed(derive):
-        name, sql = name_and_sql(given)
-        if _mentions(wanted, name):
-            due, wanted = [given, *due], f"{wanted} {sql}"
+        name = name_and_sql(given)[0]
+        is_read = any(mentions(name_and_sql(later)[1], name) for later in due)
+        if is_read or any(holds(name, one) for one in names):
+            due.insert(0, given)
     return due
-
-
-def _mentions(text: str, name: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE))
 
 
 def with_missing(log: Log, markers: Sequence[str], of_known_columns: bool = False) -> Log:

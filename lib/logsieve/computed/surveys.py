@@ -17,11 +17,11 @@ from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.features.clocks import NO_TIME
 from logsieve.features.history.condensing import condensed_from
-from logsieve.features.history.definition import hashes_of
+from logsieve.features.history.definition import HOUR, hashes_of
 from logsieve.features.history.exchange import History
 from logsieve.features.history.past import FOREVER, Events, Past
 from logsieve.features.stages import Made, Rows, as_arrow, as_floats, as_numpy
-from logsieve.kernels.arrays import Floats, Ints, Mask
+from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, sum_by
 from logsieve.kernels.hashing import mixed, seeded_by
 from logsieve.state.codec import Storable
 from logsieve.state.contract import State
@@ -118,6 +118,12 @@ class SurveyJob(Job[Survey, Survey]):
 
 
 def _fields(prior: History, events: Events) -> list[Ints | Floats]:
+    values = events.values
+    if len(events) and np.abs(values).sum() < 2**53 and (values == np.rint(values)).all():
+        # Whole numbers add up exactly in any order, so they need no sorting.
+        hours, place = factorize(events.known // HOUR)
+        sums = np.array([sum_by(place, row, len(hours)) for row in values])
+        events = Events(events.key[: len(hours)], hours * HOUR, sums)
     past = Past(prior.streams[0].layout, events)
     if len(events) and len(past.runs(1)[0]) > limits.HISTORY_HOURS:
         raise InputError(

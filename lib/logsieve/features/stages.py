@@ -134,13 +134,19 @@ class Rows:
         return pa.chunked_array([as_arrow(made)])
 
     def __getitem__(self, slot: str) -> Made:
+        return self.known[slot] if slot in self.known else self.all_of([slot])[0]
+
+    def all_of(self, slots: Iterable[str]) -> list[Made]:
+        with np.errstate(all="ignore"):
+            return [*map(self._made, slots)]
+
+    def _made(self, slot: str) -> Made:
         if slot in self.known:
             return self.known[slot]
         if not (stage := self._makers.of.get(slot)):
             made = contiguous(self.chunk.column(slot))
             return self.known.setdefault(slot, made) if slot in self._makers.read_often else made
-        with np.errstate(all="ignore"):
-            made = stage.function(*map(self.__getitem__, stage.needs))
+        made = stage.function(*map(self._made, stage.needs))
         if isinstance(made, list):
             self.known.update(zip(stage.makes, made, strict=True))
             return self.known[slot]

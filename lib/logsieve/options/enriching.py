@@ -58,6 +58,11 @@ class History(BaseModel):
     def key_names(self) -> list[str]:
         return [name.strip() for given in self.key for name in given.split(",")]
 
+    @property
+    def names(self) -> list[str]:
+        """The columns that it may read."""
+        return [*self.key, *self.key_names, *filter(None, (self.of, self.known))]
+
     def among(self, names: Collection[str]) -> History:
         """Read its text anew, for a column whose name holds a keyword, such as `day of week`."""
         text, known = str(self), {name.casefold() for name in (*names, ALL_ROWS)}

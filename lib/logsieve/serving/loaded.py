@@ -117,7 +117,7 @@ class Loaded:
         columns = self._rows(given, self._inputs)
         shown = {n: slot for n, slot in self._shown.items() if n.casefold() not in given.by_folded}
         with self._lock if self._histories else nullcontext(), _plain_errors():
-            made = {name: columns[slot] for name, slot in shown.items()}
+            made = dict(zip(shown, columns.all_of(shown.values()), strict=True))
         found: Any = rows
         if given.is_one_row:
             return {**found, **{name: self._scalar(name, own) for name, own in made.items()}}  # type: ignore[return-value]

@@ -1,27 +1,20 @@
-"""What each --derive expression reads: which columns, and of which rows.
-
-Spark Connect shows no expression tree, so the column names are taken from the SQL's tokens. Spark
-itself says where each window ends, which settles default frames and the offsets of `lag`.
-"""
+"""What a user's SQL reads: which columns, and of which rows. sqlglot parses it."""
 
 from __future__ import annotations
 
-import re
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from itertools import pairwise
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from sqlglot import TokenType, exp, parse_one, tokenize
+from sqlglot.errors import SqlglotError
+from sqlglot.tokens import Token
 
-_NAME = r"(?:`(?:``|[^`])*`|\w+)"
-_TOKEN = re.compile(
-    r"(?P<comment>--[^\n]*|/\*.*?\*/)"
-    r"""|(?P<value>r'[^']*'|r"[^"]*"|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\d+(?:\.\d*)?\b)"""
-    rf"|(?P<name>{_NAME}(?:\s*\.\s*{_NAME})*)|\S",
-    re.DOTALL | re.IGNORECASE,
-)
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+_BEFORE_ALL_COLUMNS = (TokenType.L_PAREN, TokenType.COMMA, TokenType.DOT)
 
 
 class Reach(IntEnum):
@@ -38,8 +31,6 @@ class Lineage:
     reads: Mapping[str, Reach]
     # Whether it needs other rows, by a window of its own or of a derived column that it reads.
     has_window: bool
-    # The names that its own SQL mentions, case-folded.
-    mentions: frozenset[str] = frozenset()
 
     def reach(self, column: str) -> Reach | None:
         """Return how far it reads a column, or None if it does not."""
@@ -53,9 +44,19 @@ def holds(name: str, column: str) -> bool:
     return column == name or column.startswith((f"{name}.", f"{name}["))
 
 
+def mentions(sql: str, name: str) -> bool:
+    """Tell whether the SQL may read a column, or the struct that holds it."""
+    tokens, wanted = _tokens(sql), {name.casefold(), name.casefold().partition(".")[0]}
+    return any(
+        (token.text.casefold() in wanted and token.token_type != TokenType.STRING)
+        or (token.token_type == TokenType.STAR and _is_all_columns(tokens[:at]))
+        for at, token in enumerate(tokens)
+    )
+
+
 def has_window(sql: str) -> bool:
-    words = [token[0].casefold() for token in _TOKEN.finditer(sql) if token.lastgroup != "comment"]
-    return ("over", "(") in pairwise(words)
+    kinds = [token.token_type for token in _tokens(sql)]
+    return (TokenType.OVER, TokenType.L_PAREN) in pairwise(kinds)
 
 
 def stand_in(name: str) -> str:
@@ -66,44 +67,26 @@ def stand_in(name: str) -> str:
 def unexpanded(sql: str) -> str:
     """Replace each column's name with its `stand_in`."""
 
-    def renamed(token: re.Match[str]) -> str:
-        if token.lastgroup != "name" or not (first := re.match(_NAME, token[0])):
-            return token[0]
-        name = first[0][1:-1].replace("``", "`")
-        return stand_in(name) + token[0][first.end() :] if "${" in name else token[0]
+    tokens = _tokens(sql) if "${" in sql else ()
+    for before, token in reversed([*pairwise([None, *tokens])]):
+        is_field = before and before.token_type == TokenType.DOT
+        if token.token_type == TokenType.IDENTIFIER and "${" in token.text and not is_field:
+            sql = sql[: token.start] + stand_in(token.text) + sql[token.end + 1 :]
+    return sql
 
-    return _TOKEN.sub(renamed, sql)
 
-
-def trace(
-    frame: DataFrame, sql: str, names: Sequence[str], derived: Mapping[str, Lineage]
-) -> Lineage:
-    """Return the lineage of a valid expression over `frame`, whose columns are `names`."""
-    tokens = [token for token in _TOKEN.finditer(sql) if token.lastgroup != "comment"]
-    words = [token[0].casefold() for token in tokens]
-    windows = list(_windows(words))
-    window_end = [Reach.OWN] * len(tokens)
-    for start, over, stop in windows:
-        end = Reach.LATER
-        if "select" not in words:  # A subquery's window cannot be analysed apart from it.
-            call = sql[tokens[start].start() : tokens[stop].end()]
-            end = _frame_end(frame.select(F.expr(unexpanded(call))).columns[0])
-        # PARTITION BY and ORDER BY read the row itself, so the frame applies only before OVER.
-        window_end[start:over] = [end] * (over - start)
-
-    reads: dict[str, Reach] = {}
-    has_window = bool(windows)
-    references = list(_references(tokens, words, names))
-    for at, name in references:
+def trace(sql: str, names: Sequence[str], derived: Mapping[str, Lineage]) -> Lineage:
+    """Return the lineage of a valid expression over these columns."""
+    reads, is_windowed = dict[str, Reach](), has_window(sql)
+    for name, end in _references(sql, names):
         sources = {name: Reach.OWN}
         for earlier in (lineage for known, lineage in derived.items() if holds(known, name)):
             sources |= earlier.reads
-            has_window |= earlier.has_window
+            is_windowed |= earlier.has_window
         for source, reach in sources.items():
-            both = (reach, window_end[at])
-            combined = Reach.LATER if Reach.LATER in both else min(both)
+            combined = Reach.LATER if Reach.LATER in (reach, end) else min(reach, end)
             reads[source] = max(combined, reads.get(source, combined))
-    return Lineage(reads, has_window, frozenset(name for _, name in references))
+    return Lineage(reads, is_windowed)
 
 
 def made_from(label: str, derived: Mapping[str, Lineage]) -> frozenset[str]:
@@ -134,47 +117,57 @@ def inherited(notes: Mapping[str, str], derived: Mapping[str, Lineage]) -> dict[
     }
 
 
-def _references(
-    tokens: Sequence[re.Match[str]], words: Sequence[str], names: Sequence[str]
-) -> Iterator[tuple[int, str]]:
-    """Yield the position and the case-folded name of each column that the tokens mention."""
-    for at, token in enumerate(tokens):
-        before, after = words[max(at - 2, 0) : at], words[at + 1 : at + 2]
-        if words[at] == "*" and before[-1:] in (["("], [","]) and before != ["count", "("]:
-            yield from ((at, name.casefold()) for name in names)
-        # A name before a bracket is a function. After AS it is a type, and after a value a unit.
-        is_keyword = at > 0 and (words[at - 1] == "as" or tokens[at - 1].lastgroup == "value")
-        if token.lastgroup == "name" and after != ["("] and not is_keyword:
-            parts = re.findall(_NAME, words[at])
-            name = ".".join(p[1:-1].replace("``", "`") if p[0] == "`" else p for p in parts)
-            if any(holds(name, known) or holds(known, name) for known in names):
-                yield at, name
+@lru_cache(1_024)
+def _tokens(sql: str) -> Sequence[Token]:
+    try:
+        return tokenize(sql, "spark")
+    except SqlglotError:  # Spark will say what is wrong with it.
+        return []
 
 
-def _windows(words: Sequence[str]) -> Iterator[tuple[int, int, int]]:
-    """For each `f(...) OVER (...)`, yield the positions of f, of OVER and of the last bracket."""
-    partner, opened = {}, []
-    for at, word in enumerate(words):
-        if word == "(":
-            opened.append(at)
-        elif word == ")" and opened:
-            partner[at] = opened.pop()
-            partner[partner[at]] = at
-    for over, word in enumerate(words):
-        if word == "over" and words[over + 1 : over + 2] == ["("]:
-            start = over - 1
-            # Step back over IGNORE NULLS, FILTER (...), WITHIN GROUP (...) and the arguments.
-            while words[start] in (")", "nulls", "ignore", "respect", "filter", "group", "within"):
-                start = partner.get(start, start) - 1
-            yield start, over, partner[over + 1]
+def _is_all_columns(before: Sequence[Token]) -> bool:
+    is_count = [token.text.casefold() for token in before[-2:]] == ["count", "("]
+    return bool(before) and before[-1].token_type in _BEFORE_ALL_COLUMNS and not is_count
 
 
-def _frame_end(analysed: str) -> Reach:
-    """Read the end of a frame from Spark's own text, such as `... AND -1 FOLLOWING)`."""
-    bound = re.sub(r" AS \w+(\([\d,]+\))?", "", analysed.rpartition(" AND ")[2])
-    if "UNBOUNDED" in bound:
-        return Reach.LATER
-    if not re.search("[1-9]", bound):  # CURRENT ROW, or an offset of 0.
+def _references(sql: str, names: Sequence[str]) -> Iterator[tuple[str, Reach]]:
+    """Yield the case-folded name of each column that it reads, and how far."""
+    try:
+        tree = parse_one(sql, read="spark")
+    except SqlglotError:  # Spark takes more than sqlglot does, such as a column named `order`.
+        reach = Reach.LATER if has_window(sql) else Reach.OWN
+        yield from ((name.casefold(), reach) for name in names if mentions(sql, name))
+        return
+    for node in tree.find_all(exp.Column, exp.Star):
+        if isinstance(node, exp.Column):
+            name = ".".join(part.name for part in node.parts if not part.is_star).casefold()
+            is_known = any(holds(name, known) or holds(known, name) for known in names)
+            yield from [(name, _reach(node))] * is_known
+        elif not isinstance(node.parent, exp.Count | exp.Column):
+            yield from ((name.casefold(), _reach(node)) for name in names)
+
+
+def _reach(node: exp.Expression) -> Reach:
+    """PARTITION BY and ORDER BY read the row itself, so a frame applies only before OVER."""
+    window = node.find_ancestor(exp.Window)
+    if not window or not any(one is node for one in window.this.walk()):
         return Reach.OWN
-    is_negative = bool(re.search(r"(?<!\d)-", bound))
-    return Reach.EARLIER if is_negative != ("PRECEDING" in bound) else Reach.LATER
+    if shift := window.this.find(exp.Lag, exp.Lead):
+        return _side(shift.args.get("offset"), is_back=isinstance(shift, exp.Lag))
+    if not (frame := window.args.get("spec")):
+        return Reach.OWN if window.args.get("order") else Reach.LATER
+    if not (side := frame.args.get("end_side")):  # It ends at the current row.
+        return Reach.OWN
+    return _side(frame.args["end"], is_back=side.upper() == "PRECEDING")
+
+
+def _side(offset: exp.Expression | str | None, is_back: bool) -> Reach:
+    """An offset that is no plain number or interval may lie either way."""
+    amount = offset.this if isinstance(offset, exp.Interval) else offset
+    if isinstance(amount, exp.Neg):
+        amount, is_back = amount.this, not is_back
+    if amount is not None and not (isinstance(amount, exp.Literal) and amount.name[:1].isdigit()):
+        return Reach.LATER
+    if amount is not None and not set(amount.name) & set("123456789"):
+        return Reach.OWN
+    return Reach.EARLIER if is_back else Reach.LATER

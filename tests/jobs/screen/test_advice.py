@@ -148,6 +148,8 @@ LEAKS = {
     "keyed": "lag(ts) over (partition by click order by ts)",
     "mixed": f"lag(click) over ({BY_USER}) + click",
     "star": "hash(*)",
+    "back_ahead": f"lag(click, -1) over ({BY_USER})",
+    "unparsed": "click + 1 rlike 'a' is not unknown and ts ilike any ('a') == !true",
     "packed": "named_struct('c', click)",
     "unpacked": "packed.c",
 }

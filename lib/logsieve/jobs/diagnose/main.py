@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +32,7 @@ from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
 from logsieve.models.sizing import SampleSize
 from logsieve.sources.features import choose_features, reading_warnings
-from logsieve.sources.lineage import made_from
+from logsieve.sources.lineage import made_from, trace
 from logsieve.sources.roles import choose_roles, expand, key_column, quantity
 from logsieve.sources.sql.derive import with_condition
 from logsieve.state.copies import Fingerprints
@@ -122,8 +121,7 @@ def _plan(run: Run, settings: DiagnoseSettings) -> tuple[SurveyJob, frozenset[st
 
 
 def _is_named_in(sql: str, name: str) -> bool:
-    unquoted = re.sub(r"'(?:\\.|[^'])*'", "", sql)
-    return bool(re.search(rf"(?<!\w){re.escape(name)}(?![\w(])", unquoted, re.IGNORECASE))
+    return trace(sql, [name], {}).reach(name) is not None
 
 
 def _survey(run: Run, job: SurveyJob) -> tuple[SurveyJob, list[Surveyed], Target]:

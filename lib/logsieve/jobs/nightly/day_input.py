@@ -33,11 +33,11 @@ from logsieve.locations import TABLE, is_path, is_table
 from logsieve.options.enriching import Enriching
 from logsieve.options.log import LogSettings
 from logsieve.sources.event_time import NO_TIME, with_time
-from logsieve.sources.lineage import has_window
+from logsieve.sources.lineage import has_window, holds, mentions
 from logsieve.sources.log import Log
 from logsieve.sources.opening import open_input
 from logsieve.sources.plan.tables import catalog_column, partitions_in_metadata
-from logsieve.sources.sql.derive import with_derived
+from logsieve.sources.sql.derive import name_and_sql, with_derived
 from logsieve.sources.text.lines import utc_days_ahead
 from logsieve.state.periods import DAY
 from logsieve.store.folders import open_folder
@@ -142,8 +142,8 @@ class _DayReader:
 
     def dated(self, log: Log, day: date, settings: LogSettings) -> Log:
         """Let the options use the date. It is no column of its own folder, so there it is added."""
-        uses = " ".join([*settings.derive, settings.where or "", settings.time or ""])
-        is_used = re.search(rf"\b{re.escape(self.name)}\b", uses, re.IGNORECASE)
+        uses = [*(name_and_sql(one)[1] for one in settings.derive), settings.where or ""]
+        is_used = holds(self.name, settings.time or "") or any(mentions(s, self.name) for s in uses)
         if not (self.has_folders and is_used):
             return log
         if names := log.matching(self.name):

@@ -31,9 +31,7 @@ def days_late(own: Log, settings: LogSettings, day: date) -> tuple[int, list[str
     own = with_missing(own, settings.missing, of_known_columns=True)
     if not own.matching(name):
         joins = [join for join in settings.join if not join.asof]
-        derive = needed_derives(
-            settings.derive, " ".join([name, *(k for j in joins for k, _ in j.key)])
-        )
+        derive = needed_derives(settings.derive, [name, *(k for j in joins for k, _ in j.key)])
         own = enriched(
             own, settings.model_copy(update={"history": [], "join": joins, "derive": derive})
         )

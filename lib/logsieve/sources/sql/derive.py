@@ -21,7 +21,7 @@ from logsieve.features.expressions import arrow_type, to_json
 from logsieve.features.recipe import Derivation
 from logsieve.features.stages import RowStage, SqlStage, Stage
 from logsieve.sources.failures import reading_mistakes
-from logsieve.sources.lineage import Lineage, has_window, holds, stand_in, trace, unexpanded
+from logsieve.sources.lineage import Lineage, has_window, mentions, stand_in, trace, unexpanded
 from logsieve.sources.log import Log
 from logsieve.sources.plan.expressions import is_repeatable, tree_of
 from logsieve.sources.splits import WhyNot
@@ -89,7 +89,7 @@ class _Checked:
 
     @staticmethod
     def of(log: Log, sql: str, is_condition: bool = False) -> _Checked:
-        frame, named = visible(log, [sql])
+        frame, named = visible(log, sql)
         for name, slot in log.added.items():
             if own := log.stage_types.get(slot):
                 is_narrow = isinstance(own, FloatType) and not log.reads_as_stored
@@ -100,12 +100,8 @@ class _Checked:
         frame = frame.select("*", *named)
         tried = frame.where if is_condition else frame.select
         tried(F.expr(unexpanded(sql))).schema  # noqa: B018  Spark Connect checks only when asked.
-        lineage = trace(frame, sql, [*log.names, *log.added], log.derived)
-        inputs = {
-            field.name: field.dataType
-            for field in fields
-            if any(holds(field.name, name) for name in lineage.mentions)
-        }
+        lineage = trace(sql, [*log.names, *log.added], log.derived)
+        inputs = {field.name: field.dataType for field in fields if mentions(sql, field.name)}
         return _Checked(log, sql, frame, lineage, inputs)
 
     @property
@@ -161,7 +157,7 @@ class _Checked:
         """Plan the expression over columns whose origin Spark cannot see, and translate that."""
         if self._has_own_window:
             raise WhyNot("it has a window over other rows")
-        if "_metadata" in self.sql.casefold():
+        if mentions(self.sql, "_metadata"):
             raise WhyNot(_OF_FILES)
         names = {f"_logsieve_{at}": own for at, own in enumerate(self.inputs)}
         schema = StructType([StructField(slot, self.inputs[own]) for slot, own in names.items()])

@@ -6,8 +6,7 @@ A marker of --missing is null there. A float32 is its decimal, where Spark would
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
@@ -18,31 +17,28 @@ from pyspark.sql.types import DataType, FloatType
 
 from logsieve.columns.spec import Column, slot_at
 from logsieve.columns.spelling import ENDS_IN_OFFSET, IDENTITY, is_marker, marked_amounts
+from logsieve.sources.lineage import mentions
 from logsieve.sources.log import Log
 from logsieve.sources.sql.column import is_marked, shortest_decimal
 from logsieve.sources.sql.query import Query
 from logsieve.sources.typed import leaves
 
-_ALL_COLUMNS = re.compile(r"(?<!count)\(\s*\*|[,.]\s*\*")
 
-
-def visible(log: Log, uses: Sequence[str] | None = None) -> tuple[DataFrame, list[Expression]]:
+def visible(log: Log, sql: str | None = None) -> tuple[DataFrame, list[Expression]]:
     """Return a frame of the log's rows, and the expression of each column that it holds.
 
-    Only the columns that the SQL in `uses` may mention are worked on, since a log can be wide.
+    Only the columns that `sql` may read are worked on, since a log can be wide.
     """
     added = {name: slot for name, slot in log.added.items() if slot not in log.stage_types}
     shown = {slot_at(place): value for place, value in enumerate(log.view())}
     shown |= {slot: F.col(slot).alias(name) for name, slot in added.items()}
-    said = "*" if uses is None else " ".join(uses).casefold().replace("``", "`")
-    uses_all = uses is None or _ALL_COLUMNS.search(said)
     changed = {
         column.name: column
         for column in log.columns
         if column.shape == "single"
         and column.slot not in log.stage_types
         and (column.is_float32 or column.name in log.markers)
-        and (uses_all or any(part in said for part in column.name.casefold().split(".")))
+        and (sql is None or mentions(sql, column.name))
     }
     if not changed:
         return log.frame, list(shown.values())
