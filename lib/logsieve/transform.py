@@ -104,7 +104,7 @@ def apply(
 
     `fitted` is what `fit` returned, or a directory that it wrote. With `out`, the rows are also
     written there as Parquet.
-    Joins with large vocabularies, or with many rows of the fit, change the order of the rows.
+    A history, or a join with a large table or vocabulary, changes the order of the rows.
 
     A row that took part in the fit gets a `woe` and a `target` that were made without it. Any other
     row gets what serving gives, and with `out_of_fold=False` all rows do.
@@ -127,10 +127,16 @@ def apply(
 def snapshot(
     data: Any, fitted: Fitted | str | os.PathLike[str] | None = None, **options: Any
 ) -> Saved:
-    """Save what a server needs for a fit's histories and joins: `snapshot(log, "fit", out="now")`.
+    """Save what a server needs for a fit's histories and joins.
 
-    `data` holds the events so far. Pass the directory to `load`. The options are those of
-    `logsieve transform snapshot --help`.
+    `data` holds the events so far. Pass the directory `out` to `load`.
+
+    >>> options = {"label": "click", "history": "user", "label_delay": "30m"}
+    >>> fitted = logsieve.transform.fit("clicks", out="with-history", **options)
+    >>> saved = logsieve.transform.snapshot("clicks", fitted, out="snapshot")
+    >>> fit = logsieve.transform.load("with-history", snapshot="snapshot")
+    >>> fit.transform({"user": "nobody", "ts": "2024-05-06 12:00"})["user_past_rows_1d"]
+    0.0
     """
     from logsieve.jobs.transform.main import Fitted
     from logsieve.jobs.transform.snapshot.main import run_snapshot

@@ -23,7 +23,7 @@ GENERATED = (
 )
 # The order of the funnel. A job that is not listed comes last.
 ORDER = ["screen", "select", "ablate", "transform fit", "transform apply"]
-ORDER += ["evaluate", "diversity", "nightly", "diagnose"]
+ORDER += ["transform snapshot", "evaluate", "diversity", "nightly", "diagnose"]
 NAMES = [*ORDER, *(name for name in COMMANDS if name not in ORDER)]
 
 OPTIONS_INTRO = """# Options

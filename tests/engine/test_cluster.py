@@ -22,6 +22,7 @@ import pytest
 import logsieve
 from logsieve import Result
 from logsieve.kernels import KERNEL
+from logsieve.options.declaring import flag
 from logsieve.store.folders import LocalFolder
 from logsieve.store.loading import read_result
 from tests import jvm, sparkless
@@ -109,27 +110,33 @@ def result_in(out):
     return Result(read_result(LocalFolder(out), "out")[0])
 
 
-def test_a_screen_gives_the_tables_of_local_mode_though_an_executor_is_killed(cluster, tmp_path):
-    log, out = tmp_path / "log", tmp_path / "out"
+def test_a_history_gives_the_tables_of_local_mode_though_an_executor_is_killed(
+    spark, cluster, tmp_path
+):
+    log, out, rows = tmp_path / "log", tmp_path / "out", all_days(DAYS).drop_columns("dt")
     log.mkdir()
-    for part, batch in enumerate(all_days(DAYS).drop_columns("dt").to_batches(400)):
+    rows = rows.append_column(
+        "ts", [pa.array(range(0, 20 * len(rows), 20), pa.timestamp("s", "UTC"))]
+    )
+    for part, batch in enumerate(rows.to_batches(400)):
         pq.write_table(pa.table(batch), log / f"{part}.parquet")
-    flags = [log, "--label", "click", "--out", out, "--shards", "2", "--reader", "general"]
+    options = {"label": "click", "history": "site", "label_delay": "5m", "reader": "general"}
+    flags = [log, "--out", out, "--shards=2", *(f"{flag(n)}={v}" for n, v in options.items())]
     a_task_each = ["sql.files.maxPartitionBytes=1m"]
     earlier = executor_logs(cluster)
     with ThreadPoolExecutor() as pool:
         job = pool.submit(cluster.submit, JOBS / "screen_features.py", *flags, settings=a_task_each)
-        # Once a task has ended, its executor holds states that the job needs.
-        while not (ended := executor_that_ended_a_task(executor_logs(cluster) - earlier)):
+        while not (sender := executor_that_sent_requests(executor_logs(cluster) - earlier)):
             assert not job.done(), job.result()
             time.sleep(0.02)
-        os.kill(ended, signal.SIGKILL)
+        os.kill(sender, signal.SIGKILL)
         job.result()
     started = "".join(file.read_text() for file in executor_logs(cluster) - earlier)
-    assert re.search(r"Running task (\d+\.1 in stage 0\.0|\S+ in stage 0\.1)", started), (
+    assert re.search(r"Running task (\d+\.1 in stage|\S+ in stage \d+\.1)", started), (
         "no task had to run again"
     )
-    sparkless.assert_same_tables(result_in(out), sparkless.screen(pq.read_table(log), "click"))
+    assert result_in(out).runs.scan_purposes[0].tolist() == ["history", "span", "scan"]
+    sparkless.assert_same_tables(result_in(out), logsieve.screen(log, **options), ["feature_pairs"])
     assert result_in(out).runs.kernel[0] == KERNEL, "the executors did not get the compiled code"
 
 
@@ -137,10 +144,16 @@ def executor_logs(cluster):
     return set(cluster.folder.glob("[ab]/*/*/stderr"))
 
 
-def executor_that_ended_a_task(logs):
-    for log in logs:
-        if re.search(r"Finished task \S+ in stage 0\.", text := log.read_text()):
-            return int(re.search(r"process name: (\d+)@", text)[1])
+def executor_that_sent_requests(logs):
+    """The third stage with a task for each file is the main scan's first. Its output is needed."""
+    ended = {
+        log: re.findall(r"Finished task (\d+)\.\d in stage (\d+)\.", log.read_text())
+        for log in logs
+    }
+    by_file = sorted({int(stage) for own in ended.values() for task, stage in own if int(task) > 3})
+    for log, own in ended.items():
+        if by_file[2:] and str(by_file[2]) in dict(map(reversed, own)):
+            return int(re.search(r"process name: (\d+)@", log.read_text())[1])
     return None
 
 

@@ -98,7 +98,9 @@ def test_an_odd_file_that_only_a_task_meets_hands_the_scan_to_spark(spark, tmp_p
     # In the Julian calendar, that day was the first of January.
     assert feature(result, "day")["min"] == datetime(1500, 1, 1, tzinfo=timezone.utc).timestamp()
     with pytest.raises(InputError, match=r"--reader direct cannot be used: only Spark can compute"):
-        logsieve.screen(tmp_path / "old.parquet", "y", reader="direct", where="hash(y) > 0")
+        logsieve.screen(
+            tmp_path / "old.parquet", "y", reader="direct", where="hash(y) > 0", time="none"
+        )
 
 
 @pytest.mark.parametrize("reader", ["auto", "general"])

@@ -164,6 +164,8 @@ def test_arrow_gives_sparks_values(spark, tmp_path, zone, is_ansi):
             F.expr(f"if(sure{at}, {sql}, null) as v{at}") for at, sql in enumerate(EXPRESSIONS)
         ]
         expected = table_of(spark.read.parquet(str(tmp_path / "sure.parquet")).select(*values))
+        with pytest.raises(WhyNot, match="the present time"):
+            tree_of(opaque.selectExpr("datediff(current_date(), d)"), names)
         with pytest.raises(WhyNot, match="only Spark can compute"):
             tree_of(opaque.selectExpr("regexp_extract(s, '(a+)')"), names)
 

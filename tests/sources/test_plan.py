@@ -187,9 +187,9 @@ def test_whatever_is_not_proven_equal_is_left_to_spark(spark, path):
     with_default.add("new", "integer", metadata={"EXISTS_DEFAULT": "5"})
     for other, why in [
         (frame.where("t LIKE '%a%b'"), "only Spark can compute t LIKE"),
-        (frame.where("int(t) > 1"), "only Spark can compute cast"),
+        (frame.where("int(t) > 1"), "the text .a. is not a plain int"),
         (frame.where("rand(1) < 0.5"), "only Spark can compute rand"),
-        (frame.selectExpr("if(y = 0, '***', t) AS t"), "only Spark can compute if"),
+        (frame.selectExpr("mask(t) AS t"), "only Spark can compute mask"),
         (frame.limit(1), "Limit step"),
         (frame.sample(0.5), "Sample step"),
         (frame.distinct(), "Aggregate step"),

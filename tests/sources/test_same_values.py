@@ -13,6 +13,7 @@ import logsieve.transform
 from logsieve.columns.decode import key_texts, read_cross, read_hashes, read_keys
 from logsieve.columns.spec import Column
 from logsieve.computed.preparing import open_log
+from logsieve.engine.flow import frame_of
 from logsieve.jobs.nightly.day_input import _of_days, open_day
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.options.log import RecipeSettings
@@ -38,7 +39,7 @@ def opened(spark, data, **options):
 def values(log, *names):
     """Return each named column, in the order of the column `n`."""
     order, *slots = (log.find(name, "").slot for name in ("n", *names))
-    found = sorted(log.frame.selectExpr(f"double({order})", *slots).collect())
+    found = sorted(frame_of(log, [order, *slots]).selectExpr(f"double({order})", *slots).collect())
     return [list(own) for own in zip(*found, strict=True)][1:]
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from datetime import date
 from enum import IntEnum
 from functools import lru_cache
 
@@ -195,7 +196,23 @@ def _parse_numbers(texts: pa.Array, spelling: Ints, decimal: str) -> Parsed:
 
 def time_patterns(day_first: bool | None) -> list[str]:
     """Return the patterns of times, for lower-case text. Every capturing group has a name."""
-    return [date + CLOCK for date in _DATES + _BY_DAY_FIRST[day_first]]
+    return [one + CLOCK for one in _DATES + _BY_DAY_FIRST[day_first]]
+
+
+def day_patterns(day: date | None, day_first: bool | None) -> list[str]:
+    """Return the patterns of dates narrowed to one day, or to any real one, with no groups."""
+    year, month, of_month, name = r"(?:19|20)\d\d", "0?[1-9]|1[0-2]", r"[0-3]?\d", "|".join(MONTHS)
+    if day:
+        year, month, of_month = str(day.year), f"0?{day.month}", f"0?{day.day}"
+        name = MONTHS[day.month - 1]
+
+    def narrowed(group: re.Match[str]) -> str:
+        if group[1] == "year":
+            return f"(?:{year}|{year[-2:] if day else group[2][-4:]})" if "|" in group[2] else year
+        return f"(?:{of_month if group[1] == 'day' else name if 'jan' in group[2] else month})"
+
+    dates = (one.removeprefix("^") for one in _DATES + _BY_DAY_FIRST[day_first])
+    return [re.sub(r"\(\?P<(\w+)>([^)]*)\)", narrowed, one) for one in dates]
 
 
 def parse_times(texts: pa.Array, day_first: bool | None) -> Floats:

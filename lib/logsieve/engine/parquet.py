@@ -37,6 +37,7 @@ from logsieve.features.expressions import (
     evaluate,
     stored_columns,
 )
+from logsieve.features.functions import Unsure
 from logsieve.sources.splits import Scan, Split, Splits, WhyNot
 
 # Given some rows, the slots that the job reads one at a time and keeps little of.
@@ -414,6 +415,8 @@ def _has_times_within(values: pa.ChunkedArray, start: int, end: int) -> bool:
 def _reading(split: Split) -> Iterator[None]:
     try:
         yield
+    except Unsure as doubt:
+        raise WhyNot(f"in {unquote(split.uri)}, {doubt}") from None
     except (OSError, pa.ArrowException) as error:
         if "CRC checksum verification failed" in str(error):
             raise InputError(

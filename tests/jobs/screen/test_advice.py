@@ -10,7 +10,7 @@ from pytest import approx
 from scipy.special import expit
 
 import logsieve
-from logsieve.sources.lineage import made_from
+from logsieve.sources.lineage import Reach, made_from, trace
 from logsieve.sources.sql.derive import with_derived
 from logsieve.sources.typed import typed_log
 from tests.jobs.select.planted import select, steps
@@ -149,7 +149,6 @@ LEAKS = {
     "mixed": f"lag(click) over ({BY_USER}) + click",
     "star": "hash(*)",
     "back_ahead": f"lag(click, -1) over ({BY_USER})",
-    "unparsed": "click + 1 rlike 'a' is not unknown and ts ilike any ('a') == !true",
     "packed": "named_struct('c', click)",
     "unpacked": "packed.c",
 }
@@ -179,6 +178,13 @@ def test_which_expressions_read_their_own_label(spark):
     derived = with_derived(log, ["y=click > 0", "z=click + ts", "t=ts * 2"]).derived
     assert made_from("y", derived) - {"y"} == {"click", "z"}
     assert made_from("z", derived) == set()
+
+
+def test_sql_that_only_spark_can_parse_counts_as_reading_what_it_names():
+    names = ["order", "click", "ts"]
+    assert trace("order + lag(click) over (order by 1)", names, {}).reads == dict.fromkeys(
+        names[:2], Reach.LATER
+    )
 
 
 def test_no_job_keeps_a_feature_made_from_its_label(spark, tmp_path):

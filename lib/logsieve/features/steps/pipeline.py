@@ -93,7 +93,7 @@ class Pipeline:
     not_missing: list[str] = field(default_factory=list)
     # Describes the run of the fit: its input, rows, scans and warnings.
     record: dict[str, Any] = field(default_factory=dict)
-    # How a float32 is read. Release 0.1.0, whose fits lack this key, took 0.3 for 0.30000001192….
+    # How a float32 is read. A fit that lacks this key takes 0.3 for 0.30000001192….
     float32: Literal["decimal", "widened"] = "widened"
     held_out: HeldOut | None = None
     # The names of the columns that each --join gave, by the option's text.

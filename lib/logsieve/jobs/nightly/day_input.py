@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 
 from logsieve import session
 from logsieve.columns.spec import FLAW_SLOT, Column
-from logsieve.columns.spelling import ENDS_IN_OFFSET, MONTHS, parse_times
+from logsieve.columns.spelling import ENDS_IN_OFFSET, day_patterns, parse_times
 from logsieve.computed.enriching import with_missing
 from logsieve.computed.histories import days_needed
 from logsieve.computed.preparing import prepared
@@ -192,25 +192,12 @@ def _evident_time(own: Log, settings: NightlySettings, has_folders: bool) -> tup
 
 def date_pattern(day: date | None, order: str | None) -> str:
     """Return a regex for a day's spellings, or any day's. A time and zone after it are ignored."""
-    year, short, month, named = r"(?:19|20)\d\d", r"\d\d", r"(?:0[1-9]|1[0-2])", "|".join(MONTHS)
-    of_month = r"(?:0[1-9]|[12]\d|3[01])"
-    loose_month, loose_day = r"(?:0?[1-9]|1[0-2])", r"[0-3]?\d"
+    year, short, month_day = r"(?:19|20)\d\d", r"\d\d", r"(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
     if day:
-        year, short, month, of_month = f"{day:%Y %y %m %d}".split()
-        named, loose_month, loose_day = MONTHS[day.month - 1], f"0?{day.month}", f"0?{day.day}"
-    either_year = f"(?:{year}|{short})"
-    spellings = [
-        rf"{year}[-/.年]{loose_month}[-/.月]{loose_day}",
-        rf"{year}{month}{of_month}(?:\d\d){{0,3}}",
-        # YYMMDDHH, except where it could be YYYYMMDD.
-        rf"(?!19|20){short}{month}{of_month}[0-2]\d",
-        rf"{loose_day}\.{loose_month}\.{year}",
-        rf"{loose_day}\.?[- ](?:{named})[a-z]*\.?[- ]{either_year}",
-        rf"(?:{named})[a-z]*\.? {loose_day},? {year}",
-    ]
-    if order:
-        first, second = (loose_day, loose_month) if order == "dmy" else (loose_month, loose_day)
-        spellings.append(f"{first}[-/]{second}[-/]{either_year}")
+        year, short, month_day = f"{day:%Y %y %m%d}".split()
+    # YYYYMMDD with or without a time, and YYMMDDHH except where it could be YYYYMMDD.
+    numbers = [rf"{year}{month_day}(?:\d\d){{0,3}}", rf"(?!19|20){short}{month_day}[0-2]\d"]
+    spellings = [*day_patterns(day, order == "dmy" if order else None), *numbers]
     return rf"(?i)^\s*(?:{'|'.join(spellings)})(?!\d)"
 
 

@@ -48,6 +48,10 @@ def tree_of(frame: DataFrame, names: Mapping[str, str]) -> Expression:
         }
 
     try:
+        # Planning would turn the present time into a constant.
+        pattern = jvm.java_class(spark, "org.apache.spark.sql.catalyst.trees.TreePattern")
+        if frame._jdf.queryExecution().analyzed().containsPattern(pattern.CURRENT_LIKE()):
+            raise WhyNot("it reads the present time or the session")
         [tree] = values(frame._jdf.queryExecution().sparkPlan()).values()
     except Py4JError as surprise:
         raise WhyNot(f"Spark's plan was not understood ({shortened(repr(surprise))})") from None

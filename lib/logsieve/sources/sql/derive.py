@@ -28,6 +28,7 @@ from logsieve.sources.splits import WhyNot
 from logsieve.sources.sql.visible import visible
 from logsieve.sources.typed import with_typed_columns
 
+_SUGGESTED = 50
 _OF_FILES = "it reads the files' own metadata"
 
 
@@ -90,8 +91,10 @@ class _Checked:
     @staticmethod
     def of(log: Log, sql: str, is_condition: bool = False) -> _Checked:
         frame, named = visible(log, sql)
+        # Each column costs calls to the JVM. Of a few, Spark may suggest one for a mistyped name.
+        is_short = len(log.added) <= _SUGGESTED
         for name, slot in log.added.items():
-            if own := log.stage_types.get(slot):
+            if (own := log.stage_types.get(slot)) and (is_short or mentions(sql, name)):
                 is_narrow = isinstance(own, FloatType) and not log.reads_as_stored
                 named.append(F.lit(None).cast(DoubleType() if is_narrow else own).alias(name))
         fields = frame.select(*named).schema.fields
