@@ -48,6 +48,8 @@ def only(days, *numbers):
 def test_a_window_equals_a_rescan_whatever_the_days_shards(tmp_path, monkeypatch, options):
     monkeypatch.setattr("logsieve.jobs.nightly.window.PIECE_BYTES", 12_000)
     for n, shards in enumerate([1, 2, 3, 8]):
+        if n == 2:  # The day before is stored whole, so the window must split it.
+            monkeypatch.setattr("logsieve.jobs.nightly.day_task.STORED_PIECE_BYTES", 3_000)
         sizes = {"shards": shards, "parts": 2, "window": 3, "sample_rows": 0}
         result = nightly(DAYS, tmp_path, day(n), **sizes, **options)
     assert_same_rows(result, rescan(only(DAYS, 1, 2, 3), **options), OF_FEATURES, ["undefined"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from math import sqrt
+from math import gcd, sqrt
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ from logsieve.state.subjects import SubjectStates
 
 # The first two hold rows of the log, which are never stored. The totals go in the day file.
 _NOT_STORED = ("sample", "lists", "totals")
+# Level counts are stored in pieces so small that a month's window need not split them each night.
+STORED_PIECE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,13 @@ class DayPlan:
             share = self.kept_levels / shard.count
             quota = min(self.kept_levels, int(share + 6 * sqrt(share)) + 6)
             frequent, other = most_frequent(segments, quota)
-            yield shard.number, shard.count, frequent
+            size = shard.count * sum(own.nbytes for own in frequent.values())
+            pieces = 1 << (size // STORED_PIECE_BYTES).bit_length()
+            each = pieces // gcd(pieces, shard.count)
+            count = each * shard.count
+            split = {key: own.split(count) for key, own in frequent.items() if each > 1}
+            for number in range(shard.number * each, (shard.number + 1) * each):
+                yield number, count, {key: own[number] for key, own in split.items()} or frequent
             if other:
                 summary.cut.extend([] if _is_unlabelled(segments) else [subject])
                 yield 0, 1, other

@@ -115,6 +115,7 @@ class WindowJob(Job[StoredDays, Merged]):
     day_blocks: DayBlocks | None = None
     # The shard of the scan that does each merge.
     shards: Sequence[int] = ()
+    _judged: dict[tuple[str, ...], bool] = field(default_factory=dict)
     _scales: dict[tuple[str, str], GainScale | None] = field(default_factory=dict)
 
     @property
@@ -137,7 +138,7 @@ class WindowJob(Job[StoredDays, Merged]):
         for row, (date, subject, shard, shards) in enumerate(zip(*keys, strict=True)):
             if not (routes := self._routes.get(subject)) or date not in routes[0][2].needed:
                 continue
-            pieces, blob = len(routes), chunk.column("blob").slice(row, 1).combine_chunks()
+            pieces, blob = len(routes), chunk.column("blob").slice(row, 1).chunk(0)
             split = None
             if shards % pieces:  # The stored shard reaches beyond one piece.
                 states = decode(blob[0].as_buffer()).states
@@ -190,11 +191,13 @@ class WindowJob(Job[StoredDays, Merged]):
 
     def can_judge(self, dates: Sequence[str]) -> bool:
         """Whether these days hold more than one class between them."""
-        try:
-            resolve_target(Labels.merge([self.heads[date].labels for date in dates])[0], self.rules)
-        except InputError:
-            return False
-        return True
+        if (key := tuple(dates)) not in self._judged:
+            try:
+                resolve_target(Labels.merge([self.heads[d].labels for d in dates])[0], self.rules)
+                self._judged[key] = True
+            except InputError:
+                self._judged[key] = False
+        return self._judged[key]
 
     def scale_of(self, date: str, key: str) -> GainScale | None:
         """Return the scale of gain for one day. A segment of one class has none."""
