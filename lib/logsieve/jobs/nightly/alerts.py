@@ -181,7 +181,19 @@ def alerts_of(gauges: Sequence[Gauge], day: date, earlier: Mapping[Key, Series])
         bar = _DEVIATIONS if gauge.segment is None else bar_of_segments
         if (series := earlier.get(gauge.series)) and (alert := _alert(gauge, day, series, bar)):
             alerts.append(alert)
-    return alerts
+    return [a for a in alerts if not _follows_the_label(a, gauges, earlier)]
+
+
+def _follows_the_label(
+    alert: Alert, gauges: Sequence[Gauge], earlier: Mapping[Key, Series]
+) -> bool:
+    """Tell whether a mean score moved with the label's mean, as a healthy model's does."""
+    key = ("calibration", None, alert.model, None, alert.segment)
+    if alert.measure != "mean_score" or key not in earlier:
+        return False
+    usual = median(past.value for _, past in earlier[key])
+    least = METRICS["calibration"].alert * usual
+    return any(gauge.series == key and abs(gauge.value - usual) < least for gauge in gauges)
 
 
 def _alert(gauge: Gauge, day: date, series: Series, bar: float) -> Alert | None:

@@ -76,6 +76,10 @@ def series_of(days: Sequence[Day]) -> Mapping[Key, Series]:
     series: dict[Key, list[tuple[date, Gauge]]] = {}
     for day in days:
         for gauge in _comparable(day):
+            # A column that was added to a table shows as all null on the days before.
+            column = day.columns.get(gauge.feature or "")
+            if column and column.coverage == 0 and gauge.series not in series:
+                continue
             series.setdefault(gauge.series, []).append((date.fromisoformat(day.date), gauge))
     return series
 

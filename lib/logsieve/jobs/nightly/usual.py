@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import takewhile
 from statistics import median
 
 from logsieve.state.day import Gauge
@@ -70,6 +71,10 @@ def usual_levels(
     gaps = [
         v - c for era, own, c in zip(eras, calm, centres, strict=True) if own for v in plain(era)
     ]
+    # A fault that is still going on must not widen the bar for its own next night.
+    ongoing = len(list(takewhile(lambda own: own[1].alerted, reversed(eras[-1]))))
+    if calm[-1] and ongoing < len(eras[-1]):
+        del gaps[len(gaps) - ongoing :]
     reach = _FARTHEST * _spread(gaps, 0.7 * slack)
     scatter = sum(min(abs(gap), reach) ** 2 for gap in gaps)
     levels = []
