@@ -21,7 +21,14 @@ from logsieve.engine.scan import scan
 from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import InputError, percent
 from logsieve.features.clocks import NO_TIME, Clock
-from logsieve.features.history.definition import Definition, Label, Plan, prior_hours, prior_stage
+from logsieve.features.history.definition import (
+    HOUR,
+    Definition,
+    Label,
+    Plan,
+    prior_hours,
+    prior_stage,
+)
 from logsieve.features.history.exchange import NO_KEY, Tiles
 from logsieve.features.history.past import Past
 from logsieve.features.history.windows import Window, seconds_of
@@ -242,11 +249,11 @@ def _surveyed(
 
 def _check_known(clock: Clock, times: Ints, known: Ints) -> None:
     both = (times != NO_TIME) & (known != NO_TIME)
-    if both.any() and (share := np.mean(known[both] < times[both])) > _TOLERATED_EARLY:
+    if both.any() and (share := np.mean(known[both] < times[both] - HOUR)) > _TOLERATED_EARLY:
         raise InputError(
-            f"{clock.reading.name!r} lies before the row's own time in {percent(share)} of the "
-            "rows, so it cannot be when they became known. It must be a time, in the same zone "
-            "and unit. For a wait in seconds, use something like --derive "
+            f"{clock.reading.name!r} lies over an hour before the row's own time in "
+            f"{percent(share)} of the rows, so it cannot be when they became known. It must be a "
+            "time, in the same zone and unit. For a wait in seconds, use something like --derive "
             "'arrived=timestampadd(second, wait, ts)'."
         )
 
