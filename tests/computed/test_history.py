@@ -237,7 +237,7 @@ def test_all_keys_share_two_shuffles_and_a_scan_of_other_columns_needs_none(spar
         ({"history": "user of y", "label_delay": None}, "'y' holds the label. .* --label-time"),
         ({"history": "user of site", "history_window": "decay1d"}, "category cannot decay"),
         ({"label_time": "t"}, "Give only one"),
-        ({"derive": "early=t - 7200", "label_time": "early", "label_delay": None}, "an hour before"),
+        ({"derive": "early=t - 7200", "label_time": "early", "label_delay": None}, "hour before"),
         ({"label_time": "shown", "label_delay": None}, "such as 1, which spell no date"),
         ({"history_window": "0h"}, "longer than 0"),
         ({"label": "site"}, "has 3 classes. Name the one to count with --positive"),

@@ -82,7 +82,7 @@ def both_nights(name, out):
     out.mkdir()
     _write_log(0, out / log.name, 120 if log.is_relative_to(FOLDER) else 450)
     _night(out / log.name, day(0), out, options)
-    return _night(log, day(1), out, options)
+    return _night(log, day(1), out, options | {"moved": True})
 
 
 def values(tables, names):

@@ -21,7 +21,7 @@ from logsieve.kernels.arrays import Floats
 from logsieve.options.log import LogSettings
 from logsieve.sources.failures import reading_mistakes
 from logsieve.sources.log import Log
-from logsieve.sources.sql.derive import with_derived
+from logsieve.sources.sql.derive import with_derived, with_where
 from logsieve.state.periods import DAY, as_seconds, read_times, time_form
 from logsieve.state.sieve import Sieve
 
@@ -94,14 +94,28 @@ def with_time(log: Log, settings: LogSettings, among: Sequence[Column]) -> Log:
     columns = [c for c in among if c.name not in taken and _may_be_a_time(c, log)]
     if not (columns := [c for c in columns if len(log.matching(c.name)) == 1][:_MOST_CANDIDATES]):
         return log
-    with reading_mistakes(log.description):
-        first = session.table_of(log.frame.select(*(c.slot for c in columns)).limit(_FIRST_ROWS))
+    first = _first_rows(log, [column.slot for column in columns], settings.where)
     if found := [one for column in columns if (one := _candidate(column, first, log))]:
         return _chosen(log, found, settings)
     if parts := _parts_of_a_date(columns, first):
         why = _why(parts, "those columns spell a date", settings)
         return replace(_named(log, parts), time_why=why)
     return log
+
+
+def _first_rows(log: Log, slots: Sequence[str], where: str | None) -> pa.Table:
+    def first_of(rows: Log) -> pa.Table:
+        with reading_mistakes(log.description):
+            return session.table_of(rows.frame.select(*slots).limit(_FIRST_ROWS))
+
+    try:
+        return first_of(log)
+    except InputError:
+        # --where may be there to leave out a damaged partition. It is not applied otherwise,
+        # because it may name a column that needs the time.
+        if not where:
+            raise
+        return first_of(with_where(log, where))
 
 
 def _named(log: Log, name: str) -> Log:
