@@ -103,24 +103,26 @@ def with_missing(log: Log, markers: Sequence[str], of_known_columns: bool = Fals
     return replace(log, columns=columns, markers=given)
 
 
-def with_gaps_counted(log: Log, reader: str) -> Log:
+def with_shortfalls_counted(log: Log, reader: str) -> Log:
     """Measure the match rates and the warm-up of the rows that are left, in one narrow scan."""
     found = {
-        gap.slot: (gap.share, "") for gap in log.gaps if gap.share is not None and not log.kept
+        one.slot: (one.share, "")
+        for one in log.shortfalls
+        if one.share is not None and not log.kept
     }
-    if slots := [gap.slot for gap in log.gaps if gap.slot not in found]:
+    if slots := [one.slot for one in log.shortfalls if one.slot not in found]:
         log = replace(log, scans=[*log.scans, "gaps"])
         try:
             [tally] = scan(
                 log, GapJob(slots), TO_DRIVER, reader=reader, shards=1, size=None
             ).results
         except EmptyInput:
-            return replace(log, gaps=[])
+            return replace(log, shortfalls=[])
         for slot in slots:
             found[slot] = tally.wrong.get(slot, 0) / tally.rows_read, tally.examples.get(slot, "")
     rates, cautions = dict(log.match_rates), list(log.cautions)
-    for gap in log.gaps:
-        share, example = found[gap.slot]
-        rates |= {gap.table: 1 - share} if gap.table else {}
-        cautions += [gap.warning(share, example)] if share > gap.tolerated else []
-    return replace(log, gaps=[], match_rates=rates, cautions=cautions)
+    for one in log.shortfalls:
+        share, example = found[one.slot]
+        rates |= {one.table: 1 - share} if one.table else {}
+        cautions += [one.warning(share, example)] if share > one.tolerated else []
+    return replace(log, shortfalls=[], match_rates=rates, cautions=cautions)

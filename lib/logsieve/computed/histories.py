@@ -37,8 +37,10 @@ from logsieve.kernels.arrays import Floats, Ints
 from logsieve.measures.task import resolve_target
 from logsieve.options.enriching import NEEDS_LABEL_DELAY, Enriching, History
 from logsieve.options.log import LogSettings
+from logsieve.sources.header import Header
 from logsieve.sources.lineage import made_from
-from logsieve.sources.log import Gap, Log, Timeline
+from logsieve.sources.log import Horizon, Log
+from logsieve.sources.remarks import Shortfall
 from logsieve.sources.roles import (
     choose_labels,
     expand,
@@ -47,6 +49,7 @@ from logsieve.sources.roles import (
     lookup_key,
     reading_of,
 )
+from logsieve.sources.rows import Rows
 
 # A key with fewer rows than this is quick enough in one task.
 LEAST_HEAVY_ROWS = 200_000
@@ -96,8 +99,8 @@ def with_histories(log: Log, histories: Sequence[History], settings: LogSettings
             late=log.late | {one.name for one in _known_later(definition)},
             recipe=(*log.recipe, definition),
         )
-    timeline = Timeline(survey.last, max(survey.wait, settings.delay * SECOND))
-    log = replace(log, timeline=max(timeline, log.timeline or timeline))
+    horizon = Horizon(survey.last, max(survey.wait, settings.delay * SECOND))
+    log = replace(log, horizon=max(horizon, log.horizon or horizon))
 
     if time.reading.kind == "number" and time.form in (None, "s"):
         # Its seconds are a time to the scan too.
@@ -105,15 +108,18 @@ def with_histories(log: Log, histories: Sequence[History], settings: LogSettings
         stage = RowStage([ticks], [as_time.slot], as_timestamps)
         log = replace(log.computing([stage], {as_time.slot: TimestampType()}), as_time=as_time)
     spans = [one.size for one in map(Window.named, settings.windows) if one.kind == "span"]
-    if not spans or any(gap.slot == f"{ticks}_cold" for gap in log.gaps):
+    if not spans or any(shortfall.slot == f"{ticks}_cold" for shortfall in log.shortfalls):
         return log
     warm = survey.first + max(spans) + settings.delay * SECOND
     share = float(np.mean((times < warm) & (times != NO_TIME)))
-    gap = Gap(f"{ticks}_cold", partial(_of_warm_up, warm), _TOLERATED_SHORT, share=share)
-    log = log.computing(
-        [RowStage([ticks], [gap.slot], partial(earlier_than, warm))], {gap.slot: StringType()}
+    shortfall = Shortfall(
+        f"{ticks}_cold", partial(_of_warm_up, warm), _TOLERATED_SHORT, share=share
     )
-    return replace(log, gaps=[*log.gaps, gap])
+    log = log.computing(
+        [RowStage([ticks], [shortfall.slot], partial(earlier_than, warm))],
+        {shortfall.slot: StringType()},
+    )
+    return replace(log, shortfalls=[*log.shortfalls, shortfall])
 
 
 def _defined(log: Log, histories: Sequence[History], settings: LogSettings) -> list[Definition]:
@@ -167,7 +173,7 @@ def _defined(log: Log, histories: Sequence[History], settings: LogSettings) -> l
     return found
 
 
-def _knowing(log: Log, name: str) -> list[str]:
+def _knowing(log: Header, name: str) -> list[str]:
     return [one for own in log.matching(name) for one in (own, *made_from(own, log.derived))]
 
 
@@ -292,7 +298,7 @@ def _check_seconds(name: str, seconds: Floats, shortest: int) -> None:
     )
 
 
-def _tiles(log: Log, times: Ints, hashes: Ints) -> Tiles | None:
+def _tiles(log: Rows, times: Ints, hashes: Ints) -> Tiles | None:
     """Find the heavy keys in a sample. One that it misses costs only time."""
     rows, keys = log.rows or 0, hashes.view(np.uint64)
     count = reducers(log.frame.sparkSession, rows)

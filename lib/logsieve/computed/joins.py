@@ -27,8 +27,9 @@ from logsieve.options.enriching import A_DATAFRAME, Join
 from logsieve.options.log import LogSettings
 from logsieve.redaction import redacted
 from logsieve.sources.lineage import holds
-from logsieve.sources.log import Gap, Log
+from logsieve.sources.log import Log
 from logsieve.sources.opening import open_input
+from logsieve.sources.remarks import Shortfall
 from logsieve.sources.roles import expand, lookup_key, refuse_ambiguous
 from logsieve.sources.sql.visible import visible
 
@@ -82,7 +83,7 @@ def with_join(log: Log, join: Join, settings: LogSettings) -> Log:
         raise InputError(f"{flag}: no row of the table has a key{timed}.")
 
     example = shortened(pc.min(known.rows[KEY]).as_py())
-    gap = Gap(
+    shortfall = Shortfall(
         f"{prefix}_unmatched",
         lambda share, missed: (
             f"{flag} matches only {percent(1 - share)} of the rows. The key {missed!r} finds no "
@@ -94,9 +95,14 @@ def with_join(log: Log, join: Join, settings: LogSettings) -> Log:
     lookup = Lookup(key, time, columns | {f"{prefix}_found": KEY}, flag, join.asof)
     log = looking_up(log.computing(stages), lookup, side, known if is_whole else None)
     log = log.computing(
-        [RowStage([key, f"{prefix}_found"], [gap.slot], unmatched)], {gap.slot: StringType()}
+        [RowStage([key, f"{prefix}_found"], [shortfall.slot], unmatched)],
+        {shortfall.slot: StringType()},
     )
-    return replace(log, gaps=[*log.gaps, gap], recipe=(*log.recipe, replace(part, keys=our_keys)))
+    return replace(
+        log,
+        shortfalls=[*log.shortfalls, shortfall],
+        recipe=(*log.recipe, replace(part, keys=our_keys)),
+    )
 
 
 def first_rows(side: Log, slots: Sequence[str]) -> tuple[pa.Table, bool]:
@@ -139,7 +145,7 @@ def _table_name(join: Join, log: Log) -> str:
         ]
         name = names[-1].partition(".")[0] if names else ""
     name = re.sub(r"\W+", "_", name).strip("_") or "joined"
-    is_taken = name in (*log.match_rates, *(gap.table for gap in log.gaps))
+    is_taken = name in (*log.match_rates, *(shortfall.table for shortfall in log.shortfalls))
     return f"{name}{len(log.joined) + 1}" if is_taken else name
 
 

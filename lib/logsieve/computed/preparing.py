@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from logsieve.computed.enriching import enriched, with_gaps_counted, with_missing
+from logsieve.computed.enriching import enriched, with_missing, with_shortfalls_counted
 from logsieve.errors import InputError
 from logsieve.options.log import LogSettings
 from logsieve.sources.event_time import with_time
@@ -40,4 +40,4 @@ def prepared(log: Log, settings: LogSettings, step: Step | None = None) -> Log:
         log = with_time(log, settings, [c for c in log.columns if c.name in log.derived])
     refuse_ambiguous(log, log.times[:1])
     log = with_where(step(log) if step else log, settings.where)
-    return with_gaps_counted(with_missing(log, settings.missing), settings.reader)
+    return with_shortfalls_counted(with_missing(log, settings.missing), settings.reader)

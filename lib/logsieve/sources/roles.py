@@ -12,8 +12,10 @@ from logsieve.columns.spec import Column, Kind
 from logsieve.errors import InputError
 from logsieve.measures.target import LabelRules
 from logsieve.options.log import Rows
+from logsieve.sources.header import Header
 from logsieve.sources.lineage import made_from
 from logsieve.sources.log import Log
+from logsieve.sources.remarks import Remarks
 from logsieve.state.entries import Roles
 
 
@@ -48,11 +50,11 @@ def _roles(log: Log, rows: Rows, label: Column) -> tuple[Roles, LabelRules]:
     return roles, rules
 
 
-def key_column(log: Log, name: str | None, flag: str) -> Column | None:
+def key_column(log: Header, name: str | None, flag: str) -> Column | None:
     return None if name is None else log.single(name, flag)
 
 
-def segment_columns(log: Log, given: str | None) -> tuple[Column, ...]:
+def segment_columns(log: Header, given: str | None) -> tuple[Column, ...]:
     names = [] if given is None else [given] if log.matching(given) else given.split(",")
     return tuple(dict.fromkeys(log.single(name.strip(), "--segment-by") for name in names))
 
@@ -65,7 +67,7 @@ def lookup_key(log: Log, name: str, flag: str, rows: Rows) -> Column:
     return column
 
 
-def label_names(log: Log, rows: Rows) -> list[str]:
+def label_names(log: Header, rows: Rows) -> list[str]:
     return [one for given in rows.label_spellings for one in log.matching(given)]
 
 
@@ -87,7 +89,7 @@ def key_reading(log: Log, column: Column) -> Reading:
     return replace(reading, kind="text", is_key=not log.reads_as_stored)
 
 
-def quantity(log: Log, name: str | None, flag: str) -> Column | None:
+def quantity(log: Header, name: str | None, flag: str) -> Column | None:
     if name is None:
         return None
     column = log.single(name, flag)
@@ -96,7 +98,7 @@ def quantity(log: Log, name: str | None, flag: str) -> Column | None:
     return column
 
 
-def expand(log: Log, patterns: Iterable[str], flag: str | None) -> list[str]:
+def expand(log: Header, patterns: Iterable[str], flag: str | None) -> list[str]:
     """Return the names that patterns such as `a,b*` match. An exact name is never a pattern.
 
     A pattern that matches nothing is a mistake in `flag`. Without a flag, it is passed over.
@@ -113,7 +115,7 @@ def expand(log: Log, patterns: Iterable[str], flag: str | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def refuse_ambiguous(log: Log, columns: Iterable[Column]) -> None:
+def refuse_ambiguous(log: Remarks, columns: Iterable[Column]) -> None:
     for column in columns:
         if column.name in log.ambiguous:
             raise InputError(log.ambiguous[column.name])

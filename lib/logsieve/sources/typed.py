@@ -35,7 +35,7 @@ def typed_log(frame: DataFrame) -> Log:
     def view() -> list[Expression]:
         return [F.col(slot).alias(name) for slot, name in zip(slots, names, strict=True)]
 
-    return with_typed_columns(Log(frame.toDF(*slots), [], view=view), names, slots)
+    return with_typed_columns(Log(frame=frame.toDF(*slots), columns=[], view=view), names, slots)
 
 
 def with_typed_columns(log: Log, names: Sequence[str], slots: Sequence[str]) -> Log:

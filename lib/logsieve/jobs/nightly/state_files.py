@@ -49,7 +49,9 @@ def scan_files(spark: SparkSession, files: Sequence[str], job: WindowJob) -> dic
     size = sum(costs)
     shards = min(max(shard_count(spark, size), size // _SHARD_BYTES), len(costs))
     job = replace(job, shards=dealt(costs, shards))
-    log = Log(_read(spark, files, _COLUMNS), job.columns, "the stored states")
+    log = Log(
+        frame=_read(spark, files, _COLUMNS), columns=job.columns, description="the stored states"
+    )
     scanned = scan(log, job, TO_DRIVER, reader="general", shards=shards, size=size)
     return {number: found for own in scanned.results for number, found in own.found.items()}
 

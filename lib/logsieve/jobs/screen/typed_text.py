@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from logsieve.columns.spec import Column
 from logsieve.errors import listing
 from logsieve.measures.inferred_type import STRAY_SHARE
+from logsieve.sources.header import Header
 from logsieve.sources.log import Log
 
 # What the strings hold, the SQL type that reads them, and their pattern. Leading zeros, and more
@@ -33,7 +34,7 @@ def string_columns(log: Log, categorical: Sequence[str]) -> dict[str, str]:
     return names
 
 
-def sql_name(log: Log, column: Column) -> str:
+def sql_name(log: Header, column: Column) -> str:
     """The dots in the name of a struct's field are syntax, and in any other name text."""
     is_top_level = column.name in log.added or re.fullmatch(r"_logsieve_\d+", column.slot)
     return ".".join(map(quoted, [column.name] if is_top_level else column.name.split(".")))

@@ -148,7 +148,7 @@ class Steps:
     def _looked_up(
         self, key: str, table: DataFrame, column: str, slot: str, small: pa.Table | None = None
     ) -> str:
-        side = Log(table.select(F.col("level").alias(KEY), column), [])
+        side = Log(frame=table.select(F.col("level").alias(KEY), column), columns=[])
         lookup = Lookup(key, None, {f"{slot}_found": column}, slot)
         self._log = looking_up(
             self.log, lookup, side, None if small is None else Table(small, slot)

@@ -12,6 +12,7 @@ from logsieve.jobs.transform.options import FitSettings
 from logsieve.options.enriching import A_DATAFRAME, Enriching, History
 from logsieve.options.log import RecipeSettings, Rows
 from logsieve.redaction import HIDDEN
+from logsieve.sources.header import Header
 from logsieve.sources.lineage import made_from
 from logsieve.sources.log import Log
 from logsieve.sources.sql.derive import name_and_sql
@@ -34,7 +35,7 @@ def recorded_options(log: Log, settings: FitSettings) -> dict[str, Any]:
     return given | time | log.history_label
 
 
-def late_columns(log: Log, roles: Sequence[str]) -> list[str]:
+def late_columns(log: Header, roles: Sequence[str]) -> list[str]:
     """Name the columns that are not known when a row is scored, and those derived from them."""
     late = {*roles, *log.late}
     return sorted(late.union(*(made_from(name, log.derived) for name in late)))

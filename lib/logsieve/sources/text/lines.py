@@ -58,8 +58,8 @@ def long_line_flaw(line: Expression, shown: Expression) -> Expression:
 
 def text_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
     return Log(
-        frame,
-        [replace(guess.column, decoded=True) for guess in guesses],
+        frame=frame,
+        columns=[replace(guess.column, decoded=True) for guess in guesses],
         ambiguous={guess.column.name: guess.question for guess in guesses if guess.question},
         marked={guess.column.name: guess.marker for guess in guesses if guess.marker},
         worded=frozenset(guess.column.name for guess in guesses if guess.worded),

@@ -133,7 +133,7 @@ def _with_folds(log: Log, held: HeldOut, kinds: DataFrame, by_label: bool) -> Lo
     log = with_stage(log, f"{ROW_KEY}_text", StringType(), as_levels, ROW_KEY)
     lookup = Lookup(f"{ROW_KEY}_text", None, {slot: slot for slot in found}, "the fit's rows")
     whole = Table(table_of(side), lookup.subject) if held.rows <= TASK_ROWS else None
-    log = looking_up(log, lookup, Log(side, []), whole)
+    log = looking_up(log, lookup, Log(frame=side, columns=[]), whole)
     return with_stage(log, FOLD, DoubleType(), drawn_fold, ROW_KEY, *found) if by_label else log
 
 

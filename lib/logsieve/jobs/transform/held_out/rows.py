@@ -16,6 +16,7 @@ from logsieve.features.steps.inputs import truths_of
 from logsieve.features.steps.pipeline import HeldOut
 from logsieve.jobs.transform.columns import with_stage
 from logsieve.measures.copies import copies_in
+from logsieve.sources.header import Header
 from logsieve.sources.log import Log
 from logsieve.state.copies import SAMPLED_ROWS, Fingerprints
 
@@ -26,7 +27,7 @@ _COMMON = 0.1
 CROWD = 100
 
 
-def source(log: Log, held: HeldOut, name: str) -> tuple[Reading, str]:
+def source(log: Header, held: HeldOut, name: str) -> tuple[Reading, str]:
     """Return how to read one of the identifying columns, and its slot."""
     column, read = log.single(name, "--fitted"), held.inputs[name]
     truths = truths_of("boolean", set()) if read.kind == "boolean" else {}

@@ -21,11 +21,12 @@ from logsieve.jobs.transform.columns import with_stage
 from logsieve.jobs.transform.snapshot.document import CURRENT
 from logsieve.jobs.transform.snapshot.task import Current, SnapshotJob
 from logsieve.jobs.transform.steps import claim_names
+from logsieve.sources.header import Header
 from logsieve.sources.lineage import holds
 from logsieve.sources.log import Log
 
 
-def served_recipe(log: Log, pipeline: Pipeline) -> list[Part]:
+def served_recipe(log: Header, pipeline: Pipeline) -> list[Part]:
     """Keep the parts, and of a history the columns, that the fit's own columns need."""
     wanted, kept = {*pipeline.columns, *pipeline.inputs}, []
     for part in reversed(log.recipe):
@@ -42,13 +43,13 @@ def served_recipe(log: Log, pipeline: Pipeline) -> list[Part]:
 
 def patience(log: Log) -> int:
     """A row may be an hour late, or as late as its label when it is observed with that."""
-    return HOUR + (log.timeline.wait if log.timeline else 0)
+    return HOUR + (log.horizon.wait if log.horizon else 0)
 
 
 def plan(log: Log, definitions: Sequence[Definition]) -> tuple[Log, SnapshotJob, list[int]]:
     """Also return the job's number for each stream of each definition. Some share a prior."""
-    timeline = log.timeline
-    assert timeline
+    horizon = log.horizon
+    assert horizon
     own = [_histories(log, definition) for definition in definitions]
     histories = list({one.makes[0]: one for some in own for one in some}.values())
     streams = [(one.makes[0], at) for one in histories for at in range(len(one.streams))]
@@ -68,7 +69,7 @@ def plan(log: Log, definitions: Sequence[Definition]) -> tuple[Log, SnapshotJob,
         tables[history.key].columns.update({name: log.added[name] for name in definition.names})
 
     # A stray time in the far future must not make the present too old to ask about.
-    last = min(timeline.last, int(time.time() * SECOND))
+    last = min(horizon.last, int(time.time() * SECOND))
     start, ticks, step = last - patience(log), histories[0].time, definitions[0].refresh or SECOND
     starts = [
         asked_at(Makers(log.stages), ticks, one, start) for one in histories for _ in one.streams
@@ -81,7 +82,7 @@ def plan(log: Log, definitions: Sequence[Definition]) -> tuple[Log, SnapshotJob,
     return log, SnapshotJob(histories, starts, [*tables.values()], finishing, as_of, start), numbers
 
 
-def _histories(log: Log, definition: Definition) -> list[History]:
+def _histories(log: Header, definition: Definition) -> list[History]:
     return definition.plan(
         {one.name: log.single(one.name, "").slot for one in definition.readings}
     ).histories
