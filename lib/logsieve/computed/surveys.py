@@ -121,9 +121,9 @@ def _fields(prior: History, events: Events) -> list[Ints | Floats]:
     values = events.values
     if len(events) and np.abs(values).sum() < 2**53 and (values == np.rint(values)).all():
         # Whole numbers add up exactly in any order, so they need no sorting.
-        hours, place = factorize(events.known // HOUR)
-        sums = np.array([sum_by(place, row, len(hours)) for row in values])
-        events = Events(events.key[: len(hours)], hours * HOUR, sums)
+        known, place = factorize(events.known // HOUR)
+        sums = np.array([sum_by(place, row, len(known)) for row in values])
+        events = Events(events.key[: len(known)], known * HOUR, sums)
     past = Past(prior.streams[0].layout, events)
     if len(events) and len(past.runs(1)[0]) > limits.HISTORY_HOURS:
         raise InputError(

@@ -9,9 +9,8 @@ from enum import IntEnum
 from functools import lru_cache
 from itertools import pairwise
 
-from sqlglot import TokenType, exp, parse_one, tokenize
+from sqlglot import Token, TokenType, exp, parse_one, tokenize
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 _BEFORE_ALL_COLUMNS = (TokenType.L_PAREN, TokenType.COMMA, TokenType.DOT)
@@ -68,8 +67,8 @@ def unexpanded(sql: str) -> str:
     """Replace each column's name with its `stand_in`."""
 
     tokens = _tokens(sql) if "${" in sql else ()
-    for before, token in reversed([*pairwise([None, *tokens])]):
-        is_field = before and before.token_type == TokenType.DOT
+    for place, token in reversed([*enumerate(tokens)]):
+        is_field = place and tokens[place - 1].token_type == TokenType.DOT
         if token.token_type == TokenType.IDENTIFIER and "${" in token.text and not is_field:
             sql = sql[: token.start] + stand_in(token.text) + sql[token.end + 1 :]
     return sql

@@ -20,7 +20,7 @@ _SHOWN = ("lower", "upper", "threshold", "center", "spread", "value", "median", 
 
 def describe(pipeline: Pipeline) -> str:
     record, scans = pipeline.record, [scan["purpose"] for scan in pipeline.record["scans"]]
-    basis = "with no scan, since they learn nothing"
+    basis = "with no scan, since there was nothing to learn"
     if scans:
         basis = f"from {counted(record['rows'], 'row')} in {counted(len(scans), 'scan')}"
     lines = [f"{counted(len(pipeline.columns), 'new column')}, {basis}", ""]
