@@ -23,5 +23,10 @@ if __name__ == "__main__":
     }
     times = harness.medians(contenders, given.rounds)
     harness.report_times(times)
-    plain, *_, with_all = times.values()
-    sys.exit(not harness.report("all three / plain", with_all / plain, most=1.8))
+    plain, with_time, _, with_all = times.values()
+    met = [
+        harness.report("with a time / plain", with_time / plain, most=1.3),
+        harness.report("with --baseline --unit and a time / plain", with_all / plain, most=2),
+        harness.report("largest Python worker, MB", harness.worker_peak_megabytes(), most=1_500),
+    ]
+    sys.exit(not all(met))

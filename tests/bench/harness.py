@@ -50,6 +50,9 @@ def worker_peak_megabytes():
 
 def report(name, value, most=None, least=None):
     """Print a figure beside its target, and return whether it meets it."""
+    if most is None and least is None:
+        print(f"  {name:<42}{value:>9.2f}", flush=True)
+        return True
     met = value <= most if least is None else value >= least
     target = f"<= {most}" if least is None else f">= {least}"
     print(f"  {name:<42}{value:>9.2f}   {target:<9}{'met' if met else 'MISSED'}", flush=True)

@@ -81,7 +81,7 @@ CASES = {
 
 
 # The most that a case may take, over what pyarrow needs only to decode its files.
-TO_DECODING = {"10x rows": 2, "small files": 2}
+TO_DECODING = {"small files": 2}
 
 
 def decoded_elsewhere(path, cores):

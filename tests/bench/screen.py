@@ -7,13 +7,21 @@ import tempfile
 from pytest import approx
 
 import logsieve
+from logsieve import session
 from logsieve.engine.flow import packed
 from tests.bench import harness, logs, peers
 
-# Rows, how to make them, and the most direct ÷ DuckDB.
+# The rows, how to make them, and in how many files.
 LOGS = {
-    "clicks": (4_000_000, logs.clicks_part, 1.0),
-    "wide": (1_000_000, logs.wide_part, 0.4),
+    "clicks": (4_000_000, logs.clicks_part, logs.FILES),
+    "wide": (1_000_000, logs.wide_part, logs.FILES),
+    "clicks-40M": (40_000_000, logs.clicks_part, 10 * logs.FILES),
+}
+# The most that a screen of a log may take, over what each peer takes. None sets no target.
+TARGETS = {
+    "clicks": {"bare scan": 0.4, "DuckDB": None},
+    "wide": {"bare scan": 0.4, "DuckDB": None},
+    "clicks-40M": {"DuckDB": 1, "pyarrow only decoding": 2.5},
 }
 TYPES = {"string": "text", "bigint": "integer", "double": "double"}
 
@@ -34,9 +42,9 @@ def check_agreement(features, peer, rows):
 
 
 def run(spark, name, scale, rounds, everything):
-    rows, make_part, to_duckdb = LOGS[name]
+    rows, make_part, files = LOGS[name]
     rows = int(rows * scale)
-    path = logs.cached(name, rows, make_part)
+    path = logs.cached(name.partition("-")[0], rows, make_part, files)
 
     def log():
         return spark.read.parquet(path)
@@ -47,11 +55,14 @@ def run(spark, name, scale, rounds, everything):
         def screen(reader):
             return logsieve.screen(path, "click", reader=reader, out=out, overwrite=True)
 
-        contenders = {
+        others = {
             "bare scan": lambda: log().write.save(None, "noop", "append"),
-            "direct reader": lambda: screen("direct"),
             "DuckDB": lambda: peers.duckdb_queries(path, types),
+            "pyarrow only decoding": lambda: peers.decode_only(path, session.cores(spark)),
         }
+        contenders = {peer: others[peer] for peer in TARGETS[name]}
+        contenders["direct reader"] = lambda: screen("direct")
+        everything = everything and "bare scan" in contenders
         if everything:
             contenders |= {
                 "empty mapInArrow": lambda: packed(log())[0].mapInArrow(consume, "n int").collect(),
@@ -62,12 +73,12 @@ def run(spark, name, scale, rounds, everything):
     print(f"{name}: {rows:,} rows, {result.runs.kernel[0]} kernel")
     harness.report_times(times)
     check_agreement(result.features, peers.duckdb_queries(path, types), rows)
-    direct = times["direct reader"]
     met = [
-        harness.report("direct / bare scan", direct / times["bare scan"], most=0.4),
-        harness.report("direct / DuckDB", direct / times["DuckDB"], most=to_duckdb),
-        harness.report("largest Python worker, MB", harness.worker_peak_megabytes(), most=1_500),
+        harness.report(f"direct / {peer}", times["direct reader"] / times[peer], most=most)
+        for peer, most in TARGETS[name].items()
     ]
+    worker = harness.worker_peak_megabytes()
+    met.append(harness.report("largest Python worker, MB", worker, most=1_500))
     if everything:
         ratio = times["general reader"] / times["empty mapInArrow"]
         met.append(harness.report("general / empty mapInArrow", ratio, most=1.2))

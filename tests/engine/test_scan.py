@@ -130,6 +130,22 @@ def test_one_row_group_is_split_by_columns_and_gives_the_same_tables(spark, tmp_
     assert rows(whole, "runs")[0]["reader"] == "direct"
 
 
+def test_tasks_of_whole_columns_give_the_same_tables(spark, tmp_path, monkeypatch):
+    pq.write_table(every_type(), tmp_path / "log.parquet", row_group_size=100)
+    screen = partial(logsieve.screen, tmp_path / "log.parquet", "y", segment_by="flag", shards=2)
+    by_rows, planned = screen(time="none"), []
+    monkeypatch.setattr(readers, "_LEAST_TASK_BYTES", 1)
+    monkeypatch.setattr(readers, "_LONG_GROUP_ROWS", 1)
+    monkeypatch.setattr("logsieve.jobs.screen.task._LEAST_FEATURES", 2)
+    monkeypatch.setattr("logsieve.jobs.screen.task._PART_VALUES", 1_000)
+    monkeypatch.setattr(
+        scan, "direct_reader", lambda *a: planned.append(readers.direct_reader(*a)) or planned[-1]
+    )
+    assert_same_tables(screen(time="none"), by_rows)
+    assert planned[0].task.keywords == {"is_whole": True}
+    assert len(planned[0].task.args[0]) > 2
+
+
 def test_a_wide_log_is_split_by_rows_and_columns_and_its_sample_keeps_rows_whole(
     spark, tmp_path, monkeypatch
 ):

@@ -69,7 +69,7 @@ class Job(Protocol[S, R_co]):
         """Return how many parts each core should run over all the rows, or 0 to divide the rows.
 
         Parts that see all the rows need not shuffle their states. But each core must then read the
-        label of every row.
+        label of every row. `by_columns` must be able to give that many parts for every core.
         """
         return 0
 

@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, count, groupby
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -267,14 +268,25 @@ def _needed(scan: Scan, slots: Iterable[str]) -> set[Stored]:
     return {column for expression in expressions for column in stored_columns(expression)}
 
 
-def survey(splits: Splits, pieces: Sequence[Piece]) -> list[list[tuple[int, int]]]:
-    """Check that pieces can be read. Return each row group's middle byte and the bytes it needs."""
-    found: dict[tuple[int, str, int], dict[int, tuple[int, int]]] = {}
+class GroupSize(NamedTuple):
+    """What a footer says of a row group."""
+
+    middle: int
+    rows: int
+    # The bytes that the scan needs of it, and the most that one column has of them.
+    size: int
+    largest: int
+
+
+def survey(splits: Splits, pieces: Sequence[Piece]) -> list[list[GroupSize]]:
+    """Check that pieces can be read, and return the row groups of each."""
+    found: dict[tuple[int, str, int], dict[int, GroupSize]] = {}
     for group in _row_groups(splits, pieces):
         info = group.reader.metadata.row_group(group.index)
-        size = sum(info.column(p).total_compressed_size for p in group.layout.places.values())
+        sizes = [info.column(p).total_compressed_size for p in group.layout.places.values()]
+        size = GroupSize(_middle(info), group.rows, sum(sizes), max(sizes, default=0))
         key = (group.layout.scan_number, group.split.uri, group.split.start)
-        found.setdefault(key, {})[group.index] = (_middle(info), size)
+        found.setdefault(key, {})[group.index] = size
     return [list(found.get((number, s.uri, s.start), {}).values()) for number, s in pieces]
 
 

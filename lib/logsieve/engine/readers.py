@@ -11,10 +11,10 @@ from functools import partial
 from pyspark.sql import DataFrame, SparkSession
 
 from logsieve import limits, session
-from logsieve.engine.batches import Batches, read_packed
+from logsieve.engine.batches import CHUNK_ROWS, Batches, read_packed
 from logsieve.engine.flow import Flow, Route, frame_of, packed
 from logsieve.engine.job import Job, R, S
-from logsieve.engine.parquet import Piece, no_slots, read_task, survey, survey_task
+from logsieve.engine.parquet import GroupSize, Piece, no_slots, read_task, survey, survey_task
 from logsieve.engine.shards import dealt, task_bytes
 from logsieve.engine.tasks import map_column_parts, map_task
 from logsieve.errors import InputError
@@ -23,6 +23,10 @@ from logsieve.sources.splits import Splits, WhyNot
 
 _LEAST_TASK_BYTES = 1 << 20
 _MOST_COLUMNS = 1_024
+# The most that a task reads of whole columns. It may exceed `task_bytes`, as it saves a shuffle.
+_WHOLE_COLUMN_BYTES = 2 << 30
+# Every part opens every row group, which costs too much if they are shorter than this.
+_LONG_GROUP_ROWS = 20_000
 # Before a scan, the footers of so many splits are read.
 _SURVEYED = 16
 
@@ -61,9 +65,14 @@ def direct_reader(log: Log, job: Job[S, R], why: str) -> Reader:
     splits = log.splits(slots := route.stored)
     if isinstance(splits, WhyNot):
         raise splits
-    pieces, sizes = _sized_pieces(spark, splits)
+    pieces, sizes, groups = _sized_pieces(spark, splits)
     splits = splits.without_files()
     cores, affordable = session.cores(spark), sum(sizes) // _LEAST_TASK_BYTES
+
+    if route.is_plain and not splits.file_systems.remote and cores <= affordable:
+        passes = _whole_column_parts(job, len(slots), sum(sizes), groups, cores)
+        if passes:
+            return _whole_column_reader(log, job, why, splits, pieces, passes)
 
     # A task holds a state for each of its columns, so a wide log's are divided among tasks. So are
     # those of a log with too few row groups for the cores.
@@ -92,12 +101,46 @@ def direct_reader(log: Log, job: Job[S, R], why: str) -> Reader:
     return Reader("direct", why, tasks, partial(map_column_parts, parts, reads))
 
 
+def _whole_column_parts(
+    job: Job[S, R], columns: int, size: int, groups: Sequence[GroupSize], cores: int
+) -> int:
+    """Return how many parts each core should run over all the rows, or 0 to divide the rows.
+
+    `groups` is a sample of the row groups, which hold `size` bytes in all.
+    """
+    _, rows, sampled, largest = map(sum, zip(*groups, strict=True)) if groups else (0, 0, 0, 0)
+    can_share = columns <= cores * _MOST_COLUMNS and size <= cores * _WHOLE_COLUMN_BYTES
+    # A row group that is longer than a chunk is decoded with all of a part's slots at once.
+    suit = rows >= _LONG_GROUP_ROWS * len(groups) and all(g.rows <= CHUNK_ROWS for g in groups)
+    is_even = largest * cores < sampled
+    if not (cores > 1 and can_share and suit and is_even):
+        return 0
+    return job.whole_column_parts(rows * size // sampled, cores)
+
+
+def _whole_column_reader(
+    log: Log, job: Job[S, R], why: str, splits: Splits, pieces: list[Piece], passes: int
+) -> Reader:
+    """Give each core a task that runs so many parts of the job in turn, each over all the rows."""
+    spark = log.frame.sparkSession
+    parts = job.by_columns(passes * (cores := session.cores(spark)))
+    read = partial(read_task, splits, [pickle.dumps(pieces)], job.bounded_slots, parts=len(parts))
+    routes = (Route.of(log, _slots(one.on_whole_columns(None)), True) for one in parts)
+    reads = [partial(read, route.stored) for route in routes]
+    # Neighbouring columns tend to cost alike, so neighbouring parts go to different tasks.
+    numbers = f"id % {passes} * {cores} + id div {passes} AS part"
+    tasks = spark.range(len(parts), numPartitions=cores).selectExpr(numbers)
+    return Reader("direct", why, tasks, partial(map_column_parts, parts, reads, is_whole=True))
+
+
 def _slots(job: Job[S, R]) -> list[str]:
     return [column.slot for column in job.columns]
 
 
-def _sized_pieces(spark: SparkSession, splits: Splits) -> tuple[list[Piece], list[int]]:
-    """Return the pieces of work, and about how many bytes each will read.
+def _sized_pieces(
+    spark: SparkSession, splits: Splits
+) -> tuple[list[Piece], list[int], list[GroupSize]]:
+    """Return the pieces of work, about how many bytes each will read, and the surveyed row groups.
 
     A few splits are cut into their row groups. Of many, a sample tells what share the columns take.
     """
@@ -105,21 +148,22 @@ def _sized_pieces(spark: SparkSession, splits: Splits) -> tuple[list[Piece], lis
     pieces.sort(key=lambda piece: (piece[0], piece[1].uri, piece[1].start))
     sample = pieces[:: -(-len(pieces) // _SURVEYED) or 1]
     found = _surveyed(spark, splits.without_files(), sample)
+    groups = [group for own in found for group in own]
+    sizes = [group.size for group in groups]
     if len(sample) < len(pieces):
-        needed = sum(size for groups in found for _, size in groups)
-        share = needed / max(sum(split.length for _, split in sample), 1) or 1
-        return pieces, [int(split.length * share) for _, split in pieces]
-    groups = [
-        ((number, split._replace(start=middle, length=1)), size)
+        share = sum(sizes) / max(sum(split.length for _, split in sample), 1) or 1
+        return pieces, [int(split.length * share) for _, split in pieces], groups
+    pieces = [
+        (number, split._replace(start=group.middle, length=1))
         for (number, split), own in zip(sample, found, strict=True)
-        for middle, size in own
+        for group in own
     ]
-    return [piece for piece, _ in groups], [size for _, size in groups]
+    return pieces, sizes, groups
 
 
 def _surveyed(
     spark: SparkSession, splits: Splits, pieces: Sequence[Piece]
-) -> list[list[tuple[int, int]]]:
+) -> list[list[GroupSize]]:
     """On a cluster an executor opens the files, which also shows that executors can."""
     if session.is_local(spark):
         return survey(splits, pieces)
@@ -128,4 +172,4 @@ def _surveyed(
     answer = json.loads(row["answer"])
     if isinstance(answer, str):
         raise WhyNot(f"on an executor, {answer}")
-    return list(answer)
+    return [[GroupSize(*group) for group in own] for own in answer]

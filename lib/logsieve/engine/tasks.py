@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -65,7 +67,7 @@ def map_task(
 
     If the rows are the whole log, and their state fits in memory, the job may summarise it here.
     """
-    _keep_freed_memory()
+    _prepare_worker()
     with mistakes_marked():
         held: list[S] = []
         size = 0
@@ -99,12 +101,12 @@ def map_column_parts(
 ) -> Batches:
     """Run `map_task` for one of the shares of the rows, and some parts of `Job.by_columns` in turn.
 
-    Each of the task's rows holds share × parts + part. `is_whole` says that there is one share.
+    Each of the task's rows holds share × parts + part. With `is_whole`, one share has all the rows.
     """
     own = [number for batch in numbers for number in batch.column(0).to_pylist()]
     memory: dict[int, Any] | None = {} if len(own) > 1 else None
     for share, part in (divmod(number, len(jobs)) for number in own):
-        job = jobs[part].on_whole_columns(memory) if is_whole and len(jobs) > 1 else jobs[part]
+        job = jobs[part].on_whole_columns(memory) if is_whole else jobs[part]
         yield from map_task(job, reads[part], shard_keys, share, part, is_whole)
 
 
@@ -157,7 +159,7 @@ def _merged_by_shard(
 
     The map tasks' kernels are added to `kernels`.
     """
-    _keep_freed_memory()
+    _prepare_worker()
     by_shard: dict[int, dict[int, list[State]]] = {}
     for batch in batches:
         for shard, blob, part, kernel in zip(*batch.columns, strict=True):
@@ -180,11 +182,12 @@ def _merged_by_shard(
         yield shard, [merged(by_part.pop(part)) for part in sorted(by_part)], settled
 
 
-def _keep_freed_memory() -> None:
-    """Have glibc reuse freed memory, and not give it back at once: see mallopt(3).
-
-    Otherwise every temporary array causes page faults, which can double a kernel's time.
-    """
+@cache
+def _prepare_worker() -> None:
+    """Spare this process page faults and garbage collections, which can double a task's time."""
+    # Spark collects garbage after every task, and would go through all imported modules each time.
+    gc.freeze()
+    # glibc is to reuse the memory of temporary arrays, and not give it back at once (mallopt(3)).
     with suppress(AttributeError, OSError, TypeError):  # Another C library.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)

@@ -145,7 +145,7 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
     sieve.refuse(f"The label {roles.label.name!r} is infinite", np.isinf(numbers), roles.label)
     weight = _read_weight(sieve, roles)
 
-    row = np.flatnonzero(sieve.usable)
+    row: Ints = np.flatnonzero(sieve.usable)
     # A word's number is NaN, which is binned after all numbers.
     ranges, label = Ranges.of(numbers, roles.label_bins, None if sieve.usable.all() else row)
     used = np.zeros(0, np.intp)

@@ -114,11 +114,16 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         return self.features[self.part :: self.parts]
 
     @property
+    def _draws(self) -> bool:
+        """Whether this part has a share in the fingerprints. Otherwise part 0 draws them alone."""
+        return self.has_all_rows or not self.part
+
+    @property
     def columns(self) -> list[Column]:
         of_labels = [column for roles, _ in self.labels for column in roles.columns]
         of_features = [c for feature in self._own for c in feature.parents or [feature.column]]
         baseline = [self.baseline.column] if self.baseline else []
-        compared = self.identity.columns if self.identity else []
+        compared = self.identity.columns if self.identity and self._draws else []
         return of_labels + self.context.columns + baseline + of_features + compared
 
     def bounded_slots(self, first_rows: Chunk) -> set[str]:
@@ -145,7 +150,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         return min(-(-rows * each // _PART_VALUES), each)
 
     def on_whole_columns(self, memory: dict[int, Any] | None) -> ScreenJob:
-        return replace(self, has_all_rows=True, memory=memory)
+        return replace(self, has_all_rows=True, memory=memory, sample_quota=self.sample_rows)
 
     def settled(self, state: LabelStates) -> tuple[LabelStates, ScreenSummary]:
         """Summarise the features. The samples of all parts must still meet in a reducer."""
@@ -209,7 +214,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
             return labelled, drawing and drawing.for_part(chunk)
         units, drawing = self.units(chunk), None
         labelled = [self._read(Sieve(chunk), units, *label) for label in self.labels]
-        if self.identity and (self.has_all_rows or not self.part) and labelled[0].usable.any():
+        if self.identity and self._draws and labelled[0].usable.any():
             drawing = Fingerprinter(chunk, self.identity, labelled[0].usable)
             if self.has_all_rows:
                 drawing.bound()
