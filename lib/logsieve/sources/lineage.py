@@ -133,7 +133,7 @@ def _references(sql: str, names: Sequence[str]) -> Iterator[tuple[str, Reach]]:
     """Yield the case-folded name of each column that it reads, and how far."""
     try:
         tree = parse_one(sql, read="spark")
-    except SqlglotError:  # Spark takes more than sqlglot does, such as a column named `order`.
+    except SqlglotError:  # Spark takes more than sqlglot does, such as a column named `where`.
         reach = Reach.LATER if has_window(sql) else Reach.OWN
         yield from ((name.casefold(), reach) for name in names if mentions(sql, name))
         return

@@ -205,6 +205,8 @@ def test_mistakes(options, message):
 
 
 def test_without_lightgbm_the_message_gives_the_way_out():
-    broken = mock.patch("logsieve.models.estimators.import_module", side_effect=OSError("libgomp"))
+    broken = mock.patch(
+        "logsieve.models.fitted_model.import_module", side_effect=OSError("libgomp")
+    )
     with broken, pytest.raises(logsieve.InputError, match=r"(?s)libgomp.*--model gbdt"):
         ablate(planted(300), in_use="a")

@@ -25,7 +25,7 @@ READING = {
 # These choose what is measured, act only when a window's tables are made, or are not offered.
 MAY_CHANGE = """
     features exclude cross score json_field derive categorical lists cap
-    join history history_window label_delay time
+    join history history_window history_refresh label_delay label_time time
     buckets top_dimensions sample_rows pairs search_crosses kept_levels
     suspect_gain suspect_share sparse_coverage noise_nats unstable_share redundant_from weak_gain
     reader master shards out report date window restate fail_on states keep notify mlflow fitted

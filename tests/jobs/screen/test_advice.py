@@ -181,8 +181,8 @@ def test_which_expressions_read_their_own_label(spark):
 
 
 def test_sql_that_only_spark_can_parse_counts_as_reading_what_it_names():
-    names = ["order", "click", "ts"]
-    assert trace("order + lag(click) over (order by 1)", names, {}).reads == dict.fromkeys(
+    names = ["where", "click", "ts"]
+    assert trace("where + lag(click) over (order by 1)", names, {}).reads == dict.fromkeys(
         names[:2], Reach.LATER
     )
 

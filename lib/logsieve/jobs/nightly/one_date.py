@@ -102,8 +102,7 @@ class Night:
         gauges = day_gauges(day, target, absent, earlier)
         gauges += [
             Gauge("magnitude", own[0], own[1], name.partition(" ")[2], kind="number")
-            for shard in shards
-            for name, own in shard.magnitudes.items()
+            for name, own in sorted(one for shard in shards for one in shard.magnitudes.items())
             if own
         ]
         if plan.evaluation:
