@@ -64,13 +64,17 @@ def load(
     snapshot: str | os.PathLike[str] | None = None,
     most_bytes: float = limits.SNAPSHOT_BYTES,
 ) -> Loaded:
-    """Open a stored fit without Spark: `load("fitted").transform({"age": 31, "site": "news"})`.
+    """Open a stored fit, to add its columns to rows without Spark.
 
     `transform` also takes a pandas DataFrame or an Arrow table, and returns the same kind with the
     new columns. With a `snapshot`, it computes the fit's histories and joins too, and `observe`
     adds later events. One that needs more than `most_bytes` of memory is refused.
 
     `supplied` names derived columns that the rows bring, such as those that only Spark can compute.
+
+    >>> row = logsieve.transform.load("fitted").transform({"past_clicks": 3, "age": 31})
+    >>> round(row["past_clicks_log1p"], 3)
+    1.386
     """
     from logsieve.serving import loading
 
