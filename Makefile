@@ -38,7 +38,7 @@ ON_THE_LOWEST := $(PORTABLE) \
 SINGLE_PROCESSES := warehouse-3.5 warehouse-4.1 compat-3.5 compat-connect
 BENCHMARKS ?= screen
 ALL_BENCHMARKS := screen flags spark_peers scale sizing start models pairs sparse decisions selection \
-	ablate diagnose history transforms serving nightly alerts report
+	ablate discover diagnose history transforms serving nightly alerts report
 
 .PHONY: demo test test-all test-rest test-tools test-warehouse compat $(SINGLE_PROCESSES) lint java \
 	bench bench-all bench-warehouse

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from logsieve.version import __version__ as __version__
 
 __all__ = [
-    "AblateResult", "Chart", "Decision", "DiagnoseResult", "DiversityResult", "EvaluateResult",
-    "InputError", "NightlyResult", "Result", "ScreenResult", "SelectResult",
-    "ablate", "diagnose", "diversity", "evaluate", "load", "nightly", "screen", "select",
-    "transform",
+    "AblateResult", "Chart", "Decision", "DiagnoseResult", "DiscoverResult", "DiversityResult",
+    "EvaluateResult", "InputError", "NightlyResult", "Result", "ScreenResult", "SelectResult",
+    "ablate", "diagnose", "discover", "diversity", "evaluate", "load", "nightly", "screen",
+    "select", "transform",
 ]  # fmt: skip
 # The other names are in `api`.
 _HOMES = {
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from logsieve.api import (
         AblateResult,
         DiagnoseResult,
+        DiscoverResult,
         DiversityResult,
         EvaluateResult,
         NightlyResult,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
         SelectResult,
         ablate,
         diagnose,
+        discover,
         diversity,
         evaluate,
         nightly,

@@ -15,6 +15,7 @@ import pandas as pd
 from logsieve.jobs.ablate.options import AblateSettings
 from logsieve.jobs.commands import find_commands
 from logsieve.jobs.diagnose.options import DiagnoseSettings
+from logsieve.jobs.discover.options import DiscoverSettings
 from logsieve.jobs.diversity.options import DiversitySettings
 from logsieve.jobs.evaluate.options import EvaluateSettings
 from logsieve.jobs.nightly.options import NightlySettings
@@ -37,6 +38,13 @@ class _OfModels(Result):
     confusion: pd.DataFrame
     curves: pd.DataFrame
     calibration: pd.DataFrame
+
+
+class DiscoverResult(Result):
+    """What `discover` returns. `discovered` lists the features; `runs.transforms` makes them."""
+
+    discovered: pd.DataFrame
+    feature_rates: pd.DataFrame
 
 
 class ScreenResult(_OfFeatures):
@@ -87,6 +95,20 @@ class NightlyResult(ScreenResult, _OfModels, DiversityResult):
 
     alerts: pd.DataFrame
     daily: pd.DataFrame
+
+
+@keywords_of(DiscoverSettings)
+def discover(data: Any, label: str | None = None, **options: Any) -> DiscoverResult:
+    """Try histories, crosses and other new features, and list those that lift a model.
+
+    `data` is as for `screen`. With `out`, it also writes `out/transforms.yaml`, from which
+    `transform.fit` makes the features. `model` may be your own fitted LightGBM model.
+
+    >>> options = {"in_use": "site", "features": "age", "time": "none", "top": 1}
+    >>> logsieve.discover("clicks", label="click", **options).discovered.feature[0][:3]
+    'age'
+    """
+    return DiscoverResult.of(_run("discover", data, label, options))
 
 
 @keywords_of(ScreenSettings)

@@ -18,6 +18,12 @@ class _OfModels(Result):
     curves: pd.DataFrame
     calibration: pd.DataFrame
 
+class DiscoverResult(Result):
+    """What `discover` returns. `discovered` lists the features; `runs.transforms` makes them."""
+
+    discovered: pd.DataFrame
+    feature_rates: pd.DataFrame
+
 class ScreenResult(_OfFeatures):
     """What `screen` returns. Start with `features`, which has each feature's gain and verdict."""
 
@@ -61,6 +67,55 @@ class NightlyResult(ScreenResult, _OfModels, DiversityResult):
     alerts: pd.DataFrame
     daily: pd.DataFrame
 
+def discover(
+    data: Any,
+    label: str | None = None,
+    *,
+    top: int | None = None,
+    in_use: Names | None = None,
+    baseline: str | None = None,
+    features: Names | None = None,
+    model: Any | None = None,
+    sample_rows: int | None = None,
+    unit: str | None = None,
+    time: str | None = None,
+    seed: int | None = None,
+    model_option: Items | None = None,
+    metric: Literal["log_loss", "auc", "pr_auc", "accuracy", "f1", "rmse", "mae"] | None = None,
+    out: Location | None = None,
+    overwrite: bool | None = None,
+    report: bool | None = None,
+    mlflow: str | None = None,
+    positive: Value | None = None,
+    task: Literal["classification", "regression", "ranking"] | None = None,
+    weight: str | None = None,
+    impressions: str | None = None,
+    clicks: str | None = None,
+    negative_rate: float | None = None,
+    format: str | None = None,
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    no_header: bool | None = None,
+    multiline: bool | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    missing: Items | None = None,
+    not_missing: Items | None = None,
+    json_field: Names | None = None,
+    derive: Items | None = None,
+    where: str | None = None,
+    history_refresh: str | None = None,
+    label_delay: str | None = None,
+    label_time: str | None = None,
+    join: Items | None = None,
+    reader: Literal["auto", "direct", "general"] | None = None,
+    master: str | None = None,
+    shards: int | None = None,
+    exclude: Names | None = None,
+    categorical: Names | None = None,
+    buckets: int | None = None,
+    config: Location | None = None,
+) -> DiscoverResult: ...
 def screen(
     data: Any,
     label: Names | None = None,

@@ -22,7 +22,7 @@ GENERATED = (
     "<!-- Written by `python -m tests.docs.reference`. Edit the declarations in the code. -->"
 )
 # The order of the funnel. A job that is not listed comes last.
-ORDER = ["screen", "select", "ablate", "transform fit", "transform apply"]
+ORDER = ["discover", "screen", "select", "ablate", "transform fit", "transform apply"]
 ORDER += ["transform snapshot", "evaluate", "diversity", "nightly", "diagnose"]
 NAMES = [*ORDER, *(name for name in COMMANDS if name not in ORDER)]
 

@@ -16,10 +16,11 @@ from logsieve.report.text import Tables
 
 ChartName = Literal[
     "selection", "lifts", "slices", "differences", "ranking", "rates", "redundancy",
-    "roc", "precision-recall", "calibration", "diversity",
+    "roc", "precision-recall", "calibration", "diversity", "discovered",
 ]  # fmt: skip
 # The table that each chart draws. The first chart that a run has is its default.
 _TABLES: dict[ChartName, str] = {
+    "discovered": "discovered",
     "selection": "selection",
     "lifts": "ablation",
     "slices": "slices",
@@ -67,10 +68,11 @@ def chart_of(
         _among(segment, own[_TABLES[name]]["segment"], "segment")
     if name == "rates":
         # With its rows alone, even the weakest of very many features fits in the page.
-        feature = _among(feature, own["features"]["feature"], "feature")
+        listed = "features" if "features" in own else "discovered"
+        feature = _among(feature, own[listed]["feature"], "feature")
         own |= {
             key: own[key].filter(pc.field("feature") == feature)
-            for key in ("features", "feature_rates")
+            for key in (listed, "feature_rates")
         }
     elif feature is not None:
         raise InputError(f"Only the chart 'rates' is of one feature, and {name!r} is not.")

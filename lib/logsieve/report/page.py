@@ -37,7 +37,8 @@ from logsieve.report.text import (
 # The scripts in `assets`. Each may use those before it.
 _SCRIPTS = (
     "dom formats data place table figure plots feature_series feature_chart features "
-    "redundancy models comparisons diversity selection ablation slices nights run chart main"
+    "redundancy models comparisons diversity selection ablation discovery slices nights "
+    "run chart main"
 )
 # What the scripts need to know of the declarations.
 _NAMES = {

@@ -28,6 +28,8 @@ _MANIFEST = "_logsieve.json"
 _NIGHTLY = "_nightly"
 # Readers take these as the sign of a complete result, so they are removed first and placed last.
 _COMPLETE = ("runs", "transforms.json", "snapshot.json", "_SUCCESS", _MANIFEST)
+# A run with this table also writes this file, from the column `transforms` of `runs`.
+_DISCOVERED, _CONFIGURATION = "discovered", "transforms.yaml"
 _INCOMPLETE = "incomplete.parquet"
 
 
@@ -103,10 +105,13 @@ class TableDirectory(Directory):
     def __init__(self, folder: Folder, out: str, names: Iterable[str], overwrite: bool) -> None:
         super().__init__(folder, out, "result tables")
         self._names, self._overwrite = list(names), overwrite
+        self._names += [_CONFIGURATION] if _DISCOVERED in self._names else []
 
     def stage_tables(self, tables: Mapping[str, pa.Table], date: str | None = None) -> None:
         for name, table in tables.items():
             self.folder.write(self.staged(f"{table_path(name, date)}/{PART}"), to_parquet(table))
+        if text := _configuration(tables):
+            self.folder.write(self.staged(_CONFIGURATION), text.encode())
 
     def _check(self) -> list[str]:
         """Also return the tables of the run that OUT holds."""
@@ -126,7 +131,8 @@ class TableDirectory(Directory):
     def _listed(self, date: str | None) -> list[str]:
         """Return the tables that the complete run in OUT, or that of a date, says it wrote."""
         run = read_run(self.folder, self.out, date, names=[])
-        return self._present(run["runs"]["tables"][0].as_py()) if run else []
+        files = [_CONFIGURATION] if _configuration(run) else []
+        return self._present([*run["runs"]["tables"][0].as_py(), *files]) if run else []
 
 
 class NightDirectory(TableDirectory):
@@ -238,3 +244,8 @@ def _killed_swap(out: str, earlier: str) -> InputError:
         f"result in {earlier}. Move what you need out of there, delete that folder and {out}'s "
         "own tables or files, and run again."
     )
+
+
+def _configuration(tables: Mapping[str, pa.Table] | None) -> str | None:
+    runs = (tables or {}).get("runs")
+    return runs["transforms"][0].as_py() if runs and "transforms" in runs.column_names else None

@@ -32,10 +32,11 @@ function rankingFigure(view) {
 // For each chart of chart.py: the section that holds it, and how its figure's name starts.
 const CHARTS = {
   selection: [selectionSection, "selection-path"],
+  discovered: [discoverySection, "lift-path"],
   lifts: [ablationSection, "lifts"],
   slices: [slicesSection, "excess"],
   ranking: [(view) => ({ content: card(rankingFigure(view)) }), "ranking"],
-  rates: [featuresSection, "feature-"],
+  rates: [(view) => featuresSection(view) ?? discoverySection(view), "feature-"],
   redundancy: [redundancySection, "redundancy"],
   differences: [comparisonsSection, "differences"],
   roc: [modelsSection, "roc"],

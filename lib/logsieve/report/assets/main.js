@@ -3,6 +3,7 @@
 const SECTIONS = {
   nights: nightsSection,
   slices: slicesSection,
+  discovered: discoverySection,
   lifts: ablationSection,
   differences: comparisonsSection,
   selection: selectionSection,
@@ -19,6 +20,7 @@ const DRAWN_TABLES = [
   "feature_rates",
   "feature_pairs",
   "selection",
+  "discovered",
   "ablation",
   "pruning",
   "slices",

@@ -1,0 +1,264 @@
+"""Chooses among candidates, on the rows of the search alone.
+
+Each round first measures every candidate's gain over the residuals of the model so far, which is
+cheap. The best of them then compete with those chosen earlier, inside LightGBM.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from heapq import heapify, heappop, heappush
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from logsieve.jobs.discover.candidates import Candidate
+from logsieve.jobs.discover.sampling import Sampled
+from logsieve.kernels.arrays import Floats, Ints, sum_by
+from logsieve.models.boosting import Boosted
+from logsieve.models.estimators import named_model
+from logsieve.models.examples import FOLDS
+from logsieve.models.trials import Matrix, Raw, Trials
+
+T = TypeVar("T")
+
+# Quicker than the model of the test, and slower to learn ids by heart.
+_PARAMETERS = {"learning_rate": 0.15, "num_leaves": 24, "max_bin": 63, "colsample_bytree": 0.5}
+_PARAMETERS |= {"reg_lambda": 10, "cat_smooth": 50, "cat_l2": 50}
+_SPLITS, _ENOUGH_HELD_OUT = 3, 20_000
+# Of a wider model, the search keeps only so many features.
+_MOST_IN_USE = 40
+# A gain of fewer nats than this is often chance.
+_LEAST_NATS = 3.0
+_BUCKETS, _EDGE_ROWS = 16, 2_000
+# A bucket's shift is held back as if by so many more rows without a residual.
+_SHRINKAGES = (30, 300)
+# So many candidates of a round go on to LightGBM, besides those that were chosen before.
+_SURVIVORS = 40
+# Each retraining keeps this share of the features.
+_KEPT = 2 / 3
+
+
+@dataclass
+class Residuals:
+    """The model's errors on held-out rows, as a Newton step sees them."""
+
+    rows: Ints
+    fold: Ints
+    # A row for each outcome: weight × (label − prediction), and weight × variance.
+    slopes: Floats
+    curvatures: Floats
+
+    def buckets(self, column: Raw) -> Ints:
+        """Return a number's quantile buckets, with one for missing, or a category's levels."""
+        if column.values is None:
+            return np.unique(column.codes.take(self.rows), return_inverse=True)[1]
+        values = column.values.take(self.rows)
+        some = np.sort(values[~np.isnan(values)][:_EDGE_ROWS])
+        # The tails get narrower buckets.
+        shares = (1 - np.cos(np.pi * np.arange(1, _BUCKETS) / _BUCKETS)) / 2
+        edges = np.unique(some.take((shares * len(some)).astype(int))) if len(some) else some
+        bucket = np.isnan(values) * np.uint8(_BUCKETS)
+        for edge in edges:
+            bucket += values > edge
+        return bucket
+
+    def gain(self, bucket: Ints, step: float = 0.0) -> float:
+        """Return the nats that a shift for each bucket removes, if other folds estimate it.
+
+        With `step`, also take that share of the shifts out of the residuals.
+        """
+        cell, cells = bucket.astype(np.intp) * FOLDS + self.fold, (int(bucket.max()) + 1) * FOLDS
+        total = 0.0
+        for slope, curvature in zip(self.slopes, self.curvatures, strict=True):
+            g, h = (sum_by(cell, own, cells).reshape(-1, FOLDS) for own in (slope, curvature))
+            all_g, all_h = g.sum(axis=1, keepdims=True), h.sum(axis=1, keepdims=True)
+            held_back = np.multiply(_SHRINKAGES, h.sum() / len(cell) + 1e-12)
+            shifts = [(all_g - g) / (all_h - h + more) for more in held_back]
+            gains = [float(np.vdot(shift, g - h * shift / 2)) for shift in shifts]
+            if step:
+                shift = (all_g / (all_h + held_back[np.argmax(gains)]))[:, 0]
+                slope -= step * curvature * shift.take(bucket)
+            total += max(gains)
+        return total
+
+
+class Search:
+    def __init__(self, sampled: Sampled, in_use: Sequence[Candidate], top: int, seed: int) -> None:
+        examples = sampled.examples.take(sampled.searched)
+        if examples.day is not None and not np.ptp(examples.day):
+            examples = replace(examples, day=None)
+        model = named_model("lightgbm", examples, seed)
+        model.estimator.set_params(**_PARAMETERS)
+        self._sampled, self._top, self._seed = sampled, top, seed
+        self._features: dict[int, Raw] = {}
+        self._index: dict[Candidate, int] = {}
+        self._trials = Trials(examples, model, "log_loss", self._features, [])
+        held = np.cumsum([len(split.test) for split in examples.splits])
+        enough = max(int(held.searchsorted(_ENOUGH_HELD_OUT)) + 1, _SPLITS)
+        self._splits = examples.splits[:enough]
+        self._held_out = np.concatenate([split.test for split in self._splits])
+        self._in_use = list(in_use)
+        self.chosen: list[Candidate] = []
+        self.tried: set[Candidate] = set()
+        # How much the model gains from each feature, in use or chosen.
+        self.importance: dict[Candidate, float] = {}
+        self._train()
+        if len(in_use) > _MOST_IN_USE:
+            self._in_use = self._strongest(in_use)[:_MOST_IN_USE]
+
+    def column(self, candidate: Candidate) -> Raw:
+        """Return its values in the rows of the search."""
+        raw, rows = self._sampled[candidate], self._sampled.searched
+        codes = raw.codes.take(rows) if len(raw.codes) else raw.codes
+        return Raw(codes, None if raw.values is None else raw.values.take(rows))
+
+    def gain(self, column: Raw) -> float:
+        return self.residuals.gain(self.residuals.buckets(column))
+
+    def consider(self, candidates: Iterable[Candidate]) -> None:
+        """Let the best of these compete with the features that were chosen before."""
+        new = [one for one in dict.fromkeys(candidates) if one not in self.chosen]
+        self.tried.update(new)
+        # Taking out only half of each effect leaves room for a few that are alike.
+        best_first = self._in_turn(new, step=0.5, least=_LEAST_NATS)
+        if survivors := list(islice(best_first, max(_SURVIVORS, self._top))):
+            earlier, loss = self.chosen, self._loss
+            self.chosen = [*earlier, *survivors]
+            self._train()
+            # A few more than are wanted stay, for held-out rows to decide between.
+            while len(self.chosen) > (room := self._top + 10):
+                kept = max(int(len(self.chosen) * _KEPT), room)
+                self.chosen = self._strongest(self.chosen)[:kept]
+                self._train(rounds=self._rounds)
+            if self._loss > loss:  # The training rows' favourites may have pushed out better ones.
+                self.chosen = [*earlier, *(one for one in self.chosen if one not in earlier)]
+                self._train(rounds=self._rounds)
+                self._keep_needed(room)
+            if self._loss > loss:
+                self.chosen = earlier
+                self._train()
+            self.chosen = self._strongest(self.chosen)
+
+    def finish(self) -> list[Candidate]:
+        """Return the features that held-out rows need. Each adds most to those before it."""
+        self._keep_needed(self._top)
+        best, features = self._loss, self.chosen
+        # They must beat the model. They must also beat no features at all, or else they merely
+        # keep a model of noise from learning it.
+        for rival in ([], self._in_use) if features else ():
+            self._in_use, self.chosen = rival, []
+            self._train()
+            if (self._loss - best) * self._nats_a_loss <= 2 * _LEAST_NATS:
+                return []
+        return list(self._in_turn(features, step=1, least=-np.inf))
+
+    def _keep_needed(self, most: int) -> None:
+        """Drop the features that held-out rows need least, some at a time, and retrain."""
+        while self.chosen:
+            rises = self._rises()
+            ranked = sorted(self.chosen, key=lambda one: -rises[one])
+            needed = min(sum(rise > _LEAST_NATS for rise in rises.values()), most)
+            self.chosen = ranked[: max(needed, int(len(ranked) * _KEPT))]
+            self._train(rounds=self._rounds)
+            if len(self.chosen) == needed:
+                return
+
+    @property
+    def _nats_a_loss(self) -> float:
+        """For a continuous label, a nat is measured against what the model leaves unexplained."""
+        examples, rows = self._trials.examples, self._held_out
+        return 1.0 if examples.classes else examples.weight.take(rows).sum() / (2 * self._loss or 1)
+
+    def _in_turn(
+        self, candidates: Sequence[Candidate], step: float, least: float
+    ) -> Iterator[Candidate]:
+        """Yield the best, take `step` of its effect out of the residuals, and so on.
+
+        Those that gain at most `least` nats at the start are left out.
+        """
+        residuals = replace(self.residuals, slopes=self.residuals.slopes.copy())
+        buckets, queue = {}, []
+        for at, one in enumerate(candidates):
+            bucket = residuals.buckets(self.column(one))
+            if (gain := residuals.gain(bucket)) > least:
+                buckets[at] = bucket
+                queue.append((-gain, at))
+        heapify(queue)
+        fresh = {at for _, at in queue}
+        while queue:
+            _, at = heappop(queue)
+            if at in fresh:
+                residuals.gain(buckets[at], step)
+                yield candidates[at]
+                fresh.clear()
+            else:  # Gains seldom grow as others are taken, so only the head is measured again.
+                heappush(queue, (-residuals.gain(buckets[at]), at))
+                fresh.add(at)
+
+    def _strongest(self, among: Iterable[Candidate]) -> list[Candidate]:
+        return sorted(among, key=lambda one: -self.importance[one])
+
+    def _each_split(self, function: Callable[[int], T]) -> list[T]:
+        # Threads that each restore the filter of warnings could leave another's behind.
+        with warnings.catch_warnings(), ThreadPoolExecutor(len(self._splits)) as threads:
+            warnings.simplefilter("ignore")
+            return list(threads.map(function, range(len(self._splits))))
+
+    def _train(self, rounds: int | None = None) -> None:
+        """Train on the features in use and the chosen ones, for the residuals and importances."""
+        trials, features = self._trials, [*self._in_use, *self.chosen]
+        for one in features:
+            if one not in self._index:
+                self._features[self._index.setdefault(one, len(self._index))] = self.column(one)
+        subset = [self._index[one] for one in features]
+        self._rounds = rounds or trials.rounds(subset, 0)
+
+        def train(at: int) -> tuple[Boosted | None, Matrix, Floats]:
+            split = self._splits[at]
+            model = trials.boosted(subset, at, n_estimators=self._rounds)
+            x, _ = trials.matrix(subset, at, split.test)
+            return model, x, trials.predicted(model, x, split)
+
+        self._models = self._each_split(train)
+        gains = np.zeros(len(features))
+        for model, _, _ in self._models:
+            gains += model.booster.feature_importance("gain")[: len(features)] if model else 0
+        self.importance = dict(zip(features, gains.tolist(), strict=True))
+        predictions = [predicted for _, _, predicted in self._models]
+        self._loss = sum(map(trials.loss, predictions, self._splits))
+        self.residuals = self._residuals(np.concatenate(predictions))
+
+    def _residuals(self, predicted: Floats) -> Residuals:
+        examples, rows = self._trials.examples, self._held_out
+        order = np.argsort(rows)
+        rows, predicted = rows.take(order), predicted.reshape(len(rows), -1).take(order, axis=0)
+        p = predicted[:, 1:] if examples.classes == 2 else predicted
+        variance = p * (1 - p) if examples.classes else np.ones_like(p)
+        errors = examples.outcomes.take(rows, axis=0) - p
+        weight = examples.weight.take(rows) * self._nats_a_loss
+        fold = examples.fold if examples.day is None else examples.day % FOLDS
+        fold = fold.take(rows) if np.ptp(fold.take(rows)) else examples.fold.take(rows)
+        slopes, curvatures = (np.ascontiguousarray(own.T * weight) for own in (errors, variance))
+        return Residuals(rows, fold, slopes, curvatures)
+
+    def _rises(self) -> dict[Candidate, float]:
+        """Return how many nats the held-out loss rises if each chosen feature is shuffled."""
+        trials, first = self._trials, len(self._in_use)
+
+        def rises(at: int) -> Floats:
+            (model, x, predicted), split = self._models[at], self._splits[at]
+            order, losses = np.random.default_rng(self._seed).permutation(len(x)), []
+            for place in range(first, first + len(self.chosen)):
+                own = x[:, place].copy()
+                x[:, place] = own.take(order)
+                losses.append(trials.loss(trials.predicted(model, x, split), split))
+                x[:, place] = own
+            return np.array(losses) - trials.loss(predicted, split)
+
+        found = self._nats_a_loss * np.sum(self._each_split(rises), axis=0)
+        return dict(zip(self.chosen, found.tolist(), strict=True))

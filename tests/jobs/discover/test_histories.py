@@ -1,0 +1,147 @@
+"""`discover` on a log with a time, and its configuration through `transform`."""
+
+import re
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import logsieve
+from logsieve.jobs.discover.search import Search
+from tests.jobs.discover.planted import PLANTED, clicks
+from tests.jobs.discover.test_without_time import discover, loans, training_here
+
+WITH_TIME = {"rate", "count", "gap", "time", "side table", "past value", "against its past"}
+WITH_TIME |= {"distinct", "residual", "arithmetic", "cross"}
+
+
+class Watched:
+    """A run, with its sample, and the first candidate of each kind that it tried."""
+
+    def __init__(self, run):
+        self.values, kinds, consider = {}, set(), Search.consider
+
+        def watching(search, candidates):
+            self.sampled = search._sampled
+            for one in candidates:
+                if (kind := (one.family, one.op, one.operator)) not in kinds:
+                    kinds.add(kind)
+                    self.values[one] = self.sampled[one]
+            consider(search, candidates)
+
+        with mock.patch.object(Search, "consider", watching), training_here():
+            self.result = run()
+        self.configuration = yaml.safe_load(self.sampled.recipe.document(list(self.values)))
+
+    def assert_made(self, applied, ignoring=()):
+        """`applied` has the sample's rows, in its order."""
+        for one, raw in self.values.items():
+            if raw.values is None:
+                pairs = set(zip(raw.codes, applied[one.name], strict=True))
+                assert len(pairs) == len(set(raw.codes)) == applied[one.name].nunique(dropna=False)
+            elif one.op not in ignoring:
+                made = applied[one.name].astype(float)
+                np.testing.assert_allclose(raw.values, made, 1e-4, 1e-3, err_msg=one.name)
+
+
+@pytest.fixture(scope="module")
+def log():
+    log = clicks(6_000, idle=0).drop_duplicates("ts", ignore_index=True)
+    signed_up = pd.Timestamp("2023-01-01", tz="UTC") + pd.to_timedelta(log.user_id, "D")
+    return log.assign(signed_up=signed_up, click=log.click.map({0: "no", 1: "Yes"}))
+
+
+@pytest.fixture(scope="module")
+def watched(spark, log, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("discover")
+    items = pd.DataFrame({"item": [f"i{at}" for at in range(12)], "mass": np.arange(12) ** 1.5})
+    items.to_parquet(folder / "items.parquet")
+    log.to_parquet(folder / "log.parquet")
+    options = {"join": f"{folder}/items.parquet on item", "label_delay": "10m", "top": 12}
+    # So few sampled rows that the histories are asked for only some of the log's.
+    options |= {"out": folder / "found", "sample_rows": 4_000, "where": "price > 1"}
+    with mock.patch("logsieve.jobs.discover.sampling._share", return_value=0.8):
+        watched = Watched(lambda: logsieve.discover(folder / "log.parquet", "click", **options))
+    watched.folder = folder
+    return watched
+
+
+@pytest.fixture(scope="module")
+def every_family(watched):
+    """The folder of a fit of a few candidates of each family."""
+    out = watched.folder / "every"
+    logsieve.transform.fit(watched.folder / "log.parquet", **watched.configuration, out=out)
+    return out
+
+
+def applied(path, fitted):
+    made = logsieve.transform.apply(path, fitted).selectExpr("*", "unix_seconds(ts) AS seconds")
+    return made.toPandas().set_index("seconds").sort_index()
+
+
+@pytest.fixture(scope="module")
+def made(watched, every_family):
+    return applied(watched.folder / "log.parquet", every_family)
+
+
+def test_planted_histories_are_found_and_the_file_makes_them(watched, log):
+    found, folder = watched.result.discovered, watched.folder
+    # So few rows cannot tell a user's last visit from the recent prices, which show it too.
+    for what in PLANTED.keys() - {"a user's last visit"}:
+        assert any(re.search(PLANTED[what], name) for name in found.feature), what
+    assert found.ci_low.iloc[-1] > 0.03
+    assert watched.result.runs.basis[0] == "time"
+    path = folder / "log.parquet"
+    fitted = logsieve.transform.fit(path, config=folder / "found" / "transforms.yaml")
+    added = logsieve.transform.apply(path, fitted).columns[len(log.columns) :]
+    assert sorted(added) == sorted(found.feature)
+
+
+def test_the_search_saw_the_values_that_transform_makes(watched, made):
+    assert {one.family for one in watched.values} == WITH_TIME
+    watched.assert_made(made.loc[watched.sampled.seconds.astype(int)])
+
+
+def test_no_value_changes_with_later_rows_or_its_own_label(watched, log, every_family, made):
+    # A step that learns from its fit's rows would have seen the later ones.
+    assert {step["op"] for step in watched.configuration["transforms"]} == {"cross"}
+    earlier, path = log[:3_000].copy(), watched.folder / "earlier.parquet"
+    earlier.loc[2_999, "click"] = {"no": "Yes", "Yes": "no"}[earlier.click[2_999]]
+    earlier.to_parquet(path)
+    part = applied(path, every_family)[[one.name for one in watched.values]]
+    pd.testing.assert_frame_equal(made.loc[part.index, part.columns], part, check_exact=True)
+
+
+def test_every_family_is_served(watched, log, every_family, made, tmp_path):
+    log[:-1].to_parquet(path := tmp_path / "before.parquet")
+    logsieve.transform.snapshot(path, every_family, out=tmp_path / "snapshot")
+    fit = logsieve.transform.load(every_family, snapshot=tmp_path / "snapshot")
+    names = [one.name for one in watched.values]
+    served = fit.transform(log[-1:].drop(columns="click")).iloc[0]
+    assert served[names].tolist() == pytest.approx(made.iloc[-1][names].tolist(), nan_ok=True)
+
+
+def test_the_search_holds_out_the_latest_fifth(watched):
+    seconds, searched = watched.sampled.seconds, watched.sampled.searched
+    test = watched.sampled.examples.splits[0].test
+    assert seconds[searched].max() < seconds[test].min()
+    assert len(test) == watched.result.runs.test_rows[0] == pytest.approx(len(seconds) / 5, rel=0.1)
+
+
+def test_the_families_without_a_time_are_those_of_transform(spark):
+    log = loans(1_500).assign(kind=lambda rows: rows.index % 7).drop(columns="risk")
+    watched = Watched(lambda: discover(log, in_use="debt,income"))
+    families = {one.family for one in watched.values}
+    assert families == {"unused column", "frequency", "target mean", "arithmetic", "cross"}
+    sampled = watched.sampled
+    [age] = (one.parts[0] for one in watched.values if one.name == "age_identity")
+    rows = log.set_index("age", drop=False).loc[sampled[age].values].reset_index(drop=True)
+    fitted = logsieve.transform.fit(rows.iloc[sampled.searched], **watched.configuration)
+    made = logsieve.transform.apply(rows, fitted).toPandas().set_index("age").loc[rows.age]
+    # The rows of a fit are dealt to other folds than those of the search.
+    watched.assert_made(made, ignoring=["target"])
+    test = sampled.examples.splits[0].test
+    for one in (one for one in watched.values if one.op == "target"):
+        np.testing.assert_allclose(watched.values[one].values[test], made[one.name].iloc[test])
