@@ -15,7 +15,7 @@ from logsieve.cli.main import main
 from logsieve.jobs import terminal
 from logsieve.jobs.demo.planted_log import PLANTED
 from logsieve.jobs.screen.options import ScreenSettings
-from logsieve.options.declaring import flag
+from logsieve.options.fields import flag
 from logsieve.options.loading import load_settings
 from tests.sparkless import screen
 

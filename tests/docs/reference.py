@@ -14,7 +14,7 @@ import pyarrow as pa
 import logsieve
 from logsieve.cli.arguments import COMMANDS
 from logsieve.jobs.tables import KEYS, RUNS
-from logsieve.options.declaring import flag
+from logsieve.options.fields import flag
 from tests.docs.examples import ROOT
 from tests.docs.stubs import stubs, unquoted
 

@@ -22,7 +22,7 @@ import pytest
 import logsieve
 from logsieve import Result
 from logsieve.kernels import KERNEL
-from logsieve.options.declaring import flag
+from logsieve.options.fields import flag
 from logsieve.store.folders import LocalFolder
 from logsieve.store.loading import read_result
 from tests import jvm, sparkless
@@ -175,6 +175,7 @@ def out_of(cluster, tmp_path_factory):
         "evaluate": ["evaluate_models.py", *scored],
         "diversity": ["measure_diversity.py", *scored],
         "select": ["select_features.py", log, "--label=click", *selection],
+        "discover": ["discover_features.py", log, "--label=click", "--in-use=site", "--top=2"],
         "ablate": ["ablate_features.py", log, "--label=click", "--in-use=site", "--features=slot"],
         "diagnose": [
             "diagnose_model.py",
@@ -227,6 +228,12 @@ def test_an_ablation_trains_on_the_workers(spark, cluster, out_of):
     found = result_in(out_of("ablate")).ablation
     assert found.feature.tolist() == local.feature.tolist()
     assert found.lift.tolist() == pytest.approx(local.lift.tolist(), abs=0.005)
+
+
+def test_a_discovery(spark, cluster, out_of):
+    local = logsieve.discover(cluster.log, "click", in_use="site", top=2)
+    found = result_in(out_of("discover"))
+    assert found.runs.candidates[0] == local.runs.candidates[0] > 0
 
 
 def test_a_diagnosis(spark, cluster, out_of):

@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from logsieve.errors import InputError, suggestion
 from logsieve.jobs.commands import find_commands
-from logsieve.options.declaring import flag
+from logsieve.options.fields import flag
 from logsieve.options.keywords import described
 from logsieve.version import __version__
 

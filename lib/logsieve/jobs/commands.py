@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from logsieve import jobs
-from logsieve.options.declaring import Options
+from logsieve.options.fields import Options
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import field_serializer, field_validator
 
-from logsieve.options.declaring import Options, Text, Texts, option
+from logsieve.options.fields import Options, Text, Texts, option
 
 LEAST_SAMPLE_ROWS = 100
 

@@ -14,7 +14,7 @@ from logsieve import limits
 from logsieve.columns.zones import SECOND
 from logsieve.features.history.definition import columns_of, longest_window
 from logsieve.features.history.windows import Window, duration, seconds_of
-from logsieve.options.declaring import Options, Text, as_list, comma_separated, option
+from logsieve.options.fields import Options, Text, as_list, comma_separated, option
 
 # The last `on` counts, because a query may hold one of its own.
 _JOIN = re.compile(r"(?is)(.*\S)\s+on\s+(.+?)(?:\s+asof\s+(.+?))?(?:\s+columns\s+(.+))?")

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, field_validator
 
 from logsieve import limits
-from logsieve.options.declaring import Options, Texts, as_list, option
+from logsieve.options.fields import Options, Texts, as_list, option
 
 
 class Features(Options):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from logsieve.options.declaring import Options
+from logsieve.options.fields import Options
 
 Location = str | os.PathLike[str]
 # One name, several with commas between them, or a list. Names of columns may be globs.

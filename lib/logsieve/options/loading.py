@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from logsieve.errors import InputError, counted, shortened, suggestion
-from logsieve.options.declaring import Options, flag
+from logsieve.options.fields import Options, flag
 
 Settings = TypeVar("Settings", bound=Options)
 # What a value must be, by the start of the name that pydantic gives its error.

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from logsieve.locations import is_path
-from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.enriching import Enriching
+from logsieve.options.fields import Options, Text, Texts, option
 
 
 class Reading(Options):

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from logsieve.options.declaring import flag
+from logsieve.options.fields import flag
 from logsieve.redaction import redacted
 
 

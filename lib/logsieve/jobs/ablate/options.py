@@ -9,8 +9,8 @@ from pydantic import field_validator
 from logsieve.jobs.commands import Command
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.models.options import LEAST_SAMPLE_ROWS, MODELS, Training, Validating, is_lightgbm
-from logsieve.options.declaring import Options, Texts, option
 from logsieve.options.features import Features
+from logsieve.options.fields import Options, Texts, option
 from logsieve.options.log import LogSettings
 
 NO_FEATURES_IN_USE = "Name the features that the model has with --in-use. For none, use `select`."

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import ClassVar
 
 from logsieve.jobs.commands import Command
-from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.features import Features
+from logsieve.options.fields import Options, Text, Texts, option
 from logsieve.options.log import LogSettings
 
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from logsieve.jobs.commands import Command
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.models.options import LEAST_SAMPLE_ROWS, MODELS, Training, Validating
-from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.enriching import History
 from logsieve.options.features import Features
+from logsieve.options.fields import Options, Text, Texts, option
 from logsieve.options.log import LogSettings
 
 MOST_FEATURES = 100

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from logsieve.jobs.commands import Command
 from logsieve.jobs.evaluate.options import ModelSettings
-from logsieve.options.declaring import Options, option
+from logsieve.options.fields import Options, option
 
 
 def _as_threshold(value: Any) -> Any:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from logsieve import limits
 from logsieve.jobs.commands import Command
-from logsieve.options.declaring import Options, Text, Texts, comma_separated, option
+from logsieve.options.fields import Options, Text, Texts, comma_separated, option
 from logsieve.options.log import LogSettings
 
 

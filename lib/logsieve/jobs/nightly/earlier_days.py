@@ -18,8 +18,8 @@ from logsieve.jobs.nightly.day_task import DayPlan
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.transform import storage
 from logsieve.measures.target import TRUTHS, class_key
-from logsieve.options.declaring import flag
 from logsieve.options.enriching import A_DATAFRAME, Enriching
+from logsieve.options.fields import flag
 from logsieve.options.log import Reading
 from logsieve.redaction import redacted
 from logsieve.sources.log import Log

@@ -15,8 +15,8 @@ from logsieve.errors import InputError
 from logsieve.jobs.commands import Command
 from logsieve.jobs.evaluate.options import EvaluateSettings, Grouping, Judging, Models
 from logsieve.jobs.screen.options import ScreenSettings
-from logsieve.options.declaring import Options, Text, comma_separated, option
 from logsieve.options.enriching import Enriching
+from logsieve.options.fields import Options, Text, comma_separated, option
 
 WEBHOOK = "LOGSIEVE_NOTIFY"
 # Names a file that holds the URL. That is how conf/submit hands it to a driver on YARN.

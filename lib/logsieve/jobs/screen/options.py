@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from logsieve import limits
 from logsieve.jobs.commands import Command
-from logsieve.options.declaring import Options, Text, option
 from logsieve.options.features import Features
+from logsieve.options.fields import Options, Text, option
 from logsieve.options.log import LogSettings
 
 

@@ -10,8 +10,8 @@ from logsieve.errors import suggestion
 from logsieve.jobs.commands import Command
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.models.options import Training, Validating
-from logsieve.options.declaring import Options, Text, Texts, as_list, flag, option
 from logsieve.options.features import Features
+from logsieve.options.fields import Options, Text, Texts, as_list, flag, option
 from logsieve.options.log import LogSettings
 
 FILTERS = ("mrmr", "mrmr-quotient", "cfs")

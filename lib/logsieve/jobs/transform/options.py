@@ -9,8 +9,8 @@ from logsieve.features.steps.pipeline import SUPERVISED
 from logsieve.jobs.commands import Command
 from logsieve.jobs.transform.steps import in_step, read_step
 from logsieve.locations import is_path
-from logsieve.options.declaring import Options, Text, Texts, option
 from logsieve.options.enriching import Enriching
+from logsieve.options.fields import Options, Text, Texts, option
 from logsieve.options.log import LogSettings, Reading, RecipeSettings, Rows, Running
 
 

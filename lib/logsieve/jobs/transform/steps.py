@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from logsieve import limits
 from logsieve.errors import suggestion
-from logsieve.options.declaring import Options, Text, Texts, as_list
+from logsieve.options.fields import Options, Text, Texts, as_list
 from logsieve.options.loading import describe
 
 PLACEHOLDER = "{column}"
