@@ -32,7 +32,7 @@ PORTABLE := tests/jobs/test_portable.py \
 # The other smoke tests of jobs, and MLflow: with these, every dependency is used.
 ON_THE_LOWEST := $(PORTABLE) \
 	tests/cli/test_cli.py::test_the_demo_finds_the_planted_truth \
-	tests/sources/test_joins.py::test_a_screen_reports_the_match_rate_and_the_risk_of_a_leak \
+	tests/computed/test_joins.py::test_a_screen_reports_the_match_rate_and_the_risk_of_a_leak \
 	tests/jobs/test_deciding.py::test_mlflow_gets_the_run_and_a_model_that_it_loads
 # They share the cores, the longest first.
 SINGLE_PROCESSES := warehouse-3.5 warehouse-4.1 compat-3.5 compat-connect

@@ -109,7 +109,6 @@ def test_a_metastore_that_is_down_exits_with_1(tmp_path, dead_port):
         "spark.ui.enabled false\n"
     )
     environment = os.environ | {"SPARK_CONF_DIR": str(tmp_path), "SPARK_LOCAL_IP": "127.0.0.1"}
-    environment["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1"
     command = [sys.executable, "-m", "logsieve", "screen", "table:db.log", "--label=y", "--out=out"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 1, done.stderr

@@ -102,7 +102,12 @@ def reader(spark, wide_log, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
-    return Reader(spark, wide_log, capsys)
+    # Spark ML takes a relative path from Java's working directory.
+    files = spark._jvm.org.apache.hadoop.fs.FileSystem.getLocal(spark._jsc.hadoopConfiguration())
+    earlier = files.getWorkingDirectory()
+    files.setWorkingDirectory(spark._jvm.org.apache.hadoop.fs.Path(str(tmp_path)))
+    yield Reader(spark, wide_log, capsys)
+    files.setWorkingDirectory(earlier)
 
 
 @pytest.mark.parametrize(

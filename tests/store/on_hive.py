@@ -1,13 +1,11 @@
 """Runs in a process and a directory of its own, where Hive's embedded metastore will be."""
 
-import os
 from pathlib import Path
 
 from pyspark.sql import SparkSession
 
 from logsieve.cli.main import main
 
-os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"
 # Only --out speaks of the catalog here, and that must be enough to bring Hive in.
 assert main(["screen", "absent.csv", "--label", "click", "--out", "table:default.first"]) == 2
 spark = SparkSession.active()
