@@ -21,7 +21,7 @@ from logsieve.errors import InputError
 from logsieve.features.clocks import Clock, names_a_zone
 from logsieve.sources.log import Log
 from logsieve.sources.roles import refuse_ambiguous
-from logsieve.sources.rows import Rows
+from logsieve.sources.rows import RowSource
 from logsieve.state.periods import TICKS_PER_SECOND, time_form
 
 _FIRST_ROWS = 1_000
@@ -89,7 +89,7 @@ def look_at(log: Log, column: Column, flag: str, values: pa.Array | None = None)
 
 
 def on_one_scale(
-    log: Rows, row: Seen, facts: Sequence[Seen], flag: str, side: bool = False
+    log: RowSource, row: Seen, facts: Sequence[Seen], flag: str, side: bool = False
 ) -> list[Clock]:
     """Return the clocks of a row's time and of the times that it is compared with.
 

@@ -49,7 +49,7 @@ from logsieve.sources.roles import (
     lookup_key,
     reading_of,
 )
-from logsieve.sources.rows import Rows
+from logsieve.sources.rows import RowSource
 
 # A key with fewer rows than this is quick enough in one task.
 LEAST_HEAVY_ROWS = 200_000
@@ -298,7 +298,7 @@ def _check_seconds(name: str, seconds: Floats, shortest: int) -> None:
     )
 
 
-def _tiles(log: Rows, times: Ints, hashes: Ints) -> Tiles | None:
+def _tiles(log: RowSource, times: Ints, hashes: Ints) -> Tiles | None:
     """Find the heavy keys in a sample. One that it misses costs only time."""
     rows, keys = log.rows or 0, hashes.view(np.uint64)
     count = reducers(log.frame.sparkSession, rows)

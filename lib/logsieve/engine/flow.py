@@ -35,7 +35,7 @@ from logsieve.features.stages import (
 from logsieve.shipping import ship_package
 from logsieve.sources.lineage import stand_in, unexpanded
 from logsieve.sources.log import Log
-from logsieve.sources.rows import Rows
+from logsieve.sources.rows import RowSource
 from logsieve.sources.splits import WhyNot
 
 _PACKED_TYPES = ("boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string")
@@ -225,7 +225,7 @@ def table_of(frame: DataFrame) -> pa.Table:
     return pa.concat_tables(tables or [pa.table(dict.fromkeys(frame.columns, pa.nulls(0)))])
 
 
-def _as_rows(log: Rows, flow: Flow, slots: Sequence[str], all_cast: bool = False) -> DataFrame:
+def _as_rows(log: RowSource, flow: Flow, slots: Sequence[str], all_cast: bool = False) -> DataFrame:
     """The sums of a history, which are no columns of the log, are doubles."""
     known: dict[str, DataType] = log.types | {NUMBER: LongType()}
     fields = [StructField(slot, known.get(slot, DoubleType())) for slot in dict.fromkeys(slots)]

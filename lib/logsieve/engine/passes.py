@@ -165,9 +165,9 @@ class Shuffle:
         assert isinstance(stage, Lookup)
         with mistakes_marked():
             for chunk in read(batches):
-                assert isinstance(chunk, Rows)
-                for place, (shard, table) in enumerate(stage.facts(chunk, len(self.shards))):
-                    to, number = self.shards[shard], -1 - chunk.number
+                rows = chunk if isinstance(chunk, Rows) else Rows(chunk, Makers(()))
+                for place, (shard, table) in enumerate(stage.facts(rows, len(self.shards))):
+                    to, number = self.shards[shard], -1 - rows.number
                     yield Parcel(to, 0, unit, number, place, to_bytes(table)).as_rows()
 
     def answer(self, batches: Batches) -> Batches:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from logsieve.sources.header import Header
 from logsieve.sources.plan.scans import frame_splits
 from logsieve.sources.remarks import Remarks
-from logsieve.sources.rows import Rows
+from logsieve.sources.rows import RowSource
 from logsieve.sources.splits import Splits, WhyNot
 from logsieve.state.periods import Periods
 
@@ -25,7 +25,7 @@ class Horizon(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Log(Rows, Header, Remarks):
+class Log(RowSource, Header, Remarks):
     # By `SideTable.subject`, the tables that are joined.
     sides: dict[str, Log] = field(default_factory=dict)
     # The options that read the label as --history did, even in a log that holds only one class.

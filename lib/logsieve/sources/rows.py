@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rows:
+class RowSource:
     # The rows, with each column named by its slot. `engine.flow.frame_of` also gives the columns
     # of `stages`, and leaves out the rows that are not `kept`.
     frame: DataFrame
