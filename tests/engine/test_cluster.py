@@ -175,7 +175,7 @@ def out_of(cluster, tmp_path_factory):
         "evaluate": ["evaluate_models.py", *scored],
         "diversity": ["measure_diversity.py", *scored],
         "select": ["select_features.py", log, "--label=click", *selection],
-        "discover": ["discover_features.py", log, "--label=click", "--in-use=site", "--top=2"],
+        "discover": ["discover_features.py", log, "--label=click", "--in-use=site", "--time=none"],
         "ablate": ["ablate_features.py", log, "--label=click", "--in-use=site", "--features=slot"],
         "diagnose": [
             "diagnose_model.py",
@@ -231,7 +231,7 @@ def test_an_ablation_trains_on_the_workers(spark, cluster, out_of):
 
 
 def test_a_discovery(spark, cluster, out_of):
-    local = logsieve.discover(cluster.log, "click", in_use="site", top=2)
+    local = logsieve.discover(cluster.log, "click", in_use="site", time="none")
     found = result_in(out_of("discover"))
     assert found.runs.candidates[0] == local.runs.candidates[0] > 0
 
