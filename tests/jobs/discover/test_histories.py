@@ -14,7 +14,7 @@ from tests.jobs.discover.planted import PLANTED, clicks
 from tests.jobs.discover.test_without_time import discover, loans, training_here
 
 WITH_TIME = {"rate", "count", "gap", "time", "side table", "past value", "against its past"}
-WITH_TIME |= {"distinct", "residual", "arithmetic", "cross"}
+WITH_TIME |= {"distinct", "residual", "arithmetic", "cross", "event count"}
 
 
 class Watched:

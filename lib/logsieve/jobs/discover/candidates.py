@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from logsieve.columns.spec import Column
 from logsieve.errors import counted
@@ -87,6 +87,15 @@ def of_label(key: Key, measure: str, window: str, label: str) -> Candidate:
     family = "count" if measure == "rows" else "rate"
     name = f"{prefix(key)}_past_{measure}_{window}"
     return Candidate(name, family, meaning, key=key, window=window)
+
+
+def of_events(key: Key, window: str, time: Column) -> Candidate:
+    """A key's past rows, which unlike those of `of_label` count before their label arrives."""
+    event = Candidate(
+        "events", "event count", sql=f"CAST({quoted(time.name)} IS NOT NULL AS double)"
+    )
+    meaning = f"the number of {_rows(key, window)}, with or without a label yet"
+    return replace(of_column(key, event, "sum", window), family=event.family, meaning=meaning)
 
 
 def gap(key: Key) -> Candidate:

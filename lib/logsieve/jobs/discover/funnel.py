@@ -157,6 +157,10 @@ class Funnel:
                 yield make.of_column(key, subject, "distinct", window)
         if self._label_adds_up:
             yield from self._residuals(keys)
+        settings, addresses = self.sampled.recipe.settings, self.sampled.addresses
+        if addresses and (settings.delay or settings.label_time or not self._label_adds_up):
+            for key, window in product(keys, [*self.windows[len(_COUNTED) :], "all"]):
+                yield make.of_events(key, window, addresses.periods.column)
         for one in self.search.chosen:
             if one.key is not None and one.family == "rate" and one.window != "last1":
                 total, rows = (
