@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from logsieve.columns.spec import Column
 from logsieve.computed.surveys import Survey
 from logsieve.engine.job import Shard
+from logsieve.jobs.discover.task import Addresses, FetchJob
 from logsieve.jobs.diversity.task import EnsembleJob
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob
 from logsieve.jobs.evaluate.measures.assessment import ClassRules
@@ -117,6 +118,10 @@ JOBS |= {
 STRETCHES = Stretches(Periods(SHOWN, width=1, is_named=False), (1, 3))
 JOBS["groups in time"] = JOBS["groups"].for_intervals(STRETCHES)
 JOBS["joined"] = JOBS["binary"].join(None, UnlabelledJob.of(JOBS["binary"], ROLES["binary"]))
+# The fetched column must depend on the address alone.
+ADDRESSES = Addresses(STRETCHES.periods, [])
+WANTED = np.sort(ADDRESSES(pa.table({"shown": [1, 3]}))["address"])
+JOBS["fetched"] = FetchJob(ADDRESSES, WANTED, [SHOWN])
 # Which rows a sample holds depends on the chunks, so only the order of merges is free.
 SAMPLING = job_for(ROLES["classes"], FEATURES[:1], sample_rows=5)
 

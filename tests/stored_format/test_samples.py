@@ -22,7 +22,7 @@ NEVER_STORED = {
     "RangeCounts", "Sample", "LabelStates", "ScreenSummary", "SegmentSummary", "SortedScores",
     "TableSums", "Undefined", "Answer", "StoredDays", "Merged",
     "Joined", "Packed", "Drawn", "Buckets", "Surveyed", "Fingerprints", "Span", "Candidates",
-    "Condensed", "Keys", "Pasts", "SnapshotCounts", "Survey",
+    "Condensed", "Keys", "Pasts", "SnapshotCounts", "Survey", "Fetched",
 }  # fmt: skip
 # The releases took each day's own mean off before they measured these on later days. Today's values
 # are held to those of a day that today's code stored.
