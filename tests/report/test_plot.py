@@ -10,6 +10,7 @@ import logsieve
 from logsieve.report.chart import ChartName
 from tests.jobs.ablate import test_ablate
 from tests.jobs.diagnose import test_diagnose
+from tests.jobs.discover.test_without_time import discover, loans
 from tests.jobs.select.planted import planted, select
 from tests.report.chromium import marks
 from tests.sparkless import rows
@@ -26,6 +27,7 @@ def test_every_chart_is_drawn_alone(screened, evaluated, ensemble, opened):
         evaluated.plot(),
         *map(evaluated.plot, ("roc", "precision-recall", "calibration")),
         ensemble.plot(),
+        discover(loans(), exclude="risk").plot(),
     ]
     assert sorted(chart.name for chart in charts) == sorted(get_args(ChartName))
     for chart in charts:

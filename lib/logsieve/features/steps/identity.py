@@ -14,20 +14,35 @@ from logsieve.features.stages import Made, as_arrow, as_numpy
 from logsieve.kernels.arrays import Floats, Ints
 from logsieve.kernels.hashing import mixed
 
+# In seconds, about the year 8000.
+_LATEST = 2e11
+
 
 def hash_of(reading: Reading, place: int, column: Made) -> Ints:
-    """Fractions count as float32 and times as whole seconds, since exports lose the rest."""
+    """Hash a value as it is usually spelled, since another file may hold it as text.
+
+    Fractions count as float32 and times as whole seconds, since exports lose the rest.
+    """
     array = as_arrow(column)
-    if reading.kind in ("text", "number"):
+    if reading.kind in ("time", "boolean"):
+        hashes = _spelled(reading.numbers(array), reading.kind == "time").hashes()
+    else:
         levels = reading.levels(array)
         hashes = LevelTexts(pc.utf8_trim(levels.texts, " "), levels.codes).hashes()
-    if reading.kind != "text":
-        x = reading.numbers(array) + 0.0
-        rounded = np.floor(x) if reading.kind == "time" else x.astype(np.float32).astype(np.float64)
-        of_number = np.where(np.isnan(x), np.uint64(0), mixed(rounded.view(np.uint64)))
-        is_fraction = np.isfinite(x) & (x != np.floor(x))
-        hashes = np.where(is_fraction, of_number, hashes) if reading.kind == "number" else of_number
+    if reading.kind == "number":
+        x = reading.numbers(array)
+        of_fraction = mixed(x.astype(np.float32).astype(np.float64).view(np.uint64))
+        hashes = np.where(np.isfinite(x) & (x != np.floor(x)), of_fraction, hashes)
     return mixed(hashes + np.uint64(place)).view(np.int64)
+
+
+def _spelled(x: Floats, is_time: bool) -> LevelTexts:
+    is_missing = ~(np.abs(x) < _LATEST)
+    whole = pa.array(np.floor(np.where(is_missing, 0, x)).astype(np.int64), mask=is_missing)
+    coded = pc.dictionary_encode(whole, null_encoding="encode")
+    texts = coded.dictionary.cast(pa.timestamp("s") if is_time else pa.bool_())
+    texts = pc.replace_substring(texts.cast(pa.large_string()), " 00:00:00", "")
+    return LevelTexts(texts, coded.indices.to_numpy())
 
 
 def key_of(*hashes: Made) -> Ints:
