@@ -7,11 +7,12 @@ import logsieve
 from tests.sparkless import feature, rows
 
 BARE = {"no_header": True}
-# The label and flags; then the rows, the features, and for two classes the positives.
+# The label and flags; then the rows, the features without the time, and any positives.
 RUN = {
     "adult/adult.data": ("_c14", BARE, 32_561, 14, 7_841),
     "agaricus-libsvm/agaricus.txt.test": ("label", {}, 1_611, 116, 776),
-    "avazu/train.csv": ("click", {}, 8_087, 23, 1_397),
+    "assistments/assistments17_test.tsv": ("correct", {}, 90_586, 3, 38_239),
+    "avazu/train.csv": ("click", {}, 8_087, 22, 1_397),
     "bank-marketing/bank-additional.csv": ("y", {}, 4_119, 20, 451),
     "criteo/test.txt": ("_c0", BARE, 2_000, 39, 454),
     "criteo/train.tiny.csv": ("Label", {}, 1_999, 40, 418),
@@ -19,17 +20,19 @@ RUN = {
     "german-credit/german.data": ("_c20", BARE, 1_000, 20, 300),
     "ltr/mq2008_fold1_test.txt": ("label", {}, 1_012, 41, None),
     "ltr/rank.test": ("label", {}, 768, 217, None),
-    "open-bandit/men.csv": ("click", {}, 10_000, 43, 46),
+    "open-bandit/men.csv": ("click", {}, 10_000, 42, 46),
     "peng-mrmr/test_colon_s3.csv": ("class", {}, 62, 2_000, 22),
     "peng-mrmr/test_lung_s3.csv": ("class", {"task": "classification"}, 73, 325, None),
-    "taobao-ad/test_sample.csv": ("clk", {"lists": "click_sequence=^"}, 100, 18, 4),
-    "taobao-ad/train_sample.csv": ("clk", {"lists": "click_sequence=^"}, 100, 18, 4),
+    "taobao-ad/test_sample.csv": ("clk", {"lists": "click_sequence=^"}, 100, 17, 4),
+    "taobao-ad/train_sample.csv": ("clk", {"lists": "click_sequence=^"}, 100, 17, 4),
     "trec-eval/qrels.rel_level": ("_c3", BARE, 3_681, 3, None),
     "trec-eval/qrels.test": ("_c3", BARE, 3_681, 3, 561),
     "weka/soybean.csv": ("class", {}, 683, 35, None),
     "weka/vote.csv": ("Class", {}, 435, 16, 168),
     "wine-quality/winequality-red.csv": ("quality", {}, 1_599, 11, None),
 }
+# How the only warnings start. Of the 1,599 wines, 240 repeat an earlier line.
+WARNED = {"wine-quality/winequality-red.csv": ["About 15% of the rows are copies"]}
 # The label and the feature, and NIST's certified R² of the one on the other.
 NIST = {
     "nist-strd/AtmWtAg.dat": ("AgWt", "Instrument", 0.257426544538321),
@@ -46,6 +49,7 @@ NO_LABEL = {
     "ltr/rank.test.query",
     "madelon/madelon_train.data",
     "madelon/madelon_train.labels",
+    "online-retail/online_retail.parquet",
     "trec-eval/results.test",
 }
 
@@ -61,7 +65,8 @@ def test_a_labelled_table_runs(spark, data, name):
     result = logsieve.screen(data / name, label, **options)
     [run] = rows(result, "runs")
     assert (run["rows_read"], run["rows_used"]) == (row_count, row_count)
-    assert (len(result.features), run["warnings"]) == (features, [])
+    assert len(result.features) == features
+    assert [one.partition(":")[0] for one in run["warnings"]] == WARNED.get(name, [])
     assert (run["task"] == "binary") == bool(positives)
     if positives:
         assert run["label_mean"] == approx(positives / row_count)
