@@ -16,6 +16,11 @@ FLAW_SLOT = "_logsieve_flaw"
 UNSEEN_SLOT = "_logsieve_unseen"
 
 
+def backticked(name: str) -> str:
+    """Write a name as one identifier of Spark SQL, whatever it holds."""
+    return "`" + name.replace("`", "``") + "`"
+
+
 def slot_at(position: int) -> str:
     """Name a column by position: Spark reads dots and backticks in real names as syntax."""
     return f"_logsieve_{position}"

@@ -7,6 +7,8 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
+from logsieve.columns.spec import backticked
+
 
 @dataclass(frozen=True)
 class Leaf:
@@ -63,4 +65,4 @@ def holder_of(feature: str, leaves: list[Leaf]) -> Leaf | None:
 
 def named(name: str) -> Column:
     """Spark would read a dot in the name as a struct's field."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(backticked(name))

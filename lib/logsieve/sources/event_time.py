@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from logsieve import session
 from logsieve.columns.decode import read_quantity
-from logsieve.columns.spec import Column
+from logsieve.columns.spec import Column, backticked
 from logsieve.errors import InputError, listing
 from logsieve.kernels.arrays import Floats
 from logsieve.options.log import LogSettings
@@ -122,8 +122,8 @@ def _named(log: Log, name: str) -> Log:
     """A name such as `year,month,day` makes a date of three columns."""
     parts = [part.strip() for part in name.split(",")]
     if len(parts) == len(_DATE_PARTS) and not log.matching(name):
-        names = (log.single(part, "--time").name.replace("`", "``") for part in parts)
-        numbers = ", ".join(f"try_cast(`{one}` as int)" for one in names)
+        names = (backticked(log.single(part, "--time").name) for part in parts)
+        numbers = ", ".join(f"try_cast({one} as int)" for one in names)
         log = with_derived(log, [f"{name}=try_cast(concat_ws('-', {numbers}) as date)"])
     return replace(log, time_names=(name,))
 

@@ -44,6 +44,11 @@ class RowSource:
         """Whether a stage must see even the rows that a later filter leaves out."""
         return any(map(sees_all_rows, self.stages))
 
+    @property
+    def next_kept(self) -> str:
+        """The slot for one more condition of `kept`."""
+        return f"_logsieve_kept_{len(self.kept)}"
+
     def computing(self, stages: Iterable[Stage], types: Mapping[str, DataType] = {}) -> Self:
         """Add those of the stages that it lacks."""
         made = {slot for stage in self.stages for slot in stage.makes}
@@ -56,5 +61,5 @@ class RowSource:
         """Keep the rows that meet a condition on `frame`. A history still sees the others."""
         if not self.needs_all_rows:
             return replace(self, frame=self.frame.where(condition))
-        slot = f"_logsieve_kept_{len(self.kept)}"
+        slot = self.next_kept
         return replace(self, frame=self.frame.withColumn(slot, condition), kept=(*self.kept, slot))

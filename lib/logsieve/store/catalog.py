@@ -20,6 +20,7 @@ from pyspark.sql.catalog import Database
 from pyspark.sql.types import ArrayType, DataType, MapType, StructField, StructType
 
 from logsieve import session
+from logsieve.columns.spec import backticked
 from logsieve.errors import InputError, listing, shortened
 from logsieve.store.loading import FORMAT_VERSION, from_parquet, require_known_format, to_parquet
 from logsieve.store.publisher import WORK_ENTRY, Publisher, Record, require_overwrite
@@ -43,7 +44,7 @@ class TableCatalog(Publisher):
         self._spark, self._names, self._overwrite = spark, list(names), overwrite
         self._prefix = self._owner = parts[2].lower()
         database = parts[1].rstrip(".") or spark.catalog.currentDatabase()
-        self._database = ".".join(map(_quoted, database.split(".")))
+        self._database = ".".join(map(backticked, database.split(".")))
 
     def stage_tables(self, tables: Mapping[str, pa.Table], date: str | None = None) -> None:
         """Catalog operations are slow, so one staged table holds them all, as Parquet files."""
@@ -177,7 +178,7 @@ class TableCatalog(Publisher):
         return f"{self._prefix}_{table}" if table else self._prefix
 
     def _name(self, table: str) -> str:
-        return f"{self._database}.{_quoted(self._unqualified(table))}"
+        return f"{self._database}.{backticked(self._unqualified(table))}"
 
     def _sql(self, statement: str, **frames: DataFrame) -> list[Row]:
         try:
@@ -285,18 +286,16 @@ def _is_entry(table: str) -> bool:
     return bool(re.fullmatch(f"_{WORK_ENTRY}", table))
 
 
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
 def _declared(fields: Iterable[StructField]) -> str:
-    return ", ".join(f"{_quoted(field.name)} {_type(field.dataType)}" for field in fields)
+    return ", ".join(f"{backticked(field.name)} {_type(field.dataType)}" for field in fields)
 
 
 def _type(kind: DataType) -> str:
     """Like `simpleString`, but with the names of nested fields quoted."""
     if isinstance(kind, StructType):
-        return f"struct<{', '.join(f'{_quoted(one.name)}: {_type(one.dataType)}' for one in kind)}>"
+        return (
+            f"struct<{', '.join(f'{backticked(one.name)}: {_type(one.dataType)}' for one in kind)}>"
+        )
     if isinstance(kind, ArrayType):
         return f"array<{_type(kind.elementType)}>"
     if isinstance(kind, MapType):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from logsieve.columns.spec import Column
+from logsieve.columns.spec import Column, backticked
 from logsieve.errors import counted
 from logsieve.state.periods import TICKS_PER_SECOND
 
@@ -188,7 +188,7 @@ def unused(number: Candidate) -> Candidate:
 
 
 def quoted(name: str) -> str:
-    return name if re.fullmatch(r"\w+_\w+", name, re.ASCII) else f"`{name.replace('`', '``')}`"
+    return name if re.fullmatch(r"\w+_\w+", name, re.ASCII) else backticked(name)
 
 
 def _plain(name: str) -> str:

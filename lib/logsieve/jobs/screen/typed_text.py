@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
-from logsieve.columns.spec import Column
+from logsieve.columns.spec import Column, backticked
 from logsieve.errors import listing
 from logsieve.measures.inferred_type import STRAY_SHARE
 from logsieve.sources.header import Header
@@ -68,4 +68,4 @@ def note_on_strings(name: str, sql_name: str, levels: Sequence[str]) -> str | No
 
 def quoted(name: str) -> str:
     is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.lower() not in _LITERALS
-    return name if is_plain else "`" + name.replace("`", "``") + "`"
+    return name if is_plain else backticked(name)

@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DoubleType, FloatType, StringType, StructField, StructType
 
 from logsieve.columns.reading import Reading
-from logsieve.columns.spec import FLAW_SLOT, Column, Kind
+from logsieve.columns.spec import FLAW_SLOT, Column, Kind, backticked
 from logsieve.features.derived import Derived, as_seen
 from logsieve.features.expressions import arrow_type, to_json
 from logsieve.features.recipe import Derivation
@@ -53,7 +53,7 @@ def with_where(log: Log, where: str | None) -> Log:
     with reading_mistakes("--where", "use"):
         checked = _Checked.of(log, where, is_condition=True)
         if checked.reads_a_stage or log.needs_all_rows:
-            slot = f"_logsieve_kept_{len(log.kept)}"
+            slot = log.next_kept
             log = replace(checked.added_as("--where", slot)[0], kept=(*log.kept, slot))
         else:
             condition = F.expr(unexpanded(where))
@@ -117,8 +117,7 @@ class _Checked:
         stages, types, seen = list[Stage](), dict[str, DataType](), []
         for own, own_type in self.inputs.items():
             if (source := log.added.get(own, "")) not in log.stage_types:
-                quoted = stand_in(own).replace("`", "``")
-                seen.append(F.col(f"`{quoted}`").alias(slots[own]))
+                seen.append(F.col(backticked(stand_in(own))).alias(slots[own]))
             elif (plain := arrow_type(own_type.jsonValue())) is None:
                 slots[own] = source
             else:

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, FloatType
 
-from logsieve.columns.spec import Column, slot_at
+from logsieve.columns.spec import Column, backticked, slot_at
 from logsieve.columns.spelling import ENDS_IN_OFFSET, IDENTITY, is_marker, marked_amounts
 from logsieve.sources.lineage import mentions
 from logsieve.sources.log import Log
@@ -60,8 +60,7 @@ def visible(log: Log, sql: str | None = None) -> tuple[DataFrame, list[Expressio
             if marked is not None:
                 value = F.when(~marked, value)
             if path:
-                steps = ("`" + step.replace("`", "``") + "`" for step in path)
-                value = shown[slot].withField(".".join(steps), value)
+                value = shown[slot].withField(".".join(map(backticked, path)), value)
             shown[slot] = value.alias(field.name)
     return query.frame(), list(shown.values())
 
