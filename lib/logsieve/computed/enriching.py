@@ -71,9 +71,10 @@ def enriched(log: Log, settings: LogSettings, asked: float | None = None) -> Log
 
 def _derived(log: Log, derive: Sequence[str], markers: Sequence[str]) -> Log:
     """A marker may name a derived column that a later one uses, so they come one by one."""
+    log = with_missing(log, markers, of_known_columns=True)
     for one in derive:
-        log = with_derived(with_missing(log, markers, of_known_columns=True), [one])
-    return with_missing(log, markers, of_known_columns=True)
+        log = _marked(with_derived(log, [one]), markers, start=len(log.columns))
+    return log
 
 
 def needed_derives(derive: Sequence[str], wanted: Iterable[str | None]) -> list[str]:
@@ -89,17 +90,22 @@ def needed_derives(derive: Sequence[str], wanted: Iterable[str | None]) -> list[
 
 def with_missing(log: Log, markers: Sequence[str], of_known_columns: bool = False) -> Log:
     """Apply --missing. A marker of an unknown column is an error, unless `of_known_columns`."""
-    added = {column.name: list(log.markers.get(column.name, ())) for column in log.columns}
-    for marker in markers:
-        name, equals, value = marker.partition("=")
-        if name and equals and of_known_columns and not log.matching(name):
-            continue
-        for target in [log.find(name, "--missing").name] if name and equals else added:
-            added[target].append(value if equals else marker)
-    columns = [
-        replace(c, missing=tuple(dict.fromkeys([*c.missing, *added[c.name]]))) for c in log.columns
-    ]
-    given = {name: tuple(dict.fromkeys(own)) for name, own in added.items() if own}
+    for name, equals, _ in (marker.partition("=") for marker in markers):
+        if name and equals and (log.matching(name) or not of_known_columns):
+            log.find(name, "--missing")
+    return _marked(log, markers)
+
+
+def _marked(log: Log, markers: Sequence[str], start: int = 0) -> Log:
+    """Give the markers to the columns from `start` on."""
+    columns, given = list(log.columns), dict(log.markers)
+    for name, equals, value in (marker.partition("=") for marker in markers):
+        named = log.matching(name) if name and equals else None
+        own = value if equals else name
+        for at, column in enumerate(columns[start:], start):
+            if named is None or column.name in named:
+                given[column.name] = tuple(dict.fromkeys([*given.get(column.name, ()), own]))
+                columns[at] = replace(column, missing=tuple(dict.fromkeys([*column.missing, own])))
     return replace(log, columns=columns, markers=given)
 
 
