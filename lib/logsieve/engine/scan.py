@@ -116,10 +116,10 @@ def known_causes(subject: str) -> Iterator[None]:
 
 
 def raise_known_cause(failure: str) -> None:
-    if marked := re.search(f'{MISTAKE_MARK}(".*")', failure):
-        raise InputError(json.loads(marked[1])) from None
-    if marked := re.search(f'{OBSTACLE_MARK}(".*")', failure):
-        raise WhyNot(json.loads(marked[1])) from None
+    """Spark carries only the text of a task's error. Ours is a mark, and the message as JSON."""
+    for mark, error in {MISTAKE_MARK: InputError, OBSTACLE_MARK: WhyNot}.items():
+        if (start := failure.find(f'{mark}"')) >= 0:
+            raise error(json.JSONDecoder().raw_decode(failure, start + len(mark))[0]) from None
     # A task's own code cannot mark this, as Spark imports its packages before it runs.
     if absent := re.search(r"No module named '(\w+)", failure):
         raise InputError(
