@@ -108,3 +108,9 @@ def test_a_placeholder_stays_a_value_on_request_or_among_levels(others, options)
     samples = {"x": ["?", *map(str, others)]}
     [guess] = guess_columns([Column("x", "x", "text")], samples, Reading(**options))
     assert "?" not in guess.column.missing
+
+
+def test_a_null_that_was_unloaded_among_words_is_missing(spark, tmp_path):
+    (tmp_path / "log.csv").write_text("site,y\n" + "a,0\n\\\\N,1\nb,1\n\\N,0\n" * 5)
+    expected = sparkless.screen({"site": ["a", None, "b", None] * 5, "y": [0, 1, 1, 0] * 5})
+    assert_same_tables(logsieve.screen(tmp_path, "y"), expected)

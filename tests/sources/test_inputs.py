@@ -13,6 +13,9 @@ import pytest
 
 import logsieve
 from logsieve import InputError
+from logsieve.engine.flow import Route, table_of
+from logsieve.options.log import LogSettings
+from logsieve.sources.opening import open_input
 from logsieve.sources.text import jsonl
 from tests import sparkless
 from tests.sparkless import assert_same_tables, feature, rows
@@ -156,6 +159,11 @@ def test_where_compares_the_numbers_of_a_text_file_as_numbers(screen_text):
     assert rows(result, "runs")[0]["rows_read"] == len(kept)
 
 
+def test_sql_sees_the_name_of_a_text_file(screen_text):
+    result = screen_text(CSV, where="_metadata.file_name = 'log.csv'")
+    assert rows(result, "runs")[0]["rows_read"] == len(FRAME)
+
+
 def test_json_fields_that_first_appear_far_down_are_read(screen_text, monkeypatch):
     monkeypatch.setattr(jsonl, "_LATE_LINES", 2)
     text = '{"y":0,"ad":{"id":1},"tags":[[1]]}\n' * 2_100 + '{"y":1,"late":3}\n' * 3
@@ -196,6 +204,7 @@ MANY = "x,y\n" + "1,0\n2,1\n" * 1_500
         ("a.csv", "x,y\n", {}, "is empty"),
         ("a.csv", "x,y\n1,0\n", {"where": "x > 5"}, "no rows that meet --where"),
         ("a.csv", "x,y\n1,0\n", {"where": "z > 5"}, "`z` cannot be resolved"),
+        ("a.csv", "price,y\n1,0\n", {"where": "prize > 5"}, "Did you mean.*`price`"),
         ("a.csv", "x,y\n1,0\n2\n3,1\n", {}, "2 names, but this row has 1 field"),
         (
             "a.csv",
@@ -241,3 +250,31 @@ def test_text_may_hold_the_replacement_character_but_no_bad_byte_beside_it(scree
     assert screen_text(text).features.levels[0] == 3
     with pytest.raises(InputError, match="is not utf-8 text"):
         screen_text(text.encode() + b"\xff,0\n", "late.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [("a.json", '{"label":0,"x":1}\n{"label":1,"x":2}\n'), ("a.svm", "0 1:1\n1 1:2\n")],
+)
+def test_files_joined_by_cat_keep_no_byte_order_mark(screen_text, name, part):
+    [run] = rows(screen_text(f"\ufeff{part}" * 3, name, label="label"), "runs")
+    assert (run["rows_used"], run["label_mean"]) == (6, 0.5)
+
+
+def test_a_wide_file_reaches_the_tasks_as_runs_of_fields(spark, tmp_path):
+    names = [f"c{at}" for at in range(449)]
+    cells = [[f"{row}-{at}" for at in range(len(names))] for row in range(3)]
+    cells[0][5], cells[1][205], cells[2][448] = '" quoted "', "", '"a,b"'
+    lines = [["price", *names], *([f"${row}", *own] for row, own in enumerate(cells))]
+    (tmp_path / "log.csv").write_text("".join(",".join(line) + "\n" for line in lines))
+    cells[0][5], cells[1][205], cells[2][448] = "quoted", None, "a,b"
+    written = {"price": ["0", "1", "2"], **dict(zip(names, zip(*cells, strict=True), strict=True))}
+    log = open_input(spark, tmp_path / "log.csv", LogSettings(label="c0"))
+    # All the columns; and all of one run, half of the next, and none of the last.
+    for columns, runs in ((log.columns, 3), (log.columns[:300], 1)):
+        flow = Route.of(log, [column.slot for column in columns]).general()
+        plan = flow.frame._jdf.queryExecution().analyzed().simpleString(100)
+        assert plan.count("transform(slice(") == runs
+        [chunk] = flow.read(iter(table_of(flow.frame).to_batches()))
+        for column in columns:
+            assert chunk.column(column.slot).to_pylist() == list(written[column.name])

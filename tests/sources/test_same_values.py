@@ -17,6 +17,8 @@ from logsieve.engine.flow import frame_of
 from logsieve.jobs.nightly.day_input import _of_days, open_day
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.options.log import RecipeSettings
+from logsieve.state.periods import DAY, read_times
+from logsieve.state.sieve import Sieve
 from tests import sparkless
 from tests.sparkless import rows
 
@@ -74,6 +76,30 @@ def test_7_and_7_point_0_are_one_segment(spark, two_files):
     assert segments == {None, "7", "8", "1.1", "1.10", "(missing)"}
 
 
+def test_7_and_7_point_0_are_one_unit(spark, tmp_path):
+    rng = np.random.default_rng(0)
+    log = {"user": np.arange(600) % 60, "p": rng.random(600), "old": rng.random(600)}
+    log["y"] = (rng.random(600) < log["p"]).astype(int)
+    lines = [",".join(map(str, row)) for row in zip(*log.values(), strict=True)]
+    csv(tmp_path / "log" / "a.csv", "user,p,old,y", *lines[:300])
+    csv(
+        tmp_path / "log" / "b.csv", "user,p,old,y", *(n.replace(",", ".0,", 1) for n in lines[300:])
+    )
+    options = {"score": "p", "baseline": "old", "unit": "user"}
+    results = (
+        logsieve.evaluate(tmp_path / "log", "y", **options),
+        sparkless.evaluate(log, **options),
+    )
+    found, typed = (sparkless.metric(one, "log_loss", table="comparisons") for one in results)
+    assert found["ci_low"] == pytest.approx(typed["ci_low"])
+
+
+def test_7_and_7_point_0_are_two_levels_unless_derived(spark, two_files):
+    options = {"derive": "id=bigint(user)", "categorical": "user,id", "where": "n in (0, 1, 3)"}
+    result = logsieve.screen(two_files, "y", **options)
+    assert [sparkless.feature(result, name)["levels"] for name in ("user", "id")] == [3, 2]
+
+
 def test_7_and_7_point_0_have_one_history(spark, two_files):
     options = {"history": "user", "history_window": "all", "label_delay": "0s", "time": "n"}
     log = opened(spark, two_files, **options)
@@ -124,6 +150,13 @@ def test_a_time_with_an_offset_belongs_to_its_utc_day(spark, tmp_path):
     settings = NightlySettings(label="y", date_column="at", date="2024-05-02", out=tmp_path / "out")
     [found] = values(open_day(spark, data, settings, date(2024, 5, 2)), "at")
     assert found == [at for at, day in TIMES.items() if day == 2]
+
+
+def test_so_does_the_time_of_a_screen():
+    times = read_times(Sieve(pa.table({"at": list(TIMES)})), Column("at", "at", "time", True))
+    assert (times // DAY - (date(2024, 4, 30) - date(1970, 1, 1)).days).tolist() == [
+        *TIMES.values()
+    ]
 
 
 @pytest.mark.parametrize("day", [1, 2, 3])
@@ -183,6 +216,14 @@ def test_sql_sees_a_float32_as_the_scan_does(spark, tmp_path):
     )
     assert values(opened(spark, data, derive=["a=x", "b=ad.x"]), "a", "b") == [written, written]
     assert values(opened(spark, data, where="x in (129018470, 0.7)"), "n") == [[0, 1]]
+
+
+def test_a_server_derives_from_markers_and_float32_as_apply_does(spark, tmp_path):
+    data = parquet(tmp_path / "log.parquet", x=[-200, 3], f=np.float32([129018470, 0.7]))
+    options = {"missing": "x=-200", "derive": ["twice=2 * x", "g=f"], "out": tmp_path / "fit"}
+    logsieve.transform.fit(data, [{"op": "identity", "columns": ["twice", "g"]}], **options)
+    served = logsieve.transform.load(tmp_path / "fit").transform(pq.read_table(data))
+    assert served.select(["twice", "g"]).to_pydict() == {"twice": [None, 6], "g": [129018470, 0.7]}
 
 
 VARIABLE = "${env:HOME}"

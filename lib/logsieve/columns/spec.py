@@ -14,6 +14,8 @@ Shape = Literal["single", "list", "vector", "libsvm", "map"]
 FLAW_SLOT = "_logsieve_flaw"
 # The chunk column that names a JSON field which the first lines did not show.
 UNSEEN_SLOT = "_logsieve_unseen"
+# The column of a frame that holds a delimited row's fields as one array: see `RowSource.fields`.
+FIELDS_SLOT = "_logsieve_fields"
 
 
 def backticked(name: str) -> str:

@@ -16,7 +16,7 @@ from pyspark.sql.types import DataType, DoubleType, LongType, StructField, Struc
 
 from logsieve import session
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT
+from logsieve.columns.spec import FIELDS_SLOT, FLAW_SLOT, UNSEEN_SLOT
 from logsieve.engine import passes
 from logsieve.engine.batches import JOINED, Packs, read_packed
 from logsieve.engine.parcels import PARCELS
@@ -40,6 +40,7 @@ from logsieve.sources.splits import WhyNot
 
 _PACKED_TYPES = ("boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string")
 _LEAST_IN_PACK, _MOST_IN_PACK = 4, 200
+_LEAST_WANTED_SHARE = 0.75
 # A reducer of a history holds about 250 bytes for each of its rows.
 _LEAST_SHARD_ROWS, _MOST_SHARD_ROWS = 100_000, 2_000_000
 
@@ -90,8 +91,8 @@ class Route:
         return partial(passes.finished, read, Makers(self.stages), self.log.kept)
 
     def general(self, is_numbered: bool = False) -> Flow:
-        frame = self.log.frame.selectExpr(*self.stored)
-        return self._passed(_unpacking(frame, is_numbered or not self.is_one_pass), None, 0)
+        frame, packs = packed(self.log.frame, self.stored, self.log.fields)
+        return self._passed(_unpacking(frame, packs, is_numbered or not self.is_one_pass), None, 0)
 
     def direct(self, read_share: ReadShare, shares: int) -> Flow:
         tasks = self.log.frame.sparkSession.range(shares, numPartitions=shares)
@@ -113,7 +114,7 @@ class Route:
                 flow = (
                     Flow(frame, partial(passes.from_rows, read_share))
                     if read_share
-                    else _unpacking(frame, is_numbered=bool(later))
+                    else _unpacking(*packed(frame), is_numbered=bool(later))
                 )
             else:
                 shuffle = self._shuffle(stages, later, have, carried, read_share, shares)
@@ -213,12 +214,16 @@ def frame_of(log: Log, slots: Sequence[str]) -> DataFrame:
 
 def in_frame(log: Log) -> Log:
     """Return the log with its stages done by Spark, so that its frame holds exactly its rows."""
-    frame = frame_of(log, [*log.frame.columns, *log.stage_types])
-    return replace(log, frame=frame, stages=(), stage_types={}, kept=())
+    frame = frame_of(log, [slot for slot in log.types if slot != FIELDS_SLOT])
+    return replace(log, frame=frame, fields=(), stages=(), stage_types={}, kept=())
 
 
 def table_of(frame: DataFrame) -> pa.Table:
-    """Collect a small frame with the Arrow types that a task would see, on any version of Spark."""
+    """Collect a small frame with the Arrow types that a task would see, on any version of Spark.
+
+    `session.table_of` needs no Python on the executors, but it fails on a null struct whose fields
+    are declared not null, such as a row's flaw.
+    """
     ship_package(frame.sparkSession)
     blobs = session.rows_of(frame.mapInArrow(passes.to_blob, "blob binary"))
     tables = [pa.ipc.open_stream(bytes(row["blob"])).read_all() for row in blobs]
@@ -236,27 +241,43 @@ def _as_rows(log: RowSource, flow: Flow, slots: Sequence[str], all_cast: bool = 
     return flow.frame.mapInArrow(partial(passes.to_rows, flow.read, types), StructType(fields))
 
 
-def _unpacking(frame: DataFrame, is_numbered: bool) -> Flow:
-    frame, packs = packed(frame)
+def _unpacking(frame: DataFrame, packs: Packs, is_numbered: bool) -> Flow:
     read: Read = partial(read_packed, packs, None)
     return Flow(frame, partial(passes.numbered, read, TaskContext.get) if is_numbered else read)
 
 
-def packed(frame: DataFrame) -> tuple[DataFrame, Packs]:
-    """Pack columns of one type into an array, which Spark hands to Python faster.
+def packed(
+    frame: DataFrame, slots: Sequence[str] | None = None, fields: Sequence[str] = ()
+) -> tuple[DataFrame, Packs]:
+    """Select slots, by default all. Those of one type share an array, which reaches Python faster.
 
-    Strings are the slowest, so they travel concatenated, beside an array of their lengths.
+    Strings are the slowest, so they travel concatenated, beside an array of their lengths. A run
+    of `RowSource.fields` that is nearly all wanted is cut from their array, and so costs Spark one
+    expression to plan and compile, not hundreds.
     """
-    by_type, packs, added = defaultdict[str, list[str]](list), {}, []
-    for slot, kind in frame.dtypes:
-        by_type[kind].append(slot)
+    types, packs, added = dict(frame.dtypes), dict[str, Sequence[str]](), []
+    left = {slot: types[slot] for slot in (types if slots is None else slots)}
+
+    def pack(items: Sequence[str], array: str, strings: str | None = None) -> None:
+        packs[name := f"_logsieve_pack_{len(packs)}"] = items
+        if strings:
+            added.append(f"concat_ws('', {strings}) AS {name}{JOINED}")
+        added.append(f"{array} AS {name}")
+        for slot in items:
+            left.pop(slot, None)
+
+    for start in range(0, len(fields), _MOST_IN_PACK):
+        items = fields[start : start + _MOST_IN_PACK]
+        if sum(slot in left for slot in items) >= _LEAST_WANTED_SHARE * len(items):
+            run = f"slice({FIELDS_SLOT}, {start + 1}, {len(items)})"
+            pack(items, f"transform({run}, field -> octet_length(field))", run)
     for kind in _PACKED_TYPES:
-        for start in range(0, len(by_type[kind]) - _LEAST_IN_PACK + 1, _MOST_IN_PACK):
-            name = f"_logsieve_{kind}_{start}"
-            items = packs[name] = by_type[kind][start : start + _MOST_IN_PACK]
+        alike = [slot for slot, own in left.items() if own == kind]
+        for start in range(0, len(alike) - _LEAST_IN_PACK + 1, _MOST_IN_PACK):
+            items = alike[start : start + _MOST_IN_PACK]
             if kind == "string":
-                added.append(f"concat_ws('', {', '.join(items)}) AS {name}{JOINED}")
-                items = [f"octet_length({slot})" for slot in items]
-            added.append(f"array({', '.join(items)}) AS {name}")
-    inside = {slot for slots in packs.values() for slot in slots}
-    return frame.selectExpr(*(slot for slot in frame.columns if slot not in inside), *added), packs
+                lengths = ", ".join(f"octet_length({slot})" for slot in items)
+                pack(items, f"array({lengths})", ", ".join(items))
+            else:
+                pack(items, f"array({', '.join(items)})")
+    return frame.selectExpr(*left, *added), packs

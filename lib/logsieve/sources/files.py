@@ -12,11 +12,13 @@ from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from logsieve import session
-from logsieve.columns.spec import Column, slot_at
+from logsieve.columns.spec import Column, backticked, slot_at
 from logsieve.errors import EmptyInput, InputError, counted, listing
 from logsieve.locations import with_file_scheme, without_file_scheme
 from logsieve.sources.plan.scans import listed_files
@@ -98,11 +100,13 @@ class Files:
             return []
         return [f"The input also holds {_named(self.unread)} of another kind, left unread."]
 
-    def partition_slots(self, start: int) -> list[str]:
-        return [slot_at(start + index) for index in range(len(self.partitions))]
+    def partitions_in_slots(self, start: int) -> list[Expression]:
+        """Select the partition columns of a frame of these files, as the slots from `start` on."""
+        columns, _ = self.partition_columns(start)
+        return [F.col(backticked(column.name)).alias(column.slot) for column in columns]
 
     def partition_columns(self, start: int) -> tuple[list[Column], dict[str, list[str]]]:
-        slots = dict(zip(self.partition_slots(start), self.partitions, strict=True))
+        slots = {slot_at(at): name for at, name in enumerate(self.partitions, start)}
         columns = [Column(name, slot, "text") for slot, name in slots.items()]
         return columns, {slot: self.partitions[name] for slot, name in slots.items()}
 
@@ -235,6 +239,17 @@ class Absence:
             f"is not in {len(self.lacking):,} of the {self.total:,} files, such as "
             f"{os.path.basename(self.lacking[0])}, and is missing in their rows."
         )
+
+
+def absences(groups: Sequence[tuple[Sequence[str], Iterable[str]]]) -> dict[str, Absence]:
+    """Given groups of files and their columns, return the files that lack each, where some do."""
+    held = [(files, dict.fromkeys(names)) for files, names in groups]
+    total = sum(len(files) for files, _ in groups)
+    return {
+        name: Absence(lacking, total)
+        for name in dict.fromkeys(name for _, names in held for name in names)
+        if (lacking := [file for files, names in held if name not in names for file in files])
+    }
 
 
 def _fixed_part(path: str) -> str:

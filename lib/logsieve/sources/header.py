@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pyspark.sql import Column as Expression
@@ -10,7 +10,7 @@ from pyspark.sql import Column as Expression
 from logsieve.columns.spec import Column
 from logsieve.errors import InputError, listing, suggestion
 from logsieve.features.recipe import Part
-from logsieve.sources.lineage import Lineage
+from logsieve.sources.lineage import Lineage, mentions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +20,8 @@ class Header:
     unusable: dict[str, str] = field(default_factory=dict)
     # Added to the message about an unknown column: what may explain it.
     naming_hint: str = ""
-    # The columns as SQL should see them, under their real names.
-    view: Callable[[], list[Expression]] = list
+    # The name of each of the input's columns, and what makes its value as SQL should see it.
+    shown: Sequence[tuple[str, Callable[[], Expression]]] = ()
     # By column, the markers that --missing gave. `view` knows only those of the format.
     markers: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # The label column of a format that has one, such as LibSVM.
@@ -53,6 +53,10 @@ class Header:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns] + list(self.unusable)
+
+    def view(self, sql: str | None = None) -> list[Expression]:
+        """Return the input's columns under their names: all, or those that `sql` may read."""
+        return [make().alias(n) for n, make in self.shown if sql is None or mentions(sql, n)]
 
     def matching(self, name: str) -> list[str]:
         """Return the exact matches of a name, or else those that differ only in letter case."""

@@ -13,13 +13,9 @@ from pyspark.sql.pandas.types import from_arrow_type
 from logsieve import session
 from logsieve.columns.spec import slot_at
 from logsieve.errors import InputError
+from logsieve.sources.typed import nearest_type
 
-# Spark has no unsigned integers. It reads a Parquet file's uint64 as this decimal too.
 _NEAREST = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
     pa.float16(): pa.float32(),
     pa.date64(): pa.date32(),
     pa.string_view(): pa.string(),
@@ -87,17 +83,12 @@ def _converted(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         # Round down, where the cast would move a time before 1970 up into the next day.
         utc = array.cast(pa.timestamp("ns"))
         array = pc.floor_temporal(utc, unit="microsecond").cast(array.type)
-    from_arrow_type(wanted := _spark_type(array.type))  # It raises if Spark has no such type.
+    wanted = nearest_type(array.type, _spark_type)
+    from_arrow_type(wanted)  # It raises if Spark has no such type.
     return array.cast(wanted, safe=False)
 
 
 def _spark_type(of: pa.DataType) -> pa.DataType:
-    if pa.types.is_list(of) or pa.types.is_large_list(of) or pa.types.is_fixed_size_list(of):
-        return pa.list_(_spark_type(of.value_type))
-    if pa.types.is_struct(of):
-        return pa.struct([field.with_type(_spark_type(field.type)) for field in of])
-    if pa.types.is_dictionary(of):
-        return _spark_type(of.value_type)
     if pa.types.is_timestamp(of):
         return pa.timestamp("us", "UTC" if of.tz else None)
     if pa.types.is_duration(of):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pyspark.sql import Column as Expression
@@ -126,23 +127,18 @@ def _format_by_content(head: Sequence[str]) -> str:
 def _open_typed_files(spark: SparkSession, files: Files, kind: str, settings: LogSettings) -> Log:
     if kind == "parquet":
         table = read_parquet(spark, files)
-        frame, log = table.frame, typed_log(table.frame)
+        log = typed_log(table.frame)
         log = replace(log, unusable=log.unusable | table.unusable, absences=table.absences)
     else:
-        frame = files.typed_frame(spark, kind)
-        log = typed_log(frame)
+        log = typed_log(files.typed_frame(spark, kind))
     in_path = [column for column in log.columns if column.name in files.partitions]
     samples = {column.slot: files.partitions[column.name] for column in in_path}
     guessed = {guess.column.slot: guess for guess in guess_columns(in_path, samples, settings)}
-
-    def view() -> list[Expression]:
-        typed = [_partition_value(guess, samples[slot]) for slot, guess in guessed.items()]
-        return log.view()[: len(frame.columns) - len(typed)] + typed
-
+    typed = [(g.column.name, partial(_partition_value, g, samples[s])) for s, g in guessed.items()]
     return replace(
         log,
         columns=[guessed[c.slot].column if c.slot in guessed else c for c in log.columns],
-        view=view,
+        shown=[*log.shown[: len(log.shown) - len(typed)], *typed],
     )
 
 
@@ -154,8 +150,8 @@ def _partition_value(guess: Guess, values: Sequence[str]) -> Expression:
     column = guess.column
     if guess.numeric and not guess.fractional and all(map(str.isdecimal, values)):
         number = F.expr(f"try_cast({column.slot} AS decimal(38, 12))")
-        return F.when(~F.col(column.slot).isin(*column.missing), number).alias(column.name)
-    return typed_value(guess).alias(column.name)
+        return F.when(~F.col(column.slot).isin(*column.missing), number)
+    return typed_value(guess)
 
 
 def _is_spark_frame(data: Any) -> bool:

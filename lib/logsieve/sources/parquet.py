@@ -29,21 +29,16 @@ from pyspark.sql.types import (
 from logsieve import session
 from logsieve.columns.spec import slot_at
 from logsieve.locations import as_uri
-from logsieve.sources.files import Absence, Files
+from logsieve.sources.files import Absence, Files, absences
 from logsieve.sources.plan.hadoop import file_systems
 from logsieve.sources.splits import WhyNot
+from logsieve.sources.typed import nearest_type
 
 # On a cluster, the driver reads the footers of more files only if Spark cannot merge them.
 _FEW_FILES = 200
 _FOOTERS_AT_ONCE = 16
 _OBVIOUS = {pa.bool_(), pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()}
 _OBVIOUS |= {pa.string(), pa.date32()}
-_SIGNED = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-}
 
 
 @dataclass(frozen=True)
@@ -139,13 +134,7 @@ def _needs_decoding(kind: pa.DataType) -> bool:
 
 def _absences(groups: Sequence[_Alike]) -> dict[str, Absence]:
     names = {name.lower(): name for group in groups for name in group.types}
-    held = [(group.files, {name.lower() for name in group.types}) for group in groups]
-    total = sum(len(group.files) for group in groups)
-    return {
-        name: Absence(lacking, total)
-        for key, name in names.items()
-        if (lacking := [file for files, own in held if key not in own for file in files])
-    }
+    return absences([(one.files, [names[name.lower()] for name in one.types]) for one in groups])
 
 
 def _assembled(spark: SparkSession, files: Files, groups: Sequence[_Alike]) -> ParquetTable:
@@ -198,27 +187,18 @@ def _shared_type(kinds: Sequence[pa.DataType]) -> DataType:
 def _decoded_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz)
-    return pa.float64() if kind == pa.float16() else _plain_type(kind)
+    return pa.float64() if kind == pa.float16() else nearest_type(kind, _plain_type)
 
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:
     """Return the type that Spark reads where pyarrow reads `kind`, or raise TypeError."""
     if _needs_decoding(kind) or pa.types.is_time(kind):
         raise TypeError(kind)
-    if pa.types.is_dictionary(kind):
-        return _plain_type(kind.value_type)
-    if pa.types.is_map(kind):
-        return pa.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.list_(_plain_type(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct({member.name: _plain_type(member.type) for member in kind})
     if pa.types.is_fixed_size_binary(kind) and not pa.types.is_decimal(kind):
         return pa.binary()
     if pa.types.is_duration(kind):
         return pa.int64()
-    large = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
-    return (_SIGNED | large).get(kind, kind)
+    return {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}.get(kind, kind)
 
 
 def _converted(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,8 @@ class RowSource:
     # The rows, with each column named by its slot. `engine.flow.frame_of` also gives the columns
     # of `stages`, and leaves out the rows that are not `kept`.
     frame: DataFrame
+    # The slots that `frame` also has as the items of FIELDS_SLOT, if it has that column.
+    fields: Sequence[str] = ()
     # What computes more slots, in order, and the Spark type of each that a column or SQL may use.
     stages: tuple[Stage, ...] = ()
     stage_types: dict[str, DataType] = field(default_factory=dict)

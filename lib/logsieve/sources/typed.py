@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from pyspark.sql import Column as Expression
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, DecimalType, MapType, StructType
@@ -24,6 +24,13 @@ _TYPES: dict[str, ColumnType] = {
     "boolean": "boolean",
 }
 _INT64_DIGITS = 18
+# Spark has no unsigned integers.
+_SIGNED = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+}
 
 
 def typed_log(frame: DataFrame) -> Log:
@@ -31,11 +38,8 @@ def typed_log(frame: DataFrame) -> Log:
         raise InputError("The input is a stream. logsieve reads finished logs.")
     names = frame.columns
     slots = [slot_at(position) for position in range(len(names))]
-
-    def view() -> list[Expression]:
-        return [F.col(slot).alias(name) for slot, name in zip(slots, names, strict=True)]
-
-    return with_typed_columns(Log(frame=frame.toDF(*slots), columns=[], view=view), names, slots)
+    shown = [(name, partial(F.col, slot)) for name, slot in zip(names, slots, strict=True)]
+    return with_typed_columns(Log(frame=frame.toDF(*slots), columns=[], shown=shown), names, slots)
 
 
 def with_typed_columns(log: Log, names: Sequence[str], slots: Sequence[str]) -> Log:
@@ -73,6 +77,20 @@ def leaves(path: tuple[str, ...], of: DataType) -> Iterator[tuple[tuple[str, ...
         return
     for field in of.fields:
         yield from leaves((*path, field.name), field.dataType)
+
+
+def nearest_type(of: pa.DataType, single: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """Return the Arrow type in which Spark holds such values. `single` decides for each leaf."""
+    nearest = partial(nearest_type, single=single)
+    if pa.types.is_dictionary(of):
+        return nearest(of.value_type)
+    if pa.types.is_map(of):
+        return pa.map_(nearest(of.key_type), nearest(of.item_type))
+    if pa.types.is_list(of) or pa.types.is_large_list(of) or pa.types.is_fixed_size_list(of):
+        return pa.list_(nearest(of.value_type))
+    if pa.types.is_struct(of):
+        return pa.struct([(field.name, nearest(field.type)) for field in of])
+    return single(_SIGNED.get(of, of))
 
 
 def _column(name: str, slot: str, of: DataType) -> Column | None:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DoubleType, FloatType, StringType, StructField, StructType
@@ -28,7 +29,6 @@ from logsieve.sources.splits import WhyNot
 from logsieve.sources.sql.visible import visible
 from logsieve.sources.typed import with_typed_columns
 
-_SUGGESTED = 50
 _OF_FILES = "it reads the files' own metadata"
 
 
@@ -90,11 +90,17 @@ class _Checked:
 
     @staticmethod
     def of(log: Log, sql: str, is_condition: bool = False) -> _Checked:
-        frame, named = visible(log, sql)
-        # Each column costs calls to the JVM. Of a few, Spark may suggest one for a mistyped name.
-        is_short = len(log.added) <= _SUGGESTED
+        """Each column costs calls to the JVM, so Spark is shown only those that the SQL names."""
+        try:
+            return _Checked._among(log, sql, is_condition, shows_all=False)
+        except AnalysisException:  # Among all columns, Spark can suggest one for a mistyped name.
+            return _Checked._among(log, sql, is_condition, shows_all=True)
+
+    @staticmethod
+    def _among(log: Log, sql: str, is_condition: bool, shows_all: bool) -> _Checked:
+        frame, named = visible(log, sql, shows_all)
         for name, slot in log.added.items():
-            if (own := log.stage_types.get(slot)) and (is_short or mentions(sql, name)):
+            if (own := log.stage_types.get(slot)) and (shows_all or mentions(sql, name)):
                 is_narrow = isinstance(own, FloatType) and not log.reads_as_stored
                 named.append(F.lit(None).cast(DoubleType() if is_narrow else own).alias(name))
         fields = frame.select(*named).schema.fields

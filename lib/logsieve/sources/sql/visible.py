@@ -15,23 +15,25 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, FloatType
 
-from logsieve.columns.spec import Column, backticked, slot_at
+from logsieve.columns.spec import Column, backticked
 from logsieve.columns.spelling import ENDS_IN_OFFSET, IDENTITY, is_marker, marked_amounts
 from logsieve.sources.lineage import mentions
 from logsieve.sources.log import Log
-from logsieve.sources.sql.column import is_marked, shortest_decimal
-from logsieve.sources.sql.query import Query
+from logsieve.sources.sql.column import is_marked, with_decimals
 from logsieve.sources.typed import leaves
 
 
-def visible(log: Log, sql: str | None = None) -> tuple[DataFrame, list[Expression]]:
-    """Return a frame of the log's rows, and the expression of each column that it holds.
+def visible(
+    log: Log, sql: str | None = None, shows_all: bool = False
+) -> tuple[DataFrame, list[Expression]]:
+    """Return a frame of the log's rows, and the expressions of the columns that it holds.
 
-    Only the columns that `sql` may read are worked on, since a log can be wide.
+    Only the columns that `sql` may read are worked on, since a log can be wide. The others are left
+    out, unless it `shows_all`.
     """
     added = {name: slot for name, slot in log.added.items() if slot not in log.stage_types}
-    shown = {slot_at(place): value for place, value in enumerate(log.view())}
-    shown |= {slot: F.col(slot).alias(name) for name, slot in added.items()}
+    shown = log.view(None if shows_all else sql)
+    shown += [F.col(slot).alias(name) for name, slot in added.items()]
     changed = {
         column.name: column
         for column in log.columns
@@ -41,28 +43,28 @@ def visible(log: Log, sql: str | None = None) -> tuple[DataFrame, list[Expressio
         and (sql is None or mentions(sql, column.name))
     }
     if not changed:
-        return log.frame, list(shown.values())
+        return log.frame, shown
 
-    query = Query(log.frame)
-    types = {field.name: field.dataType for field in log.frame.schema.fields}
-    for slot, field in zip(list(shown), log.frame.select(*shown.values()).schema, strict=True):
+    types, narrow = log.types, []
+    for at, field in enumerate(log.frame.select(*shown).schema.fields):
         for column, path, seen_type in _columns_in(field.name, field.dataType, changed):
-            value = shown[slot]
+            value = shown[at]
             for step in path:
                 value = value.getField(step)
             sql_type = types[column.slot].simpleString()
             marked = _is_marked(log, column, sql_type, value)
             is_narrow = column.is_float32 and isinstance(seen_type, FloatType)
             if is_narrow and not log.reads_as_stored:
-                value = F.col(shortest_decimal(query, query.let(f"double({column.slot})")))
+                narrow.append(column.slot)
+                value = F.col(f"{column.slot}_decimal")
             elif is_narrow and not path and field.name not in log.added:
                 value = value.cast("string").cast("double")
             if marked is not None:
                 value = F.when(~marked, value)
             if path:
-                value = shown[slot].withField(".".join(map(backticked, path)), value)
-            shown[slot] = value.alias(field.name)
-    return query.frame(), list(shown.values())
+                value = shown[at].withField(".".join(map(backticked, path)), value)
+            shown[at] = value.alias(field.name)
+    return with_decimals(log.frame, [*dict.fromkeys(narrow)]), shown
 
 
 def _columns_in(

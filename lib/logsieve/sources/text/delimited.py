@@ -1,8 +1,12 @@
-"""Opens CSV and other delimited files. Every field is read as text, so no id becomes a number."""
+"""Opens CSV and other delimited files. Every field is read as text, so no id becomes a number.
+
+A row's fields are one array from the parser on. Spark's time to plan and compile a query grows
+with the columns that it names, so the checks of a row name the array, and so does a wide scan.
+"""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -10,10 +14,10 @@ from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from logsieve.columns.spec import FLAW_SLOT, Column, slot_at
+from logsieve.columns.spec import FIELDS_SLOT, FLAW_SLOT, Column, slot_at
 from logsieve.columns.spelling import MISSING_MARKERS
 from logsieve.options.log import LogSettings, Reading
-from logsieve.sources.files import Files
+from logsieve.sources.files import Files, absences
 from logsieve.sources.log import Log
 from logsieve.sources.text.affixes import Affix, shared_affix
 from logsieve.sources.text.dialect import (
@@ -26,9 +30,10 @@ from logsieve.sources.text.dialect import (
 )
 from logsieve.sources.text.first_lines import MOST_REMOTE_TOPS
 from logsieve.sources.text.guessing import Guess, guess_columns
-from logsieve.sources.text.layouts import Layout, absences, find_layouts, shared_names
+from logsieve.sources.text.layouts import Layout, find_layouts, shared_names
 from logsieve.sources.text.lines import (
     BYTE_ORDER_MARK,
+    LINE,
     flaw,
     is_wide,
     long_line_flaw,
@@ -38,7 +43,6 @@ from logsieve.sources.text.lines import (
 from logsieve.sources.text.totals import find_totals, left_out_note, without_totals
 
 _UNPARSED = "_logsieve_unparsed"
-_JOINED = "_logsieve_joined"
 _JOIN = "\x1f"
 _QUOTE_AND_ESCAPE = {"doubled": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
 # Characters that Spark's parser and Python's may treat differently in a header or a title.
@@ -62,31 +66,37 @@ def open_delimited(
 
     frames, samples = [], {slot: list[str]() for slot in slots.values()}
     for layout, own in zip(layouts, names, strict=True):
-        frames.append(
-            _in_shared_slots(read_rows(spark, layout, settings, label), layout, own, slots)
-        )
+        fields = _in_order(own, list(slots)).alias(FIELDS_SLOT)
+        partitions = layout.files.partitions_in_slots(len(slots))
+        frames.append(_read_rows(spark, layout, settings, label, [fields, *partitions]))
         for name, values in zip(own, zip(*layout.dialect.rows, strict=True), strict=False):
             samples[slots[name]] += set(values)
-    frame = reduce(lambda rows, more: rows.union(more), frames)
 
     markers = {*MISSING_MARKERS, *(marker.rpartition("=")[2] for marker in settings.missing)}
     affixes = {
         n: affix for n, s in slots.items() if (affix := shared_affix({*samples[s]} - markers))
     }
+    samples |= {slots[n]: affix.removed_from(samples[slots[n]]) for n, affix in affixes.items()}
+    # A field with an affix is not yet its column's value.
+    held = [f"{slot}_written" if name in affixes else slot for name, slot in slots.items()]
+    frame = reduce(lambda rows, more: rows.union(more), frames)
+    frame = frame.selectExpr(
+        *(f"{FIELDS_SLOT}[{at}] AS {slot}" for at, slot in enumerate(slots.values())),
+        *frame.columns[1:],
+        FIELDS_SLOT,
+    )
     if affixes:
-        frame = frame.withColumns(
-            {slots[n]: affix.removed(slots[n]) for n, affix in affixes.items()}
-        )
-        samples |= {slots[n]: affix.removed_from(samples[slots[n]]) for n, affix in affixes.items()}
+        frame = frame.withColumns({slots[n]: one.removed(slots[n]) for n, one in affixes.items()})
 
     columns = [Column(name, slot, "text") for name, slot in slots.items()]
     guesses = guess_columns(columns, samples, settings, dialect.sep)
     guesses = [_with_bare_markers(g, affixes.get(g.column.name), settings.missing) for g in guesses]
     guesses += guess_columns(*files.partition_columns(len(slots)), settings)
-    absent = absences(layouts, names)
+    absent = absences([(one.files.found, own) for one, own in zip(layouts, names, strict=True)])
     hint = "" if settings.no_header else " If the first line is data, add --no-header."
     return replace(
         text_log(frame, guesses),
+        fields=held,
         naming_hint=hint if _looks_like_data(dialect, label) else "",
         absences=absent,
         notes=[
@@ -97,15 +107,20 @@ def open_delimited(
     )
 
 
-def _in_shared_slots(
-    frame: DataFrame, layout: Layout, names: Sequence[str], slots: Mapping[str, str]
-) -> DataFrame:
-    """Move each field to its name's slot. The parser leaves the spaces inside quotes."""
-    own = {name: f"trim({slot_at(position)})" for position, name in enumerate(names)}
-    fields = [f"{own.get(name, 'cast(null as string)')} as {slot}" for name, slot in slots.items()]
-    moves = (layout.files.partition_slots(start) for start in (layout.dialect.width, len(slots)))
-    partitions = [f"{old} as {new}" for old, new in zip(*moves, strict=True)]
-    return frame.selectExpr(*fields, *partitions, FLAW_SLOT)
+def _in_order(own: Sequence[str], shared: Sequence[str]) -> Expression:
+    """Return a row's trimmed fields, one for each of the `shared` names, whatever the row holds."""
+    # The parser leaves the spaces inside quotes. Few rows have any, and a lambda is slow.
+    joined = F.concat(F.lit(_JOIN), _joined(), F.lit(_JOIN))
+    is_padded = joined.contains(f" {_JOIN}") | joined.contains(f"{_JOIN} ")
+    fields, count = FIELDS_SLOT, len(shared)
+    if own == shared:
+        filled = f"slice(concat({fields}, array_repeat(string(null), {count})), 1, {count})"
+        fields = f"if(size({fields}) = {count}, {fields}, {filled})"
+    else:
+        found = {name: f"get({fields}, {at})" for at, name in enumerate(own)}
+        fields = f"array({', '.join(found.get(name, 'string(null)') for name in shared)})"
+    trimmed = F.expr(f"transform({fields}, field -> trim(field))")
+    return F.when(is_padded, trimmed).otherwise(F.expr(fields))
 
 
 def _with_bare_markers(guess: Guess, affix: Affix | None, markers: Sequence[str]) -> Guess:
@@ -125,35 +140,30 @@ def _looks_like_data(dialect: Dialect, label: str) -> bool:
     return label.startswith("_c") or any(cell.lstrip("-")[:1].isdigit() for cell in header)
 
 
-def read_rows(spark: SparkSession, layout: Layout, reading: Reading, label: str) -> DataFrame:
-    """Read the data rows of files that share a header, and mark those that do not fit it."""
-    files, dialect = layout.files, layout.dialect
-    slots = [slot_at(position) for position in range(dialect.width)]
+def _read_rows(
+    spark: SparkSession, layout: Layout, reading: Reading, label: str, values: list[Expression]
+) -> DataFrame:
+    """Select these values of the data rows of files that share a header, and each row's flaw."""
+    dialect = layout.dialect
     is_csv = dialect.sep != ALIGNED and dialect.quoting != "escaped"
-    frame = (_split_csv if is_csv else _split_lines)(spark, layout, reading, slots)
-    # Do not use `toDF` here. The filter below names every field, and Spark's optimiser doubles
-    # its work for each alias of a column that a filter names.
-    for name, slot in zip(files.partitions, files.partition_slots(len(slots)), strict=True):
-        frame = frame.withColumnRenamed(name, slot)
-    # Naming every field also keeps Spark from pruning them, which would hide a wrong count.
-    frame = frame.withColumn(_JOINED, F.expr(f"concat_ws('{_JOIN}', {', '.join(slots)})"))
+    frame = (_split_csv if is_csv else _split_lines)(spark, layout, reading)
     lowered = [name.casefold() for name in dialect.names]
     # One field is enough to suspect a row of being a header: the label's, or else the last.
     place = lowered.index(label.casefold()) if label.casefold() in lowered else len(lowered) - 1
-    anchor = slots[place]
-    return (
-        frame.where(~_is_no_data(anchor, dialect).eqNullSafe(True))
-        .withColumn(FLAW_SLOT, F.coalesce(*_flaws(anchor, dialect, reading)))
-        .drop(_UNPARSED, _JOINED)
-    )
+    flaws = F.coalesce(*_flaws(place, dialect, reading)).alias(FLAW_SLOT)
+    return frame.where(~_is_no_data(place, dialect).eqNullSafe(True)).select(*values, flaws)
 
 
-def _split_csv(
-    spark: SparkSession, layout: Layout, reading: Reading, slots: list[str]
-) -> DataFrame:
+def _with_fields(frame: DataFrame, fields: Expression) -> DataFrame:
+    """Without `explode`, the optimiser would copy the expression to each place that uses it."""
+    return frame.select("*", F.explode(F.array(fields)).alias(FIELDS_SLOT))
+
+
+def _split_csv(spark: SparkSession, layout: Layout, reading: Reading) -> DataFrame:
     files, dialect = layout.files, layout.dialect
     quote, escape = _QUOTE_AND_ESCAPE[dialect.quoting]
-    return files.reader(spark).csv(
+    slots = [slot_at(position) for position in range(dialect.width)]
+    parsed = files.reader(spark).csv(
         files.paths,
         schema=files.schema([*slots, _UNPARSED]),
         sep=dialect.sep,
@@ -165,20 +175,24 @@ def _split_csv(
         ignoreTrailingWhiteSpace=True,
         columnNameOfCorruptRecord=_UNPARSED,
     )
+    # Naming every field also keeps Spark from pruning them, which would hide a wrong count.
+    return _with_fields(parsed, F.expr(f"array({', '.join(slots)})"))
 
 
-def _split_lines(
-    spark: SparkSession, layout: Layout, reading: Reading, slots: list[str]
-) -> DataFrame:
+def _split_lines(spark: SparkSession, layout: Layout, reading: Reading) -> DataFrame:
     """Split lines as Spark's parser cannot, into the same columns as `_split_csv` returns."""
-    lines, sep = read_lines(spark, layout.files, reading.encoding), layout.dialect.sep
-    line = F.col("_logsieve_line")
-    fields = _aligned_fields(line) if sep == ALIGNED else _escaped_fields(line, sep)
-    # Without `explode`, the optimiser would copy the pattern into each field's filter.
-    lines = lines.withColumn("_logsieve_fields", F.explode(F.array(fields)))
-    values = {slot: F.expr(f"get(_logsieve_fields, {at})") for at, slot in enumerate(slots)}
-    unparsed = F.when(F.size("_logsieve_fields") != len(slots), line)
-    return lines.withColumns(values | {_UNPARSED: unparsed})
+    line, dialect = F.col(LINE), layout.dialect
+    fields = _aligned_fields(line) if dialect.sep == ALIGNED else _escaped_fields(line, dialect.sep)
+    lines = _with_fields(read_lines(spark, layout.files, reading.encoding), fields)
+    return lines.withColumn(_UNPARSED, F.when(F.size(FIELDS_SLOT) != dialect.width, line))
+
+
+def _field(place: int) -> Expression:
+    return F.get(FIELDS_SLOT, place)
+
+
+def _joined(sep: str = _JOIN) -> Expression:
+    return F.concat_ws(sep, FIELDS_SLOT)
 
 
 def _aligned_fields(line: Expression) -> Expression:
@@ -200,33 +214,31 @@ def _escaped_fields(line: Expression, sep: str) -> Expression:
     return F.transform(fields, value)
 
 
-def _is_no_data(anchor: str, dialect: Dialect) -> Expression:
+def _is_no_data(anchor: int, dialect: Dialect) -> Expression:
     """Whether a row is blank, or the header or a title, wherever it recurs.
 
     Spark's own `header` option would drop each file's first line unseen, whatever it holds.
     """
-    first = slot_at(0)
     # The cheap tests come first, so that ordinary rows meet no pattern.
     has_more = F.col(_UNPARSED).rlike(rf'[^\s"{re.escape(dialect.sep)}]').eqNullSafe(True)
-    suspect = F.col(anchor).isNull() & ~has_more
+    suspect = _field(anchor).isNull() & ~has_more
     known = {""}
     for row in [*dialect.titles, dialect.header or []]:
         known.add(re.sub(_PADDING, "", "".join(row[: dialect.width])))
     if dialect.header:
-        suspect |= _is_a_name(anchor, dialect) | F.col(first).startswith(BYTE_ORDER_MARK)
+        suspect |= _is_a_name(anchor, dialect) | _field(0).startswith(BYTE_ORDER_MARK)
     if dialect.titles:
-        firsts = _texts(row[0] for row in dialect.titles)
-        suspect |= F.expr(f"coalesce(trim({first}), '') in ({firsts})")
-    return F.when(suspect, F.regexp_replace(_JOINED, _PADDING, "").isin(sorted(known)))
+        first = F.coalesce(F.trim(_field(0)), F.lit(""))
+        suspect |= _is_among(first, (row[0] for row in dialect.titles))
+    within = F.concat_ws("", F.slice(FIELDS_SLOT, 1, dialect.width))
+    return F.when(suspect, F.regexp_replace(within, _PADDING, "").isin(sorted(known)))
 
 
-def _flaws(anchor: str, dialect: Dialect, reading: Reading) -> Iterator[Expression]:
+def _flaws(anchor: int, dialect: Dialect, reading: Reading) -> Iterator[Expression]:
     """Yield an expression for each kind of flaw, which is null in the rows without it."""
-    joined, unparsed = F.col(_JOINED), F.col(_UNPARSED)
-    shown = F.translate(joined, _JOIN, dialect.sep)
+    joined, unparsed, shown = _joined(), F.col(_UNPARSED), _joined(dialect.sep[0])
     if names := set(dialect.header or []) - {""}:
-        fields = f"split({_JOINED}, '{_JOIN}')"
-        named = F.expr(f"size(array_intersect({fields}, array({_texts(names)})))")
+        named = F.size(F.array_intersect(FIELDS_SLOT, _texts(names)))
         is_header = _is_a_name(anchor, dialect) & (named >= max(math.ceil(len(names) * 2 / 3), 2))
         way_out = (
             "Columns are matched by name only where a header tops its own file, and among at most "
@@ -249,18 +261,22 @@ def _flaws(anchor: str, dialect: Dialect, reading: Reading) -> Iterator[Expressi
     yield F.when(unparsed.isNotNull(), flaw(fault, unparsed, way_out))
     if len(dialect.names) < dialect.width:
         beyond = flaw("A value stands after the last column", shown, "Name its column in a header.")
-        yield F.when(F.col(slot_at(dialect.width - 1)) != "", beyond)
+        yield F.when(_field(dialect.width - 1) != "", beyond)
     if not reading.multiline and (dialect.multiline or is_wide(reading.encoding)):
         yield _open_quote_flaw(joined, shown, dialect)
 
 
-def _is_a_name(slot: str, dialect: Dialect) -> Expression:
-    return F.expr(f"trim({slot}) in ({_texts(set(dialect.header or []) - {''})})")
+def _is_a_name(place: int, dialect: Dialect) -> Expression:
+    return _is_among(F.trim(_field(place)), set(dialect.header or []) - {""})
 
 
-def _texts(texts: Iterable[str]) -> str:
-    """Write texts as SQL, since each `lit` is a call to the JVM. Hex needs no escaping."""
-    return ", ".join(f"cast(X'{text.encode().hex()}' as string)" for text in sorted(set(texts)))
+def _is_among(value: Expression, texts: Iterable[str]) -> Expression:
+    return F.array_contains(_texts(texts), value)
+
+
+def _texts(texts: Iterable[str]) -> Expression:
+    """Write texts as one literal, which Spark splits once. No line of the first holds a NUL."""
+    return F.split(F.lit("\0".join(sorted(set(texts)))), r"\x00")
 
 
 def _open_quote_flaw(joined: Expression, shown: Expression, dialect: Dialect) -> Expression:
@@ -278,6 +294,6 @@ def _open_quote_flaw(joined: Expression, shown: Expression, dialect: Dialect) ->
         breaks -= F.endswith(value, F.lit("\n")).cast("int")
         return (separators > 1) & (separators == breaks * (dialect.width - 1))
 
-    swallows = joined.contains("\n") & F.exists(F.split(joined, _JOIN), holds_rows)
+    swallows = joined.contains("\n") & F.exists(FIELDS_SLOT, holds_rows)
     way_out = "Close the quote, or add --multiline if the value really holds these lines."
     return F.when(swallows, flaw("A quoted value seems to hold whole rows", shown, way_out))

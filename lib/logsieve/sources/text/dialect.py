@@ -10,7 +10,6 @@ from typing import Literal
 
 from logsieve import limits
 from logsieve.errors import InputError, counted, shortened
-from logsieve.sources.text.lines import BYTE_ORDER_MARK
 
 # In order of preference, where several fit equally well.
 _SEPARATORS = ("\t", "\x01", ";", "|", ",", " ")
@@ -20,7 +19,7 @@ ALIGNED = "  "
 # Patterns for both Python and Java: one field of such a table, and what precedes its first field.
 # NIST's files open with a long description, and start their header with "Data:".
 ALIGNED_FIELD = r'"[^"]*"|[^ \t\r]+'
-ALIGNED_PREFIX = f"^{BYTE_ORDER_MARK}?(Data:[ \t])?"
+ALIGNED_PREFIX = "^Data:[ \t]"
 MOST_DESCRIPTION_ROWS = 100
 # Longer fields are cut, since the csv module's own limit can only be raised for the whole process.
 _LONG_RUN = 20_000

@@ -17,7 +17,13 @@ from pyspark.sql import functions as F
 from logsieve import limits, session
 from logsieve.errors import InputError
 from logsieve.sources.files import Files
-from logsieve.sources.text.lines import BYTE_ORDER_MARK, LONG_LINE, LONG_LINE_WAY_OUT, read_lines
+from logsieve.sources.text.lines import (
+    BYTE_ORDER_MARK,
+    LINE,
+    LONG_LINE,
+    LONG_LINE_WAY_OUT,
+    read_lines,
+)
 
 HEAD_LINES = 2_000
 # A very wide file is sampled up to this size, but for no fewer lines than the least.
@@ -72,10 +78,6 @@ def last_lines(spark: SparkSession, files: Files, encoding: str) -> Iterator[tup
                 # A multiple of 4 cuts no unit of UTF-16 or UTF-32.
                 start = file.seek(max(os.path.getsize(path) - _TAIL_BYTES, 0) // 4 * 4)
                 yield path, file.read().decode(encoding, "replace").splitlines()[bool(start) :]
-
-
-def unmarked(lines: Iterable[str]) -> Iterator[str]:
-    return (line.lstrip(BYTE_ORDER_MARK) for line in lines)
 
 
 def is_binary(head: Sequence[str]) -> bool:
@@ -135,13 +137,14 @@ def _read_here(path: str, encoding: str, count: int) -> list[str]:
     try:
         with _opened(path, encoding, "replace") as file:
             lines = iter(partial(file.readline, limits.LINE_BYTES + 1), "")
-            return _top((line.removesuffix("\n") for line in lines), path, count)
+            bare = (line.removesuffix("\n").lstrip(BYTE_ORDER_MARK) for line in lines)
+            return _top(bare, path, count)
     except UnicodeError:
         raise _undecoded(f"{path} has no byte-order mark, or ", encoding) from None
 
 
 def _read_by_spark(spark: SparkSession, files: Files, encoding: str, count: int) -> list[str]:
-    line = F.substring("_logsieve_line", 1, limits.LINE_BYTES + 1)
+    line = F.substring(LINE, 1, limits.LINE_BYTES + 1)
     rows = read_lines(spark, files, encoding).select(line, "_metadata.file_path").head(count)
     lines = ((row[0] or "").rstrip("\r") for row in rows if row[1] == rows[0][1])
     return _top(lines, files.description, count)
@@ -149,7 +152,7 @@ def _read_by_spark(spark: SparkSession, files: Files, encoding: str, count: int)
 
 def _top(lines: Iterable[str], source: str, count: int) -> list[str]:
     top, size = list[str](), 0
-    for line in islice((one for one in unmarked(lines) if one.strip(" \t")), count):
+    for line in islice((one for one in lines if one.strip(" \t")), count):
         # Binary files have no lines, and are told by their first bytes.
         if len(line) > limits.LINE_BYTES and "\0" not in line:
             raise InputError(f"{LONG_LINE} in {source}: {line[:60]!r}... {LONG_LINE_WAY_OUT}")

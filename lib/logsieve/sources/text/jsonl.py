@@ -17,11 +17,13 @@ from logsieve.columns.spec import FLAW_SLOT, UNSEEN_SLOT, Column, slot_at
 from logsieve.errors import InputError, shortened
 from logsieve.options.log import LogSettings
 from logsieve.sources.files import Files
+from logsieve.sources.lineage import mentions
 from logsieve.sources.log import Log
-from logsieve.sources.text.first_lines import is_whole, unmarked
+from logsieve.sources.text.first_lines import is_whole
 from logsieve.sources.text.guessing import Guess, guess_columns
-from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, text_log
+from logsieve.sources.text.lines import LINE, flaw, long_line_flaw, read_lines, text_log
 
+_RECORD = "_logsieve_record"
 _UNPARSED = "_logsieve_unparsed"
 _WAY_OUT = "JSON Lines has one whole object on each line, and a field keeps its shape."
 _LATE_HINT = " If the field first appears far down the file, name it with --json-field."
@@ -61,16 +63,15 @@ def open_jsonl(spark: SparkSession, files: Files, head: list[str], settings: Log
     fields = [f for f in seen if not any(isinstance(item, list | dict) for item in f.items)]
     slots = [slot_at(position) for position in range(len(fields))]
 
-    partition_slots = files.partition_slots(len(fields))
-    lines = read_lines(spark, files, settings.encoding).toDF("line", *partition_slots)
+    lines = read_lines(spark, files, settings.encoding)
     schema = _schema(fields, 0).add(_UNPARSED, StringType())
-    record = F.from_json("line", schema, {"columnNameOfCorruptRecord": _UNPARSED})
-    line, is_broken = F.col("line"), F.col(f"record.{_UNPARSED}").isNotNull()
+    record = F.from_json(LINE, schema, {"columnNameOfCorruptRecord": _UNPARSED})
+    line, is_broken = F.col(LINE), F.col(_RECORD)[_UNPARSED].isNotNull()
     broken = F.when(is_broken, flaw("The line is not a JSON object", line, _WAY_OUT))
-    values = (reduce(getitem, field.path, F.col("record")) for field in fields)
-    frame = lines.select("*", record.alias("record")).select(
+    values = (reduce(getitem, field.path, F.col(_RECORD)) for field in fields)
+    frame = lines.select("*", record.alias(_RECORD)).select(
         *(value.alias(slot) for value, slot in zip(values, slots, strict=True)),
-        *partition_slots,
+        *files.partitions_in_slots(len(fields)),
         F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
         *([] if is_complete else [_unseen(seen).alias(UNSEEN_SLOT)]),
     )
@@ -95,9 +96,9 @@ def _find_fields(
     """Return the fields, how many searches of the input they took, and whether they are all."""
     seen, searches, is_complete = list(_fields((), _objects(head))), 0, is_whole(files, head)
     while not is_complete and searches < _MOST_SEARCHES and not _is_pruned(files, settings):
-        lines = read_lines(spark, files, settings.encoding).selectExpr("_logsieve_line AS line")
+        lines = read_lines(spark, files, settings.encoding).select(LINE)
         found = lines.where(F.size(_unseen(seen)) > 0).head(_LATE_LINES)
-        head = [*head, *unmarked(row[0] for row in found)]
+        head = [*head, *(row[0] for row in found)]
         searches += 1
         more = list(_fields((), _objects(head)))
         if len(more) > max(len(seen), _MOST_FIELDS):
@@ -109,8 +110,7 @@ def _find_fields(
 def _is_pruned(files: Files, settings: LogSettings) -> bool:
     """Whether the run may read only a few of the partitions, so that a search would dwarf it."""
     dates = files.partitions.get(getattr(settings, "date_column", None) or "", [])
-    where = (settings.where or "").casefold()
-    return len(dates) > 1 or any(name.casefold() in where for name in files.partitions)
+    return len(dates) > 1 or any(mentions(settings.where or "", name) for name in files.partitions)
 
 
 def _objects(head: list[str]) -> Iterator[dict[str, Any]]:
@@ -153,8 +153,8 @@ def _unseen(seen: Sequence[_Field]) -> Expression:
             known[field.path[:depth]].add(name)
     found = []
     for path, names in known.items():
-        text = F.get_json_object("line", "$" + "".join(f"['{step}']" for step in path))
-        new = F.array_except(F.json_object_keys(text if path else "line"), F.lit(sorted(names)))
+        text = F.get_json_object(LINE, "$" + "".join(f"['{step}']" for step in path))
+        new = F.array_except(F.json_object_keys(text if path else LINE), F.lit(sorted(names)))
         found.append(_prefixed("".join(step + "." for step in path), new))
     return F.flatten(F.array_compact(F.array(*found)))
 

@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 
 from logsieve import limits
 from logsieve.errors import InputError
-from logsieve.sources.files import Absence, Files
+from logsieve.sources.files import Files
 from logsieve.sources.text.dialect import (
     ALIGNED,
     MOST_DESCRIPTION_ROWS,
@@ -80,16 +80,6 @@ def shared_names(layouts: Sequence[Layout]) -> list[list[str]]:
         ]
         for layout in layouts
     ]
-
-
-def absences(layouts: Sequence[Layout], names: Sequence[Sequence[str]]) -> dict[str, Absence]:
-    """Return the files that lack each column, where some do."""
-    total, notes = sum(len(layout.files.found) for layout in layouts), {}
-    held = list(zip(layouts, map(set, names), strict=True))
-    for name in dict.fromkeys(name for own in names for name in own):
-        if lacking := [path for one, own in held if name not in own for path in one.files.found]:
-            notes[name] = Absence(lacking, total)
-    return notes
 
 
 def _down_to_header(top: Sequence[str], sep: str, main: Dialect, label: str) -> list[Row]:

@@ -12,9 +12,9 @@ from logsieve.options.log import LogSettings
 from logsieve.sources.files import Files
 from logsieve.sources.log import Log
 from logsieve.sources.text.guessing import Guess, guess_columns
-from logsieve.sources.text.lines import flaw, long_line_flaw, read_lines, text_log
+from logsieve.sources.text.lines import LINE, flaw, long_line_flaw, read_lines, text_log
 
-_LINE = r"^\s*([^\s:]+)(?:\s+qid:(\S+))?(?:\s+(.*)|\s*)$"
+_PARTS = r"^\s*([^\s:]+)(?:\s+qid:(\S+))?(?:\s+(.*)|\s*)$"
 _WAY_OUT = "A line is a label, then any qid:ID, then index:value items."
 
 
@@ -25,15 +25,14 @@ def looks_like_libsvm(head: Sequence[str]) -> bool:
 
 
 def open_libsvm(spark: SparkSession, files: Files, head: list[str], settings: LogSettings) -> Log:
-    partition_slots = files.partition_slots(3)
-    lines = read_lines(spark, files, settings.encoding).toDF("line", *partition_slots)
-    text = F.substring_index("line", "#", 1)
-    label, qid, items = (F.regexp_extract(text, _LINE, group) for group in (1, 2, 3))
-    line = F.col("line")
+    lines = read_lines(spark, files, settings.encoding)
+    text = F.substring_index(LINE, "#", 1)
+    label, qid, items = (F.regexp_extract(text, _PARTS, group) for group in (1, 2, 3))
+    line = F.col(LINE)
     broken = F.when(label == "", flaw("The line is not LibSVM", line, _WAY_OUT))
     frame = lines.where(text.rlike(r"\S")).select(
         *(value.alias(slot_at(index)) for index, value in enumerate((label, qid, items))),
-        *partition_slots,
+        *files.partitions_in_slots(3),
         F.coalesce(long_line_flaw(line, line), broken).alias(FLAW_SLOT),
     )
     numeric = Column("label", slot_at(0), "integer", from_text=True, missing=("",))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
@@ -23,6 +24,8 @@ from logsieve.sources.text.guessing import Guess
 
 # It starts each file that Excel saves, and so also lines within files that were joined by `cat`.
 BYTE_ORDER_MARK = "\ufeff"
+# The column of `read_lines`.
+LINE = "_logsieve_line"
 LONG_LINE = f"A line is longer than the limit of {limits.LINE_BYTES // 10**6} MB"
 LONG_LINE_WAY_OUT = "Each row needs a line of its own. Save longer rows as Parquet."
 # No real separator, so that the CSV reader, the only one that takes an encoding, returns lines.
@@ -35,10 +38,11 @@ def is_wide(encoding: str) -> bool:
 
 
 def read_lines(spark: SparkSession, files: Files, encoding: str) -> DataFrame:
-    """The column `_logsieve_line`, without blank lines, beside any partition columns."""
+    """Return LINE, without blank lines and byte-order marks, beside any partition columns."""
     options = {"sep": _NO_SEPARATOR, "quote": "", "escape": "", "encoding": encoding}
     reader = files.reader(spark).options(**options, multiLine=is_wide(encoding))
-    return reader.schema(files.schema(["_logsieve_line"])).csv(files.paths)
+    lines = reader.schema(files.schema([LINE])).csv(files.paths)
+    return lines.withColumn(LINE, F.expr(f"trim(LEADING '{BYTE_ORDER_MARK}' FROM {LINE})"))
 
 
 def flaw(fault: str, line: Expression, way_out: str) -> Expression:
@@ -63,7 +67,7 @@ def text_log(frame: DataFrame, guesses: Sequence[Guess]) -> Log:
         ambiguous={guess.column.name: guess.question for guess in guesses if guess.question},
         marked={guess.column.name: guess.marker for guess in guesses if guess.marker},
         worded=frozenset(guess.column.name for guess in guesses if guess.worded),
-        view=lambda: [typed_value(guess).alias(guess.column.name) for guess in guesses],
+        shown=[(guess.column.name, partial(typed_value, guess)) for guess in guesses],
     )
 
 
