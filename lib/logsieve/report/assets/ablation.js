@@ -3,13 +3,8 @@
 const signedPercent = formatter(
   (share) => (share > 0 ? "+" : "") + percent(share).replace("−", "-"),
 );
-const percentInterval = (row) => `${signedPercent(row.ci_low)} to ${signedPercent(row.ci_high)}`;
-const PERCENT_INTERVAL = {
-  key: "ci_low",
-  title: "95% interval",
-  format: percent,
-  cell: percentInterval,
-};
+const percentInterval = intervalOf(signedPercent);
+const PERCENT_INTERVAL = intervalColumn(signedPercent);
 
 // The lift, read in the direction of the change that was tried.
 function effectOf({ change, verdict, lift }) {
@@ -68,7 +63,7 @@ function ablationSection(view) {
         format: compact,
         hint: "About how many would give a verdict",
       },
-    ].filter(Boolean),
+    ],
   });
   const steps = new DataTable({
     name: "pruning",

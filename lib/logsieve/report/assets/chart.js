@@ -17,9 +17,9 @@ function rankingFigure(view) {
     const error = isAdded ? "the baseline’s error" : "the error";
     sheet.heading(`Gain${view.within}`, `Share of ${error} that each feature removes by itself`);
     const words = NAMES.verdicts.filter((word) => shown.some((row) => row.verdict === word));
-    const others = words.filter((word) => !["keep", "needed", "suspect"].includes(word));
+    const others = words.filter((word) => !isGood(word) && word !== "suspect");
     drawDifferences(sheet, shown, (row) => row.feature, {
-      words: [words.includes("keep") && "keep", others.join(", ")].filter(Boolean),
+      words: [...words.filter(isGood), others.join(", ")].filter(Boolean),
       format: percentTick,
       text: (row) => percent(row[key]),
     });

@@ -26,7 +26,7 @@ const DIFFERENCE_COLUMNS = [
     cell: differenceText,
     hint: "Challenger less baseline",
   },
-  { key: "ci_low", title: "95% interval", format: number, cell: intervalText },
+  intervalColumn(number, intervalText),
 ];
 const VALUE_COLUMNS = [
   { key: "value", title: "Value", format: metricValue, hint: "The challenger’s metric" },
@@ -175,7 +175,7 @@ function comparisonsSection(view) {
       several && { key: "model", title: "Challenger" },
       { key: "title", title: "Metric", hint: "What is compared" },
       ...DIFFERENCE_COLUMNS,
-    ].filter(Boolean),
+    ],
   });
   table.reveal(picked());
   return {

@@ -6,7 +6,7 @@ const PAIR_MEASURES = NAMES.pairMeasures.map((key) => {
     key,
     title: titled(key),
     format: isShare ? percent : fixed(3),
-    meaning: better < 0 ? `${meaning}; lower is more diverse` : meaning,
+    hint: better < 0 ? `${meaning}; lower is more diverse` : meaning,
     // A measure with no direction, such as a blend's weight, depends on which model is first.
     symmetric: better !== 0,
   };
@@ -35,7 +35,7 @@ function diversityMatrix(view, pairs, names, { key, basis }, update) {
     return pair && { value: pair[measure.key], tip };
   };
   const draw = (sheet) => {
-    sheet.heading(`${measure.title}${byBasis ? ` on ${used}` : ""}${view.within}`, measure.meaning);
+    sheet.heading(`${measure.title}${byBasis ? ` on ${used}` : ""}${view.within}`, measure.hint);
     heatMap(sheet, {
       names: names.slice(0, MOST_IN_A_MAP),
       cellOf,
@@ -49,7 +49,7 @@ function diversityMatrix(view, pairs, names, { key, basis }, update) {
     name: "diversity",
     draw,
     rows,
-    columns: [...MODEL_PAIR, { ...measure, hint: measure.meaning }],
+    columns: [...MODEL_PAIR, measure],
     footnote:
       names.length > MOST_IN_A_MAP && `The first ${MOST_IN_A_MAP} of ${names.length} models.`,
     tools: [
@@ -59,13 +59,7 @@ function diversityMatrix(view, pairs, names, { key, basis }, update) {
         measure,
         (one) => update({ key: one.key }),
       ),
-      byBasis &&
-        choice(
-          "On",
-          bases.map((one) => [one, one]),
-          used,
-          (one) => update({ basis: one }),
-        ),
+      byBasis && choice("On", bases, used, (one) => update({ basis: one })),
     ],
   });
 }
@@ -110,10 +104,7 @@ function diversitySection(view) {
     ],
   });
   const byPrediction = pairs.filter((pair) => pair.basis === "prediction");
-  const columns = PAIR_MEASURES.filter(({ key }) => hasAny(byPrediction, key)).map((one) => ({
-    ...one,
-    hint: one.meaning,
-  }));
+  const columns = PAIR_MEASURES.filter(({ key }) => hasAny(byPrediction, key));
   const table = new DataTable({
     name: "diversity_pairs",
     title: "Pairs, on their predictions",

@@ -89,10 +89,12 @@ const TONES = new Map([
   ...["suspect", "worse", "hurts", "drop"].map((word) => [word, "bad"]),
   ...["weak", "unstable", "cannot tell", "unclear"].map((word) => [word, "care"]),
 ]);
+const isGood = (word) => TONES.get(word) === "good";
 const chip = (word) => html("span", { class: `chip ${TONES.get(word) ?? "plain"}` }, word);
 
-// `options` are [value, text]. With only one there is nothing to choose.
-function choice(title, options, chosen, choose) {
+// An option is [value, text], or a text that is its own value. With one there is nothing to choose.
+function choice(title, given, chosen, choose) {
+  const options = given.map((one) => (Array.isArray(one) ? one : [one, one]));
   if (options.length < 2) return null;
   const select = html(
     "select",

@@ -5,13 +5,11 @@ const LONGEST_LABEL = 136;
 function drawFeature(sheet, view, feature, rows, series) {
   const { run } = view;
   const { buckets, values, areRanges, areCounts } = bucketsOf(rows, feature);
-  const [format, tickFormat] = run.task === "continuous" ? [number, tick] : [percent, percentTick];
+  const [format, tickFormat] = labelFormats(run);
   const hasBaseline = hasAny(rows, "baseline_mean");
-  const what = {
-    binary: `Rate of ${run.label} = ${run.positive}`,
-    continuous: `Mean of ${run.label}`,
-    multiclass: `Share of ${series.length < run.classes?.length ? "the heaviest classes" : "each class"} in ${run.label}${view.within && `,${view.within}`}`,
-  }[run.task];
+  const classes = series.length < run.classes?.length ? "the heaviest classes" : "each class";
+  const ofClasses = `Share of ${classes} in ${run.label}${view.within && `,${view.within}`}`;
+  const what = run.task === "multiclass" ? ofClasses : labelTitle(run);
   const split = series.some((one) => one.isSegment) ? `, by ${view.settings.segment_by}` : "";
   const order = areRanges || areCounts || values < 2 ? "" : ". The commonest levels come first.";
   sheet.heading(feature.feature, `${what}${split}, with 95% intervals${order}`);
@@ -143,7 +141,7 @@ function drawVolumes(sheet, volumes, y, centre, band) {
 function bucketLines({ name, rows }, bucket, format) {
   const row = rows.find((one) => one.bucket_index === bucket.bucket_index);
   if (!row) return [];
-  const interval = row.ci_low === null ? "" : ` (${format(row.ci_low)} to ${format(row.ci_high)})`;
+  const interval = row.ci_low === null ? "" : ` (${intervalOf(format)(row)})`;
   const baseline = row.baseline_mean === null ? "" : `; baseline ${format(row.baseline_mean)}`;
   return [
     `${name}: ${format(row.label_mean)}${interval} of ${counted(row.count, "row")}${baseline}`,
@@ -160,11 +158,7 @@ function bucketLabels(sheet, buckets, centre, band) {
   const angle = isLevel ? 0 : band < 15 || overhang ? 90 : 45;
   const every = Math.ceil(10 / band);
   const font = { fill: INK, "font-size": band < 12 ? 10 : 11 };
-  for (const [at, text] of texts.entries()) {
-    // Counted from the end, so that the missing bucket always has its label.
-    if ((texts.length - 1 - at) % every) continue;
-    if (angle) sheet.slanted(centre(at), sheet.y + 9, text, angle, font);
-    else sheet.text(centre(at), sheet.y + 13, text, "middle", font);
-  }
-  sheet.y += (angle ? 14 : 22) + widest(texts) * Math.sin((angle * Math.PI) / 180);
+  // Counted from the end, so that the missing bucket always has its label.
+  const shown = texts.map((text, at) => ((texts.length - 1 - at) % every ? "" : text));
+  bandLabels(sheet, shown, centre, angle, font);
 }

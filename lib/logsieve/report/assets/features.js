@@ -36,19 +36,11 @@ const verdictTitle = (words) => (words.includes("chosen") ? "Choice" : "Verdict"
 // screen's verdict of a feature alone may differ from it.
 function verdictReader(view) {
   if (view.run.command !== "select") return (row) => row.verdict;
-  const chosen = new Set(chosenFeatures(view));
+  const chosen = new Set(view.rows("selection").filter((row) => row.helps).map((row) => row.feature));
   const inUse = new Set(view.run.in_use);
   return ({ feature }) =>
     chosen.has(feature) ? "chosen" : inUse.has(feature) ? "in use" : "left out";
 }
-
-const chosenFeatures = (view) =>
-  distinct(
-    view
-      .rows("selection")
-      .filter((row) => row.helps)
-      .map((row) => row.feature),
-  );
 
 function featureColumns(rows, verdictOf, words) {
   const overBaseline = hasAny(rows, "gain_over_baseline");
@@ -58,7 +50,7 @@ function featureColumns(rows, verdictOf, words) {
     extent(rows.filter((row) => row.verdict !== "suspect").map((row) => row[key]))[1] || 1;
   const cell = (row) => {
     const width = `width:${pixel(100 * Math.min(Math.max(row[key] / most, 0), 1))}%`;
-    const style = ["keep", "chosen"].includes(verdictOf(row))
+    const style = isGood(verdictOf(row))
       ? width
       : `${width};background:${row.verdict === "suspect" ? BAD : GREY}`;
     return [percent(row[key]), html("span", { class: "meter" }, html("span", { style }))];
@@ -101,9 +93,7 @@ function featureColumns(rows, verdictOf, words) {
 // The chart's figures, with each bucket under its name.
 function bucketTable(view, feature, rows, series) {
   const { buckets } = bucketsOf(rows, feature);
-  const format = view.run.task === "continuous" ? number : percent;
-  const interval = (row) =>
-    row.ci_low === null ? "–" : `${format(row.ci_low)} to ${format(row.ci_high)}`;
+  const [format] = labelFormats(view.run);
   return {
     rows: series.flatMap((one) => {
       const own = new Map(one.rows.map((row) => [row.bucket_index, row]));
@@ -115,7 +105,7 @@ function bucketTable(view, feature, rows, series) {
       { key: "bucket", title: "Bucket", hint: "The feature’s values" },
       { key: "count", title: "Rows", format: amount, hint: "The weight of its rows" },
       { key: "label_mean", title: "Label", format, hint: "The label’s rate or mean" },
-      { key: "ci_low", title: "95% interval", format, cell: interval },
+      intervalColumn(format),
     ],
   };
 }
@@ -174,7 +164,7 @@ function featuresSection(view) {
   const words = view.run.command === "select" ? ["chosen", "in use", "left out"] : NAMES.verdicts;
   const columns = featureColumns(rows, verdictOf, words);
   const kept = remembered("features", { bySegment: true, verdict: null, allMeasures: false });
-  const shortlist = rows.filter((row) => ["keep", "needed", "chosen"].includes(verdictOf(row)));
+  const shortlist = rows.filter((row) => isGood(verdictOf(row)));
   const isLinked = (row) => row.feature === PLACE.feature;
   let picked = PLACE.feature === null ? (shortlist[0] ?? rows[0]) : rows.find(isLinked);
   const absent = `This page has no feature “${PLACE.feature}”${view.within}. Pick one in the table.`;

@@ -59,12 +59,6 @@ class Sheet {
     this.add("text", { ...place, fill: SOFT, ...attributes }, text);
   }
 
-  // A label that ends at (x, y), turned up by `angle` degrees.
-  slanted(x, y, text, angle, attributes = {}) {
-    const transform = `rotate(${-angle} ${pixel(x)} ${pixel(y)})`;
-    this.text(x, y, text, "end", { transform, ...attributes });
-  }
-
   path(points, stroke, attributes = {}) {
     const d = `M${points.map((point) => point.map(pixel).join(" ")).join("L")}`;
     this.add("path", { d, stroke, fill: "none", "stroke-linejoin": "round", ...attributes });
@@ -204,7 +198,7 @@ function figure({ name, draw, rows, columns, tools, footnote }) {
   const kind = name.split("-")[0];
   const kept = remembered(`figure ${kind}`, { isListed: false });
   const list = (isListed) => {
-    const shown = isListed && { name: `${name} figures`, rows, columns: columns.filter(Boolean) };
+    const shown = isListed && { name: `${name} figures`, rows, columns };
     fill(listing, shown && new DataTable({ ...shown, pageSize: 18 }).node).hidden = !isListed;
     lister.ariaExpanded = kept.isListed = isListed;
   };

@@ -47,6 +47,11 @@ const tick = formatter((value) => digits(value, 10));
 const percentTick = formatter((value) => `${digits(value * 100, 10)}%`);
 const counted = (count, noun) => `${amount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+// What the label's mean is called, and its formats in text and on an axis.
+const labelTitle = ({ task, label, positive }) =>
+  task === "binary" ? `Rate of ${label} = ${positive}` : `Mean of ${label}`;
+const labelFormats = (run) => (run.task === "continuous" ? [number, tick] : [percent, percentTick]);
+
 // Seconds since 1970, in UTC. `length` cuts it to the date or the minute.
 function moment(seconds, length) {
   const date = new Date(seconds * 1000);

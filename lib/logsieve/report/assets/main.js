@@ -13,30 +13,8 @@ const SECTIONS = {
   diversity: diversitySection,
   run: runSection,
 };
-// The others are unpacked only to be exported.
-const DRAWN_TABLES = [
-  "runs",
-  "features",
-  "feature_rates",
-  "feature_pairs",
-  "selection",
-  "discovered",
-  "ablation",
-  "pruning",
-  "slices",
-  "diagnosis",
-  "blend",
-  "by_day",
-  "confusion",
-  "metrics",
-  "comparisons",
-  "curves",
-  "calibration",
-  "diversity",
-  "diversity_pairs",
-  "alerts",
-  "daily",
-];
+// These are unpacked only to be exported.
+const NOT_DRAWN = ["contingency", "moments", "feature_confusion"];
 
 const BY_SEGMENT = ["differences", "selection", "features", "models", "diversity"];
 
@@ -90,8 +68,8 @@ function drawNavigation(tables, view, sections) {
     moveTo({ ...changes, alert: null });
     drawPage(tables);
   };
-  const labels = tables.get("runs").map((run) => [run.label, run.label]);
-  const segments = [[null, "All rows"], ...view.segments.map((name) => [name, name])];
+  const labels = tables.get("runs").map((run) => run.label);
+  const segments = [[null, "All rows"], ...view.segments];
   fill(
     document.querySelector("nav"),
     html(
@@ -189,7 +167,7 @@ function followLink(event, tables) {
 }
 
 async function start() {
-  const names = DRAWN_TABLES.filter((name) => PACKED.has(name));
+  const names = [...PACKED.keys()].filter((name) => !NOT_DRAWN.includes(name));
   const tables = new Map(await Promise.all(names.map(async (name) => [name, await unpack(name)])));
   if (NAMES.chart) return drawLoneChart(tables, NAMES.chart);
   const arrive = () => {

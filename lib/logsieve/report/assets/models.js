@@ -138,13 +138,8 @@ function thresholdTable(view, shownClass) {
 }
 
 const SHARES = { ticks: [0, 0.25, 0.5, 0.75, 1], format: percentTick };
-const diagonal = (name, low, high) => ({
-  name,
-  points: [
-    { x: low, y: low },
-    { x: high, y: high },
-  ],
-});
+// A dashed line, from one [x, y] to another.
+const guide = (name, ...ends) => ({ name, points: ends.map(([x, y]) => ({ x, y })) });
 
 // Each takes the rows of its table, and a function that makes the models' lines of their rows.
 const CURVES = [
@@ -168,7 +163,7 @@ const CURVES = [
       ),
       x: { ...SHARES, title: "False positive rate" },
       y: SHARES,
-      guide: diagonal("Chance", 0, 1),
+      guide: guide("Chance", [0, 0], [1, 1]),
       dots: false,
     }),
   },
@@ -198,13 +193,7 @@ const CURVES = [
         ),
         x: { ...SHARES, title: "Recall" },
         y: { format: percentTick, including: [0, rate] },
-        guide: {
-          name: "Chance",
-          points: [
-            { x: 0, y: rate },
-            { x: 1, y: rate },
-          ],
-        },
+        guide: guide("Chance", [0, rate], [1, rate]),
         dots: false,
       };
     },
@@ -245,7 +234,7 @@ const CURVES = [
         ),
         x: { ticks, format: percentTick, title: "Predicted rate" },
         y: { ticks, format: percentTick },
-        guide: diagonal("Perfect", ticks[0], ticks.at(-1)),
+        guide: guide("Perfect", [0, 0], [ticks.at(-1), ticks.at(-1)]),
       };
     },
   },
@@ -327,12 +316,7 @@ function modelsSection(view) {
         state.group,
         (group) => update({ group }),
       ),
-      choice(
-        "Class",
-        classes.map((name) => [name, name]),
-        state.shownClass,
-        (shownClass) => update({ shownClass }),
-      ),
+      choice("Class", classes, state.shownClass, (shownClass) => update({ shownClass })),
     );
   return {
     title: "Models",

@@ -21,15 +21,13 @@ const TREND_TITLES = new Map([
 ]);
 
 function trendFormats(measure, run) {
-  const isShare =
-    /gain|coverage|share/.test(measure) || (measure === "label_mean" && run.task === "binary");
+  if (measure === "label_mean") return labelFormats(run);
+  const isShare = /gain|coverage|share/.test(measure);
   return isShare ? [percent, percentTick] : [number, measure === "rows" ? compact : tick];
 }
 
-function trendTitle(measure, run) {
-  if (measure !== "label_mean") return TREND_TITLES.get(measure) ?? titled(measure);
-  return run.task === "binary" ? `Rate of ${run.label} = ${run.positive}` : `Mean of ${run.label}`;
-}
+const trendTitle = (measure, run) =>
+  measure === "label_mean" ? labelTitle(run) : (TREND_TITLES.get(measure) ?? titled(measure));
 
 // A day with no figure is a gap in the line, never a zero.
 function trendPoints(own, alerts, days, format) {
@@ -102,12 +100,7 @@ function trendFigure(
         (one) => update({ measure: one }),
       ),
       subjects.length > 1 &&
-        choice(
-          capitalised(scope),
-          [[null, first], ...subjects.map((one) => [one, one])],
-          subject,
-          (one) => update({ subject: one }),
-        ),
+        choice(capitalised(scope), [[null, first], ...subjects], subject, (one) => update({ subject: one })),
     ],
   });
 }
@@ -192,7 +185,7 @@ function nightsSection(view) {
           cell: figureOf("expected"),
           hint: "The median of the like days before",
         },
-      ].filter(Boolean),
+      ],
     });
   // An alert on something that came or went has no figure, so its row is all the evidence.
   const picked = PLACE.alert !== null && alerts[PLACE.alert];

@@ -156,12 +156,17 @@ function heatMap(sheet, { names, cellOf, format, most, hasNegative }) {
   }
   const below = names.slice(0, -1).map((name) => fitted(name, room, font["font-size"]));
   const angle = widest(below) < size - 4 ? 0 : size < 18 ? 90 : 45;
-  for (const [column, name] of below.entries()) {
-    const x = left + (column + 0.5) * size;
-    if (angle) sheet.slanted(x, sheet.y + 8, name, angle, font);
-    else sheet.text(x, sheet.y + 11, name, "middle", font);
+  bandLabels(sheet, below, (at) => left + (at + 0.5) * size, angle, font);
+}
+
+// Writes each text that is not empty under its band, turned up by `angle` degrees.
+function bandLabels(sheet, texts, centre, angle, font) {
+  for (const [at, text] of [...texts.entries()].filter(([, text]) => text)) {
+    const [x, y] = [pixel(centre(at)), pixel(sheet.y + (angle ? 9 : 13))];
+    const transform = angle > 0 && `rotate(${-angle} ${x} ${y})`;
+    sheet.text(x, y, text, angle ? "end" : "middle", { transform, ...font });
   }
-  sheet.y += 20 + widest(below) * Math.sin((angle * Math.PI) / 180);
+  sheet.y += 22 + widest(texts) * Math.sin((angle * Math.PI) / 180);
 }
 
 function colourKey(sheet, low, high, format) {

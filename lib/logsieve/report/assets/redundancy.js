@@ -56,7 +56,7 @@ function redundancySection(view) {
         format: percent,
         hint: "Beyond both alone",
       },
-    ].filter(Boolean),
+    ],
   });
 
   const map =

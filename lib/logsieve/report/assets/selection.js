@@ -62,7 +62,7 @@ function selectionSection(view) {
         format: metricValue,
         hint: `The method’s own figure: ${distinct(rows.map((row) => row.score_name)).join(", ")}`,
       },
-    ].filter(Boolean),
+    ],
   });
   const models = distinct(rows.map((row) => row.gain_model));
   const footnote = [

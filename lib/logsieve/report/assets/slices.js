@@ -4,7 +4,6 @@ function slicesSection(view) {
   const rows = view.ofAllRows("slices");
   if (!rows.length) return null;
   const nameOf = (row) => (row.slice === "true" ? "all rows" : row.slice);
-  const interval = (row) => `${amount(row.ci_low)} to ${amount(row.ci_high)}`;
   const [whole] = view.ofAllRows("diagnosis");
   const loss = view.run.task === "continuous" ? "squared error" : "log loss";
   const against = {
@@ -20,7 +19,7 @@ function slicesSection(view) {
   };
   const excess = [
     { key: "excess", title: `Excess ${loss}, summed`, format: amount, hint: meaning },
-    { key: "ci_low", title: "95% interval", format: amount, cell: interval },
+    intervalColumn(amount),
   ];
   const columns = [{ key: "slice", title: "Slice", hint: "Its rows", cell: nameOf }, ...excess];
   const table = new DataTable({
@@ -44,7 +43,7 @@ function slicesSection(view) {
         hint: "What it adds to the slices above it, of all rows’ excess",
       },
       { key: "why", title: "Why", prose: true },
-    ].filter(Boolean),
+    ],
   });
   return {
     title: "Slices",

@@ -2,6 +2,7 @@
 //
 // A column is {key, title, hint, format, cell, order, prose}. One with a `format` holds numbers;
 // `cell` and `order` take a row. `searched` are keys, or functions of a row.
+// A column that is false is left out.
 // Only a page of rows is in the document, however many there are.
 
 // The hints of columns that several tables have.
@@ -18,9 +19,13 @@ const HINTS = {
   day: "The day, in UTC",
 };
 
+const intervalOf = (format) => (row) =>
+  row.ci_low === null ? "–" : `${format(row.ci_low)} to ${format(row.ci_high)}`;
+const intervalColumn = (format, cell = intervalOf(format)) => ({ key: "ci_low", title: "95% interval", format, cell });
+
 class DataTable {
   constructor({ name, title, columns, rows, pageSize = 12, searched = [], tools, pick, footnote }) {
-    Object.assign(this, { name, columns, rows, pageSize, searched, pick });
+    Object.assign(this, { name, columns: columns.filter(Boolean), rows, pageSize, searched, pick });
     this.kept = remembered(`table ${name}`, { query: "", sort: null });
     Object.assign(this, { filter: () => true, picked: null }, this.kept);
     this.table = html("table", { "aria-label": title ?? name });
