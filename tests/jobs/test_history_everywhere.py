@@ -56,8 +56,38 @@ def test_a_night_gives_the_values_of_a_screen_and_reads_only_its_days(spark, log
     later = night | {"date": "2024-05-05", "window": 2}
     with pytest.raises(logsieve.InputError, match="--label-delay"):
         logsieve.nightly(log, "click", **later, **options | {"label_delay": "1h"}, moved=True)
-    with pytest.raises(logsieve.InputError, match="cannot be `all`"):
-        logsieve.nightly(log, "click", **night, **options | {"history_window": "all"})
+    with pytest.raises(logsieve.InputError, match=r"--history-window of 'user' as '1d'.* 'all'"):
+        logsieve.nightly(log, "click", **later, **options | {"history_window": "last3"}, moved=True)
+
+
+@pytest.mark.parametrize("is_fitted", [False, True], ids=["own", "fitted"])
+def test_a_night_looks_back_over_every_day_for_a_window_that_is_no_span(
+    spark, log, tmp_path, is_fitted
+):
+    options = HISTORY | {"history_window": "all,last3,decay1d"}
+    screened = logsieve.screen(
+        log, "click", where="dt = '2024-05-04'", features="user_*", **options
+    )
+
+    def night(date, **options):
+        if is_fitted:
+            fit = {"label": "click", "out": tmp_path / "fit", "overwrite": True}
+            logsieve.transform.fit(log, [], **fit, **options)
+            options = {"fitted": tmp_path / "fit"}
+        where = {"date": date, "date_column": "dt", "out": tmp_path / "out"}
+        return logsieve.nightly(log, "click", features="user_*", **where, **options)
+
+    result = night("2024-05-04", **options)
+    assert set(result.features.feature) == set(screened.features.feature)
+    for name in screened.features.feature:
+        for measure in ("coverage", "mean", "max", "pearson"):
+            assert feature(result, name)[measure] == approx(feature(screened, name)[measure])
+    rows = pd.read_parquet(log).astype({"dt": str})
+    earlier = rows.groupby("user").ts.rank(method="min") - 1
+    expected = earlier[rows.dt == "2024-05-04"].mean()
+    assert feature(result, "user_past_rows_all")["mean"] == approx(expected)
+    with pytest.raises(logsieve.InputError, match="--label-delay of 'user' as '0s'"):
+        night("2024-05-05", **options | {"label_delay": "1h"})
 
 
 def test_the_training_data_holds_the_values_that_were_screened(spark, log, join, tmp_path):

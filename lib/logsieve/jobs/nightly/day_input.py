@@ -67,8 +67,9 @@ def _with_its_past(reader: _DayReader, day: date) -> Log:
         time, why = _evident_time(reader.rows([day]), settings, reader.has_folders)
         settings = settings.model_copy(update={"time": time})
 
-    histories = _histories(reader.spark, settings)
-    # A window of --derive may need any other day, and so may an event that is known late.
+    histories = [one for one in with_those_of_fit(reader.spark, settings) if one.history]
+    # A window of --derive may need any other day. So may a history whose window is no span, or
+    # whose events are known late.
     needs_all = any(map(has_window, settings.derive)) or not all(
         history.longest_window and not history.waits for history in histories
     )
@@ -158,8 +159,8 @@ class _DayReader:
             raise EmptyInput(f"The input has no folder of {day}.")
 
 
-def _histories(spark: SparkSession, settings: NightlySettings) -> list[NightlySettings]:
-    """Return the settings of the night's own --history, and of its fit's."""
+def with_those_of_fit(spark: SparkSession, settings: NightlySettings) -> list[NightlySettings]:
+    """Return the night's settings, and then those with which its fit computes columns."""
     found = [settings]
     if settings.fitted:
         fit = storage.load(spark, settings.fitted).pipeline
@@ -169,7 +170,7 @@ def _histories(spark: SparkSession, settings: NightlySettings) -> list[NightlySe
         derive = [*settings.derive, *fit.derive]
         of_fit = dict(Enriching.model_validate(stored), derive=list(dict.fromkeys(derive)))
         found.append(settings.model_copy(update=of_fit))
-    return [one for one in found if one.history]
+    return found
 
 
 def _evident_time(own: Log, settings: NightlySettings, has_folders: bool) -> tuple[str, str]:

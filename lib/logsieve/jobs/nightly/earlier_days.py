@@ -14,6 +14,7 @@ from typing import Any
 from logsieve.errors import InputError, listing
 from logsieve.features.history.windows import seconds_of
 from logsieve.jobs.nightly.addresses import address_of
+from logsieve.jobs.nightly.day_input import with_those_of_fit
 from logsieve.jobs.nightly.day_task import DayPlan
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.transform import storage
@@ -150,17 +151,9 @@ def shaping_settings(
     names = f"{_SHAPE_ROWS} {_SHAPE_MODELS}" if plan.evaluation else _SHAPE_ROWS
     shaping = {name: getattr(settings, name) for name in (*names.split(), *_SHAPE_READING)}
     shaping["label"] = plan.screen.labels[0][1].name
-    for given in settings.derive:
-        name, _, sql = given.partition("=")
-        shaping[f"derive {name.strip()}"] = sql.strip()
     shaping |= {f"window {name}": True for name, own in log.derived.items() if own.has_window}
-    for history in settings.history:
-        of_key: dict[str, str | None] = {"label_delay": settings.label_delay, "time": time}
-        # A shorter window may be added. The longest bounds the prior and `since_last`.
-        refresh = settings.history_refresh and f" and --history-refresh {settings.history_refresh}"
-        of_key["history_window"] = max(settings.windows, key=seconds_of) + (refresh or "")
-        of_key["label_time"] = settings.label_time
-        shaping |= {f"{option} {history}": value for option, value in of_key.items()}
+    for one in reversed(with_those_of_fit(log.frame.sparkSession, settings)):
+        shaping |= _of_computed_columns(one, time if one is settings else one.time)
     if settings.fitted:
         fit = storage.load(log.frame.sparkSession, settings.fitted).pipeline
         learnt = json.dumps([asdict(one) for one in fit.transforms], sort_keys=True)
@@ -179,6 +172,20 @@ def shaping_settings(
         shaping[f"cap {feature.name}"] = feature.cap
         shaping[f"lists {feature.name}"] = feature.column.separator
     return redacted(shaping)
+
+
+def _of_computed_columns(settings: NightlySettings, time: str | None) -> dict[str, Any]:
+    derived = (given.partition("=") for given in settings.derive)
+    found: dict[str, Any] = {f"derive {name.strip()}": sql.strip() for name, _, sql in derived}
+    # A shorter window may be added. The longest bounds the prior and `since_last`.
+    reach = max(settings.windows, key=seconds_of) if settings.longest_window else "all"
+    if settings.history_refresh:
+        reach += f" and --history-refresh {settings.history_refresh}"
+    of_each = {"label_delay": settings.label_delay, "time": time, "history_window": reach}
+    of_each["label_time"] = settings.label_time
+    for history in settings.history:
+        found |= {f"{option} {history}": value for option, value in of_each.items()}
+    return found
 
 
 def days_of_column(name: str, days: Sequence[Day]) -> list[Day]:

@@ -61,7 +61,7 @@ def _as_date(value: Any) -> datetime.date:
     return datetime.datetime.strptime(text, pattern).date()
 
 
-class Nights(Options):
+class Scheduling(Options):
     """nights"""
 
     date: Annotated[str, BeforeValidator(_as_dates)] | None = option(
@@ -110,7 +110,7 @@ class Nights(Options):
     )
 
 
-class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
+class NightlySettings(Scheduling, ScreenSettings, Models, Judging, Grouping):
     not_offered: ClassVar[frozenset[str]] = frozenset(
         {"overwrite", "exact_auc", "write_transforms"}
     )
@@ -156,8 +156,6 @@ class NightlySettings(Nights, ScreenSettings, Models, Judging, Grouping):
             "A night holds out whole days by itself. --time serves only --history and `asof`.": (
                 (self.time or "none").casefold() != "none" and not self.needs_time
             ),
-            "A night reads a bounded number of days, so --history-window cannot be `all`, a count "
-            "or a half-life.": (not self.longest_window),
         }
         shared = [m for m in super().conflicts() if m != Models.NO_SCORE]
         broken = [message for message, broken in rules.items() if broken]
