@@ -83,6 +83,20 @@ def test_help_and_the_docs_list_every_option(capsys, command):
         assert name in docs
 
 
+def test_a_command_of_two_words_lists_all_its_second_words(capsys):
+    assert main(["transform"]) == 2
+    with pytest.raises(SystemExit):
+        main(["transform", "--help"])
+    for printed in capsys.readouterr():
+        assert all(f"logsieve transform {word}" in printed for word in ("fit", "apply", "snapshot"))
+
+
+def test_the_run_of_a_job_that_a_later_release_added_still_prints():
+    runs = screen({"x": [1, 2], "y": [0, 1]}).tables["runs"]
+    runs = runs.set_column(runs.column_names.index("command"), "command", [["forecast"]])
+    assert terminal.as_text({"runs": runs}).startswith("2 rows; y = 1 in 50%")
+
+
 def run(*command, **environment):
     inherited = {
         k: v for k, v in os.environ.items() if k != "JAVA_HOME" or "PATH" not in environment

@@ -46,6 +46,9 @@ def test_a_challenger_that_overpredicts_does_not_simply_win():
     assert (row["verdict"], row["difference"]) == ("worse", approx(0.27, abs=0.02))
     assert metric(result, "auc", "new", "comparisons")["verdict"] == "better"
     assert failed_on(result) == ["overall"]
+    assert [(d.tag, d.failed_on) for d in result.decisions if d.failed_on] == [
+        ("Mixed", ["overall"])
+    ]
     assert f"Calibration is {row['value']:.3f} against" in " ".join(repr(result).split())
     assert "but loses on calibration" in result._repr_html_()
     fair = sparkless.evaluate(log, fail_on="worse", segment_by="country", **AGAINST)
@@ -116,7 +119,7 @@ def test_the_command_exits_with_3_after_writing(spark, tmp_path, capsys):
     ]
     assert main([*words, "--score", "new", "--baseline", "old", "--out", str(tmp_path / "a")]) == 0
     assert main([*words, "--score", "old", "--baseline", "new", "--out", str(tmp_path / "b")]) == 3
-    assert "clearly worse overall" in capsys.readouterr().err
+    assert "error: --fail-on overall: old loses to new on AUC" in capsys.readouterr().err
     assert logsieve.load(tmp_path / "b").by_day.day.nunique() == 4
 
 

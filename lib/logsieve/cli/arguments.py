@@ -38,18 +38,13 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
     # The help lists `screen` first, since that is where a new user starts.
     names = ["screen", *(name for name in COMMANDS if name != "screen")]
     parsers = {name: _add_command(commands, name) for name in names}
-    purpose = "screen a made-up click log whose truth is known"
-    demo = commands.add_parser("demo", help=purpose, description=purpose, allow_abbrev=False)
+    demo = _add_parser(commands, "demo", "screen a made-up click log whose truth is known")
     demo.add_argument("--out", help="keep the result tables here")
     demo.add_argument("--log", metavar="DIR", help="only write a sample log, to try the jobs on")
     demo.add_argument("--overwrite", action="store_true", help="replace an earlier run in OUT")
-
-    purpose = "write OUT/report.html from the tables of a run"
-    report = commands.add_parser("report", help=purpose, description=purpose, allow_abbrev=False)
+    report = _add_parser(commands, "report", "write OUT/report.html from the tables of a run")
     report.add_argument("out", metavar="OUT", help="the directory that a job wrote")
-
-    purpose = "say what changed between two runs, beyond noise"
-    compare = commands.add_parser("compare", help=purpose, description=purpose, allow_abbrev=False)
+    compare = _add_parser(commands, "compare", "say what changed between two runs, beyond noise")
     for side in ("before", "after"):
         compare.add_argument(side, metavar=side.upper(), help="the --out of a run")
 
@@ -57,13 +52,13 @@ def parse_arguments(arguments: list[str]) -> dict[str, Any]:
         words = name.split()
         if arguments[: len(words)] == words:
             return _parse_job(parsers[name], name, arguments[len(words) :])
-    if arguments in (["transform", "-h"], ["transform", "--help"]):
-        for name in ("transform fit", "transform apply"):
+    if group := [name for name in COMMANDS if name.split()[:-1] == arguments[:1] != []]:
+        if arguments[1:] not in (["-h"], ["--help"]):
+            raise InputError(f"Say {' or '.join(f'`logsieve {name}`' for name in group)}.")
+        for name in group:
             print(f"{parsers[name].format_usage()}       {COMMANDS[name].purpose}\n")
-        print("Add --help after fit or apply for its options.")
+        print("Add --help after one of them for its options.")
         parser.exit()
-    if arguments[:1] == ["transform"]:
-        raise InputError("Say `logsieve transform fit` or `logsieve transform apply`.")
     return vars(parser.parse_args(arguments or ["--help"]))
 
 
@@ -77,16 +72,14 @@ def _parse_job(parser: argparse.ArgumentParser, name: str, arguments: list[str])
     return vars(parsed) | {"command": name}
 
 
+def _add_parser(commands: Any, name: str, purpose: str, **more: str) -> argparse.ArgumentParser:
+    return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False, **more)
+
+
 def _add_command(commands: Any, name: str) -> argparse.ArgumentParser:
     command = COMMANDS[name]
-    parser: argparse.ArgumentParser = commands.add_parser(
-        name,
-        help=command.purpose,
-        description=command.purpose,
-        usage=f"logsieve {name} {command.usage} [options]",
-        epilog=_EXIT,
-        allow_abbrev=False,
-    )
+    usage = f"logsieve {name} {command.usage} [options]"
+    parser = _add_parser(commands, name, command.purpose, usage=usage, epilog=_EXIT)
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT)
     parser.add_argument("--config", metavar="FILE", help="YAML file of options; flags win")
     for title, fields in command.settings.grouped().items():

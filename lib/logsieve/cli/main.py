@@ -4,11 +4,12 @@ Each command imports its own modules, so that help and mistakes in flags do not 
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from logsieve.cli.arguments import COMMANDS, parse_arguments
 from logsieve.cli.small_inputs import prefer_quick_start
-from logsieve.errors import AlertsRaised, InputError, WriteError, printable
+from logsieve.errors import InputError, WriteError, printable
 from logsieve.options.loading import load_settings
 from logsieve.redaction import redacted, redacting_errors
 
@@ -21,9 +22,6 @@ def main(arguments: list[str] | None = None) -> int:
         lines = map(printable, str(error).split("\n"))
         print("error:", "\n       ".join(lines), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except AlertsRaised as raised:
-        print(f"error: {raised}", file=sys.stderr)
-        return 3
     except KeyboardInterrupt:
         return 130
 
@@ -31,37 +29,38 @@ def main(arguments: list[str] | None = None) -> int:
 def _run(arguments: list[str]) -> int:
     options = parse_arguments(arguments)
     command = options.pop("command")
-    if command == "demo":
-        return _demo(**options)
-    if command == "report":
-        _report(**options)
-    elif command == "compare":
-        _compare(**options)
-    else:
-        _job(command, options.pop("inputs"), options)
-    return 0
+    if command in COMMANDS:
+        return _job(command, options.pop("inputs"), options)
+    others: dict[str, Callable[..., int]] = {"demo": _demo, "report": _report, "compare": _compare}
+    return others[command](**options)
 
 
-def _job(name: str, inputs: list[str], options: dict[str, Any]) -> None:
+def _job(name: str, inputs: list[str], options: dict[str, Any]) -> int:
     settings: Any = load_settings(COMMANDS[name].settings, options)
     if settings.out is None:
         raise InputError("Name a directory for the results with --out.")
     prefer_quick_start(inputs)
     from logsieve.cli.running import run_command
 
-    run_command(COMMANDS[name], inputs, settings)
+    output = run_command(COMMANDS[name], inputs, settings)
+    decisions = output.decisions if getattr(settings, "fail_on", None) else []
+    failing = [decision for decision in decisions if decision.failed_on]
+    for one in failing:
+        print(f"error: --fail-on {','.join(one.failed_on)}: {one.lead}", file=sys.stderr)
+    return 3 if failing else 0
 
 
-def _report(out: str) -> None:
+def _report(out: str) -> int:
     from logsieve.jobs.saving import save_report
     from logsieve.store.folders import open_folder
     from logsieve.store.loading import REPORT
 
     save_report(open_folder(None, out), out)
     print(printable(f"Wrote {redacted(out.rstrip('/'))}/{REPORT}"))
+    return 0
 
 
-def _compare(before: str, after: str) -> None:
+def _compare(before: str, after: str) -> int:
     from logsieve.jobs.compare.changes import changes
     from logsieve.jobs.result import load
 
@@ -70,6 +69,7 @@ def _compare(before: str, after: str) -> None:
         print(printable(f"{heading}:{'' if lines else f' {same}'}"))
         for line in lines:
             print(f"  {printable(line)}")
+    return 0
 
 
 def _demo(log: str | None, out: str | None, overwrite: bool) -> int:

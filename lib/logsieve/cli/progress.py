@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from logsieve import session
-from logsieve.errors import AlertsRaised, InputError, printable
+from logsieve.errors import InputError, printable
 from logsieve.redaction import redacted
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def spark_silenced() -> Iterator[TextIO]:
         os.dup2(chatter.fileno(), 2)
         try:
             yield real
-        except (InputError, AlertsRaised):
+        except InputError:
             raise
         except Exception:
             size = chatter.seek(0, os.SEEK_END)

@@ -7,21 +7,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from logsieve.errors import counted, percent
 from logsieve.report.decision import Decision, Row, say
-from logsieve.report.text import Tables, by_label
+from logsieve.report.text import Tables, by_label, run_of
+
+
+def of_job(tables: Tables, module: str, name: str) -> Any:
+    """Return something that the run's job defines, or None for a job of a later release."""
+    job = f"logsieve.jobs.{run_of(tables)['command']}"
+    return getattr(import_module(f"{job}.{module}"), name) if find_spec(job) else None
 
 
 def decisions_of(tables: Tables) -> list[Decision]:
     """Return the decisions label by label, the most urgent first."""
-    found = []
-    for own in by_label(tables):
-        [run] = own["runs"].to_pylist()
-        job = f"logsieve.jobs.{run['command']}"
-        # A later release may add a job within the same format.
-        of_job = import_module(f"{job}.decisions").decide(own) if find_spec(job) else ()
-        found += [replace(one, label=run["label"]) for one in (*of_job, *_cautions(run))]
+    decide, found = of_job(tables, "decisions", "decide"), []
+    for label, own in by_label(tables).items():
+        decided = [*(decide(own) if decide else ()), *_cautions(run_of(own))]
+        found += [replace(one, label=label) for one in decided]
     return found
 
 

@@ -11,6 +11,7 @@ from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.jobs.run import Run
+from logsieve.kernels.arrays import Floats
 from logsieve.measures.buckets import quantiles
 from logsieve.state.periods import DAY, Periods, Span, as_seconds, read_times, time_form
 from logsieve.state.sieve import Sieve
@@ -57,17 +58,20 @@ def periods_of(run: Run) -> Periods | None:
     return run.log.periods
 
 
-def chosen(periods: Periods, span: Span) -> Periods | None:
-    """Take days, or hours or minutes for a short log, and join them if there are too many."""
+def in_seconds(span: Span, time: Column) -> tuple[str | None, Floats, Floats, Floats]:
+    """Return how the times are spelled, and the bounds and rows of the bins that hold times."""
     ranges = span.times.ranges
-    bounds = np.concatenate([ranges.lower, ranges.upper])
-    form = None if periods.column.type == "time" else time_form(bounds)
+    form = None if time.type == "time" else time_form(np.append(ranges.lower, ranges.upper))
     lower, upper = as_seconds(ranges.lower, form), as_seconds(ranges.upper, form)
     known = ~np.isnan(lower + upper)
-    lower, upper = lower[known], upper[known]
+    return form, lower[known], upper[known], span.times.cells.by_row("events", len(ranges))[known]
+
+
+def chosen(periods: Periods, span: Span) -> Periods | None:
+    """Take days, or hours or minutes for a short log, and join them if there are too many."""
+    form, lower, upper, rows = in_seconds(span, periods.column)
     if not len(lower) or lower[0] == upper[-1]:
         return None
-    rows = span.times.cells.by_row("events", len(ranges))[known]
     times = np.union1d(lower, upper)
     # A few stray times must not stretch the span.
     [length] = np.diff(quantiles(lower, upper, rows, [0.01, 0.99]))

@@ -25,6 +25,7 @@ from logsieve.errors import listing
 from logsieve.jobs.result import Result, table_publisher
 from logsieve.jobs.tables import Rows, Table
 from logsieve.jobs.tracking import check_tracking, track_tables
+from logsieve.measures.copies import Copies, copies_in
 from logsieve.measures.evidence import effective_rows, label_mean_error
 from logsieve.measures.target import Target
 from logsieve.options.log import LogSettings
@@ -32,6 +33,7 @@ from logsieve.report.command import command_line
 from logsieve.sources.log import Log
 from logsieve.sources.opening import start_spark
 from logsieve.sources.splits import Splits
+from logsieve.state.copies import Fingerprints
 from logsieve.state.tally import Tally
 from logsieve.store.loading import FORMAT_VERSION
 from logsieve.version import __version__
@@ -153,6 +155,15 @@ class Run:
         if purpose == "scan":
             self.record |= reading | {"shards": scanned.shards, "kernel": scanned.kernel}
         return scanned
+
+    def note_copies(self, drawn: Fingerprints | None, rows: int) -> Copies | None:
+        """Record and warn of the copies among so many rows, if the scan looked for them."""
+        if not drawn:
+            return None
+        copies = copies_in(drawn, rows)
+        self.record["copies"] = copies.share if copies else 0.0
+        self.warnings += [copies.warning] if copies else []
+        return copies
 
     def tables(self, outcomes: Sequence[Outcome], declared: Sequence[Table]) -> dict[str, pa.Table]:
         """Build the outcomes' tables, and `runs`."""

@@ -14,7 +14,7 @@ _MARK = b'<meta name="generator" content="logsieve">'
 
 
 def page_of(tables: Tables, nights: Mapping[str, Tables] | None = None) -> str:
-    return build_page(tables, decisions_of(tables), nights)
+    return build_page(tables, decisions_of(tables), nights or {})
 
 
 def save_report(folder: Folder, out: str) -> None:

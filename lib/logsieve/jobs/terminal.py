@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 from rich.console import Console
@@ -10,10 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from logsieve.errors import counted
-from logsieve.jobs.decisions import decisions_of
+from logsieve.jobs.decisions import decisions_of, of_job
 from logsieve.redaction import redacted
 from logsieve.report.decision import Decision
-from logsieve.report.text import Tables, by_label, label_summary, plain, run_facts
+from logsieve.report.text import Tables, by_label, label_summary, plain, run_facts, run_of
 
 _STYLES = {"good": "bold green", "bad": "bold red", "care": "bold yellow", "plain": "bold"}
 # What surrounds a table besides: the heading, its own header, the closing lines and the prompt.
@@ -30,22 +29,22 @@ def show_result(result: Any, settings: Any, console: Console) -> None:
 
 def show(tables: Tables, console: Console) -> None:
     labels = by_label(tables)
-    for index, own in enumerate(labels):
+    for index, own in enumerate(labels.values()):
         if index:
             console.print()
         _show_label(own, console, len(labels))
 
 
 def _show_label(tables: Tables, console: Console, labels: int) -> None:
-    [run] = tables["runs"].to_pylist()
+    run = run_of(tables)
     facts, decisions = list(run_facts(run)), _drawn(decisions_of(tables))
     console.print(plain(_heading(run), "bold"), *map(plain, facts), "", sep="\n")
     lines = _LINES_IN_A_FILE
     if console.is_terminal:
         taken = _FRAME_LINES + 2 * len(facts) + len(console.render_lines(decisions))
         lines = console.height // labels - taken
-    view = import_module(f"logsieve.jobs.{run['command']}.view").view
-    for part in (*view(tables, console.width, lines), "", decisions):
+    view = of_job(tables, "view", "view")
+    for part in (*(view(tables, console.width, lines) if view else ()), "", decisions):
         console.print(part)
 
 

@@ -17,7 +17,7 @@ from logsieve.errors import InputError, WriteError, shortened
 from logsieve.jobs.saving import page_of
 from logsieve.locations import with_file_scheme
 from logsieve.redaction import redacted
-from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows
+from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows, run_of
 from logsieve.store.loading import REPORT, to_parquet
 
 _MOST_SUBJECTS = 50
@@ -65,14 +65,14 @@ def _cause(error: Exception) -> str:
 
 
 def track_tables(experiment: str, tables: Tables) -> None:
-    run = tables["runs"].to_pylist()[0]
+    run = run_of(tables)
     settings = json.loads(run["settings"]) | {"input": run["input"]}
     name = " ".join([run["command"], *run.get("dates", [])[-1:]])
     with _tracked(experiment, name, settings) as (mlflow, folder):
         mlflow.set_tags({"logsieve.run_id": run["run_id"], "logsieve.command": run["command"]})
         labels = by_label(tables)
-        for own in labels:
-            start = f"{_part(own['runs']['label'][0].as_py())}/" if len(labels) > 1 else ""
+        for label, own in labels.items():
+            start = f"{_part(label)}/" if len(labels) > 1 else ""
             figures = {start + key: value for key, value in _figures(own) if value is not None}
             mlflow.log_metrics(figures)
         (folder / "tables").mkdir()
@@ -120,7 +120,7 @@ def _tracked(experiment: str, name: str, settings: Mapping[str, Any]) -> Iterato
 
 
 def _figures(tables: Tables) -> Iterator[tuple[str, float | None]]:
-    [run] = tables["runs"].to_pylist()
+    run = run_of(tables)
     yield from ((name, run[name]) for name in ("rows_used", "label_mean", "seconds"))
     for table, column in (("metrics", "value"), ("comparisons", "difference")):
         for row in headlines(tables[table]) if table in tables else ():

@@ -6,12 +6,11 @@ A new column needs no work here: it comes from the job's declarations, and is nu
 from __future__ import annotations
 
 from collections.abc import Mapping
-from importlib import import_module
-from importlib.util import find_spec
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from logsieve.jobs.decisions import of_job
 from logsieve.measures.value import IN_THE_MODEL
 
 # Releases that lacked the verdict `IN_THE_MODEL` stored `noise`, with these words in `why`.
@@ -21,10 +20,9 @@ _KNOWN_TO_BASELINE = "it says nothing that the baseline does not know"
 def upgraded(stored: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
     """Return a run's tables with every declared column. Today's tables come back as they are."""
     tables = dict(stored)
-    job = f"logsieve.jobs.{tables['runs']['command'][0].as_py()}"
-    if not find_spec(job):  # A later release may add a job within the same format.
+    if not (declared := of_job(tables, "tables", "TABLES")):
         return tables
-    schemas = {table.name: table.schema for table in import_module(f"{job}.tables").TABLES}
+    schemas = {table.name: table.schema for table in declared}
     if "diversity_pairs" in tables and "blend" not in tables:
         tables["blend"] = schemas["blend"].empty_table()
         listed = [[*names, "blend"] for names in tables["runs"]["tables"].to_pylist()]

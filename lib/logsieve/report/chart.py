@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.errors import InputError, listing, suggestion
-from logsieve.report.page import chart_page, framed
-from logsieve.report.text import Tables
+from logsieve.report.page import build_page, framed
+from logsieve.report.text import Tables, by_label
 
 ChartName = Literal[
     "selection", "lifts", "slices", "differences", "ranking", "rates", "redundancy",
@@ -59,7 +59,7 @@ def chart_of(
     segment: str | None,
 ) -> Chart:
     label = _among(label, tables["runs"]["label"], "label")
-    own = {key: table.filter(pc.field("label") == label) for key, table in tables.items()}
+    own = dict(by_label(tables)[label])
     if not (offered := [chart for chart, table in _TABLES.items() if own.get(table)]):
         raise InputError("This result has nothing to draw.")
     name = name or (offered[0] if feature is None else "rates")
@@ -76,7 +76,8 @@ def chart_of(
         }
     elif feature is not None:
         raise InputError(f"Only the chart 'rates' is of one feature, and {name!r} is not.")
-    return Chart(name, chart_page(own, {"name": name, "segment": segment}))
+    chart = {"name": name, "segment": segment}
+    return Chart(name, build_page(own, [], {}, in_notebook=True, chart=chart))
 
 
 def _among(wanted: str | None, column: pa.Array, noun: str) -> str:

@@ -50,6 +50,7 @@ class Decision:
         subjects: Every feature, model or slice that it is about.
         table: If the details are a list of this table's rows, its name.
         label: The name of the label column that it holds for.
+        failed_on: Those of its findings that `fail_on` names. With any, the command exits with 3.
     """
 
     tone: Literal["good", "bad", "care", "plain"]
@@ -59,6 +60,7 @@ class Decision:
     subjects: Sequence[str] = ()
     table: str = field(default="", repr=False)
     label: str = ""
+    failed_on: Sequence[str] = field(default=(), repr=False)
 
     @property
     def first_details(self) -> list[Sentence]:

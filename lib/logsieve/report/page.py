@@ -29,9 +29,11 @@ from logsieve.report.decision import Decision
 from logsieve.report.text import (
     Tables,
     by_label,
+    dated,
     label_summary,
     of_all_rows,
     run_facts,
+    run_of,
 )
 
 # The scripts in `assets`. Each may use those before it.
@@ -67,7 +69,7 @@ _SUBJECTS = ("feature", "model", "feature_b", "model_b")
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedTable:
     """A table as the page carries it: `kept` of its rows, as gzipped JSON columns in base64."""
 
     name: str
@@ -76,21 +78,9 @@ class Packed:
     text: str
 
 
-def build_page(
-    tables: Tables, decisions: Sequence[Decision], nights: Mapping[str, Tables] | None = None
-) -> str:
-    """`nights` holds the tables `daily`, `alerts` and `runs` of each date, oldest first."""
-    return _page(tables, nights or {}, decisions, _MOST_ROWS)
-
-
 def for_notebook(tables: Tables, decisions: Sequence[Decision]) -> str:
-    page = _page(tables, {}, decisions, _MOST_ROWS_IN_NOTEBOOK)
+    page = build_page(tables, decisions, {}, in_notebook=True)
     return framed(page, 820, _summaries(tables, decisions))
-
-
-def chart_page(tables: Tables, chart: Mapping[str, str | None]) -> str:
-    """Return a page that shows only the chart of this `name`, for this `segment`."""
-    return _page(tables, {}, [], _MOST_ROWS_IN_NOTEBOOK, chart)
 
 
 def framed(page: str, height: int, summaries: Sequence[Mapping[str, Any]] = ()) -> str:
@@ -99,13 +89,18 @@ def framed(page: str, height: int, summaries: Sequence[Mapping[str, Any]] = ()) 
     return template.render(page=page, height=height, summaries=summaries)
 
 
-def _page(
+def build_page(
     tables: Tables,
-    nights: Mapping[str, Tables],
     decisions: Sequence[Decision],
-    most_rows: int,
+    nights: Mapping[str, Tables],
+    in_notebook: bool = False,
     chart: Mapping[str, str | None] | None = None,
 ) -> str:
+    """`nights` holds the tables `daily`, `alerts` and `runs` of each date, oldest first.
+
+    With `chart`, the page shows only the chart of that `name`, for that `segment`.
+    """
+    most_rows = _MOST_ROWS_IN_NOTEBOOK if in_notebook else _MOST_ROWS
     summaries, script = _summaries(tables, decisions), _script()
     run = summaries[0]["run"]
     decided = [
@@ -127,8 +122,8 @@ def _page(
 
 def _summaries(tables: Tables, decisions: Sequence[Decision]) -> list[dict[str, Any]]:
     summaries = []
-    for own in by_label(tables):
-        [run] = own["runs"].to_pylist()
+    for own in by_label(tables).values():
+        run = run_of(own)
         features = of_all_rows(own["features"]) if "features" in own else []
         summaries.append(
             {
@@ -170,18 +165,13 @@ def _with_nights(tables: Tables, nights: Mapping[str, Tables]) -> Tables:
     """Replace `daily` and `alerts` by those of every night, with a column for the `date`."""
     joined = dict(tables)
     for name in _OF_EACH_NIGHT:
-        dated = [
-            night[name].add_column(0, "date", pa.repeat(date, len(night[name])))
-            for date, night in nights.items()
-            if name in night
-        ]
-        if dated:
+        if parts := [dated(night[name], date) for date, night in nights.items() if name in night]:
             # A later release may have added columns.
-            joined[name] = pa.concat_tables(dated, promote_options="default")
+            joined[name] = pa.concat_tables(parts, promote_options="default")
     return joined
 
 
-def packed_tables(tables: Tables, most_rows: int) -> list[Packed]:
+def packed_tables(tables: Tables, most_rows: int) -> list[PackedTable]:
     # Where rows must be cut, keep the features with an alert, and then the strongest.
     listed = [tables[name]["feature"] for name in ("alerts", "features") if name in tables]
     first = pa.chunked_array([chunk for names in listed for chunk in names.chunks], pa.string())
@@ -190,7 +180,7 @@ def packed_tables(tables: Tables, most_rows: int) -> list[Packed]:
         kept = _fitted(table, first.drop_null(), most_rows)
         columns = ",".join(f"[{json.dumps(n)},{_json(kept[n])}]" for n in kept.column_names)
         zipped = gzip.compress(f"[{columns}]".encode(), compresslevel=6, mtime=0)
-        packed.append(Packed(name, len(table), len(kept), base64.b64encode(zipped).decode()))
+        packed.append(PackedTable(name, len(table), len(kept), base64.b64encode(zipped).decode()))
     return packed
 
 

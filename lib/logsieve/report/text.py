@@ -29,7 +29,7 @@ def held_out(basis: str, tables: Tables) -> str:
 
 def period_noun(tables: Tables) -> str:
     """Return what the run cut its time into. A run that does not say cut it into days."""
-    return tables["runs"].to_pylist()[0]["periods"] or "days"
+    return run_of(tables)["periods"] or "days"
 
 
 def run_facts(run: Mapping[str, Any]) -> Iterator[str]:
@@ -46,7 +46,7 @@ def run_facts(run: Mapping[str, Any]) -> Iterator[str]:
 
 
 def setting(tables: Tables, name: str) -> Any:
-    return json.loads(tables["runs"]["settings"][0].as_py()).get(name)
+    return json.loads(run_of(tables)["settings"]).get(name)
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -62,11 +62,21 @@ def more(hidden: int, table: str) -> list[Text]:
     return [Text(f"… and {hidden:,} more in the table `{table}`", "dim")] if hidden > 0 else []
 
 
-def by_label(tables: Tables) -> list[Tables]:
-    return [
-        {name: table.filter(pc.equal(table["label"], label)) for name, table in tables.items()}
-        for label in tables["runs"]["label"]
-    ]
+def run_of(tables: Tables) -> dict[str, Any]:
+    """Return the row of `runs`. Of several labels, it is the first one's."""
+    return tables["runs"][:1].to_pylist()[0]
+
+
+def by_label(tables: Tables) -> dict[str, Tables]:
+    return {
+        label: {name: own.filter(pc.equal(own["label"], label)) for name, own in tables.items()}
+        for label in tables["runs"]["label"].to_pylist()
+    }
+
+
+def dated(table: pa.Table, date: str) -> pa.Table:
+    """Add a night's `date` to one of its tables, as a reader of all the nights gets it."""
+    return table.add_column(0, "date", pa.repeat(date, len(table)))
 
 
 def label_summary(run: Mapping[str, Any]) -> str:

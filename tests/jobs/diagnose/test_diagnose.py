@@ -425,6 +425,13 @@ def odd_columns(rng, count):
     return {name: pc.if_else(holes[name], None, values) for name, values in columns.items()}
 
 
+def test_a_certain_score_that_is_wrong_costs_what_it_does_in_evaluate():
+    log = healthy(n=2_000)[["x", "p", "y"]]
+    log.loc[log.index[log.y == 1][:5], "p"] = 0.0
+    expected = sparkless.metric(sparkless.evaluate(log, score="p"), "log_loss")
+    assert diagnose(log).diagnosis.loss[0] == pytest.approx(expected)
+
+
 def test_every_condition_selects_its_own_rows_through_where(spark, tmp_path):
     """Every slice is an AND of these, whichever of them the search picks."""
     rng, count = np.random.default_rng(0), 2_000

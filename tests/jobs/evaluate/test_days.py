@@ -184,7 +184,7 @@ def test_copies_narrow_no_interval(time):
     assert width(often) == approx(width(once), rel=0.25)
     once, often = (diversity(own, score="p,old", time=time) for own in (log, copied))
     assert width(often.blend.iloc[0]) == approx(width(once.blend.iloc[0]), rel=0.25)
-    assert (once.runs.copies.isna()[0], often.runs.copies[0]) == (True, approx(0.75, abs=0.02))
+    assert (once.runs.copies[0], often.runs.copies[0]) == (0, approx(0.75, abs=0.02))
 
 
 def test_a_blend_is_judged_on_later_days():

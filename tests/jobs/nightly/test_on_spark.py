@@ -62,9 +62,17 @@ def test_a_window_touches_no_other_days_log_and_a_break_exits_with_3(spark, tmp_
     write_partitions({day(4): in_cents}, log)
     capsys.readouterr()
     assert main(["nightly", *flags, "--date", day(4)]) == 3
-    assert "The PSI of price rose" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "The PSI of price rose" in printed.out
+    assert f"error: --fail-on psi: 1 alert on {day(4)}, for price." in printed.err
     assert main(["nightly", *flags, "--date", day(5)]) == 2
     assert f"no rows of {day(5)}" in capsys.readouterr().err
+
+    # A backfill fails for any of its dates, though the last one is healthy.
+    write_partitions({day(5): DAYS[day(2)]}, log)
+    assert main(["nightly", *flags, "--date", f"{day(4)}..{day(5)}"]) == 3
+    [failure] = (line for line in capsys.readouterr().err.split("\n") if "error:" in line)
+    assert day(4) in failure
 
 
 def test_days_of_text_files_merge_though_their_first_lines_suggest_other_types(spark, tmp_path):

@@ -7,7 +7,7 @@ taken as independent samples.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import hypot, sqrt
 from typing import Any
 
@@ -15,9 +15,9 @@ from scipy import special
 
 from logsieve.errors import InputError, counted, listing, percent, shortened
 from logsieve.jobs.compare.evidence import Evidence, evidence_of, starting_loss
-from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows
+from logsieve.report.decision import Row
+from logsieve.report.text import Tables, by_label, headlines, metric_title, of_all_rows, run_of
 
-Row = dict[str, Any]
 _ALPHA = 0.01
 # These say where a run is kept or how it is executed, and change no result.
 _INCIDENTAL = ("out", "overwrite", "report", "mlflow", "master", "reader", "shards", "states")
@@ -27,14 +27,13 @@ _OF_KIND = ("suspect", "constant")
 
 def changes(before: Tables, after: Tables) -> dict[str, list[str]]:
     """Return sentences under their headings. An empty list means that nothing changed there."""
-    sides = [{t["runs"]["label"][0].as_py(): t for t in by_label(own)} for own in (before, after)]
+    sides = by_label(before), by_label(after)
     pairs = [(sides[0][label], sides[1][label]) for label in sides[0] if label in sides[1]]
     if not pairs:
         raise InputError(
             f"The runs share no label: {listing(sides[0])} against {listing(sides[1])}."
         )
-    runs = [side["runs"].to_pylist()[0] for side in pairs[0]]
-    found = {"Settings": [*_settings(*runs)]}
+    found = {"Settings": [*_settings(*map(run_of, pairs[0]))]}
     for old, new in pairs:
         both = evidence_of(old, new)
         of = f" for {both[0].run['label']}" if len(pairs) > 1 else ""
@@ -162,16 +161,17 @@ def _metric_error(row: Row, evidence: Evidence, tables: Tables) -> float:
     return 0.5 / sqrt(rare)
 
 
+def _headlines(sides: Sequence[Tables], table: str, needed: str) -> tuple[dict[Any, Row], ...]:
+    """Return each run's headline rows that have the `needed` column, by model and title."""
+    rows = (headlines(side[table]) for side in sides)
+    return tuple(
+        {(r["model"], metric_title(r)): r for r in own if r[needed] is not None} for own in rows
+    )
+
+
 def _metrics(old: Tables, new: Tables, both: list[Evidence]) -> Iterator[str]:
     yield from _paired(old, new, "metrics", "model")[0]
-    a, b = (
-        {
-            (r["model"], metric_title(r)): r
-            for r in headlines(side["metrics"])
-            if r["value"] is not None
-        }
-        for side in (old, new)
-    )
+    a, b = _headlines((old, new), "metrics", "value")
     for key in sorted(filter(a.__contains__, b), key=lambda key: key[0]):
         error = hypot(*map(_metric_error, (a[key], b[key]), both, (old, new)))
         if _differ(a[key]["value"], b[key]["value"], error, len(b)):
@@ -179,34 +179,25 @@ def _metrics(old: Tables, new: Tables, both: list[Evidence]) -> Iterator[str]:
 
 
 def _comparisons(old: Tables, new: Tables, _: list[Evidence]) -> Iterator[str]:
-    a, b = (
-        {
-            (r["model"], metric_title(r)): r
-            for r in headlines(side["comparisons"])
-            if r["ci_low"] is not None
-        }
-        for side in (old, new)
-    )
+    a, b = _headlines((old, new), "comparisons", "ci_low")
     for key in filter(a.__contains__, b):
-        if _moved(a[key], b[key], "difference", len(b)):
-            gaps = " → ".join(
-                f"{row['difference']:+.3g} ({row['verdict']})" for row in (a[key], b[key])
-            )
-            yield f"{key[0]}: {key[1]} {gaps}"
+        if change := _moved(a[key], b[key], "difference", "+.3g", len(b)):
+            yield f"{key[0]}: {key[1]} {change}"
 
 
-def _moved(a: Row, b: Row, name: str, tried: int) -> bool:
+def _moved(a: Row, b: Row, name: str, pattern: str, tried: int) -> str | None:
+    """Describe how an estimate and its verdict changed, if that is beyond their intervals."""
     error = hypot(*((row["ci_high"] - row["ci_low"]) / 3.92 for row in (a, b)))
-    return _differ(a[name], b[name], error, tried)
+    change = " → ".join(f"{row[name]:{pattern}} ({row['verdict']})" for row in (a, b))
+    return change if _differ(a[name], b[name], error, tried) else None
 
 
 def _ablation(old: Tables, new: Tables, _: list[Evidence]) -> Iterator[str]:
     said, pairs = _paired(old, new, "ablation", "feature")
     yield from said
     for a, b in pairs:
-        if _moved(a, b, "lift", len(pairs)):
-            lifts = " → ".join(f"{row['lift']:+.2%} ({row['verdict']})" for row in (a, b))
-            yield f"{b['feature']}: {lifts}"
+        if change := _moved(a, b, "lift", "+.2%", len(pairs)):
+            yield f"{b['feature']}: {change}"
 
 
 def _selection(old: Tables, new: Tables, _: list[Evidence]) -> Iterator[str]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, replace
 from math import inf, log, sqrt
-from typing import Any
 
 from scipy import special
 
-from logsieve.report.text import Tables, of_all_rows
+from logsieve.report.decision import Row
+from logsieve.report.text import Tables, of_all_rows, run_of
 
-Row = dict[str, Any]
 # Lognormal weights with σ = 1.5 leave this share of the evidence.
 _GUESSED_SHARE = 0.1
 _GUESSED = (
@@ -41,7 +40,7 @@ class Evidence:
 
 def evidence_of(*sides: Tables) -> list[Evidence]:
     """Return each run's evidence. Where a run's weights are unknown, the other's stand in."""
-    runs = [side["runs"].to_pylist()[0] for side in sides]
+    runs = [run_of(side) for side in sides]
     found = [_recorded(run) or _recovered(run, side) for run, side in zip(runs, sides, strict=True)]
     known = [one for one in found if one]
     return [one or _guessed(run, known) for one, run in zip(found, runs, strict=True)]

@@ -21,11 +21,10 @@ PLANTED = {
     "coupon": ("noise, and almost always missing", "sparse"),
     "api_version": ("never varies", "constant"),
 }
-ROWS = 300_000
 
 
-def write_demo_log(path: Path, rows: int = ROWS, seed: int = 7) -> None:
-    rng = np.random.default_rng(seed)
+def write_demo_log(path: Path) -> None:
+    rng, rows = np.random.default_rng(7), 300_000
     position = rng.integers(1, 11, rows)
     site = np.minimum(rng.zipf(1.3, rows), 200) - 1
     past_clicks = np.floor(rng.lognormal(1.0, 1.5, rows)).astype(np.int64)

@@ -11,8 +11,8 @@ import numpy as np
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import key_texts, read_coded, read_quantity
 from logsieve.columns.spec import Column
-from logsieve.jobs.diagnose.excess import LEAST_ROWS, REFERENCE, ROWS, SUMS, Judge
-from logsieve.kernels.arrays import Floats, Ints, Mask, Values, run_starts, sum_by
+from logsieve.jobs.diagnose.excess import LEAST_ROWS, REFERENCE, ROWS, SUMS, Judge, summed
+from logsieve.kernels.arrays import Floats, Ints, Mask, Values, run_starts
 from logsieve.kernels.hashing import sampled_levels
 from logsieve.measures.buckets import quantile_buckets, spans_of
 from logsieve.state.cells import Cells
@@ -35,8 +35,7 @@ def sums_of(cells: Cells, rows: int) -> Floats:
         return column(_IMPLIED_BY[name]) if is_implied else cells[name]
 
     place = cells.row.astype(np.intp) * 2 + cells.fold
-    by_sum = [sum_by(place, column(name), 2 * rows) for name in SUMS]
-    return np.stack(by_sum, axis=-1).reshape(rows, 2, len(SUMS))
+    return summed(place, 2 * rows, map(column, SUMS)).reshape(rows, 2, len(SUMS))
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,10 @@ class Buckets(Storable, tag="Buckets"):
 
     def __len__(self) -> int:
         return len(self.sums) - 2
+
+    @property
+    def is_number(self) -> bool:
+        return self.lower is not None
 
     @staticmethod
     def of_numbers(numbers: Numbers) -> Buckets:
@@ -110,7 +113,7 @@ class Buckets(Storable, tag="Buckets"):
 
     def codes(self, values: Values, is_whole: bool) -> Ints:
         """Return the bucket of each number, or of each level's hash."""
-        if self.lower is not None:
+        if self.is_number:
             codes = np.searchsorted(self.edges(is_whole), values, side="right")
             return np.where(np.isnan(values), len(self) + 1, codes)
         order = np.append(np.argsort(self.hashes), len(self))
@@ -147,7 +150,7 @@ class View:
 
     def read(self, chunk: Chunk) -> Ints:
         """Return each row's bucket."""
-        if self.buckets.lower is not None:
+        if self.buckets.is_number:
             return self.codes(read_quantity(chunk, self.column)[0])
         coded = read_coded(chunk, self.column)
         return self.codes(sampled_levels(coded.keys)).take(coded.codes)

@@ -11,9 +11,9 @@ from scipy import special
 from logsieve.columns.spelling import number_text
 from logsieve.errors import percent
 from logsieve.jobs.diagnose.buckets import Slice
-from logsieve.jobs.diagnose.excess import JUDGED, LEAST_ROWS, REFERENCE, SUMS, D, W
-from logsieve.jobs.diagnose.sampled import Sampled, scaled
-from logsieve.kernels.arrays import Floats, Ints, Mask, Values, ratio, sum_by
+from logsieve.jobs.diagnose.excess import JUDGED, LEAST_ROWS, REFERENCE, SUMS, D, W, summed
+from logsieve.jobs.diagnose.sampled import Sampled, by_bucket, scaled
+from logsieve.kernels.arrays import Floats, Ints, Mask, Values, ratio
 
 # A fault must reach this share of a slice's rows to be its cause.
 _LEAST_SHARE = 0.1
@@ -50,13 +50,13 @@ def cause_of(sample: Sampled, conditions: Slice) -> Cause | None:
     """
     if sample.against != "reference":
         return None
-    now, causes = sample.rows_of(conditions) & (sample.side == JUDGED), []
+    now, causes = sample.rows_of(conditions) & sample.sides[JUDGED], []
     for at, view in enumerate(sample.views):
-        if sample.in_use and view.column.name not in sample.in_use:
+        if not sample.may_be_input(at):
             continue
         # A slice such as `x IS NULL` may be defined by the very input that broke.
         others = _besides(sample, conditions, view.column.name)
-        before, alike = _like(sample, others), sample.rows_of(others) & (sample.side == JUDGED)
+        before, alike = _like(sample, others), sample.rows_of(others) & sample.sides[JUDGED]
         if min(now.sum(), before.sum()) < LEAST_ROWS:
             continue
         # New traffic has its own values, and so has each hour or weekday. Only a gap is a fault
@@ -90,14 +90,13 @@ def is_passing_value(sample: Sampled, conditions: Slice) -> bool:
 
     Its rows then lie together in time, and are one piece of evidence.
     """
-    before = sample.side == REFERENCE
-    ones = np.ones(len(before))
+    before = sample.sides[REFERENCE]
 
     def has_new_values(codes: Ints, old: Mask, new: Mask) -> bool:
-        is_new = _by_bucket(codes, old, ones) < LEAST_ROWS
+        is_new = by_bucket(codes, old) < LEAST_ROWS
         return bool(is_new.take(codes)[new].mean() >= _LEAST_SHARE)
 
-    for one in (one for one in conditions if sample.views[one.view].buckets.lower is not None):
+    for one in (one for one in conditions if sample.views[one.view].buckets.is_number):
         new = [has_new_values(sample.codes[one.view], *p) for p in _rehearsals(sample, before)]
         if 2 * sum(new) > len(new):
             return not cause_of(sample, conditions)
@@ -106,7 +105,7 @@ def is_passing_value(sample: Sampled, conditions: Slice) -> bool:
 
 def _excesses(sample: Sampled, before: Mask) -> Floats:
     """Return each row's loss beyond the mean of these reference rows."""
-    loss, weight = sample.sums[:, D], sample.sums[:, W]
+    loss, weight = sample.sums[:, D], sample.weight
     return loss - weight * (before @ loss) / (before @ weight)
 
 
@@ -120,11 +119,11 @@ def most_changed(sample: Sampled) -> list[int]:
     """Return the views that changed in all rows beyond chance and periods, the greatest first."""
     if sample.against != "reference":
         return []
-    before, now = (sample.side == side for side in (REFERENCE, JUDGED))
+    before, now = sample.sides
     moved = {}
     for at, codes in enumerate(sample.codes):
-        is_input = not sample.in_use or sample.views[at].column.name in sample.in_use
-        if is_input and at not in sample.of_time and (own := _distance(sample, codes, before, now)):
+        is_suspect = sample.may_be_input(at) and at not in sample.of_time
+        if is_suspect and (own := _distance(sample, codes, before, now)):
             usual = (_distance(sample, codes, *pair) for pair in _rehearsals(sample, before))
             if all(own >= _BEYOND_USUAL * one for one in usual):
                 moved[at] = own
@@ -135,8 +134,8 @@ def as_change_of(sample: Sampled, conditions: Slice, view: int) -> Sampled:
     """Replace each row's loss by how much commoner its value in a view has become in a slice."""
     others = _besides(sample, conditions, sample.views[view].column.name)
     codes = sample.codes[view]
-    sides = (_like(sample, others), sample.rows_of(others) & (sample.side == JUDGED))
-    old, new = (_by_bucket(codes, rows, np.ones(len(codes))) for rows in sides)
+    sides = (_like(sample, others), sample.rows_of(others) & sample.sides[JUDGED])
+    old, new = (by_bucket(codes, rows) for rows in sides)
     scale = new.sum() / old.sum()
     is_clear = (new - scale * old) ** 2 > 6 * scale * (old + new)
     change = (is_clear * ratio(new - scale * old, new + scale * old)).take(codes)
@@ -149,7 +148,7 @@ def _besides(sample: Sampled, conditions: Slice, name: str) -> Slice:
 
 def _like(sample: Sampled, conditions: Slice) -> Mask:
     """Return the reference's rows that meet the conditions, or all of them if those are few."""
-    reference = sample.side == REFERENCE
+    reference = sample.sides[REFERENCE]
     rows = reference & sample.rows_of(conditions)
     return rows if rows.sum() >= LEAST_ROWS else reference
 
@@ -164,8 +163,8 @@ def _fault(
     sample: Sampled, at: int, before: Mask, now: Mask, only_nulls: bool = False
 ) -> Cause | None:
     """Look for the ways in which a pipeline breaks a column."""
-    view, values, weight = sample.views[at], sample.values[at], sample.sums[:, W]
-    name, is_number = view.column.name, view.buckets.lower is not None
+    view, values, weight = sample.views[at], sample.values[at], sample.weight
+    name, is_number = view.column.name, view.buckets.is_number
     absent = np.isnan(values) if is_number else values == 0
 
     def outside(old: Mask) -> Mask:
@@ -176,7 +175,7 @@ def _fault(
 
     def unseen(old: Mask) -> Mask:
         """Some levels of an id are always new: as many as occur just once in the reference."""
-        known = (sample.side == REFERENCE) & (old | ~before)
+        known = sample.sides[REFERENCE] & (old | ~before)
         levels, counts = np.unique(values[known], return_counts=True)
         is_once = np.isin(values, levels[counts == 1])
         return np.where(known, is_once, ~np.isin(values, levels)) & ~absent
@@ -226,15 +225,11 @@ def _factor(old: Values, new: Values) -> str | None:
     return number_text(float(f"{size:.2g}")) if is_alike and not 0.2 < size < 5 else None
 
 
-def _by_bucket(codes: Ints, rows: Mask, values: Floats) -> Floats:
-    return sum_by(codes[rows], values[rows], int(codes.max()) + 1)
-
-
 def _distance(sample: Sampled, codes: Ints, before: Mask, now: Mask) -> float:
     """Return the share of the rows that moved to other buckets, or 0 if chance explains it."""
-    weight = sample.sums[:, W]
-    old, new = (_by_bucket(codes, rows, weight) / weight[rows].sum() for rows in (before, now))
-    noise = sum(_by_bucket(codes, r, weight**2) / weight[r].sum() ** 2 for r in (before, now))
+    weight = sample.weight
+    old, new = (sample.shares(codes, rows) for rows in (before, now))
+    noise = sum(by_bucket(codes, r, weight**2) / weight[r].sum() ** 2 for r in (before, now))
     floor = (old + new) / 2 * (1 / before.sum() + 1 / now.sum())
     chi2 = ratio((new - old) ** 2, np.maximum(noise, floor)).sum()
     is_clear = special.chdtrc(max(np.count_nonzero(old + new) - 1, 1), chi2) < _BY_CHANCE
@@ -243,19 +238,16 @@ def _distance(sample: Sampled, codes: Ints, before: Mask, now: Mask) -> float:
 
 def _shift(sample: Sampled, at: int, before: Mask, now: Mask, is_own: bool) -> Cause | None:
     """One input's shift moves the others within a slice of it. Only its own shows in all rows."""
-    moved = _distance(sample, sample.codes[at], before, now)
+    moved = _distance(sample, codes := sample.codes[at], before, now)
     if moved < (_LEAST_SHARE / 5 if is_own else _LEAST_SHARE):
         return None
-    codes, weight = sample.codes[at], sample.sums[:, W]
     usual = (_distance(sample, codes, old, new) for old, new in _rehearsals(sample, before))
-    old, new = (_by_bucket(codes, rows, weight) / weight[rows].sum() for rows in (before, now))
+    old, new = (sample.shares(codes, rows) for rows in (before, now))
     if moved < _BEYOND_USUAL * max(usual, default=0):
         return None
     if not _holds_the_excess(sample, before, now, (new > old).take(codes)):
         return None
-    shows = (
-        _distance(sample, sample.codes[at], *(sample.side == s for s in (REFERENCE, JUDGED))) > 0
-    )
+    shows = _distance(sample, codes, *sample.sides) > 0
     what = (
         f"has shifted: {percent(moved)} of {'such' if is_own else 'these'} rows have other values"
     )
@@ -274,18 +266,16 @@ def _changed_link(sample: Sampled, at: int, before: Mask, now: Mask) -> Cause | 
 
 def _link_change(sample: Sampled, at: int, before: Mask, now: Mask) -> float:
     """Return how clearly the label's means by bucket moved: below 1, and 0 if it may be chance."""
-    codes, weight, gaps, noise = sample.codes[at], sample.sums[:, W], [], []
+    codes, weight, gaps, noise = sample.codes[at], sample.weight, [], []
     for rows in (before, now):
         error = sample.y - np.average(sample.y[rows], weights=weight[rows])
         size, variance = (
-            _by_bucket(codes, rows, weight),
+            by_bucket(codes, rows, weight),
             np.average(error**2, weights=weight * rows),
         )
-        is_known = _by_bucket(codes, rows, np.ones(len(codes))) >= LEAST_ROWS
-        gaps.append(
-            np.where(is_known, ratio(_by_bucket(codes, rows, weight * error), size), np.nan)
-        )
-        noise.append(variance * ratio(_by_bucket(codes, rows, weight**2), size**2))
+        is_known = by_bucket(codes, rows) >= LEAST_ROWS
+        gaps.append(np.where(is_known, ratio(by_bucket(codes, rows, weight * error), size), np.nan))
+        noise.append(variance * ratio(by_bucket(codes, rows, weight**2), size**2))
     is_shared = ~np.isnan(change := gaps[1] - gaps[0]) & (noise[0] + noise[1] > 0)
     if is_shared.sum() < 2:
         return 0.0
@@ -295,7 +285,7 @@ def _link_change(sample: Sampled, at: int, before: Mask, now: Mask) -> float:
     if special.chdtrc(len(terms) - 1, terms.sum()) >= _BY_CHANCE:
         return 0.0
     # To second order, this is the loss of a model that still goes by the old means.
-    sizes = _by_bucket(codes, now, weight)[is_shared]
+    sizes = by_bucket(codes, now, weight)[is_shared]
     cost = sizes @ ((terms - 1) / precision)
     cost /= 2 * variance if variance and np.isin(sample.y, (0, 1)).all() else 1
     if cost < _LEAST_COST * _excesses(sample, before)[now].sum():
@@ -308,7 +298,7 @@ def mix_in(sample: Sampled, rows: Mask, among: Mask) -> Mix | None:
 
     Within its buckets the loss must be as it was, and the input must not look broken.
     """
-    before, now = (rows & (sample.side == side) for side in (REFERENCE, JUDGED))
+    before, now = rows & sample.sides
     if sample.against != "reference" or min(before.sum(), now.sum()) < LEAST_ROWS:
         return None
     judge, excess = sample.judge(among), sample.excess(rows, among)
@@ -325,8 +315,7 @@ def mix_in(sample: Sampled, rows: Mask, among: Mask) -> Mix | None:
         if not _distance(sample, mix.codes, before, now):
             continue
         cell, cells = 2 * mix.codes[rows] + sample.side[rows], 2 * int(mix.codes.max()) + 2
-        by_sum = [sum_by(cell, own, cells) for own in sample.sums[rows].T]
-        sums = np.stack(by_sum, axis=-1).reshape(-1, 2, len(SUMS))
+        sums = summed(cell, cells, sample.sums[rows].T).reshape(-1, 2, len(SUMS))
         within, has_past = judge.excess(sums), sums[:, REFERENCE, W] > 0
         means = ratio(sums[:, REFERENCE, D], sums[:, REFERENCE, W])
         mean = sums[:, REFERENCE, D].sum() / sums[:, REFERENCE, W].sum()
@@ -348,10 +337,10 @@ def mix_in(sample: Sampled, rows: Mask, among: Mask) -> Mix | None:
 
 def _label_follows(sample: Sampled, codes: Ints, before: Mask, now: Mask) -> bool:
     """Tell whether the label's mean moved as the mix predicts. Recoded rows keep theirs."""
-    weight = sample.sums[:, W]
-    old, new = (_by_bucket(codes, rows, weight) for rows in (before, now))
+    weight = sample.weight
+    old, new = (by_bucket(codes, rows, weight) for rows in (before, now))
     was, has = (np.average(sample.y[rows], weights=weight[rows]) for rows in (before, now))
-    means = np.where(old > 0, ratio(_by_bucket(codes, before, weight * sample.y), old), was)
+    means = np.where(old > 0, ratio(by_bucket(codes, before, weight * sample.y), old), was)
     predicted = new @ means / new.sum()
     rarity = sum((weight[rows] ** 2).sum() / weight[rows].sum() ** 2 for rows in (before, now))
     error = np.sqrt(sample.y[before | now].var() * rarity)
@@ -360,7 +349,6 @@ def _label_follows(sample: Sampled, codes: Ints, before: Mask, now: Mask) -> boo
 
 def without_mix(sample: Sampled, codes: Ints) -> Sampled:
     """Weigh the reference's rows so that these buckets have the shares that they have now."""
-    sides = [sample.side == side for side in (REFERENCE, JUDGED)]
-    old, new = (_by_bucket(codes, rows, sample.sums[:, W]) for rows in sides)
-    factor = np.maximum(ratio(new / new.sum(), old / old.sum()), 1e-3).take(codes)
-    return replace(sample, sums=scaled(sample.sums, np.where(sides[0], factor, 1)))
+    old, new = (sample.shares(codes, rows) for rows in sample.sides)
+    factor = np.maximum(ratio(new, old), 1e-3).take(codes)
+    return replace(sample, sums=scaled(sample.sums, np.where(sample.sides[REFERENCE], factor, 1)))

@@ -40,6 +40,10 @@ class Confirmed:
     # The variance of a slice's mean from period to period, as the sample shows it.
     sway: float
 
+    @property
+    def loss_name(self) -> str:
+        return "log loss" if self.is_binary else "squared error"
+
     def _parts(self, name: str, chosen: Chosen) -> Floats:
         """Return the chosen rows' sums as parts × sides × SUMS."""
         levels = self.state.segments(name, Levels)[WHOLE]
@@ -52,6 +56,10 @@ class Confirmed:
 
     def judge(self, outside: Sequence[int] = ()) -> Judge:
         return Judge(self.against, self.sums(in_slice(None, outside)))
+
+    def z(self, chosen: Chosen) -> float:
+        """Return these rows' excess in standard errors, were the rows independent."""
+        return float(self.judge().excess(self.sums(chosen)).z)
 
     def mean_loss(self, chosen: Chosen) -> float:
         levels = self.state.segments("by score", Levels)[WHOLE]
@@ -84,7 +92,7 @@ class Confirmed:
     def evidence(self, chosen: Chosen) -> float:
         """Return by how many normal standard errors these rows' excess differs from 0."""
         error, dof = self._error(chosen, self.inflation(chosen))
-        t = float(self.judge().excess(self.sums(chosen)).z) * float(ratio(*error))
+        t = self.z(chosen) * float(ratio(*error))
         return (
             t if dof == np.inf else float(np.sign(t) * -special.ndtri(special.stdtr(dof, -abs(t))))
         )

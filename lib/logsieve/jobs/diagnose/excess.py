@@ -6,12 +6,13 @@ sums end in two axes: the side (reference or judged), and these sums.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from logsieve.kernels.arrays import Floats, Mask, ratio
+from logsieve.kernels.arrays import Floats, Ints, Mask, ratio, sum_by
 
 Against = Literal["reference", "baseline", "calibration"]
 REFERENCE, JUDGED = 0, 1
@@ -81,6 +82,11 @@ class Judge:
         gap = own.beyond(self.excess(self.whole - sums if rest is None else rest))
         sign = np.sign(own.value) if self.against == "calibration" else 1
         return np.minimum(sign * own.z, sign * gap.z)
+
+
+def summed(group: Ints, groups: int, columns: Iterable[Floats]) -> Floats:
+    """Add up each of the SUMS by group, into an array of groups × SUMS."""
+    return np.stack([sum_by(group, column, groups) for column in columns], axis=-1)
 
 
 def scatter(sums: Floats) -> Floats:

@@ -27,7 +27,7 @@ from logsieve.jobs.diagnose.task import (
 from logsieve.jobs.periods import periods_of
 from logsieve.jobs.result import Result
 from logsieve.jobs.run import FROM_PYTHON, Launch, Outcome, Run
-from logsieve.jobs.screen.copies import identity_of, noted_copies
+from logsieve.jobs.screen.copies import identity_of
 from logsieve.measures.target import Target
 from logsieve.measures.task import usable_target
 from logsieve.models.sizing import SampleSize
@@ -55,12 +55,11 @@ def run_diagnose(data: Any, settings: DiagnoseSettings, launch: Launch = FROM_PY
     [drawn] = (
         one for s in shards for one in s.kept.segments("fingerprints", Fingerprints).values()
     )
-    if copies := noted_copies(run, drawn, tally.rows_used):
+    if copies := run.note_copies(drawn, tally.rows_used):
         errors = replace(errors, copies=job.identity)
     with run.step("search", "Searching the sample for slices"):
         named = {name for given in settings.features for name in (given, *given.split(","))}
-        sample = Sampled.of(shards, job.features, judge, target, bool(copies), named)
-        sample = replace(sample, in_use=in_use)
+        sample = Sampled.of(shards, job.features, judge, target, bool(copies), named, in_use)
         candidates = _candidates(sample, judge)
 
     views = {one.view: sample.views[one.view] for found in candidates for one in found.slice}

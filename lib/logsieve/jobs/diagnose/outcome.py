@@ -41,7 +41,7 @@ def _chosen(sample: Sampled, candidates: Sequence[Candidate], confirmed: Confirm
 def _broke_everywhere(sample: Sampled, confirmed: Confirmed) -> bool:
     """The fault is already beyond what periods differ by, so the loss need only have risen."""
     cause, rows = cause_of(sample, ()), in_slice(None)
-    z = confirmed.judge().excess(confirmed.sums(rows)).z / confirmed.inflation(rows)
+    z = confirmed.z(rows) / confirmed.inflation(rows)
     return bool(cause and cause.broken >= _NEARLY_ALL and z >= _BAR_OF_THE_REST)
 
 
@@ -98,11 +98,7 @@ def diagnosis_tables(
 
     z = confirmed.evidence(rest)
     z = abs(z) if confirmed.against == "calibration" else z
-    mix = (
-        mix_in(sample, left, left)
-        if confirmed.judge().excess(confirmed.sums(rest)).z >= 2
-        else None
-    )
+    mix = mix_in(sample, left, left) if confirmed.z(rest) >= 2 else None
     is_bad = z >= _BAR_OF_THE_REST or _broke_everywhere(sample, confirmed)
     if is_bad and not mix and confirmed.excess(rest)[0] > sum(added.values()):
         added[None] = confirmed.excess(rest)[0]

@@ -24,6 +24,7 @@ from logsieve.jobs.diagnose.excess import (
     Judge,
     V,
     W,
+    summed,
 )
 from logsieve.jobs.diagnose.over_time import (
     asked_side,
@@ -38,6 +39,7 @@ from logsieve.kernels.float32 import from_widened
 from logsieve.kernels.hashing import mixed
 from logsieve.measures.inferred_type import read_as
 from logsieve.measures.target import Target
+from logsieve.models.examples import content_hashes
 from logsieve.state.cells import Cells
 from logsieve.state.features import Feature, subject
 from logsieve.state.residuals import logit
@@ -63,13 +65,13 @@ class Sampled:
     # Rows × SUMS, scaled to stand for the log. Only ROWS still counts sampled rows.
     sums: Floats
     # Each row's period, numbered from 0, if the log has a time.
-    period: Ints | None = None
-    # The views that follow from the time but recur, as an hour or a weekday does.
-    of_time: frozenset[int] = frozenset()
-    # The model's inputs, if they are known.
-    in_use: frozenset[str] = frozenset()
+    period: Ints | None
     # How far each row's score lies from the baseline's, if there is one.
-    apart: Floats | None = None
+    apart: Floats | None
+    # The views that follow from the time but recur, as an hour or a weekday does.
+    of_time: frozenset[int]
+    # The model's inputs, if they are known.
+    in_use: frozenset[str]
 
     @staticmethod
     def of(
@@ -79,13 +81,16 @@ class Sampled:
         target: Target,
         has_copies: bool,
         named: Collection[str],
+        in_use: frozenset[str],
     ) -> Sampled:
         """Ids of time are left out, unless they are `named`."""
         samples = [one for s in shards for one in s.kept.segments("sample", Sample).values()]
         columns = {n: np.concatenate([s.columns[n] for s in samples]) for n in samples[0].columns}
         stands_for = np.concatenate([sample.represented() for sample in samples])
         if has_copies:
-            events, copies = _events(columns)
+            # One sampled row stands for each event, with all the copies that the sample holds.
+            content = content_hashes(replace(samples[0], columns=columns), without=("half",))
+            _, events, copies = np.unique(content, return_index=True, return_counts=True)
             columns = {name: own.take(events) for name, own in columns.items()}
             stands_for = stands_for.take(events) * copies
         period = order = None
@@ -96,8 +101,7 @@ class Sampled:
         side, views, values, of_time = columns["fold"], list[View](), [], set()
         for name, view in _views(shards, features, judge):
             own = columns[name]
-            is_number = view.buckets.lower is not None
-            own = from_widened(own) if is_number and view.column.is_float32 else own
+            own = from_widened(own) if view.buckets.is_number and view.column.is_float32 else own
             is_clock = judge.against == "reference" and _is_clock(view, own, side)
             if period is not None and order is not None and view.column.name not in named:
                 is_clock = is_clock or _is_id_of_time(view, own, period, order)
@@ -114,13 +118,11 @@ class Sampled:
         sums = scaled(sums_of(cells, len(side))[:, 0], stands_for)
         y = target.class_of[columns["label"]] * 1.0 if target.task == "binary" else columns["y"]
         codes = np.array([view.codes(own) for view, own in zip(views, values, strict=True)], "i2")
-        half, p = columns["half"], columns["p"]
-        sample = Sampled(judge.against, views, values, codes, side, half, y, p, sums, period)
-        apart = None
-        if "q" in columns:
-            q = columns["q"]
+        p, q, apart = columns["p"], columns.get("q"), None
+        if q is not None:
             apart = np.abs(logit(p) - logit(q) if target.task == "binary" else p - q)
-        return replace(sample, of_time=frozenset(of_time), apart=apart)
+        by_row = (codes, side, columns["half"], y, p, sums, period, apart)
+        return Sampled(judge.against, views, values, *by_row, frozenset(of_time), in_use)
 
     def with_figure(self, figure: Floats) -> Sampled:
         """Put another figure in the place of each row's loss."""
@@ -140,14 +142,25 @@ class Sampled:
         def by_period(codes: Ints) -> Floats:
             shape = (int(period.max()) + 1, int(codes.max()) + 1)
             cell = period * shape[1] + codes.take(rows)
-            by_sum = [sum_by(cell, own, shape[0] * shape[1]) for own in sums]
-            return np.stack(by_sum, axis=-1).reshape(*shape, len(SUMS))
+            return summed(cell, shape[0] * shape[1], sums).reshape(*shape, len(SUMS))
 
         return sway_of_slices(map(by_period, self.codes))
 
     @cached_property
-    def by_side(self) -> Floats:
-        return self.sums[:, None, :] * (self.side[:, None] == [REFERENCE, JUDGED])[:, :, None]
+    def sides(self) -> Mask:
+        """The reference's rows, and the judged ones."""
+        return self.side == [[REFERENCE], [JUDGED]]
+
+    @property
+    def weight(self) -> Floats:
+        return self.sums[:, W]
+
+    def shares(self, codes: Ints, rows: Mask) -> Floats:
+        """Return each bucket's share of these rows' weight."""
+        return by_bucket(codes, rows, self.weight) / self.weight[rows].sum()
+
+    def may_be_input(self, view: int) -> bool:
+        return not self.in_use or self.views[view].column.name in self.in_use
 
     def rows_of(self, conditions: Slice) -> Mask:
         rows = np.ones(len(self.side), bool)
@@ -156,7 +169,7 @@ class Sampled:
         return rows
 
     def sums_of(self, rows: Mask) -> Floats:
-        return np.array([(rows & (self.side == side)) @ self.sums for side in (REFERENCE, JUDGED)])
+        return np.array([own @ self.sums for own in rows & self.sides])
 
     def judge(self, rows: Mask) -> Judge:
         return Judge(self.against, self.sums_of(rows))
@@ -168,18 +181,15 @@ class Sampled:
         return float(self.judge(among).evidence(self.sums_of(rows)))
 
 
+def by_bucket(codes: Ints, rows: Mask, values: Floats | None = None) -> Floats:
+    """Add up these rows' values in each bucket, or else count the rows."""
+    own = np.ones(np.count_nonzero(rows)) if values is None else values[rows]
+    return sum_by(codes[rows], own, int(codes.max()) + 1)
+
+
 def scaled(sums: Floats, factor: Floats) -> Floats:
     """Multiply each row's weight."""
     return sums * factor[:, None] ** _POWERS_OF_WEIGHT
-
-
-def _events(columns: dict[str, Values]) -> tuple[Ints, Ints]:
-    """Return one sampled row of each event, and how many of its copies the sample holds."""
-    content = np.zeros(len(columns["p"]), np.uint64)
-    for name in sorted(columns.keys() - {"priority", "row", "half"}):
-        own = columns[name]
-        content = mixed(content + (own if own.itemsize == 8 else own * 1.0).view(np.uint64))
-    return np.unique(content, return_index=True, return_counts=True)[1:]
 
 
 def _views(
@@ -215,7 +225,7 @@ def _are_long(numbers: Buckets) -> bool:
 
 def _is_id_of_time(view: View, values: Values, period: Ints, order: Ints) -> bool:
     """Tell whether a column names stretches of time, as a week's name or a row number does."""
-    if view.buckets.lower is not None and runs_with_time(values, period):
+    if view.buckets.is_number and runs_with_time(values, period):
         return True
     codes = view.codes(values)
     # A column that went missing in all rows has broken, and an id's rare levels share a bucket.
@@ -230,7 +240,7 @@ def _is_clock(view: View, values: Values, side: Ints) -> bool:
     shares = rows / np.maximum(rows.sum(axis=0), 1)
     if not rows.sum(axis=0).all() or shares.min(axis=1).sum() > 0.2:
         return False
-    if view.buckets.lower is None:
+    if not view.buckets.is_number:
         return view.is_whole or all(map(_DATE.match, view.buckets.texts))
     sides = [values[(side == own) & np.isfinite(values)] for own in (REFERENCE, JUDGED)]
     if not all(map(len, sides)):

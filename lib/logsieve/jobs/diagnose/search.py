@@ -57,6 +57,9 @@ class Conditions:
         offset = self.offsets.take(self.view)
         return running[offset + self.stop] - running[offset + self.start]
 
+    def first_of_each_view(self, order: Ints) -> Ints:
+        return order[np.sort(np.unique(self.view[order], return_index=True)[1])]
+
     def cost_of(self, conditions: Slice) -> int:
         costs = (self.cost[self._is(one)] for one in conditions)
         return sum(int(cost[0]) for cost in costs)
@@ -87,9 +90,8 @@ def exact_candidates(views: Sequence[View], judge: Judge) -> list[Candidate]:
     evidence = judge.evidence(conditions.sums(np.concatenate([v.buckets.sums for v in views])))
     bar = _bar(len(evidence) + sum(view.buckets.tried for view in views), judge)
     order = np.argsort(_PRICE * conditions.cost - evidence * np.abs(evidence), kind="stable")
-    order = order[evidence[order] >= bar]
-    firsts = np.sort(np.unique(conditions.view[order], return_index=True)[1])
-    return [Candidate((conditions[at],), bar) for at in order[firsts][:MOST_SLICES]]
+    clear = conditions.first_of_each_view(order[evidence[order] >= bar])
+    return [Candidate((conditions[at],), bar) for at in clear[:MOST_SLICES]]
 
 
 def bar_among(views: Sequence[View], judge: Judge) -> float:
@@ -199,7 +201,7 @@ class Search:
             return best
         changed = replace(self, sample=as_change_of(sample, best, cause.view))
         barred = self._views_of(cause.feature)
-        rows = left & sample.rows_of(best) & (sample.side == JUDGED)
+        rows = left & sample.rows_of(best) & sample.sides[JUDGED]
 
         def is_bad(other: Slice) -> bool:
             return (
@@ -262,8 +264,7 @@ class Search:
                 score = evidence * np.abs(evidence) - _PRICE * (cost - 1)
                 allowed = np.flatnonzero(is_free & (cost <= _MOST_CONDITIONS) & (evidence > 0))
                 order = allowed[np.argsort(-score[allowed], kind="stable")]
-                firsts = np.sort(np.unique(conditions.view[order], return_index=True)[1])
-                for at in order[firsts[:_BEAM]]:
+                for at in conditions.first_of_each_view(order)[:_BEAM]:
                     grown[tuple(sorted((*parent, conditions[at])))] = score[at], cost[at]
             ranked = sorted(grown, key=lambda one: -grown[one][0])
             scores |= {one: grown[one][0] for one in ranked if grown[one][0] >= _NOMINATED**2}
@@ -316,6 +317,7 @@ class Search:
 
     @cached_property
     def _values(self) -> tuple[Floats, Ints]:
-        values = self.sample.by_side.reshape(len(self.sample.half), -1)
+        sums, sides = self.sample.sums, self.sample.sides.T
+        values = (sums[:, None, :] * sides[:, :, None]).reshape(len(sums), -1)
         used = np.flatnonzero(values.any(axis=0))
         return values.take(used, axis=1), used

@@ -31,6 +31,7 @@ from logsieve.state.numbers import Numbers
 from logsieve.state.periods import Periods, read_times
 from logsieve.state.residuals import logit
 from logsieve.state.sample import Sample
+from logsieve.state.scores import LEAST_PROBABILITY
 from logsieve.state.segments import WHOLE
 from logsieve.state.sieve import Sieve
 from logsieve.state.spellings import Spellings
@@ -94,11 +95,7 @@ class Errors:
             sieve.note(reading_of(target), sieve.usable)
             if is_binary := target.task == "binary":
                 y = target.class_of.take(entries.label).astype(np.float64)
-                w = (
-                    w * np.where(y == 0, target.negative_weight, 1)
-                    if self.rules.negative_rate
-                    else w
-                )
+                w = w * np.where(y == 0, target.negative_weight, 1)
         except InputError:
             sieve.note("read as nothing", sieve.usable)
             if is_binary := self.rules.positive is not None:  # The chunk lacks that class.
@@ -116,7 +113,10 @@ class Errors:
         self, y: Floats, w: Floats, p: Floats, q: Floats, is_binary: bool, entries: Entries
     ) -> tuple[dict[str, Floats], Floats]:
         def loss_of(score: Floats) -> Floats:
-            return np.logaddexp(0, (1 - 2 * y) * logit(score)) if is_binary else (y - score) ** 2
+            if not is_binary:
+                return (y - score) ** 2
+            chance = np.where(y == 1, score, 1 - score)
+            return -np.log(np.clip(chance, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
 
         loss = d = loss_of(p)
         # How far d moves if a label of two classes flips.

@@ -67,7 +67,7 @@ def _string(value: str) -> str:
 def finding(confirmed: Confirmed, chosen: Chosen, cause: Cause | None, is_in_use: bool) -> str:
     """A change is called a cause only if the model is known to use that input."""
     judge, sums, loss = confirmed.judge(), confirmed.sums(chosen), confirmed.mean_loss(chosen)
-    own, name = sums[JUDGED], "log loss" if confirmed.is_binary else "squared error"
+    own, name = sums[JUDGED], confirmed.loss_name
     predicted = own[P] / own[W]
     if confirmed.against == "calibration":
         shown = percent if confirmed.is_binary else "{:.4g}".format
@@ -86,9 +86,9 @@ def finding(confirmed: Confirmed, chosen: Chosen, cause: Cause | None, is_in_use
 
 
 def summary(row: dict[str, float], confirmed: Confirmed, slices: int, mix: Mix | None) -> str:
-    name, loss = "log loss" if confirmed.is_binary else "squared error", row["loss"]
+    name, loss = confirmed.loss_name, row["loss"]
     if confirmed.against == "calibration":
-        found = f"{counted(slices, 'slice')}" if slices else "no slice"
+        found = counted(slices, "slice") if slices else "no slice"
         return f"The {name} is {loss:.4g}. The model is clearly miscalibrated in {found}."
     verdict = "worse" if row["ci_low"] > 0 else "better" if row["ci_high"] < 0 else ""
     gap = f"which is clearly {verdict}" if verdict else "a gap that may be chance"
@@ -96,12 +96,10 @@ def summary(row: dict[str, float], confirmed: Confirmed, slices: int, mix: Mix |
     said += f", {gap}."
     if not slices:
         said += " No slice is clearly worse."
-    elif verdict == "worse" and row["in_slices"] > 1.005 * row["excess"]:
-        held = percent(row["in_slices"] / row["excess"])
-        said += f" {held} of that lies in {counted(slices, 'slice')}: the other rows did better."
     elif verdict == "worse":
-        held = percent(row["in_slices"] / row["excess"])
-        said += f" {held} of that lies in {counted(slices, 'slice')}."
+        held = row["in_slices"] / row["excess"]
+        others = ": the other rows did better" if held > 1.005 else ""
+        said += f" {percent(held)} of that lies in {counted(slices, 'slice')}{others}."
     else:
         said += f" It is clearly worse in {counted(slices, 'slice')}."
     if mix:

@@ -12,6 +12,7 @@ from logsieve.jobs.evaluate.clustering import Spread, spans_stretches, spread_of
 from logsieve.jobs.tables import Rows
 from logsieve.kernels.arrays import Floats, Ints, Mask, sum_by
 from logsieve.measures.target import Target
+from logsieve.models.examples import sampled_weights
 from logsieve.state.sample import Sample
 from logsieve.state.scores import LEAST_PROBABILITY
 
@@ -22,7 +23,7 @@ _LEAST_GAIN = 0.001
 _LEAST_WEIGHT = 0.005
 
 
-def blend_rows(sample: Sample, names: Sequence[str], target: Target, copies: float = 1) -> Rows:
+def blend_rows(sample: Sample, names: Sequence[str], target: Target, copies: float) -> Rows:
     """Return the rows of `blend`. There are none unless the scores are probabilities or numbers.
 
     `copies` is how many times the copies in the sample overstate its evidence.
@@ -32,15 +33,14 @@ def blend_rows(sample: Sample, names: Sequence[str], target: Target, copies: flo
     is_usable = ((scores >= 0) & (scores <= 1)) if is_binary else np.isfinite(scores)
     if len(sample) < _LEAST_ROWS or not is_usable.all():
         return []
-    weight = sample.represented() * columns["weight"]
+    weight = sampled_weights(sample, target)
     # Each model's chance of the true class, or its error. A blend's is their weighted mean.
     values = scores / 2 - columns["y"] / 2
-    unit = 1.0 if is_binary else 2 * float(np.abs(values).max()) or 1.0
-    values /= unit / 2
+    scale = 1.0 if is_binary else 2 * float(np.abs(values).max()) or 1.0
+    values /= scale / 2
     if is_binary:
         is_positive = target.class_of.take(columns["label"]) == 1
         values = np.clip(np.where(is_positive, scores, 1 - scores), LEAST_PROBABILITY, 1)
-        weight = weight * np.where(is_positive, 1, target.negative_weight)
     stretch = columns.get("stretch", np.zeros(len(sample), np.int8))
     # This order does not depend on how the log was split.
     order = np.random.default_rng(0).permutation(np.lexsort([stretch, weight, *values]))
@@ -67,7 +67,7 @@ def blend_rows(sample: Sample, names: Sequence[str], target: Target, copies: flo
     common: dict[str, Any] = {"gain": gain, "ci_low": gain - reach, "ci_high": gain + reach}
     common["rows"] = len(sample)
     if not is_binary:
-        alone, blend_loss = unit * np.sqrt(alone), unit * np.sqrt(blend_loss)
+        alone, blend_loss = scale * np.sqrt(alone), scale * np.sqrt(blend_loss)
     common |= {"blend_loss": blend_loss, "basis": "time" if spread.stretches else "rows"}
     by_model = zip(names, shares / shares.sum(), alone, strict=True)
     found = [{"model": name, "weight": w, "loss": loss, **common} for name, w, loss in by_model]

@@ -16,7 +16,7 @@ from logsieve.jobs.diversity.options import DiversitySettings
 from logsieve.jobs.diversity.tables import TABLES
 from logsieve.jobs.diversity.task import ENSEMBLE, EnsembleJob
 from logsieve.jobs.evaluate import model_classes
-from logsieve.jobs.evaluate.copies import copies_among, drawn_from
+from logsieve.jobs.evaluate.copies import drawn_from
 from logsieve.jobs.evaluate.score_columns import choose_scoring
 from logsieve.jobs.evaluate.scored_rows import Scoring
 from logsieve.jobs.evaluate.stretches import Stretches
@@ -61,7 +61,9 @@ def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_
     job = replace(job, stretches=Stretches.of(periods_of(run)), seeks_copies=True)
     [state] = run.scan(job, shards=1).results
     with run.step("measure"):
-        outcome = diversity_outcome(job, state, state.segments("sample", Sample).get(WHOLE))
+        copies = run.note_copies(drawn_from(state), state.tally.rows_used)
+        sample = state.segments("sample", Sample).get(WHOLE)
+        outcome = diversity_outcome(job, state, sample, copies.factor if copies else 1)
     return run.finish([outcome])
 
 
@@ -73,8 +75,13 @@ def plan_ensemble(
     return EnsembleJob(scoring, label, threshold, classes, rows, run.sample_quota(rows, models))
 
 
-def diversity_outcome(job: EnsembleJob, state: SubjectStates, sample: Sample | None) -> Outcome:
-    """The sample's labels must be numbered as those of `state` are."""
+def diversity_outcome(
+    job: EnsembleJob, state: SubjectStates, sample: Sample | None, copies: float = 1
+) -> Outcome:
+    """The sample's labels must be numbered as those of `state` are.
+
+    `copies` is how many times the copies in the log overstate its evidence.
+    """
     target = usable_target(state.tally, state.labels, job.label)
     names = [model.name for model in job.scoring.models]
     segments = state.with_whole(ENSEMBLE, Votes)
@@ -90,16 +97,11 @@ def diversity_outcome(job: EnsembleJob, state: SubjectStates, sample: Sample | N
         tables["diversity"] += [keys | row for row in _ensemble(ballots, pairs)]
         if ballots and key == WHOLE:
             warnings += _warn_of_constant_votes(ballots, names, threshold, target.mean)
-    rows, record = state.tally.rows_used, {}
     if sample and not as_classes:
-        factor = 1.0
-        if copies := copies_among(drawn_from(state), rows):
-            warnings.append(copies.warning)
-            record["copies"] = copies.share
-            # A sample holds only that share of a row's other copies.
-            factor += (copies.factor - 1) * min(len(sample) / rows, 1)
-        tables["blend"] = blend_rows(sample, names, target, factor)
-    return Outcome(job.label.name, state.tally, target, tables, warnings, record)
+        # A sample holds only its own share of a row's other copies.
+        in_sample = 1 + (copies - 1) * min(len(sample) / state.tally.rows_used, 1)
+        tables["blend"] = blend_rows(sample, names, target, in_sample)
+    return Outcome(job.label.name, state.tally, target, tables, warnings)
 
 
 def why_no_ensemble(scoring: Scoring) -> str | None:

@@ -56,16 +56,16 @@ def spread_of(pulls: Floats, weights: Floats, has_units: bool, copies: float = 1
     (two-way clustering). Few stretches can agree by chance, so the interval is never narrower
     than that of the units, or of the rows. `copies` is how many times those overstate evidence.
     """
-    unit, shares = unit_of(pulls), weights / weights.sum()
-    pulls, of_stretch = pulls / unit, shares.sum(axis=1)
+    scale, shares = unit_of(pulls), weights / weights.sum()
+    pulls, of_stretch = pulls / scale, shares.sum(axis=1)
     by_block = _jackknife(pulls.ravel(), shares.ravel())
     floor = _jackknife(pulls.sum(axis=0), shares.sum(axis=0)) if has_units else by_block
-    within = Spread(floor.error * sqrt(copies) * unit, floor.degrees)
+    within = Spread(floor.error * sqrt(copies) * scale, floor.degrees)
     if not spans_stretches(of_stretch):
         return within
     degrees = max(_effective(of_stretch) - 1, 1)
-    own = Spread(sqrt(max(floor.error**2 - by_block.error**2, 0)) * unit, floor.degrees)
-    both = _added(Spread(_jackknife(pulls.sum(axis=1), of_stretch).error * unit, degrees), own)
+    own = Spread(sqrt(max(floor.error**2 - by_block.error**2, 0)) * scale, floor.degrees)
+    both = _added(Spread(_jackknife(pulls.sum(axis=1), of_stretch).error * scale, degrees), own)
     widest = max(both, within, key=lambda spread: spread.reach)
     return replace(widest, stretches=int(np.count_nonzero(of_stretch)), within=within)
 

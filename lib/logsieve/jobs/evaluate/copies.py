@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from logsieve.jobs.evaluate.scored_rows import Scoring
-from logsieve.measures.copies import Copies, copies_in
 from logsieve.state.contract import Statistic
 from logsieve.state.copies import Fingerprinter, Fingerprints, Identity
 from logsieve.state.features import Feature
@@ -27,7 +26,3 @@ def fingerprints(sieve: Sieve, scoring: Scoring) -> dict[str, dict[str, Statisti
 
 def drawn_from(state: SubjectStates) -> Fingerprints | None:
     return state.segments(_SUBJECT, Fingerprints).get(WHOLE)
-
-
-def copies_among(drawn: Fingerprints | None, rows: int) -> Copies | None:
-    return copies_in(drawn, rows) if drawn else None

@@ -12,7 +12,15 @@ from logsieve.errors import counted, listing
 from logsieve.jobs.evaluate.standings import FEW_STRETCHES, Standing, key_of, standings
 from logsieve.measures.model_metrics import METRICS
 from logsieve.report.decision import Decision, Row, Sentence, Span, joined, listed, named, say
-from logsieve.report.text import Tables, headlines, metric_title, of_all_rows, period_noun, setting
+from logsieve.report.text import (
+    Tables,
+    headlines,
+    metric_title,
+    of_all_rows,
+    period_noun,
+    run_of,
+    setting,
+)
 
 _MOST_CHALLENGERS = 3
 
@@ -24,11 +32,13 @@ def decide(tables: Tables) -> Iterator[Decision]:
     if not (ranked := standings(tables["comparisons"], tables.get("by_day"))):
         yield Decision("care", "Unclear", say("No metric is defined for both sides to compare."))
         return
+    failed_on = run_of(tables)["failed_on"] or ()
     judged = [
         replace(
             _verdict(one, tables),
             details=[*_evidence(one), *[_interval_basis(one.rows[0], tables)] * (one is ranked[0])],
             subjects=[one.rows[0]["model"]],
+            failed_on=[way for way in one.losses if way in failed_on],
         )
         for one in ranked
     ]
@@ -36,7 +46,10 @@ def decide(tables: Tables) -> Iterator[Decision]:
     if rest := judged[_MOST_CHALLENGERS:]:
         lead = say("{} ranked lower.", counted(len(rest), "more challenger"))
         models = [one.subjects[0] for one in rest]
-        yield Decision("plain", "Others", lead, [one.lead for one in rest], models, "comparisons")
+        leads, ways = [one.lead for one in rest], {way for one in rest for way in one.failed_on}
+        yield Decision(
+            "plain", "Others", lead, leads, models, "comparisons", failed_on=sorted(ways)
+        )
 
 
 def _verdict(standing: Standing, tables: Tables) -> Decision:

@@ -10,7 +10,6 @@ from typing import Any
 from logsieve.errors import InputError, counted
 from logsieve.jobs.evaluate.by_day import for_each_day, with_days
 from logsieve.jobs.evaluate.comparing import Assessments, Dealing, comparisons
-from logsieve.jobs.evaluate.copies import copies_among
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob, exact_auc
 from logsieve.jobs.evaluate.measures.assessment import Assessment, ClassRules
 from logsieve.jobs.evaluate.measures.ranking import RankingRules, group_metrics
@@ -62,18 +61,15 @@ def run_evaluate(data: Any, settings: EvaluateSettings, launch: Launch = FROM_PY
 
     with run.step("measure"):
         drawn = next((shard.fingerprints for shard in shards if shard.fingerprints), None)
-        copies = copies_among(drawn, tally.rows_used)
+        copies = run.note_copies(drawn, tally.rows_used)
         dealing = Dealing.of(job, copies)
-        outcome = evaluation_outcome(job, found, tally, target, settings.baseline, dealing, copies)
+        outcome = evaluation_outcome(job, found, tally, target, settings.baseline, dealing)
         daily = _by_day(timeless, days, settings.baseline, copies) if days else []
-        tables = {**outcome.tables, "by_day": daily}
-        compared = COMPARISONS.build(tables["comparisons"], run.id, outcome.label)
+        compared = COMPARISONS.build(outcome.tables["comparisons"], run.id, outcome.label)
         losses = {way for one in standings(compared) for way in one.losses}
-        wanted = (
-            {"overall", "segment"} if {"any", "worse"} & {*settings.fail_on} else settings.fail_on
-        )
-        record = {"failed_on": sorted(losses.intersection(wanted))}
-    return run.finish([replace(outcome, tables=tables, record={**outcome.record, **record})])
+        wanted = losses if {"any", "worse"} & {*settings.fail_on} else {*settings.fail_on}
+        run.record["failed_on"] = sorted(losses & wanted)
+    return run.finish([replace(outcome, tables={**outcome.tables, "by_day": daily})])
 
 
 def evaluation_outcome(
@@ -83,9 +79,8 @@ def evaluation_outcome(
     target: Target,
     baseline: str | None,
     dealing: Dealing,
-    copies: Copies | None = None,
 ) -> Outcome:
-    warnings = [copies.warning] if copies else []
+    warnings = []
     for name, segments in found.items():
         unscored = tally.noted.get(f"no_score:{name}", 0)
         segments[WHOLE].metrics.append(Metric.of("null_scores", unscored))
@@ -95,11 +90,7 @@ def evaluation_outcome(
                 assessment.metrics.extend(_of_positive_class(assessment, target.classes[1]))
     if ungrouped := tally.noted.get("no_group"):
         warnings.append(f"Metrics by group leave out {counted(ungrouped, 'row')} with no group.")
-    tables = _tables(found)
-    if baseline and (model := named_model(job.scoring.models, baseline)):
-        tables["comparisons"] = comparisons(found, model.name, dealing)
-    record = {"copies": copies.share} if copies else {}
-    return Outcome(job.label.name, tally, target, tables, warnings, record)
+    return Outcome(job.label.name, tally, target, _tables(job, found, baseline, dealing), warnings)
 
 
 def plan_evaluation(log: Log, settings: EvaluateSettings) -> EvaluationJob:
@@ -198,7 +189,9 @@ def _warnings(assessment: Assessment) -> list[str]:
     return warnings
 
 
-def _tables(found: Assessments) -> dict[str, Rows]:
+def _tables(
+    job: EvaluationJob, found: Assessments, baseline: str | None, dealing: Dealing
+) -> dict[str, Rows]:
     tables: dict[str, Rows] = {table.name: [] for table in OF_MODELS}
     for name, segments in found.items():
         for key, assessment in segments.items():
@@ -209,6 +202,8 @@ def _tables(found: Assessments) -> dict[str, Rows]:
                 tables["metrics"].append(keys | metric.keys | row)
             for table in ("confusion", "curves", "calibration"):
                 tables[table] += [keys | row for row in getattr(assessment, table)]
+    if baseline and (model := named_model(job.scoring.models, baseline)):
+        tables["comparisons"] = comparisons(found, model.name, dealing)
     return tables
 
 
@@ -220,11 +215,9 @@ def _by_day(
 ) -> Rows:
     """Return each day's headline metrics, with their comparisons where there is a baseline."""
     shards[0].tally.refuse_if_unusable()
-    found, compared = gather(job, shards), []
-    if baseline and (model := named_model(job.scoring.models, baseline)):
-        compared = comparisons(found, model.name, Dealing.of(job, copies))
+    tables = _tables(job, gather(job, shards), baseline, Dealing.of(job, copies))
     rows: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for row in (*_tables(found)["metrics"], *compared):
+    for row in (*tables["metrics"], *tables["comparisons"]):
         if row["segment"] and row["metric"] in HEADLINES and not row.get("class"):
             key = tuple(row.get(name) for name in ("segment", "model", "metric", "at", "threshold"))
             rows[key] = row | {"segment": None, "day": row["segment"]}

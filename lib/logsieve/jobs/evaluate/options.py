@@ -117,6 +117,5 @@ COMMANDS = [
         "judge models by their scores, and compare them with a baseline",
         "INPUT... --label COL --score COL [--score COL ...] --out OUT",
         run="logsieve.jobs.evaluate.main:run_evaluate",
-        show="logsieve.jobs.evaluate.view:show_evaluation",
     ),
 ]

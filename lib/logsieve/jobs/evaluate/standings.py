@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from logsieve.measures.model_metrics import METRICS
+from logsieve.report.decision import Row
 from logsieve.report.text import headlines, metric_title
 
-Row = dict[str, Any]
 _DECIDING_METRICS = 2
 # With fewer stretches of time than this, an interval over them is very wide.
 FEW_STRETCHES = 5

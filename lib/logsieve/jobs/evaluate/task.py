@@ -76,10 +76,6 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         others = (self.group, self.unreturned, self.unit, time)
         return self.scoring.columns + [column for column in others if column]
 
-    @property
-    def blocks_in_stretch(self) -> int:
-        return self.blocks // len(self.stretches) if self.stretches else self.blocks
-
     def for_intervals(self, stretches: Stretches | None) -> EvaluationJob:
         """Return the job that also allows for these stretches of time, and for copies."""
         job = replace(self, seeks_copies=not self.unit)
@@ -120,10 +116,9 @@ class EvaluationJob(Job[SubjectStates, EvaluationSummary]):
         if self.blocks == 1:
             return np.zeros(len(chunk), np.intp)
         units = read_units(chunk, self.unit, self.seed, self.scoring.models[0].columns[0])
-        block = (units % np.uint64(self.blocks_in_stretch)).astype(np.intp)
-        return (
-            block + self.blocks_in_stretch * self.stretches.read(chunk) if self.stretches else block
-        )
+        each = self.blocks // len(self.stretches) if self.stretches else self.blocks
+        block = (units % np.uint64(each)).astype(np.intp)
+        return block + each * self.stretches.read(chunk) if self.stretches else block
 
     def _claims(self, block: Ints, groups: Hashes) -> Values:
         """Return each row's claim on its group's block. The least wins, modulo the blocks.

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 
-from logsieve.errors import AlertsRaised
-from logsieve.jobs.terminal import show_result
 from logsieve.report.text import (
     Tables,
     headlines,
@@ -41,10 +38,3 @@ def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
     yield table
     yield from more(len(models) - most, "metrics")
     yield from segments_note(tables["metrics"])
-
-
-def show_evaluation(result: Any, settings: Any, console: Console) -> None:
-    show_result(result, settings, console)
-    if failed_on := result.tables["runs"]["failed_on"][0].as_py():
-        places = " and ".join("in a segment" if one == "segment" else one for one in failed_on)
-        raise AlertsRaised(f"--fail-on: a challenger is clearly worse {places}.")

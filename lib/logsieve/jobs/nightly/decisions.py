@@ -1,24 +1,25 @@
 """The decisions of a night: what broke, and then those on the window's models and features."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from logsieve.errors import counted
 from logsieve.jobs.diversity import decisions as diversity
 from logsieve.jobs.evaluate import decisions as evaluate
 from logsieve.jobs.screen import decisions as screen
 from logsieve.report.decision import Decision, Row, Span, listed, named, say
-from logsieve.report.text import Tables
+from logsieve.report.text import Tables, run_of
 from logsieve.state.day import LEAST_DAYS
 
 
 def decide(tables: Tables) -> Iterator[Decision]:
-    [run], alerts = tables["runs"].to_pylist(), tables["alerts"].to_pylist()
+    run, alerts = run_of(tables), tables["alerts"].to_pylist()
     date, earlier = run["dates"][-1], run["history_days"]
     # After a backfill the table holds every date's alerts.
     before = [alert["date"] for alert in alerts if alert.get("date", date) != date]
     alerts = [alert for alert in alerts if alert.get("date", date) == date]
     if alerts:
-        yield alerted(alerts, date)
+        yield replace(alerted(alerts, date), failed_on=run["failed_on"])
     elif earlier < LEAST_DAYS:
         lead = say("It is too early to say whether anything broke on {}.", date)
         needs = say(f"A day is compared with earlier days once {LEAST_DAYS} days are stored.")

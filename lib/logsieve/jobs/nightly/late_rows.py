@@ -11,10 +11,10 @@ from logsieve.computed.enriching import enriched, needed_derives, with_missing
 from logsieve.engine.scan import scan
 from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import counted
-from logsieve.jobs.periods import SpanJob
+from logsieve.jobs.periods import SpanJob, in_seconds
 from logsieve.options.log import LogSettings
 from logsieve.sources.log import Log
-from logsieve.state.periods import DAY, as_seconds, time_form
+from logsieve.state.periods import DAY
 
 # One stray time, such as 0, must not make a night read the whole log.
 MOST_DAYS_LATE = 90
@@ -39,16 +39,14 @@ def days_late(own: Log, settings: LogSettings, day: date) -> tuple[int, list[str
     job = SpanJob(time, is_named=False)
     [span] = scan(own, job, TO_DRIVER, reader=settings.reader, shards=1, size=None).results
 
-    ranges = span.times.ranges
-    form = None if time.type == "time" else time_form(np.append(ranges.lower, ranges.upper))
-    lower, upper = as_seconds(ranges.lower, form), as_seconds(ranges.upper, form)
-    if np.isnan(upper).all():
+    _, lower, upper, rows = in_seconds(span, time)
+    if not len(rows):
         return 0, []
     start, most = float((day - date(1970, 1, 1)).days * DAY), MOST_DAYS_LATE * DAY
     if not (np.abs(upper - start) <= most).any():  # The time has an origin of its own.
-        start = float(np.nanmax(upper)) - DAY
-    late = min(start - np.fmin.reduce(lower[upper >= start - most]), most)
-    strays = span.times.cells.by_row("events", len(ranges))[upper < start - most].sum()
+        start = float(upper.max()) - DAY
+    late = min(start - lower[upper >= start - most].min(), most)
+    strays = rows[upper < start - most].sum()
     warning = (
         f"For {counted(strays, 'row')} of this day, {name!r} lies more than {MOST_DAYS_LATE} days "
         "back. The days before that were not read, so the history of such a row is too low."

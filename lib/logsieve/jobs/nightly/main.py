@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -21,8 +21,11 @@ from logsieve.jobs.nightly.tables import TABLES
 from logsieve.jobs.result import Result, output_folder
 from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.jobs.saving import save_report
+from logsieve.jobs.tables import Rows
 from logsieve.jobs.transform.main import with_fitted
 from logsieve.locations import is_table
+from logsieve.report.decision import Decision
+from logsieve.report.text import dated, run_of
 from logsieve.sources.opening import start_spark
 from logsieve.state.day import LEAST_DAYS
 from logsieve.store.catalog import NightCatalog
@@ -37,32 +40,30 @@ class Nights:
 
     # The last date's tables. After a backfill, `alerts` holds every date's, with their `date`.
     last: Result
-    # By date, how many alerts of each name were raised.
-    alerts: dict[str, Counter[str]]
-    # The raised alerts that --fail-on names.
-    failed_on: list[str]
+    # By date, the rows of `alerts`.
+    alerts: dict[str, Rows]
+    # The decisions of every date, if --fail-on may need them.
+    decisions: list[Decision]
     # Why --notify could not deliver the alerts, if it could not.
     unsent: str | None
 
 
 def run_nightly(data: Any, settings: NightlySettings, launch: Launch = FROM_PYTHON) -> Nights:
-    alerts, failed_on, news, unsent = {}, set[str](), list[dict[str, Any]](), None
-    dated = []
+    by_date, decisions, unsent = dict[str, pa.Table](), list[Decision](), None
     try:
         for result in _run_nights(data, settings, Launch(launch.progress)):
-            runs, raised = (result.tables[name].to_pylist() for name in ("runs", "alerts"))
-            day = runs[0]["dates"][-1]
-            alerts[day] = Counter(alert["alert"] for alert in raised)
-            failed_on.update(name for run in runs for name in run["failed_on"])
-            own = result.tables["alerts"]
-            dated.append(own.add_column(0, "date", pa.repeat(day, len(own))))
-            news += [{"date": day, **alert} for alert in raised]
+            day = run_of(result.tables)["dates"][-1]
+            by_date[day] = dated(result.tables["alerts"], day)
+            decisions += result.decisions if settings.fail_on else []
     finally:  # The alerts of the dates that were stored go out even if a later step fails.
-        if news and settings.webhook:
+        alerts = {day: table.to_pylist() for day, table in by_date.items()}
+        if settings.webhook and (news := [*chain(*alerts.values())]):
             unsent = notify(settings.webhook, settings.out or "", news)
     if len(settings.dates) > 1:
-        result = Result(result.tables | {"alerts": pa.concat_tables(dated)}, session.active())
-    return Nights(result, alerts, sorted(failed_on), unsent)
+        result = Result(
+            result.tables | {"alerts": pa.concat_tables(by_date.values())}, session.active()
+        )
+    return Nights(result, alerts, decisions, unsent)
 
 
 def _run_nights(data: Any, settings: NightlySettings, launch: Launch) -> Iterator[Result]:

@@ -225,8 +225,10 @@ def _within_groups(examples: Examples, sample: Sample) -> Examples:
     if not (kept := np.flatnonzero(h > 0)).size:
         raise InputError("In every --group all rows have the same label, so none can be ordered.")
     y, weight = r[kept] / h[kept], (h * sample.represented())[kept]
-    unit = float(np.average(y**2, weights=weight) ** 0.5) or 1.0
-    own = replace(examples.take(kept), y=y / unit, classes=0, unit=unit, weight=weight, offset=None)
+    scale = float(np.average(y**2, weights=weight) ** 0.5) or 1.0
+    own = replace(
+        examples.take(kept), y=y / scale, classes=0, unit=scale, weight=weight, offset=None
+    )
     return replace(own, label=y, centre=0.0).as_evidence()
 
 

@@ -14,11 +14,16 @@ def decide(tables: Tables) -> Iterator[Decision]:
     yield from doubts(tables)
 
 
-def _choice(tables: Tables) -> Decision:
-    links = {row["feature"]: linked(row) for row in of_all_rows(tables["features"])}
+def steps_by_method(tables: Tables) -> dict[str, list[Row]]:
     paths = defaultdict[str, list[Row]](list)
     for row in sorted(of_all_rows(tables["selection"]), key=lambda row: row["step"]):
         paths[row["method"]].append(row)
+    return paths
+
+
+def _choice(tables: Tables) -> Decision:
+    links = {row["feature"]: linked(row) for row in of_all_rows(tables["features"])}
+    paths = steps_by_method(tables)
     chosen = {method: names_of(r for r in steps if r["helps"]) for method, steps in paths.items()}
     if not any(chosen.values()):
         return Decision("care", "Select", say("No choice of features clearly helps."))

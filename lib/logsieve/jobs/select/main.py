@@ -44,7 +44,7 @@ from logsieve.state.segments import WHOLE, segment_name
 
 
 def run_select(data: Any, settings: SelectSettings, launch: Launch = FROM_PYTHON) -> Result:
-    if set(settings.methods) & set(WRAPPERS):
+    if settings.wrappers:
         own_estimator(settings.model)  # A misspelt model should not wait for the scan.
     run = Run("select", data, settings, TABLES, launch, fitted_columns_step(settings.fitted))
     suggestions = Suggestions(run.log, settings.for_scan()) if settings.write_transforms else None
@@ -89,10 +89,8 @@ def _outcome(
         except InputError as mistake:
             if key == WHOLE:
                 raise
-            steps, doubts = (
-                [],
-                [f"Nothing was chosen for {listing([segment_name(key)])}. {mistake}"],
-            )
+            warnings.append(f"Nothing was chosen for {listing([segment_name(key)])}. {mistake}")
+            continue
         rows += [row | {"segment": segment_name(key)} for row in steps]
         warnings += doubts
     if skipped:
@@ -118,7 +116,7 @@ def _outcome(
 
 def _choices(run: Run, candidates: Candidates, settings: SelectSettings) -> tuple[Rows, list[str]]:
     """Return the steps of every method, and their warnings."""
-    if set(settings.methods) & set(WRAPPERS):
+    if settings.wrappers:
         checked_model(settings, candidates.examples, candidates.layout, settings.seed)
     chooser = _Chooser(run, candidates, settings)
     choices = {method: chooser.choose(method) for method in settings.methods}

@@ -82,6 +82,10 @@ class SelectSettings(Choosing, Validating, Training, LogSettings, Features):
     def methods(self) -> list[str]:
         return self.method or ["gain"]
 
+    @property
+    def wrappers(self) -> list[str]:
+        return [method for method in self.methods if method in WRAPPERS]
+
     def conflicts(self) -> list[str]:
         found = super().conflicts()
         of_wrappers = [*Training.model_fields, "budget"]

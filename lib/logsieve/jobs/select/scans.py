@@ -16,7 +16,7 @@ from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.screen.scans import plan_screen, scan_features, with_sample
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.jobs.select.methods.wrappers import refuse_over_budget
-from logsieve.jobs.select.options import DEFAULT_TOP, WRAPPERS, SelectSettings
+from logsieve.jobs.select.options import DEFAULT_TOP, SelectSettings
 from logsieve.jobs.select.task import SampleJob
 from logsieve.models.sizing import SampleSize
 from logsieve.sources.log import Log
@@ -63,7 +63,7 @@ def _scan(
         unsampled = replace(job, sample_rows=0)
         return _sampled_again(run, settings, scan_features(run, unsampled, screen, purpose))
     free = sum(feature.name not in in_use for feature in job.features)
-    for method in set(settings.methods) & set(WRAPPERS):
+    for method in settings.wrappers:
         refuse_over_budget(method, free, settings.top or DEFAULT_TOP, settings.budget)
     return scan_features(run, _sized(run, job, settings, len(job.features)), screen, purpose)
 

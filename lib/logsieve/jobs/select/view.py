@@ -1,36 +1,31 @@
 """What the terminal shows of a selection: one method's steps, or several methods side by side."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-import pyarrow as pa
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from logsieve.errors import counted, percent
+from logsieve.jobs.select.decisions import steps_by_method
+from logsieve.jobs.tables import Rows
 from logsieve.report.text import (
+    Tables,
     held_out,
     more,
     number,
-    of_all_rows,
     open_table,
     plain,
     segments_note,
 )
-
-Steps = list[dict[str, Any]]
 
 _BAR = 20
 _LEAST_NAME = 12
 _GAIN_WIDTH = 9
 
 
-def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[RenderableType]:
-    by_method: dict[str, Steps] = {}
-    for row in of_all_rows(tables["selection"]):
-        by_method.setdefault(row["method"], []).append(row)
-    if not by_method:
+def view(tables: Tables, width: int, lines: int) -> Iterator[RenderableType]:
+    if not (by_method := steps_by_method(tables)):
         return
     paths, is_one = list(by_method.values()), len(by_method) == 1
     longest = max(plain(row["feature"]).cell_len for steps in paths for row in steps)
@@ -47,7 +42,7 @@ def view(tables: Mapping[str, pa.Table], width: int, lines: int) -> Iterator[Ren
     yield from segments_note(tables["selection"])
 
 
-def _steps(steps: Steps, shown: int, width: int) -> Table:
+def _steps(steps: Rows, shown: int, width: int) -> Table:
     table, has_bar = open_table(), width >= 80
     table.add_column("#", justify="right", style="dim", no_wrap=True)
     room = max(width - 38 - (_BAR + 2 if has_bar else 0), 8)
@@ -76,7 +71,7 @@ def _steps(steps: Steps, shown: int, width: int) -> Table:
     return table
 
 
-def _side_by_side(paths: list[Steps], shown: int, width: int) -> Table:
+def _side_by_side(paths: list[Rows], shown: int, width: int) -> Table:
     table = open_table()
     table.add_column("#", justify="right", style="dim", no_wrap=True)
     for steps in paths:
@@ -96,11 +91,11 @@ def _side_by_side(paths: list[Steps], shown: int, width: int) -> Table:
     return table
 
 
-def _helping(steps: Steps) -> int:
+def _helping(steps: Rows) -> int:
     return sum(row["helps"] for row in steps)
 
 
-def _measured(steps: Steps) -> Text:
+def _measured(steps: Rows) -> Text:
     last = steps[-1]
     rows = f"all {last['rows']:,} rows" if last["exact"] else f"{last['rows']:,} sampled rows"
     subsets = f", {counted(last['subsets'], 'subset')}" if last["subsets"] else ""

@@ -211,13 +211,14 @@ def _scorer(model: Model, state: ModelState, target: Target, rules: ClassRules) 
     classes = rules.classes_of(model, target)
     if target.task == "binary":
         _add_scores(found, state.columns[classes.index(1)], 1, jackknife, rules, {})
-        return replace(found, metrics=weighed(found.metrics, jackknife.block_weights(cells)))
-    assert state.predicted
-    _add_predictions(found, cells, np.array(classes)[state.predicted.keys.to_numpy()], jackknife)
-    columns = [state.columns[classes.index(index)] for index in range(len(target.classes))]
-    for index, scores in enumerate(columns):
-        _add_scores(found, scores, index, jackknife, rules, {"class": target.classes[index]})
-    _add_joint_metrics(found, columns, jackknife)
+    else:
+        assert state.predicted
+        predicted = np.array(classes)[state.predicted.keys.to_numpy()]
+        _add_predictions(found, cells, predicted, jackknife)
+        columns = [state.columns[classes.index(index)] for index in range(len(target.classes))]
+        for index, scores in enumerate(columns):
+            _add_scores(found, scores, index, jackknife, rules, {"class": target.classes[index]})
+        _add_joint_metrics(found, columns, jackknife)
     return replace(found, metrics=weighed(found.metrics, jackknife.block_weights(cells)))
 
 

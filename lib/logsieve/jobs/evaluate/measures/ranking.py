@@ -106,13 +106,13 @@ def group_metrics(by_block: Sums, rules: RankingRules) -> list[Metric]:
 
 
 def _group_auc(ties: _Ties, weight: Floats, is_positive: Mask, rules: RankingRules) -> Sums:
-    unit = unit_of(weight)
-    weight = weight / unit
+    scale = unit_of(weight)
+    weight = weight / scale
     negative, positive = ties.total(weight * ~is_positive), ties.total(weight * is_positive)
     negatives, positives = ties.by_group(negative), ties.by_group(positive)
     concordant = ties.by_group(negative * (ties.before(positive) + positive / 2))
     both = ((negatives > 0) & (positives > 0)).astype(np.float64)
-    counts = both * ((negatives + positives) * unit if rules.group_weight == "rows" else 1)
+    counts = both * ((negatives + positives) * scale if rules.group_weight == "rows" else 1)
     auc = ratio(concordant, negatives * positives)
     return {"auc": auc * counts, "auc_weight": counts, "both_classes": both}
 

@@ -123,14 +123,14 @@ def _ones_and_starts(rows: int) -> tuple[Floats, Ints]:
 
 @dataclass(frozen=True)
 class Ground:
-    """The examples, splits and coded features that all models of one run share."""
+    """The examples, splits and bucketed features that all models of one run share."""
 
     candidates: Candidates
     examples: Examples
     # The weights of the training rows and of the held-out rows, 0 elsewhere.
     trained: Floats
     held: Floats
-    coded: dict[int, BucketedFeature] = field(default_factory=dict)
+    bucketed: dict[int, BucketedFeature] = field(default_factory=dict)
 
     @staticmethod
     def of(candidates: Candidates) -> Ground:
@@ -143,9 +143,9 @@ class Ground:
         return Ground(candidates, examples, trained, held)
 
     def feature(self, index: int) -> BucketedFeature:
-        if index not in self.coded:
-            self.coded[index] = BucketedFeature(self.candidates, index, self.examples.place)
-        return self.coded[index]
+        if index not in self.bucketed:
+            self.bucketed[index] = BucketedFeature(self.candidates, index, self.examples.place)
+        return self.bucketed[index]
 
     @cached_property
     def tested(self) -> tuple[Ints, Ints]:
