@@ -10,7 +10,8 @@ from tests.report.chromium import assert_fits_any_window, chart, column
 def test_the_lift_is_drawn_as_features_are_added_and_each_has_its_rates(opened):
     result = discover(loans(), exclude="risk")
     found, page = result.discovered, opened(result)
-    expect(page.locator(".lead").first).to_contain_text(f"Add {found.feature[0]}")
+    expect(page.locator(".lead").first).to_have_text(str(result.decisions[0].lead))
+    expect(page.locator(".lead .name").first).to_have_text(found.feature[0])
     assert column(page, "discovered", "Feature") == list(found.feature)
     line = chart(page, "lift-path").locator('path[stroke-width="1.8"]').first.get_attribute("d")
     heights = [float(point.replace(",", " ").split()[1]) for point in line[1:].split("L")]
