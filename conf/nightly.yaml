@@ -8,7 +8,7 @@ out: sieve                # or hdfs://..., s3a://..., or table:db.prefix
 
 # These shape the stored states. After changing one, read the window again: --date FIRST..LAST
 label: click
-unit: user                # gain must also hold on unseen users; intervals go by user
+unit: user                # gain must also hold on unseen users, and intervals are clustered by user
 threshold: 0.1            # for precision and recall, and for the models' votes
 # history: user           # add each user's past, by the log's evident time. It needs the next line
 # label_delay: 30m        # a click is known this long after its impression

@@ -5,7 +5,7 @@ label: click
 negative_rate: 0.1        # the log kept one in ten of the rows without a click
 
 exclude: [request_id, "debug_*"]
-categorical: [zip_code]   # integers are tried as categories anyway; this drops the number
+categorical: [zip_code]   # only as a category; other integers are tried both ways
 cap:
   past_clicks: 10         # buckets 0, 1, ..., 10 or more
 missing:
