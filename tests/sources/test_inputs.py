@@ -14,6 +14,7 @@ import pytest
 import logsieve
 from logsieve import InputError
 from logsieve.engine.flow import Route, table_of
+from logsieve.engine.shards import estimated_bytes
 from logsieve.options.log import LogSettings
 from logsieve.sources.opening import open_input
 from logsieve.sources.text import jsonl
@@ -270,6 +271,7 @@ def test_a_wide_file_reaches_the_tasks_as_runs_of_fields(spark, tmp_path):
     cells[0][5], cells[1][205], cells[2][448] = "quoted", None, "a,b"
     written = {"price": ["0", "1", "2"], **dict(zip(names, zip(*cells, strict=True), strict=True))}
     log = open_input(spark, tmp_path / "log.csv", LogSettings(label="c0"))
+    assert 0.5 < estimated_bytes(log.frame) / (tmp_path / "log.csv").stat().st_size < 2
     # All the columns; and all of one run, half of the next, and none of the last.
     for columns, runs in ((log.columns, 3), (log.columns[:300], 1)):
         flow = Route.of(log, [column.slot for column in columns]).general()

@@ -14,7 +14,7 @@ from pyspark.sql import Column as Expression
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from logsieve.columns.spec import FIELDS_SLOT, FLAW_SLOT, Column, slot_at
+from logsieve.columns.spec import FIELDS_SLOT, FLAW_SLOT, Column, backticked, slot_at
 from logsieve.columns.spelling import MISSING_MARKERS
 from logsieve.options.log import LogSettings, Reading
 from logsieve.sources.files import Files, absences
@@ -42,6 +42,7 @@ from logsieve.sources.text.lines import (
 )
 from logsieve.sources.text.totals import find_totals, left_out_note, without_totals
 
+_PARSED = "_logsieve_parsed"
 _UNPARSED = "_logsieve_unparsed"
 _JOIN = "\x1f"
 _QUOTE_AND_ESCAPE = {"doubled": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
@@ -176,7 +177,11 @@ def _split_csv(spark: SparkSession, layout: Layout, reading: Reading) -> DataFra
         columnNameOfCorruptRecord=_UNPARSED,
     )
     # Naming every field also keeps Spark from pruning them, which would hide a wrong count.
-    return _with_fields(parsed, F.expr(f"array({', '.join(slots)})"))
+    fields = F.expr(f"array({', '.join(slots)})").alias(_PARSED)
+    # Spark scales its estimate of the input's size by each projection's change in width.
+    # Without one that narrows the rows here, the slots would inflate it, and so the shards.
+    narrow = parsed.select(fields, _UNPARSED, *map(backticked, files.partitions))
+    return _with_fields(narrow, F.col(_PARSED))
 
 
 def _split_lines(spark: SparkSession, layout: Layout, reading: Reading) -> DataFrame:
