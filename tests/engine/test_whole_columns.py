@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from logsieve.columns.spec import Column
 from logsieve.engine import tasks
 from logsieve.errors import InputError
 from logsieve.jobs.screen import task as screen_task
+from logsieve.state.features import Feature
 from tests import sparkless
 from tests.sparkless import assert_same_tables, rows
 
@@ -111,6 +113,17 @@ def test_the_same_copies_are_found(levels, monkeypatch):
     monkeypatch.setattr("logsieve.state.copies._DRAWN_BY", 1)
     found, expected = (rows(screen(table, n, n)[0], "runs")[0]["copies"] for n in (2, 1))
     assert found == expected > 0
+
+
+def test_the_cores_get_columns_of_equal_cost():
+    columns = [Column(f"x{at}", f"x{at}", "text") for at in range(40)]
+    job = screen_task.ScreenJob([], [Feature(column, False, True) for column in columns])
+    # Dealt out in turn, all the wide columns would go to one core.
+    widths = {column.slot: 0.5 + 8 * (at % 2) for at, column in enumerate(columns)}
+    parts = job.whole_column_parts(10**6, 2, widths)
+    assert [sum(widths[column.slot] for column in part.columns) for part in parts] == [90, 90]
+    assert sorted(column.slot for part in parts for column in part.columns) == sorted(widths)
+    assert not job.whole_column_parts(10**6, 2, widths | {"x0": 500})
 
 
 def test_a_label_of_one_class_gets_its_usual_error():

@@ -87,13 +87,78 @@ def test_tables(seed, count):
     sums = {"r": floats(rng, count), "events": rng.integers(-1, 3, count).astype(float)}
     sums = {name: floats(rng, count) for name in ("h", "rr", "hz")[: rng.integers(4)]} | sums
     kept = dict([*sums.items()][: rng.choice([0, len(sums) - 1, len(sums)])])
-    arguments = row, at, label, folds[rng.integers(3)], kept
+    fold = folds[rng.integers(3)]
+    if (arrangement := rng.integers(4)) == 0:  # As the cells of a state are.
+        order = np.lexsort([key for key in (fold, label, row[:count]) if key is not None])
+        row, at, label, fold = row[order], None, label[order], None if fold is None else fold[order]
+    elif arrangement == 1 and fold is not None:  # As the days of a window are.
+        fold = np.sort(fold)
+    arguments = row, at, label, fold, kept
     found, expected = loops.tabulate(*arguments), numpy_loops.tabulate(*arguments)
     for field in (0, 1, 3):
         assert_identical(found[field], expected[field])
     assert list(found[2]) == list(expected[2])
     for name, totals in expected[2].items():
         assert_identical(found[2][name], totals)
+
+
+@many
+@cases
+def test_groups(seed, count):
+    rng = np.random.default_rng(seed)
+    groups = rng.choice([1, 2, 300])
+    group = rng.integers(0, groups, count)
+    for found, expected in zip(
+        loops.grouped(group, groups), numpy_loops.grouped(group, groups), strict=True
+    ):
+        assert_identical(found, expected)
+
+
+@many
+@cases
+def test_stirred_hashes(seed, count):
+    rng = np.random.default_rng(seed)
+    values, found = rng.integers(0, 2**64, (2, count), np.uint64)
+    expected, at = found.copy(), some_of(rng, count) if rng.random() < 0.5 else None
+    loops.stir(found, values, at)
+    numpy_loops.stir(expected, values, at)
+    assert_identical(found, expected)
+
+
+def folded_cells(rng, count):
+    """Return the rows, labels, folds and weights of some cells, and the number of folds."""
+    folds = rng.choice([1, 5, 64, 200])
+    row, label, fold = (rng.integers(0, n, count) for n in (rng.choice([3, 5_000]), 3, folds))
+    row, label, sums, fold = numpy_loops.tabulate(row, None, label, fold, {})
+    return row, label, fold, sums["events"] * rng.choice([1, 1, 0.25]), folds
+
+
+@many
+@cases
+def test_held_out_log_ratios(seed, count):
+    rng = np.random.default_rng(seed)
+    *cells, folds = folded_cells(rng, count)
+    priors = rng.random((folds, 3)) * (rng.random((folds, 3)) < 0.9)
+    arguments = *cells, priors, rng.random() < 0.5, 4.0 ** np.arange(7)
+    found, expected = (m.held_out_log_ratios(*arguments) for m in (loops, numpy_loops))
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+@many
+@cases
+def test_held_out_steps(seed, count):
+    rng = np.random.default_rng(seed)
+    row, _, fold, weight, folds = folded_cells(rng, count)
+    h = weight * rng.random(len(row)) * (rng.random(len(row)) < 0.9)
+    sums = {"r": h * rng.standard_normal(len(row)), "h": h}
+    sums |= {"hz": h * rng.standard_normal(len(row))} if rng.random() < 0.5 else {}
+    means, *trend = rng.standard_normal((3, folds))
+    trend, shrinkages = tuple(trend) if seed % 2 else None, 4.0 ** np.arange(rng.choice([0, 8]))
+    arguments = row, fold, sums, means, trend, shrinkages, 64.0
+    found, expected = (m.held_out_steps(*arguments) for m in (loops, numpy_loops))
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, rtol=1e-9, atol=1e-9, err_msg=name)
 
 
 @many
@@ -113,7 +178,12 @@ def test_training_sums(seed, count):
 def test_log_ratios(seed, count):
     rng, scale = np.random.default_rng(seed), 10.0 ** [0, 0, 11, -17, 200, -200][seed % 6]
     above, below = scale * rng.integers(0, rng.choice([2, 10**6]), (2, count))
-    arguments = rng.choice([1, 1, 0.5, 7], count), above, below, scale * 4.0 ** np.arange(7)
+    arguments = (
+        rng.choice([1, 1, 0.5, 7, 127, 128], count),
+        above,
+        below,
+        scale * 4.0 ** np.arange(7),
+    )
     found, expected = loops.log_ratios(*arguments), numpy_loops.log_ratios(*arguments)
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
 
@@ -201,6 +271,15 @@ def test_an_index_out_of_range_is_an_error(wrong):
         loops.centred_sums(values, at, None, None, None)
     with pytest.raises(IndexError):
         loops.tabulate(np.zeros(3, int), at, zeros, None, {})
+    with pytest.raises(IndexError):
+        loops.grouped(at, 3)
+    with pytest.raises(IndexError):
+        loops.stir(np.zeros(2, np.uint64), np.zeros(3, np.uint64), at)
+    for label, fold in ((at, zeros), (zeros, at)):
+        with pytest.raises(IndexError):
+            loops.held_out_log_ratios(zeros, label, fold, zeros, np.ones((3, 3)), True, [1.0])
+    with pytest.raises(IndexError):
+        loops.held_out_steps(zeros, at, {"r": zeros, "h": zeros}, values, None, [1.0], 1.0)
     with pytest.raises(ValueError, match="negative"):
         loops.tabulate(zeros - 1, None, zeros, None, {})
     with pytest.raises(ValueError, match="length"):

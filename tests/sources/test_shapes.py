@@ -138,3 +138,20 @@ def test_groups_arrive_whole_however_spark_cuts_the_batches(spark):
     log = pd.DataFrame({"q": rng.integers(0, 50, 2_000), "x": rng.normal(size=2_000)})
     log["y"] = (log.x + log.q / 20 + rng.normal(size=len(log)) > 2).astype(int)
     assert_same_tables(logsieve.screen(log, "y", group="q"), sparkless.screen(log, group="q"))
+
+
+def test_7_and_7_point_0_are_one_group(spark, tmp_path):
+    rng = np.random.default_rng(2)
+    log = pd.DataFrame({"q": rng.integers(0, 50, 600), "x": rng.integers(0, 9, 600)})
+    log["y"] = (log.x + log.q / 5 + rng.normal(size=len(log)) > 9).astype(int)
+    log[:300].to_csv(tmp_path / "a.csv", index=False)
+    log[300:].astype({"q": float}).to_csv(tmp_path / "b.csv", index=False)
+    # Spark would otherwise join so few rows into one task, however they were shuffled.
+    coalescing = "spark.sql.adaptive.coalescePartitions.enabled"
+    spark.conf.set(coalescing, "false")
+    try:
+        found = logsieve.screen(tmp_path, "y", group="q")
+    finally:
+        spark.conf.unset(coalescing)
+    expected = sparkless.screen(log, group="q")
+    assert sparkless.feature(found)["gain"] == approx(sparkless.feature(expected)["gain"])

@@ -65,13 +65,15 @@ class Job(Protocol[S, R_co]):
         """
         return [self]
 
-    def whole_column_parts(self, rows: int, cores: int) -> int:
-        """Return how many parts each core should run over all the rows, or 0 to divide the rows.
+    def whole_column_parts(
+        self, rows: int, cores: int, widths: Mapping[str, float]
+    ) -> Sequence[Job[S, R_co]]:
+        """Return parts to run over all the rows, as many for each core, or none to divide the rows.
 
         Parts that see all the rows need not shuffle their states. But each core must then read the
-        label of every row. `by_columns` must be able to give that many parts for every core.
+        label of every row. `widths` holds the bytes that each slot takes of a row on disk.
         """
-        return 0
+        return []
 
     def on_whole_columns(self, memory: dict[int, Any] | None) -> Job[S, R_co]:
         """Return this part as it runs over all the rows.

@@ -100,9 +100,9 @@ class _RowGroup:
     def size(self, load: _Load) -> int:
         """Estimate the bytes that a task holds of it at once."""
         info = self.reader.metadata.row_group(self.index)
-        texts = sum(info.column(place).total_uncompressed_size for place in self.layout.texts)
-        held = max(texts, 8 * self.rows * (len(self.layout.places) - load.bounded))
-        return held // load.parts + _FOOTER_BYTES * info.num_columns
+        texts = [info.column(place).total_uncompressed_size for place in self.layout.texts]
+        held = max(sum(texts), 8 * self.rows * (len(self.layout.places) - load.bounded))
+        return max([held // load.parts, *texts]) + _FOOTER_BYTES * info.num_columns
 
 
 class _Rows:
@@ -273,9 +273,9 @@ class GroupSize(NamedTuple):
 
     middle: int
     rows: int
-    # The bytes that the scan needs of it, and the most that one column has of them.
+    # The bytes that the scan needs of it. Only a piece's first row group also has them by slot.
     size: int
-    largest: int
+    by_slot: dict[str, int]
 
 
 def survey(splits: Splits, pieces: Sequence[Piece]) -> list[list[GroupSize]]:
@@ -283,10 +283,16 @@ def survey(splits: Splits, pieces: Sequence[Piece]) -> list[list[GroupSize]]:
     found: dict[tuple[int, str, int], dict[int, GroupSize]] = {}
     for group in _row_groups(splits, pieces):
         info = group.reader.metadata.row_group(group.index)
-        sizes = [info.column(p).total_compressed_size for p in group.layout.places.values()]
-        size = GroupSize(_middle(info), group.rows, sum(sizes), max(sizes, default=0))
-        key = (group.layout.scan_number, group.split.uri, group.split.start)
-        found.setdefault(key, {})[group.index] = size
+        layout, scan = group.layout, splits.scans[group.layout.scan_number]
+        sizes = {
+            place: info.column(place).total_compressed_size for place in layout.places.values()
+        }
+        own = found.setdefault((layout.scan_number, group.split.uri, group.split.start), {})
+        slots = () if own else scan.values
+        by_slot = {slot: sum(sizes[p] for p in _places(scan, layout, [slot])) for slot in slots}
+        own.setdefault(
+            group.index, GroupSize(_middle(info), group.rows, sum(sizes.values()), by_slot)
+        )
     return [list(found.get((number, s.uri, s.start), {}).values()) for number, s in pieces]
 
 

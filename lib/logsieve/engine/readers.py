@@ -9,15 +9,18 @@ from dataclasses import dataclass
 from functools import partial
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from logsieve import limits, session
+from logsieve.columns.spelling import whole_key_pattern
 from logsieve.engine.batches import CHUNK_ROWS, Batches, read_packed
 from logsieve.engine.flow import Flow, Route, frame_of, packed
 from logsieve.engine.job import Job, R, S
 from logsieve.engine.parquet import GroupSize, Piece, no_slots, read_task, survey, survey_task
-from logsieve.engine.shards import dealt, task_bytes
+from logsieve.engine.shards import task_bytes
 from logsieve.engine.tasks import map_column_parts, map_task
 from logsieve.errors import InputError
+from logsieve.kernels.arrays import dealt
 from logsieve.sources.log import Log
 from logsieve.sources.splits import Splits, WhyNot
 
@@ -25,7 +28,8 @@ _LEAST_TASK_BYTES = 1 << 20
 _MOST_COLUMNS = 1_024
 # The most that a task reads of whole columns. It may exceed `task_bytes`, as it saves a shuffle.
 _WHOLE_COLUMN_BYTES = 2 << 30
-# Every part opens every row group, which costs too much if they are shorter than this.
+# Every part opens every row group, which costs too much if they are shorter than this, and their
+# columns take fewer bytes than so many doubles.
 _LONG_GROUP_ROWS = 20_000
 # Before a scan, the footers of so many splits are read.
 _SURVEYED = 16
@@ -49,9 +53,13 @@ def general_reader(log: Log, job: Job[S, R], why: str) -> Reader:
             "--features, or save the log as Parquet for the direct reader."
         )
     if log.together and log.together in route.slots:
-        frame = frame_of(log, route.slots).repartition(log.together)
-        frame, packs = packed(frame.sortWithinPartitions(log.together))
-        flow = Flow(frame, partial(read_packed, packs, log.together))
+        frame = frame_of(log, route.slots)
+        group = next(column for column in job.columns if column.slot == log.together)
+        if group.may_spell_numbers:  # As in `read_keys`, so that 7 and 7.0 meet in one chunk.
+            key = F.regexp_replace(group.slot, whole_key_pattern(group.decimal), "$1")
+            frame = frame.withColumn(group.slot, key)
+        frame, packs = packed(frame.repartition(group.slot).sortWithinPartitions(group.slot))
+        flow = Flow(frame, partial(read_packed, packs, group.slot))
     else:
         flow = route.general()
     return Reader("general", why, flow.frame, partial(map_task, job, flow.read))
@@ -69,10 +77,9 @@ def direct_reader(log: Log, job: Job[S, R], why: str) -> Reader:
     splits = splits.without_files()
     cores, affordable = session.cores(spark), sum(sizes) // _LEAST_TASK_BYTES
 
-    if route.is_plain and not splits.file_systems.remote and cores <= affordable:
-        passes = _whole_column_parts(job, len(slots), sum(sizes), groups, cores)
-        if passes:
-            return _whole_column_reader(log, job, why, splits, pieces, passes)
+    may_share = route.is_plain and not splits.file_systems.remote and cores <= affordable
+    if may_share and (whole := _whole_column_parts(job, len(slots), sum(sizes), groups, cores)):
+        return _whole_column_reader(log, whole, why, splits, pieces)
 
     # A task holds a state for each of its columns, so a wide log's are divided among tasks. So are
     # those of a log with too few row groups for the cores.
@@ -103,33 +110,33 @@ def direct_reader(log: Log, job: Job[S, R], why: str) -> Reader:
 
 def _whole_column_parts(
     job: Job[S, R], columns: int, size: int, groups: Sequence[GroupSize], cores: int
-) -> int:
-    """Return how many parts each core should run over all the rows, or 0 to divide the rows.
+) -> Sequence[Job[S, R]]:
+    """Return the parts that the cores should run over all the rows, or none to divide the rows.
 
     `groups` is a sample of the row groups, which hold `size` bytes in all.
     """
-    _, rows, sampled, largest = map(sum, zip(*groups, strict=True)) if groups else (0, 0, 0, 0)
+    rows, sampled = sum(group.rows for group in groups), sum(group.size for group in groups)
     can_share = columns <= cores * _MOST_COLUMNS and size <= cores * _WHOLE_COLUMN_BYTES
+    are_long = max(rows, sampled // (8 * columns)) >= _LONG_GROUP_ROWS * len(groups)
     # A row group that is longer than a chunk is decoded with all of a part's slots at once.
-    suit = rows >= _LONG_GROUP_ROWS * len(groups) and all(g.rows <= CHUNK_ROWS for g in groups)
-    is_even = largest * cores < sampled
-    if not (cores > 1 and can_share and suit and is_even):
-        return 0
-    return job.whole_column_parts(rows * size // sampled, cores)
+    fit = all(group.rows <= CHUNK_ROWS for group in groups)
+    if not (cores > 1 and sampled and can_share and are_long and fit):
+        return []
+    sized = [group for group in groups if group.by_slot]
+    sized_rows = sum(group.rows for group in sized)
+    widths = {slot: sum(g.by_slot[slot] for g in sized) / sized_rows for slot in sized[0].by_slot}
+    return job.whole_column_parts(rows * size // sampled, cores, widths)
 
 
 def _whole_column_reader(
-    log: Log, job: Job[S, R], why: str, splits: Splits, pieces: list[Piece], passes: int
+    log: Log, parts: Sequence[Job[S, R]], why: str, splits: Splits, pieces: list[Piece]
 ) -> Reader:
-    """Give each core a task that runs so many parts of the job in turn, each over all the rows."""
-    spark = log.frame.sparkSession
-    parts = job.by_columns(passes * (cores := session.cores(spark)))
+    """Give each core a task that runs its share of the parts in turn, each over all the rows."""
+    spark, job = log.frame.sparkSession, parts[0]
     read = partial(read_task, splits, [pickle.dumps(pieces)], job.bounded_slots, parts=len(parts))
     routes = (Route.of(log, _slots(one.on_whole_columns(None)), True) for one in parts)
     reads = [partial(read, route.stored) for route in routes]
-    # Neighbouring columns tend to cost alike, so neighbouring parts go to different tasks.
-    numbers = f"id % {passes} * {cores} + id div {passes} AS part"
-    tasks = spark.range(len(parts), numPartitions=cores).selectExpr(numbers)
+    tasks = spark.range(len(parts), numPartitions=session.cores(spark))
     return Reader("direct", why, tasks, partial(map_column_parts, parts, reads, is_whole=True))
 
 

@@ -1,8 +1,6 @@
 """How a scan's work is shared out: among map tasks, and among reducers by shuffle keys."""
 
-import heapq
 import re
-from collections.abc import Sequence
 from itertools import count
 
 from pyspark.sql import DataFrame, SparkSession
@@ -47,15 +45,6 @@ def shard_keys(shards: int) -> list[int]:
     return list(keys.values())
 
 
-def dealt(costs: Sequence[int], tasks: int) -> list[int]:
-    """Return a task for each piece of work: the costliest first, to the least loaded task."""
-    loads, places = [(0, task) for task in range(tasks)], [0] * len(costs)
-    for number in sorted(range(len(costs)), key=lambda number: -costs[number]):
-        load, places[number] = loads[0]
-        heapq.heapreplace(loads, (load + costs[number], places[number]))
-    return places
-
-
 def murmur3(value: int) -> int:
     """Spark's `hash` of an int: MurmurHash3 x86_32 with seed 42."""
 
@@ -73,6 +62,9 @@ def murmur3(value: int) -> int:
 
 def estimated_bytes(frame: DataFrame) -> float | None:
     """Return the optimiser's estimate of a frame's size. It reports an unknown size as 8 EiB."""
+    if not session.is_connect(frame.sparkSession):  # Far faster than printing a wide plan.
+        size = int(str(frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()))
+        return float(size) if size < 1024 ** _UNITS.index("EiB") else None
     # Spark uncaches the plan of a temporary view when it drops it, so this one must be our own.
     view = frame.where("'logsieve' = 'logsieve'")
     plan = frame.sparkSession.sql("EXPLAIN COST SELECT * FROM {log}", log=view).collect()[0][0]

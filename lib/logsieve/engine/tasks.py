@@ -187,6 +187,8 @@ def _prepare_worker() -> None:
     """Spare this process page faults and garbage collections, which can double a task's time."""
     # Spark collects garbage after every task, and would go through all imported modules each time.
     gc.freeze()
+    # The states of a wide log are many small objects, and have no cycles to collect.
+    gc.set_threshold(50_000)
     # glibc is to reuse the memory of temporary arrays, and not give it back at once (mallopt(3)).
     with suppress(AttributeError, OSError, TypeError):  # Another C library.
         mallopt = ctypes.CDLL(None).mallopt

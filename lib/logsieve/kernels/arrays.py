@@ -1,10 +1,12 @@
 """Array types, and the grouping of integer keys that every kernel rests on."""
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from logsieve.kernels import loops, numpy_loops
@@ -15,8 +17,12 @@ Mask = NDArray[np.bool_]
 # int64 or float64. Integers stay integers, because a float cannot tell 19-digit ids apart.
 Values = NDArray[Any]
 
+# Workers keep this heap's pages, where Arrow's own pool gives those of a large array back at once.
+KEPT_POOL = pa.system_memory_pool()
+
 sum_by = loops.sum_by
 factorize, ranked = numpy_loops.factorize, numpy_loops.ranked
+ratio, run_starts = numpy_loops.ratio, numpy_loops.run_starts
 
 
 def pieces(values: Values, sizes: Iterable[int]) -> list[Values]:
@@ -29,17 +35,13 @@ def places_by(group: Ints, groups: int = 0) -> list[Ints]:
     return pieces(np.argsort(group, kind="stable"), np.bincount(group, minlength=groups))
 
 
-def run_starts(values: Values) -> Mask:
-    """Mark the first of each run of equal values."""
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
-    return starts
-
-
-def ratio(above: Values, below: Values) -> Floats:
-    """Divide, with 0 where the divisor is 0."""
-    shape = np.broadcast_shapes(np.shape(above), np.shape(below))
-    return np.divide(above, below, out=np.zeros(shape), where=below != 0)
+def dealt(costs: Sequence[float], tasks: int) -> list[int]:
+    """Return a task for each piece of work: the costliest first, to the least loaded task."""
+    loads, places = [(0.0, task) for task in range(tasks)], [0] * len(costs)
+    for number in sorted(range(len(costs)), key=lambda number: -costs[number]):
+        load, places[number] = loads[0]
+        heapq.heapreplace(loads, (load + costs[number], places[number]))
+    return places
 
 
 def steadied(values: Values) -> Floats:

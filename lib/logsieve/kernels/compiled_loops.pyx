@@ -20,6 +20,7 @@ from libc.string cimport memcmp, memcpy
 cdef extern from *:
     const uint64_t GOLDEN "0x9E3779B97F4A7C15ULL"
     void prefetch "__builtin_prefetch"(const void *) noexcept nogil
+    int lowest_bit "__builtin_ctzll"(uint64_t) noexcept nogil
 
 ctypedef fused integer:
     int32_t
@@ -36,6 +37,11 @@ cdef enum:
     MOST_COLUMNS = 1 << 20
     # `distinct` finds integers from 0 to below this in a plain array, without hashing them.
     SMALL = 1 << 16
+    # A loop that jumps about in a large array asks for the place that it will need so many steps on.
+    AHEAD = 32
+    # `Products` serves up to so many shifts at once, and whole weights below this.
+    LANES = 8
+    WEIGHTS = 128
 
 
 cdef as_int32(values):
@@ -74,10 +80,12 @@ def sum_by(group, values, Py_ssize_t groups):
 
 cdef bint add_by(const integer[::1] group, const double[::1] values, double[::1] totals) except -1:
     """Return False if a group lies outside the totals."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, ahead_until = group.shape[0] - AHEAD if totals.shape[0] > 4 * SMALL else 0
     for i in range(group.shape[0]):
         if <size_t>group[i] >= <size_t>totals.shape[0]:
             return False
+        if i < ahead_until:
+            prefetch(<const void *>(<size_t>&totals[0] + 8 * <size_t>group[i + AHEAD]))
         totals[group[i]] += values[i]
     return True
 
@@ -92,9 +100,6 @@ def tabulate(row, at, label, fold, sums):
         return numpy_loops.tabulate(row, at, label, fold, sums)
     column = as_int32(label)
     labels = bound_of(column)
-    if fold is not None:
-        least_fold = fold.min()
-        folds = min(int(fold.max()) - int(fold.min()) + 1, MOST_COLUMNS + 1)
     row, at = as_int32(row), as_int32(at)
     rows = bound_of(row) if at is None or len(row) <= 2 * count else 2 * count + 1
     if at is not None and rows > 2 * count:  # The rows that are not read may hold anything.
@@ -102,10 +107,18 @@ def tabulate(row, at, label, fold, sums):
         rows = bound_of(row)
     if max(rows, labels) > 1 << 31:
         raise ValueError("An index is negative.")
+    if fold is not None:
+        fold = np.ascontiguousarray(fold, np.int64)
+        if at is None and rows * labels <= min(4 * count, 1 << 30) and ascends(fold):
+            cell, row, column, fold = cells_by_fold_order(row, column, fold, rows, labels)
+            totals, (row, column, fold) = added_where_filled(cell, sums, [row, column, fold])
+            return row, column, totals, fold
+        least_fold = fold.min()
+        folds = min(int(fold.max()) - int(fold.min()) + 1, MOST_COLUMNS + 1)
     if labels * folds > MOST_COLUMNS or rows > 8 * count + (1 << 16):
         return numpy_loops.tabulate(row, at, label, fold, sums)
     if fold is not None:
-        column = with_folds(column, np.ascontiguousarray(fold, np.int64), least_fold, folds)
+        column = with_folds(column, fold, least_fold, folds)
 
     cdef Py_ssize_t columns = labels * folds
     cdef bint is_dense = rows * columns <= min(count // 2 + 1024, 1 << 30)
@@ -114,27 +127,40 @@ def tabulate(row, at, label, fold, sums):
         totals = {"events": events}
     elif is_dense:
         totals = added(places_in_table(row, at, column, columns), sums, rows * columns)
-        filled = np.flatnonzero(totals["events"])
+        filled = totals["events"].nonzero()[0]
         row, column = np.divmod(filled.astype(np.int32), np.int32(columns))
         totals = {name: values.take(filled) for name, values in totals.items()}
     else:
         cell = row.copy() if at is None else gathered(row, at)
-        if rows * columns <= 256 * count:
+        if runs := runs_in_order(cell, column):
+            row, column = cells_by_runs(cell, column, runs)
+        elif rows * columns <= 256 * count:
             row, column = cells_by_bitmap(cell, column, rows, columns)
         else:
             row, column = cells_by_sorting(cell, column, rows, columns)
-        totals = added(cell, sums, len(row))
-        if "events" in sums and not (filled := totals["events"] != 0).all():
-            row, column = row[filled], column[filled]
-            totals = {name: values[filled] for name, values in totals.items()}
+        totals, (row, column) = added_where_filled(cell, sums, [row, column])
     if fold is None:
         return row, column, totals, None
     return row, column, totals, without_folds(column, least_fold, folds)
 
 
-cdef Py_ssize_t bound_of(indices) except -1:
+cdef Py_ssize_t bound_of(const int32_t[::1] indices) except -1:
     """Return the greatest index plus 1. That exceeds 2³¹ if one is negative."""
-    return int(indices.view(np.uint32).max(initial=0)) + 1
+    cdef Py_ssize_t i
+    cdef uint32_t greatest = 0
+    if indices.shape[0] > 2048:  # numpy takes longer to start, but has wider instructions.
+        return int(np.asarray(indices).view(np.uint32).max()) + 1
+    for i in range(indices.shape[0]):
+        greatest = max(greatest, <uint32_t>indices[i])
+    return <Py_ssize_t>greatest + 1
+
+
+cdef bint ascends(const int64_t[::1] values) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(1, values.shape[0]):
+        if values[i] < values[i - 1]:
+            return False
+    return True
 
 
 cdef gathered(const int32_t[::1] values, const int32_t[::1] at):
@@ -192,6 +218,14 @@ cdef dict added(const int32_t[::1] cell, sums, Py_ssize_t cells):
     return totals
 
 
+cdef added_where_filled(cell, sums, keys):
+    """Return the sums and the `keys` of the cells whose events do not add up to zero."""
+    totals = added(cell, sums, len(keys[0]))
+    if "events" not in sums or (filled := totals["events"] != 0).all():
+        return totals, keys
+    return {name: values[filled] for name, values in totals.items()}, [key[filled] for key in keys]
+
+
 cdef places_in_table(
     const int32_t[::1] row, const int32_t[::1] at, const int32_t[::1] column, int32_t columns
 ):
@@ -230,6 +264,81 @@ cdef cells_by_table(
             out_row[found], out_column[found], out_count[found] = r, c, held
             found += held != 0
     return [array[:filled] for array in arrays]
+
+
+cdef Py_ssize_t runs_in_order(const int32_t[::1] row, const int32_t[::1] column) noexcept nogil:
+    """Count the cells if the entries are in their order already. Otherwise return 0."""
+    cdef Py_ssize_t i, found = 0
+    cdef int64_t key, last = -1
+    for i in range(row.shape[0]):
+        key = <int64_t>row[i] << 32 | column[i]
+        if key < last:
+            return 0
+        found += key != last
+        last = key
+    return found
+
+
+cdef cells_by_runs(int32_t[::1] cell, const int32_t[::1] column, Py_ssize_t runs):
+    """As `cells_by_bitmap`, for entries that are in order."""
+    cdef Py_ssize_t i, found = -1
+    cdef int64_t key, last = -1
+    arrays = np.empty(runs, np.int32), np.empty(runs, np.int32)
+    cdef int32_t[::1] out_row = arrays[0], out_column = arrays[1]
+    for i in range(cell.shape[0]):
+        key = <int64_t>cell[i] << 32 | column[i]
+        found += key != last
+        last = key
+        out_row[found], out_column[found], cell[i] = cell[i], column[i], found
+    return arrays
+
+
+cdef cells_by_fold_order(
+    const int32_t[::1] row,
+    const int32_t[::1] label,
+    const int64_t[::1] fold,
+    Py_ssize_t rows,
+    Py_ssize_t labels,
+):
+    """Return each entry's cell, and the cells' rows, labels and folds. The folds must ascend.
+
+    A window's days come like that. A cell is then the next one of its row and label.
+    """
+    cdef Py_ssize_t i, key, r, c, count = row.shape[0], last = count - 1
+    cdef int32_t turn = 1, found = 0, own, last_row = 0, last_label = 0
+    cells = np.empty(count, np.int32)
+    cdef int32_t[::1] cell = cells
+    # For each row and label: the turn of the last fold that had it, and the number of its cells.
+    cdef int32_t[:, ::1] table = np.zeros((rows * labels, 2), np.int32)
+    for i in range(count):
+        prefetch(&table[row[min(i + AHEAD, last)] * labels, 0])
+        turn += i and fold[i] != fold[i - 1]
+        key = row[i] * labels + label[i]
+        own = table[key, 1] + (table[key, 0] != turn)
+        found += own - table[key, 1]
+        table[key, 0], table[key, 1], cell[i] = turn, own, own - 1
+
+    # The first cell of each gets its row and label. One without cells is overwritten by the next.
+    arrays = np.full(found + 1, -1, np.int32), np.empty(found + 1, np.int32)
+    folds = np.empty(found, np.int64)
+    cdef int32_t[::1] out_row = arrays[0], out_label = arrays[1]
+    cdef int32_t[::1] first = np.empty(rows * labels, np.int32)
+    cdef int64_t[::1] out_fold = folds
+    found = 0
+    for r in range(rows):
+        for c in range(labels):
+            out_row[found], out_label[found], first[r * labels + c] = r, c, found
+            found += table[r * labels + c, 1]
+    for i in range(found):
+        own = out_row[i] >> 31
+        out_label[i] = last_label = last_label & own | out_label[i] & ~own
+        out_row[i] = last_row = max(last_row, out_row[i])
+    for i in range(count):
+        cell[i] += first[row[i] * labels + label[i]]
+    for i in range(count):
+        prefetch(&out_fold[cell[min(i + AHEAD, last)]])
+        out_fold[cell[i]] = fold[i]
+    return cells, arrays[0][:found], arrays[1][:found], folds
 
 
 cdef cells_by_bitmap(int32_t[::1] cell, const int32_t[::1] column, uint64_t rows, uint64_t columns):
@@ -321,27 +430,32 @@ cdef int compare(const void *one, const void *other) noexcept nogil:
     return (<const int32_t *>one)[0] - (<const int32_t *>other)[0]
 
 
+def grouped(group, Py_ssize_t groups):
+    cdef const int32_t[::1] of = as_int32(group)
+    cdef Py_ssize_t i
+    sizes, places = np.zeros(groups, np.int64), np.empty(of.shape[0], np.int32)
+    cdef int64_t[::1] end = sizes
+    cdef int32_t[::1] place = places
+    for i in range(of.shape[0]):
+        end[checked(of[i], groups)] += 1
+    end = sizes.cumsum() - sizes
+    for i in range(of.shape[0]):
+        place[end[of[i]]] = i
+        end[of[i]] += 1
+    return places, sizes
+
+
 # Held-out gain
 
 
 def training_sums(starts, fold, values, bint only_earlier):
     require_length(len(starts), [fold, values])
+    if fold is not None:
+        return numpy_loops.training_sums(starts, fold, values, only_earlier)
     cdef const uint8_t[::1] is_first = np.ascontiguousarray(starts, bool).view(np.uint8)
     cdef const double[::1] value = as_float64(values)
     result = np.empty(len(starts))
-    if fold is None:
-        sums_by_entry(is_first, value, only_earlier, result)
-        return result
-    fold = as_int32(fold)
-    if bound_of(fold) > MOST_COLUMNS:
-        return numpy_loops.training_sums(starts, fold, values, only_earlier)
-    sums_by_fold(is_first, fold, bound_of(fold), value, only_earlier, result)
-    return result
-
-
-cdef void sums_by_entry(
-    const uint8_t[::1] is_first, const double[::1] value, bint only_earlier, double[::1] out
-) noexcept nogil:
+    cdef double[::1] out = result
     cdef Py_ssize_t i
     cdef double total = 0
     for i in range(out.shape[0]):
@@ -352,72 +466,210 @@ cdef void sums_by_entry(
         for i in range(out.shape[0] - 1, -1, -1):
             out[i] += total
             total = 0 if is_first[i] else total + value[i]
+    return result
 
 
-cdef sums_by_fold(
-    const uint8_t[::1] is_first,
-    const int32_t[::1] fold,
-    Py_ssize_t folds,
-    const double[::1] value,
-    bint only_earlier,
-    double[::1] out,
-):
-    cdef Py_ssize_t i, start = 0, end, found
-    cdef double total
-    cdef double[::1] own = np.zeros(folds), training = np.empty(folds)
-    cdef int64_t[::1] seen_in = np.full(folds, -1, np.int64)
-    cdef int32_t[::1] present = np.empty(folds + 1, np.int32)
-    while start < out.shape[0]:
-        end, found = start, 0
-        while end == start or (end < out.shape[0] and not is_first[end]):
-            present[found] = fold[end]
-            found += seen_in[fold[end]] != start
-            seen_in[fold[end]] = start
-            own[fold[end]] += value[end]
-            end += 1
-        if only_earlier:
-            sort_few(&present[0], found)
-        total = 0
-        for i in range(found):
-            training[present[i]] = total
-            total += own[present[i]]
-        total = 0
-        for i in range(found - 1, -1, -1):
-            training[present[i]] += 0 if only_earlier else total
-            total += own[present[i]]
-            own[present[i]] = 0
-        for i in range(start, end):
-            out[i] = training[fold[i]]
-        start = end
+cdef struct Products:
+    # Sums of weight × ln(a ratio). The ratios of one weight are multiplied, and share a logarithm.
+    double shifts[LANES]
+    double totals[LANES]
+    double ups[WEIGHTS][LANES]
+    double downs[WEIGHTS][LANES]
+    # The lanes of the least and the greatest shift. Products could overflow unless `are_moderate`.
+    int count, least, greatest
+    bint are_moderate
+
+
+cdef int start_products(Products *own, const double[::1] shifts) except -1:
+    cdef int k, weight
+    if not 0 < shifts.shape[0] <= LANES:
+        raise ValueError(f"There must be 1 to {LANES} shifts.")
+    own.count, own.least, own.greatest, own.are_moderate = shifts.shape[0], 0, 0, True
+    for k in range(LANES):
+        own.shifts[k], own.totals[k] = shifts[min(k, own.count - 1)], 0
+        own.are_moderate &= 1e-18 < own.shifts[k] < 1e18
+        own.least = k if own.shifts[k] < own.shifts[own.least] else own.least
+        own.greatest = k if own.shifts[k] > own.shifts[own.greatest] else own.greatest
+    for weight in range(WEIGHTS):
+        for k in range(LANES):
+            own.ups[weight][k] = own.downs[weight][k] = 1
+    return 0
+
+
+cdef inline void add_ratio(Products *own, double weight, double up, double down) noexcept nogil:
+    cdef int k, whole = <int>weight if 1 <= weight < WEIGHTS else 0
+    if not (own.are_moderate & (whole == weight) & (0 <= up) & (up < 1e18) & (down < 1e18)):
+        for k in range(own.count):
+            own.totals[k] += weight * log1p((up - down) / (down + own.shifts[k]))
+        return
+    cdef double *ups = own.ups[whole]
+    cdef double *downs = own.downs[whole]
+    for k in range(LANES):
+        own.ups[whole][k] *= up + own.shifts[k]
+    for k in range(LANES):
+        own.downs[whole][k] *= down + own.shifts[k]
+    cdef double most = ups[own.greatest] + downs[own.greatest]
+    if most > 1e130 or min(ups[own.least], downs[own.least]) < 1e-130:
+        take_logarithms(own, whole)
+
+
+cdef void take_logarithms(Products *own, int weight) noexcept nogil:
+    cdef int k
+    for k in range(LANES):
+        if k < own.count and own.ups[weight][k] != own.downs[weight][k]:
+            own.totals[k] += weight * log(own.ups[weight][k] / own.downs[weight][k])
+        own.ups[weight][k] = own.downs[weight][k] = 1
+
+
+cdef totals_of(Products *own):
+    cdef int k, weight
+    for weight in range(WEIGHTS):
+        take_logarithms(own, weight)
+    return np.array([own.totals[k] for k in range(own.count)])
 
 
 def log_ratios(weight, above, below, shifts):
-    """Most cells hold few rows. Their ratios are multiplied, so that eight share one logarithm."""
     require_length(len(weight), [above, below])
     cdef const double[::1] w = as_float64(weight), up = as_float64(above), down = as_float64(below)
-    cdef const double[::1] m = as_float64(shifts)
-    cdef Py_ssize_t i, k, times, _, count = m.shape[0], waiting = 0
-    cdef bint are_moderate = all(1e-18 < shift < 1e18 for shift in shifts)
-    result = np.zeros(count)
-    cdef double[::1] total = result, ups = np.ones(count), downs = np.ones(count)
+    cdef Py_ssize_t i
+    cdef Products products
+    start_products(&products, as_float64(shifts))
     for i in range(w.shape[0]):
-        if not down[i] > 0:
-            continue
-        times = <int>w[i] if 1 <= w[i] <= 8 else 0
-        if not (are_moderate and times == w[i] and 0 <= up[i] < 1e18 and down[i] < 1e18):
-            for k in range(count):
-                total[k] += w[i] * log1p((up[i] - down[i]) / (down[i] + m[k]))
-            continue
-        for _ in range(times):
-            for k in range(count):
-                ups[k] *= up[i] + m[k]
-                downs[k] *= down[i] + m[k]
-            waiting += 1
-            if waiting % 8 == 0:
-                for k in range(count):
-                    total[k] += log(ups[k] / downs[k])
-                    ups[k] = downs[k] = 1
-    return result + np.log(np.divide(ups, downs))
+        if down[i] > 0:
+            add_ratio(&products, w[i], up[i], down[i])
+    return totals_of(&products)
+
+
+cdef inline Py_ssize_t listed(uint64_t[::1] marks, int32_t[::1] present) noexcept nogil:
+    """List the marked folds in ascending order, clear their marks, and return their number."""
+    cdef Py_ssize_t at, found = 0
+    cdef uint64_t word
+    for at in range(marks.shape[0]):
+        word, marks[at] = marks[at], 0
+        while word:
+            present[found] = 64 * at + lowest_bit(word)
+            found += 1
+            word &= word - 1
+    return found
+
+
+def held_out_log_ratios(row, label, fold, weight, priors, bint only_earlier, shifts):
+    require_length(len(row), [label, fold, weight])
+    cdef const int32_t[::1] rows = as_int32(row), labels = as_int32(label), folds = as_int32(fold)
+    cdef const double[::1] w = as_float64(weight)
+    cdef const double[:, ::1] prior = as_float64(priors)
+    cdef Py_ssize_t i, f, start, end = 0, found, count = rows.shape[0], places = prior.shape[0]
+    cdef double total, share
+    cdef double[::1] in_fold = np.zeros(places), in_level = np.empty(places)
+    cdef double[::1] later = np.empty(0 if only_earlier else count)
+    cdef uint64_t[::1] marks = np.zeros(places // 64 + 1, np.uint64)
+    cdef int32_t[::1] present = np.empty(places, np.int32)
+    cdef Products products
+    start_products(&products, as_float64(shifts))
+    while end < count:
+        start = end
+        while end < count and rows[end] == rows[start]:
+            f = checked(folds[end], places)
+            in_fold[f] += w[end]
+            marks[f >> 6] |= 1ULL << (f & 63)
+            end += 1
+        found, total = listed(marks, present), 0
+        if only_earlier:
+            for i in range(found):
+                f = present[i]
+                in_level[f], total, in_fold[f] = total, total + in_fold[f], 0
+        else:
+            for i in range(found):
+                in_level[present[i]], total = total, total + in_fold[present[i]]
+            total = 0
+            for i in range(found - 1, -1, -1):
+                f = present[i]
+                in_level[f], total, in_fold[f] = in_level[f] + total, total + in_fold[f], 0
+            total = 0
+            for i in range(end - 1, start - 1, -1):
+                later[i - start] = total
+                total = total + w[i] if i > start and labels[i - 1] == labels[i] else 0
+        total = 0
+        for i in range(start, end):
+            total = total if labels[i] == labels[max(i - 1, start)] else 0
+            share = prior[folds[i], checked(labels[i], prior.shape[1])]
+            if (share > 0) & (in_level[folds[i]] > 0):
+                share = (total if only_earlier else total + later[i - start]) / share
+                add_ratio(&products, w[i], share, in_level[folds[i]])
+            total += w[i]
+    return totals_of(&products)
+
+
+def held_out_steps(row, fold, sums, means, trend, shrinkages, double usual):
+    require_length(len(row), [fold, *sums.values()])
+    require_length(len(means), trend or ())
+    cdef bint is_time = trend is not None, has_z = "hz" in sums
+    cdef const int32_t[::1] rows = as_int32(row), folds = as_int32(fold)
+    cdef const double[::1] r = as_float64(sums["r"]), h = as_float64(sums["h"])
+    cdef const double[::1] hz = as_float64(sums.get("hz")), shrinkage = as_float64(shrinkages)
+    cdef const double[::1] mean = as_float64(means)
+    cdef const double[::1] intercept = as_float64(trend[0] if is_time else means)
+    cdef const double[::1] slope = as_float64(trend[1] if is_time else means)
+    cdef Py_ssize_t i, k, f, start, end = 0, found, weighty
+    cdef Py_ssize_t count = rows.shape[0], places = mean.shape[0]
+    results = np.zeros(shrinkage.shape[0]), np.zeros(places), np.zeros(places + 1)
+    cdef double[::1] removed = results[0], bets = results[1], crossings = results[2]
+    # One level's Σr, Σh and Σhz in each fold; and its centred Σr and Σh in the folds after that.
+    cdef double[:, ::1] own = np.zeros((places, 3)), later = np.zeros((places, 2))
+    cdef uint64_t[::1] marks = np.zeros(places // 64 + 1, np.uint64)
+    cdef int32_t[::1] present = np.empty(places, np.int32)
+    cdef double squares = 0, freedom = 0, size = 0, both_sides = numpy_loops.BOTH_SIDES
+    cdef double all_g, all_h, level_mean, g, own_h, step, before_r, before_h, before_hz
+    cdef double training_g, training_h, spans
+    while end < count:
+        start = end
+        while end < count and rows[end] == rows[start]:
+            f = checked(folds[end], places)
+            own[f, 0] += r[end]
+            own[f, 1] += h[end]
+            if has_z:
+                own[f, 2] += hz[end]
+            marks[f >> 6] |= 1ULL << (f & 63)
+            end += 1
+        found = listed(marks, present)
+        all_g = all_h = before_r = before_h = before_hz = weighty = 0
+        for i in range(found - 1, -1, -1):
+            f = present[i]
+            later[f, 0], later[f, 1] = all_g, all_h
+            all_g += own[f, 0] - own[f, 1] * mean[f]
+            all_h += own[f, 1]
+            weighty += own[f, 1] > 0
+        level_mean = all_g / all_h if all_h else 0
+        freedom += max(weighty - 1, 0)
+        for i in range(found):
+            f = present[i]
+            own_h = own[f, 1]
+            g = own[f, 0] - own_h * mean[f]
+            if own_h:
+                squares += (g - own_h * level_mean) * (g - own_h * level_mean) / own_h
+            if is_time:
+                g = own[f, 0] - intercept[f] * own_h - slope[f] * own[f, 2]
+                training_g = before_r - intercept[f] * before_h - slope[f] * before_hz
+                training_h = before_h
+                step = training_g / (training_h + usual)
+                size += own_h * step * step
+                bets[f] += own_h * step
+                spans = (i > 0) & (min(before_h, all_h - before_h) >= both_sides * all_h)
+                crossings[present[max(i - 1, 0)] + 1] += spans
+                crossings[f + 1] -= spans
+                before_r, before_hz = before_r + own[f, 0], before_hz + own[f, 2]
+            else:
+                training_g, training_h = before_r + later[f, 0], before_h + later[f, 1]
+                before_r += g
+            before_h += own_h
+            for k in range(shrinkage.shape[0]):
+                step = training_g / (training_h + shrinkage[k])
+                removed[k] += step * (g - own_h * step / 2)
+            own[f, 0] = own[f, 1] = own[f, 2] = 0
+    steps = {"removed": results[0], "scatter": np.array([squares, freedom])}
+    if is_time:
+        steps |= {"exposure": np.append(size, results[1]), "crossings": results[2].cumsum()}
+    return steps
 
 
 # Numbers
@@ -454,32 +706,46 @@ cdef bint fill_bins(
     const number[::1] values, const int32_t[::1] at, int shift, int32_t[::1] bins, number[::1] bounds
 ) except -1 nogil:
     """Return False as soon as the table is too full."""
-    cdef Py_ssize_t i, slot, slots = bounds.shape[0] // 2, room = slots * 5 // 8
-    cdef bint is_all = at is None
+    cdef Py_ssize_t i, start, count, slot, slots = bounds.shape[0] // 2, room = slots * 5 // 8
+    cdef bint is_all = at is None, is_own
     cdef number value, lower, upper
-    cdef uint64_t key
-    for i in range(bins.shape[0]):
-        value = values[i if is_all else checked(at[i], values.shape[0])]
-        key = bin_key(value, shift)
-        # Neighbouring bins get neighbouring slots, with the two signs in turn, so the bins of a
-        # smooth distribution never collide. After a collision, each key takes steps of its own.
-        slot = (2 * key + (value < 0)) & (slots - 1)
-        while not ((bounds[2 * slot] <= value) & (value <= bounds[2 * slot + 1])):
+    cdef number[BLOCK] block
+    cdef uint64_t[BLOCK] keys
+    cdef int32_t *bin_of
+    for start in range(0, bins.shape[0], BLOCK):
+        count, bin_of = min(bins.shape[0] - start, BLOCK), &bins[start]
+        # The slots are found first, because a write to an unknown address can hold up later reads.
+        for i in range(count):
+            block[i] = values[start + i if is_all else checked(at[start + i], values.shape[0])]
+            keys[i] = bin_key(block[i], shift)
+            # Neighbouring bins get neighbouring slots, with the two signs in turn, so the bins of a
+            # smooth distribution never collide. After a collision, each key takes steps of its own.
+            bin_of[i] = (2 * keys[i] + (block[i] < 0)) & (slots - 1)
+        for i in range(count):
+            value, slot = block[i], bin_of[i]
             lower, upper = bounds[2 * slot], bounds[2 * slot + 1]
-            if number is double and value != value:
-                slot = slots
-                break
-            if lower > upper:
-                if not room:
-                    return False
-                room -= 1
-                bounds[2 * slot] = bounds[2 * slot + 1] = value
-                break
-            if bin_key(lower, shift) == key:
-                bounds[2 * slot + (value > upper)] = value
-                break
-            slot = (slot + (mixed(key) | 1)) & (slots - 1)
-        bins[i] = slot
+            # A tenth of a chunk's values widen their bin, so always writing is faster than asking.
+            is_own = shift >= 0 and (bin_key(lower, shift) == keys[i]) & (lower <= upper)
+            if is_own and not (number is double and value != value):
+                bounds[2 * slot] = value if value < lower else lower
+                bounds[2 * slot + 1] = value if value > upper else upper
+                continue
+            while not ((bounds[2 * slot] <= value) & (value <= bounds[2 * slot + 1])):
+                lower, upper = bounds[2 * slot], bounds[2 * slot + 1]
+                if number is double and value != value:
+                    slot = slots
+                    break
+                if lower > upper:
+                    if not room:
+                        return False
+                    room -= 1
+                    bounds[2 * slot] = bounds[2 * slot + 1] = value
+                    break
+                if bin_key(lower, shift) == keys[i]:
+                    bounds[2 * slot + (value > upper)] = value
+                    break
+                slot = (slot + (mixed(keys[i]) | 1)) & (slots - 1)
+            bin_of[i] = slot
     return True
 
 
@@ -560,6 +826,18 @@ cdef inline uint64_t mixed(uint64_t word) noexcept nogil:
     word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ULL
     word = (word ^ word >> 27) * 0x94D049BB133111EBULL
     return word ^ word >> 31
+
+
+def stir(uint64_t[::1] hashes, values, at):
+    require_length(hashes.shape[0], [values if at is None else at])
+    cdef const uint64_t[::1] words = np.ascontiguousarray(values, np.uint64)
+    cdef const int32_t[::1] places = as_int32(at)
+    cdef bint is_all = at is None
+    cdef Py_ssize_t i
+    cdef uint64_t word
+    for i in range(hashes.shape[0]):
+        word = hashes[i] ^ words[i if is_all else checked(places[i], words.shape[0])]
+        hashes[i] = (word ^ word >> 32) * GOLDEN + 32
 
 
 cdef struct Keys:
@@ -816,7 +1094,8 @@ cdef struct ExactSum:
 
 
 cdef inline void add_exactly(ExactSum *total, double value, int64_t sign) noexcept nogil:
-    cdef uint64_t bits, parts[3]
+    cdef uint64_t bits
+    cdef uint64_t[3] parts
     cdef int k, place, shift
     memcpy(&bits, &value, 8)
     shift = (bits >> 52) & 2047

@@ -17,6 +17,9 @@ Array = NDArray[Any]
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 # With this shift, every distinct value has its own bin. For int64 it is finer than a shift of 0.
 EXACT = -1
+# A level lies on both sides of a moment if each side holds at least this share of its weight.
+# It is just under 2%, so that one row in 50 counts however the sums were rounded.
+BOTH_SIDES = 0.02 - 1e-11
 
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 # Keys that are hashed together, so that the temporary arrays stay in the processor's cache.
@@ -59,6 +62,13 @@ def tabulate(
     return rows.astype(np.int32), labels.astype(np.int32), totals, fold
 
 
+def grouped(group: Array, groups: int) -> tuple[Array, Array]:
+    """Return the positions in the order of their groups, ascending within each, and their sizes."""
+    # numpy sorts narrow integers in one pass for each byte.
+    order = np.argsort(group.astype(np.min_scalar_type(groups)), kind="stable")
+    return order.astype(np.int32), np.bincount(group, minlength=groups)
+
+
 def training_sums(starts: Array, fold: Array | None, values: Array, only_earlier: bool) -> Array:
     """For each entry, add up the values of its run that lie in other folds, or in earlier ones.
 
@@ -78,11 +88,78 @@ def training_sums(starts: Array, fold: Array | None, values: Array, only_earlier
 
 
 def log_ratios(weight: Array, above: Array, below: Array, shifts: Array) -> Array:
-    """For each shift m, return Σ weight × ln((above + m) / (below + m)) where below > 0."""
+    """For up to 8 shifts m, return Σ weight × ln((above + m) / (below + m)) where below > 0."""
     kept = np.flatnonzero(below > 0)
     weight, below = weight.take(kept), below.take(kept)
     excess = above.take(kept) - below
     return np.array([weight @ np.log1p(excess / (below + m)) for m in shifts])
+
+
+def held_out_log_ratios(
+    row: Array,
+    label: Array,
+    fold: Array,
+    weight: Array,
+    priors: Array,
+    only_earlier: bool,
+    shifts: Array,
+) -> Array:
+    """Return the `log_ratios` of predicting each cell from its row's cells in its training folds.
+
+    The cells are in order, and folds are numbered from 0. The ratio's top is the training weight of
+    the cell's label over `priors[fold, label]`, and its bottom is that of all labels.
+    """
+    prior, starts = priors[fold, label], run_starts(row)
+    in_level = training_sums(starts, fold, weight, only_earlier)
+    in_cell = training_sums(starts | run_starts(label), None, weight, only_earlier)
+    return log_ratios(weight, ratio(in_cell, prior), in_level * (prior > 0), shifts)
+
+
+def held_out_steps(
+    row: Array,
+    fold: Array,
+    sums: Mapping[str, Array],
+    means: Array,
+    trend: tuple[Array, Array] | None,
+    shrinkages: Array,
+    usual: float,
+) -> dict[str, Array]:
+    """Step from a starting prediction toward each level's residuals in its training folds.
+
+    Rows ascend, and folds are numbered from 0. `sums` has r, h and maybe hz, and `means` is each
+    fold's own Σr/Σh. With the `trend`, each fold's intercept and slope, the folds are periods and
+    train on the earlier ones. Otherwise they train on all others, each less its mean. The result:
+
+        removed    for each shrinkage λ, Σ G·step − H·step²/2, with the step G/(H + λ) of training
+        scatter    Σ (r − h·mean)²/h over each level's centred folds, and its degrees of freedom
+        exposure   by period only: Σ H·step² and then each period's Σ H·step, with the λ `usual`
+        crossings  by period only: for each one's start, the levels that lie on both sides of it
+    """
+    row, fold, sums, _ = tabulate(row, None, fold, None, sums)
+    h, starts = sums["h"], run_starts(row)
+    g = sums["r"] - h * means.take(fold)
+    whole = sum_by(row, h, 0).take(row)
+    squares = ratio((g - h * ratio(sum_by(row, g, 0).take(row), whole)) ** 2, h).sum()
+    found = {"scatter": np.array([squares, np.maximum(sum_by(row, h > 0, 0) - 1, 0).sum()])}
+    training_h = training_sums(starts, None, h, trend is not None)
+    if trend is None:
+        training_g = training_sums(starts, None, g, False)
+    else:
+        g, training_g = sums["r"], training_sums(starts, None, sums["r"], True)
+        for name, of_fold in zip(("h", "hz"), trend, strict=True):
+            if name in sums:
+                factor = of_fold.take(fold)
+                g = g - factor * sums[name]
+                training_g -= factor * training_sums(starts, None, sums[name], True)
+        step = training_g / (training_h + usual)
+        found["exposure"] = np.append(h * step @ step, sum_by(fold, h * step, len(means)))
+        is_between = np.minimum(training_h, whole - training_h) >= BOTH_SIDES * whole
+        at = np.flatnonzero(is_between & ~starts)
+        # Such a cell's level spans every start since that of the level's previous cell.
+        opened, closed = (np.bincount(fold[i] + 1, minlength=len(means) + 1) for i in (at - 1, at))
+        found["crossings"] = np.cumsum(opened - closed).astype(np.float64)
+    steps = (training_g / (training_h + shrinkage) for shrinkage in shrinkages)
+    return found | {"removed": np.array([step @ (g - h * step / 2) for step in steps])}
 
 
 def bin_numbers(values: Array, at: Array | None, shift: int) -> tuple[Array, Array, Array]:
@@ -176,7 +253,27 @@ def stable_hash(keys: pa.Array) -> Array:
     return hashes
 
 
+def stir(hashes: Array, values: Array, at: Array | None) -> None:
+    """Mix one more column's uint64 words into the rows' hashes, in place."""
+    hashes ^= _read(values, at)
+    hashes ^= hashes >> np.uint64(32)
+    hashes *= GOLDEN
+    hashes += np.uint64(32)
+
+
 # What follows has no compiled twin.
+
+
+def run_starts(values: Array) -> Array:
+    """Mark the first of each run of equal values."""
+    starts = np.empty(len(values), bool)
+    starts[:1], starts[1:] = True, values[1:] != values[:-1]
+    return starts
+
+
+def ratio(above: Array, below: Array) -> NDArray[np.float64]:
+    """Divide, with 0 where the divisor is 0."""
+    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below != 0)
 
 
 def bin_keys(values: Array, shift: int) -> Array:

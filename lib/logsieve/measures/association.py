@@ -152,9 +152,9 @@ def expected_mi(level_events: Floats, class_events: Floats, class_weights: Float
     known = _known_sizes(in_class.tobytes(), class_weights.tobytes())
     place = np.minimum(sizes, len(known) - 1).astype(np.intp)
     each = known.take(place)
-    is_new = np.isnan(each)
-    each[is_new] = _expected_by_size(sizes[is_new], in_class, class_weights)
-    known[place], known[-1] = each, np.nan
+    if (is_new := np.isnan(each)).any():
+        each[is_new] = _expected_by_size(sizes[is_new], in_class, class_weights)
+        known[place], known[-1] = each, np.nan
     return float(levels @ each)
 
 

@@ -17,18 +17,24 @@ def quantile_buckets(weights: Floats, buckets: int) -> Ints:
     """
     if len(weights) <= buckets:
         return np.arange(len(weights))
-    shares = steadied(weights / weights.sum())
+    shares = weights / weights.sum()
+    if shares.max() * buckets < 0.999:
+        return np.cumsum(run_starts(_equal_parts(weights, buckets))) - 1
+    shares = steadied(shares)
     full = np.flatnonzero(shares >= 1 / buckets)
     alone = np.zeros(len(weights), bool)
     # Each such bin may also split a bucket in two, so fewer than half the buckets can go to them.
     alone[full[np.argsort(-shares[full], kind="stable")[: (buckets - 1) // 2]]] = True
     stretches = np.count_nonzero(run_starts(alone) & ~alone)
-    parts = buckets - np.count_nonzero(alone) - (stretches - 1)
-
-    rest = np.where(alone, 0, weights)
-    reached = np.cumsum(rest)
-    part = np.minimum((reached - rest / 2) * (parts / reached[-1]) + _NUDGE, parts - 1).astype(int)
+    parts = int(buckets - np.count_nonzero(alone) - (stretches - 1))
+    part = _equal_parts(np.where(alone, 0, weights), parts)
     return np.cumsum(run_starts(part) | run_starts(alone) | alone) - 1
+
+
+def _equal_parts(weights: Floats, parts: int) -> Ints:
+    reached = np.cumsum(weights)
+    middle = (reached - weights / 2) * (parts / reached[-1]) + _NUDGE
+    return np.minimum(middle, parts - 1).astype(int)
 
 
 def capped_buckets(ranges: Ranges, cap: int) -> tuple[Ints, Floats]:

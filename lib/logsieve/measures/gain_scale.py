@@ -6,15 +6,17 @@ baseline, or the group's mean). The basis is `rows`, `units` or `time`: see the 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
+from logsieve.kernels import loops
 from logsieve.kernels.arrays import Floats, ratio, sum_by
 from logsieve.measures import gain
-from logsieve.measures.later_gain import LaterSteps, Timeline
+from logsieve.measures.later_gain import Timeline
 from logsieve.measures.target import LabelRules, Target
 from logsieve.state.cells import Cells
 from logsieve.state.codec import Storable
@@ -86,11 +88,13 @@ class GainScale:
         has_offset = self.rules.has_baseline or self.rules.has_groups
         return ["alone", "offset"] if has_offset else ["alone"]
 
-    def losses_removed(self, cells: Cells, levels: int) -> dict[str, Floats]:
-        """Return each view's loss removed, from cells by class and fold. It adds up over shards."""
-        by_fold, found = self.target.in_units(cells), {}
-        on_basis = {basis: gain.on_basis(by_fold, basis) for basis in self.rules.held_out}
-        cells = min(on_basis.values(), key=len, default=by_fold).over_all_folds()
+    def losses_removed(self, by_fold: Cells, cells: Cells, levels: int) -> dict[str, Floats]:
+        """Return each view's loss removed, which adds up over shards.
+
+        `by_fold` are the cells by class and fold, and `cells` are the same over all folds.
+        """
+        by_fold, cells, found = self.target.in_units(by_fold), self.target.in_units(cells), {}
+        on_basis = {b: gain.on_basis(by_fold, self._fold_totals, b) for b in self.rules.held_out}
         for start in self.starts:
             shrinkages = self._shrinkages(start)
             if self._is_exact(start):
@@ -108,31 +112,38 @@ class GainScale:
     def _held_out(self, folded: Cells, levels: int, start: str, basis: str) -> dict[str, Floats]:
         """Return one view's loss removed, and the sums that tell how far to trust it."""
         view, shrinkages = f"{start} {basis}", self._shrinkages(start)
-        cells = gain.by_fold(self._main_residuals(folded, start), basis)
-        centred = gain.centred(cells, self._main_totals[start, basis])
-        found = {f"{view} scatter": gain.scatter(centred, levels)}
-        steps = LaterSteps(cells, self._timelines[start]) if basis == "time" else None
-        if self._predicts_classes(start):
-            found[view] = gain.exact_held_out(folded, self._fold_totals, basis, self.target)
-        elif steps:
-            found[view] = steps.removed(shrinkages)
-        else:
-            found[view] = gain.second_order_on_units(centred, shrinkages)
-        if steps:
-            found[f"{view} exposure"] = steps.exposure(shrinkages[_USUAL_SHRINKAGE])
-        if steps and start == "alone":
-            found |= {"crossings": steps.crossings(), "levels": np.array([float(levels)])}
+        totals, is_exact = self._main_totals[start, basis], self._predicts_classes(start)
+        timeline = self._timelines[start] if basis == "time" else None
+        assert folded.fold is not None
+        steps = loops.held_out_steps(
+            folded.row,
+            folded.fold,
+            self._gradients(folded, start),
+            ratio(totals["r"], totals["h"]),
+            timeline and (timeline.intercept, timeline.slope),
+            shrinkages[:0] if is_exact else shrinkages,
+            shrinkages[_USUAL_SHRINKAGE],
+        )
+        found = {view: steps["removed"], f"{view} scatter": steps["scatter"]}
+        if is_exact:
+            found[view] = gain.exact_held_out(folded, self._priors[basis], basis, self.target)
+        if timeline:
+            found[f"{view} exposure"] = steps["exposure"]
+        if timeline and start == "alone":
+            found |= {"crossings": steps["crossings"], "levels": np.array([float(levels)])}
         return found
 
-    def gains(self, removed: dict[str, Floats], mi: float) -> Gains:
-        """Take each view's best shrinkage. `mi` is that of the same table."""
+    def gains(self, removed: dict[str, Floats], mi: Callable[[], float]) -> Gains:
+        """Take each view's best shrinkage. `mi` gives that of the same table, if it is needed."""
         bases = ["rows", *self.rules.held_out]
         views = {s: [self._gain(removed, mi, s, b) for b in bases] for s in self.starts}
         if "time" in bases and removed["crossings"].max() <= 1:
             return Gains(views).as_name_of_time(int(removed["levels"][0]))
         return Gains(views)
 
-    def _gain(self, removed: dict[str, Floats], mi: float, start: str, basis: str) -> Gain:
+    def _gain(
+        self, removed: dict[str, Floats], mi: Callable[[], float], start: str, basis: str
+    ) -> Gain:
         view = f"{start} {basis}"
         best = float(removed[view].max())
         best = best if basis == "time" else max(best, 0.0)
@@ -151,7 +162,7 @@ class GainScale:
         if start == "offset" and self._is_over_logistic_baseline:
             best = min(best, float(removed["ceiling"][0]))
         elif basis == "rows" and self._predicts_classes(start) and not self._is_exact(start):
-            most = max(mi, 0.0) / self.target.entropy
+            most = max(mi(), 0.0) / self.target.entropy
         loss = self._losses[start, basis]
         return Gain(basis, min(best / loss, most) if loss > 0 else 0.0, evidence)
 
@@ -186,6 +197,14 @@ class GainScale:
         label = int(self.target.shares.argmax())
         return replace(cells, sums=_against_the_rest(cells, label, self.target.shares[label]))
 
+    def _gradients(self, cells: Cells, start: str) -> dict[str, Floats]:
+        """Return just the sums r, h and hz of `_main_residuals`."""
+        if self._predicts_classes(start):
+            label = int(self.target.shares.argmax())
+            return _of_class(cells, label, self.target.shares[label])
+        sums = self._main_residuals(cells, start).sums
+        return {name: sums[name] for name in ("r", "h", "hz") if name in sums}
+
     def _predicts_classes(self, start: str) -> bool:
         return start == "alone" and self.target.task != "continuous"
 
@@ -210,14 +229,23 @@ class GainScale:
         return {start: self._residuals(self._fold_totals, start) for start in self.starts}
 
     @cached_property
+    def _basis_totals(self) -> dict[str, Cells]:
+        totals = self._fold_totals
+        return {basis: gain.on_basis(totals, totals, basis) for basis in self.rules.held_out}
+
+    @cached_property
+    def _priors(self) -> dict[str, Floats]:
+        classes = len(self.target.classes)
+        return {b: gain.training_priors(own, b, classes) for b, own in self._basis_totals.items()}
+
+    @cached_property
     def _main_totals(self) -> dict[tuple[str, str], Cells]:
         """By start and basis, the residuals of all rows in each fold."""
-        residuals = {s: self._main_residuals(self._fold_totals, s) for s in self.starts}
-        return {
-            (start, basis): gain.by_basis(totals, basis, False)
-            for start, totals in residuals.items()
-            for basis in self.rules.held_out
-        }
+        found = {}
+        for start, (basis, totals) in product(self.starts, self._basis_totals.items()):
+            own = self._main_residuals(totals, start)
+            found[start, basis] = Cells.of(own.row, np.zeros_like(own.label), own.sums, own.fold)
+        return found
 
     @cached_property
     def _timelines(self) -> dict[str, Timeline]:
@@ -241,7 +269,8 @@ class GainScale:
                 losses[start, "rows"] = gain.exact_starting_loss(self.target)
             for basis in self.rules.held_out:
                 if self._predicts_classes(start):
-                    losses[start, basis] = gain.exact_held_out_loss(self._fold_totals, basis)
+                    totals, priors = self._basis_totals[basis], self._priors[basis]
+                    losses[start, basis] = gain.exact_held_out_loss(totals, priors)
                 elif basis == "time":
                     losses[start, basis] = self._timelines[start].loss
                 else:
@@ -270,11 +299,16 @@ class GainScale:
         return np.array([(weight * divergence * sharpness).sum()])
 
 
+def _of_class(cells: Cells, label: int, p: float) -> dict[str, Floats]:
+    """Return the gradient and the curvature of one class against the rest."""
+    r = (cells.label == label) - p
+    r *= cells["weight"]
+    return {"r": r, "h": cells["weight"] * (p * (1 - p))}
+
+
 def _against_the_rest(cells: Cells, label: int, p: float) -> dict[str, Floats]:
     is_own, weight = cells.label == label, cells["weight"]
-    return {
-        "r": weight * (is_own - p),
-        "h": weight * p * (1 - p),
+    return _of_class(cells, label, p) | {
         "rr": cells["weight_sq"] * (is_own - p) ** 2 - 2 * p * (1 - p) * cells["weight_xy"],
         "loss": -weight * np.where(is_own, np.log(p), np.log1p(-p)),
     }

@@ -27,7 +27,10 @@ def correlation(m2_x: float, m2_y: float, cross: float) -> Measure:
 def fisher(by_class: Moments) -> Measure:
     """Σ n_j (μ_j − μ)² / Σ n_j σ_j² over the classes j."""
     within = float(by_class.m2_x.sum())
-    between = float(overall(replace(by_class, m2_x=np.zeros(len(by_class)))).m2_x[0])
+    with np.errstate(over="ignore", invalid="ignore"):
+        means = (by_class.origin_x - by_class.origin_x[-1]) + by_class.mean_x
+        means -= by_class.weight @ means / by_class.weight.sum()
+        between = float(by_class.weight * means @ means) if len(by_class) > 1 else 0.0
     if within == between == 0:
         return CONSTANT
     if len(by_class) < 2:

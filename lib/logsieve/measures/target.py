@@ -141,6 +141,11 @@ class Target:
     def _class_by_key(self) -> dict[str, int]:
         return {class_key(name): index for index, name in enumerate(self.classes)}
 
+    @cached_property
+    def _are_labels_classes(self) -> bool:
+        is_same = np.array_equal(self.class_of, np.arange(len(self.class_of)))
+        return is_same and not self._from_mean.any()
+
     def by_class(self, cells: Cells) -> Cells:
         return self.by_class_and_fold(cells.over_all_folds())
 
@@ -166,10 +171,9 @@ class Target:
 
     def by_class_and_fold(self, cells: Cells) -> Cells:
         """Relabel by class, and undo negative sampling. The sums of y are then about its mean."""
-        move = Relabel(self.class_of, self._from_mean, np.zeros(len(self.classes)))
-        cells = cells.relabelled(move)
-        if not np.array_equal(self.class_of, np.arange(len(self.class_of))):
-            cells = Cells.merge([cells])
+        if not self._are_labels_classes:
+            move = Relabel(self.class_of, self._from_mean, np.zeros(len(self.classes)))
+            cells = Cells.merge([cells.relabelled(move)])
         if self.negative_weight == 1:
             return cells
         factor = np.where(cells.label == 0, self.negative_weight, 1)

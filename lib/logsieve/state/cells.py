@@ -19,7 +19,7 @@ Under --unit or --time, cells are further split by fold.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -91,14 +91,14 @@ class Cells(Storable, tag="Cells"):
         rows = [part.row for part in parts]
         if new_rows is not None:
             rows = [new.take(row) for new, row in zip(new_rows, rows, strict=True)]
-        names = sorted({name for part in parts for name in part.sums})
-        folds = [part.fold for part in parts if part.fold is not None]
-        return Cells.of(
-            np.concatenate(rows),
-            np.concatenate([part.label for part in parts]),
-            {name: np.concatenate([part[name] for part in parts]) for name in names},
-            np.concatenate(folds) if folds else None,
-        )
+        entries = _concatenated(parts, rows)
+        return Cells.of(entries.row, entries.label, entries.sums, entries.fold)
+
+    @staticmethod
+    def stacked(parts: Sequence[Cells], first_rows: Iterable[int]) -> Cells:
+        """Put tables below each other, each from its first row on. No two may share a row."""
+        rows = [part.row + first for part, first in zip(parts, first_rows, strict=False)]
+        return _concatenated(parts, rows)
 
     def regrouped(self, new_row: Ints) -> Cells:
         return Cells.of(new_row, self.label, self.sums, self.fold, at=self.row)
@@ -111,6 +111,8 @@ class Cells(Storable, tag="Cells"):
         return self if self.fold is None else Cells.of(self.row, self.label, self.sums)
 
     def select(self, cells: Mask | Ints | slice) -> Cells:
+        if isinstance(cells, np.ndarray) and cells.dtype == bool:
+            cells = cells.nonzero()[0]  # Once, and not for each array.
         sums = {name: values[cells] for name, values in self.sums.items()}
         fold = None if self.fold is None else self.fold[cells]
         return Cells(self.row[cells], self.label[cells], sums, fold)
@@ -142,3 +144,14 @@ class Cells(Storable, tag="Cells"):
     def dense(self, name: str, rows: int, labels: int) -> Floats:
         cell = self.row.astype(np.intp) * labels + self.label
         return sum_by(cell, self[name], rows * labels).reshape(rows, labels)
+
+
+def _concatenated(parts: Sequence[Cells], rows: Sequence[Ints]) -> Cells:
+    names = sorted({name for part in parts for name in part.sums})
+    folds = [part.fold for part in parts if part.fold is not None]
+    return Cells(
+        np.concatenate(rows),
+        np.concatenate([part.label for part in parts]),
+        {name: np.concatenate([part[name] for part in parts]) for name in names},
+        np.concatenate(folds) if folds else None,
+    )

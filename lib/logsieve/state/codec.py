@@ -37,6 +37,7 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.errors import InputError
+from logsieve.kernels.arrays import KEPT_POOL
 
 # A state's values by their stored names. The states nested in them are already up to date.
 Fields = dict[str, Any]
@@ -100,6 +101,8 @@ class Storable:
 
 
 _CLASS_BY_TAG: dict[str, type[Storable]] = {}
+# The types that JSON holds as they are.
+_PLAIN = {int, float, str, bool, type(None)}
 
 
 def encode(state: Encodable, compression: str | None = None) -> bytes:
@@ -114,22 +117,25 @@ def encoded(state: Encodable, compression: str | None = None) -> pa.Array:
 
     def pooled(pool: str, array: Any) -> dict[str, Any]:
         pools[pool].append(array)
-        sizes[pool] += len(array)
-        return {"pool": pool, "at": [sizes[pool] - len(array), sizes[pool]]}
+        start = sizes[pool]
+        sizes[pool] = end = start + len(array)
+        return {"pool": pool, "at": [start, end]}
+
+    def fields_of(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: v if type(v) in _PLAIN else describe(v) for name, v in items.items()}
 
     def describe(value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return pooled(f"numpy {value.dtype.char}", value.ravel()) | {"shape": value.shape}
-        if isinstance(value, pa.Array):
-            return pooled(f"arrow {value.type}", value)
-        if isinstance(value, Storable):
-            form = value.stored_form
-            node = {"class": form.tag} | describe(form.to_stored(vars(value)))
+        if form := getattr(value, "stored_form", None):
+            node = {"class": form.tag, "fields": fields_of(form.to_stored(vars(value)))}
             return node if form.version == 1 else node | {"version": form.version}
         if isinstance(value, dict):
-            return {"fields": {name: describe(item) for name, item in value.items()}}
+            return {"fields": fields_of(value)}
         if isinstance(value, list):
             return [describe(item) for item in value]
+        if isinstance(value, pa.Array):
+            return pooled(f"arrow {value.type}", value)
         return value.item() if isinstance(value, np.generic) else value
 
     columns = {"layout": pa.array([json.dumps(describe(state))], pa.large_string())}
@@ -151,27 +157,24 @@ def encoded(state: Encodable, compression: str | None = None) -> pa.Array:
 def decode(blob: bytes | pa.Buffer) -> Any:
     """Return the state in a blob, migrated to the current version of each class."""
     options = pa.ipc.IpcReadOptions(use_threads=False)
-    batch = pa.ipc.open_stream(blob, options=options).read_next_batch()
+    batch = pa.ipc.open_stream(blob, options=options, memory_pool=KEPT_POOL).read_next_batch()
     pools = {name: batch.column(name).values for name in batch.schema.names[1:]}
     for name, values in pools.items():
         if name.startswith("numpy"):
             pools[name] = values.to_numpy(zero_copy_only=False)
 
-    def build(node: dict[str, Any]) -> Any:
+    def build(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return [build(item) for item in node] if isinstance(node, list) else node
         if "pool" in node:
             array = pools[node["pool"]][slice(*node["at"])]
             return array.reshape(node["shape"]) if "shape" in node else array
-        fields = {name: visit(item) for name, item in node["fields"].items()}
+        fields = {name: v if type(v) in _PLAIN else build(v) for name, v in node["fields"].items()}
         if "class" not in node:
             return fields
         return _restore(node["class"], node.get("version", 1), fields)
 
-    def visit(node: Any) -> Any:
-        if isinstance(node, list):
-            return [visit(item) for item in node]
-        return build(node) if isinstance(node, dict) else node
-
-    return visit(json.loads(batch.column("layout")[0].as_py()))
+    return build(json.loads(batch.column("layout")[0].as_py()))
 
 
 def _restore(tag: str, version: int, fields: Fields) -> Storable:

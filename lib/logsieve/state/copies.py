@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from logsieve.columns.chunk import Chunk, number_of
 from logsieve.columns.decode import read_hashes
 from logsieve.columns.spec import Column
+from logsieve.kernels import loops
 from logsieve.kernels.arrays import Ints, Mask
 from logsieve.kernels.hashing import Hashes, mixed, seeded_by
 from logsieve.state.cells import Relabel
@@ -75,7 +76,7 @@ class Identity:
 
     def read(self, chunk: Chunk) -> Hashes:
         """Return each row's fingerprint. It leaves out the label, on which no fold may depend."""
-        return _stirred(Decoded(chunk, feature).hashes() for feature in self.compared)
+        return _row_hashes(len(chunk), (Decoded(chunk, feature) for feature in self.compared))
 
 
 def read_units(
@@ -179,7 +180,7 @@ class Candidates(Storable, Statistic, tag="Candidates"):
     def side_by_side(parts: Sequence[Candidates], identity: Identity) -> Fingerprints:
         values = {int(at): hashes for part in parts for at, hashes in part.values.items()}
         compared = [values.pop(at) for at in range(len(identity.compared))]
-        label = _stirred(values[at] for at in sorted(values))
+        label = _stirred([values[at] for at in sorted(values)])
         table = np.array([(own * _ODD >> _HALF).astype(np.uint32) for own in (*compared, label)]).T
         hashes = _fingerprints(parts[0].upper, compared)
         drawn = Fingerprints(SAMPLED_ROWS, identity.quota, _NO_LIMIT, hashes, table)
@@ -193,9 +194,11 @@ class Fingerprinter:
         self._chunk, self._identity, self._all = chunk, identity, identity.all
         self._held = {one.name: Decoded(chunk, one) for one in identity.features[:_DRAWN_BY]}
         self._values: dict[Feature, Hashes] = {}
-        hashes = _stirred(decoded.hashes() for decoded in self._held.values())
+        hashes = _row_hashes(len(chunk), self._held.values())
         # These are the upper bits of the rows' hashes. All the compared columns give the lower.
-        upper = (hashes * _ODD >> np.uint64(33)).view(np.int64)
+        hashes *= _ODD
+        hashes >>= np.uint64(33)
+        upper = hashes.view(np.int64)
         last = _lowest_left_out(upper if usable.all() else upper[usable], SAMPLED_ROWS)
         self._rows = np.flatnonzero((upper <= last) & usable)
         self._upper = upper.take(self._rows)
@@ -219,7 +222,7 @@ class Fingerprinter:
     def bound(self) -> None:
         """Keep the candidates few even if many rows agree in their upper bits, by reading more."""
         if len(self._rows) > 2 * SAMPLED_ROWS:
-            hashes = _fingerprints(self._upper, map(self._hashes, self._identity.compared))
+            hashes = _fingerprints(self._upper, [*map(self._hashes, self._identity.compared)])
             kept = np.sort(np.argpartition(hashes, SAMPLED_ROWS)[: SAMPLED_ROWS + 1])
             self._rows, self._upper = self._rows.take(kept), self._upper.take(kept)
 
@@ -237,7 +240,7 @@ class Fingerprinter:
         return Decoded(rows, feature).hashes()
 
 
-def _fingerprints(upper: Ints, compared: Iterable[Hashes]) -> Ints:
+def _fingerprints(upper: Ints, compared: Sequence[Hashes]) -> Ints:
     return upper << 32 | (_stirred(compared) * _ODD >> _HALF).view(np.int64)
 
 
@@ -252,14 +255,19 @@ def _spread(features: Sequence[Feature]) -> list[Feature]:
     return [features[at] for at in order]
 
 
-def _stirred(columns: Iterable[Hashes]) -> Hashes:
-    """Hash each row's values in one or more columns."""
-    hashes = np.zeros(1, np.uint64)
+def _row_hashes(rows: int, columns: Iterable[Decoded]) -> Hashes:
+    """Hash every row's values in these columns."""
+    hashes = np.zeros(rows, np.uint64)
+    for column in columns:
+        column.stir_into(hashes)
+    return hashes
+
+
+def _stirred(columns: Sequence[Hashes]) -> Hashes:
+    """As `_row_hashes`, given the hashes of some rows' values in one or more columns."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
     for values in columns:
-        hashes = hashes ^ values
-        hashes ^= hashes >> _HALF
-        hashes *= _ODD
-        hashes += _HALF
+        loops.stir(hashes, values, None)
     return hashes
 
 

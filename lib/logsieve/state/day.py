@@ -131,7 +131,7 @@ def of_segment(segments: Mapping[str, Held], key: str) -> list[Held]:
 def in_period(state: Held, period: int) -> Held:
     """Assign one day's state to the time fold `period`, as a scan with --time would have."""
     if isinstance(state, Cells):
-        fold = np.full(len(state), period * UNIT_FOLDS)
+        fold = np.broadcast_to(np.int64(period * UNIT_FOLDS), len(state))
         return replace(state, fold=fold if state.fold is None else fold + state.fold)
     value: Any = state
     if isinstance(state, Storable):

@@ -12,6 +12,7 @@ from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import key_texts, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, parse
+from logsieve.kernels import loops
 from logsieve.kernels.arrays import Floats, Ints, Mask, ranked
 from logsieve.state.cells import Cells
 from logsieve.state.labels import CONTINUOUS_BINS, Labels, refuse_too_many_classes
@@ -80,7 +81,9 @@ class Entries:
         return label.astype(np.int32), folds.take(place), pair.astype(np.int32)
 
     def totals(self) -> Cells:
-        return self.cells(np.zeros(len(self.row), np.int8))
+        if self.fold is None and not self.sums:
+            return _counted(np.array([span.stop - span.start for span in self.spans]))
+        return self.cells(np.zeros(len(self.row), np.int32))
 
     @property
     def weights(self) -> Floats:
@@ -110,7 +113,8 @@ class Entries:
     @cached_property
     def spans(self) -> list[slice]:
         """The slice of the entries that holds each label."""
-        bounds = np.searchsorted(self.label, np.arange(len(self.labels) + 1)).tolist()
+        labels = np.arange(len(self.labels) + 1, dtype=self.label.dtype)
+        bounds = np.searchsorted(self.label, labels).tolist()
         return [slice(*pair) for pair in pairwise(bounds)]
 
     def row_sums(self) -> dict[str, Floats]:
@@ -145,18 +149,18 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
     sieve.refuse(f"The label {roles.label.name!r} is infinite", np.isinf(numbers), roles.label)
     weight = _read_weight(sieve, roles)
 
-    row: Ints = np.flatnonzero(sieve.usable)
+    kept = None if sieve.usable.all() else np.flatnonzero(sieve.usable).astype(np.int32)
     # A word's number is NaN, which is binned after all numbers.
-    ranges, label = Ranges.of(numbers, roles.label_bins, None if sieve.usable.all() else row)
+    ranges, label = Ranges.of(numbers, roles.label_bins, kept)
     used = np.zeros(0, np.intp)
     if words:
         is_word = label == len(ranges)
-        codes = word_codes.take(row[is_word])
+        codes = word_codes[sieve.usable][is_word]
         used = np.flatnonzero(np.bincount(codes))
         label[is_word] += np.searchsorted(used, codes)
-    # numpy sorts narrow integers in one pass for each byte.
-    order = np.argsort(label.astype(np.min_scalar_type(len(ranges) + len(used))), kind="stable")
-    row, label = row.astype(np.int32).take(order), label.take(order)
+    order, sizes = loops.grouped(label, len(ranges) + len(used))
+    row = order if kept is None else kept.take(order)
+    label = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
     sums, offset = {}, None
     if weight is not None:
@@ -171,8 +175,14 @@ def read_entries(sieve: Sieve, roles: Roles) -> Entries:
         if weight is not None:
             sums["y_w"] = sums["weight_sq"] * offset
             sums["yy_w"] = sums["y_w"] * offset
-    totals = Cells.of(np.zeros_like(row), label, sums)
+    totals = Cells.of(np.zeros_like(row), label, sums) if sums else _counted(sizes)
     return Entries(row, label, sums, offset, Labels(ranges, [words[i] for i in used], totals))
+
+
+def _counted(sizes: Ints) -> Cells:
+    """Return the totals of so many plain rows of each label."""
+    labels = np.arange(len(sizes))
+    return Cells.of(np.zeros_like(labels), labels, {"events": sizes.astype(np.float64)})
 
 
 def _merged_entries(sieve: Sieve, roles: Roles, impressions_column: Column) -> Entries:

@@ -10,6 +10,7 @@ from logsieve.columns.decode import read_coded, read_cross, read_floats
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
+from logsieve.kernels import loops
 from logsieve.kernels.arrays import Floats, Ints, Values
 from logsieve.kernels.hashing import Hashes, mixed, sampled_levels
 from logsieve.state.contract import Statistic
@@ -126,6 +127,13 @@ class Decoded:
             return int(np.isnan(self._floats.take(rows)).sum())
         assert self._coded
         return int(np.count_nonzero(self._coded.codes.take(rows) == len(self._coded.keys) - 1))
+
+    def stir_into(self, hashes: Hashes) -> None:
+        """Mix each row's word of `hashes()` into the rows' hashes."""
+        if self._coded:
+            loops.stir(hashes, sampled_levels(self._coded.keys).view(np.uint64), self._coded.codes)
+        else:
+            loops.stir(hashes, self.hashes(), None)
 
     def hashes(self, rows: Ints | None = None) -> Hashes:
         """Return a word for each row, or for these, that equal values share. Missing gives 0."""

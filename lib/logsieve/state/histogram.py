@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
-from logsieve.kernels.arrays import Values, pieces
+from logsieve.kernels.arrays import Values
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.entries import Entries
@@ -66,10 +67,10 @@ class Histogram(Storable, tag="Histogram"):
             return filled[0]
         lower = np.concatenate([part.ranges.lower for part in filled])
         upper = np.concatenate([part.ranges.upper for part in filled])
-        bins = pieces(np.arange(len(lower)), (len(part.ranges) for part in filled))
+        first_bins = accumulate((len(part.ranges) for part in filled), initial=0)
         return Histogram(
             Ranges(len(lower), max(part.ranges.shift for part in filled), lower, upper),
-            Cells.merge([part.cells for part in filled], bins),
+            Cells.stacked([part.cells for part in filled], first_bins),
         )
 
     def relabelled(self, move: Relabel) -> Histogram:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 
-from logsieve.kernels.arrays import Ints, pieces, run_starts
+from logsieve.kernels.arrays import KEPT_POOL, Ints, pieces, run_starts
 from logsieve.kernels.hashing import distinct, shard_places, stable_hash
 from logsieve.state.cells import Cells, Relabel
 from logsieve.state.codec import Storable
@@ -43,7 +44,7 @@ class Levels(Storable, Statistic, tag="Levels"):
 
     @staticmethod
     def merge(parts: Sequence[Levels]) -> Levels:
-        keys, codes = distinct(pa.concat_arrays([part.keys for part in parts]))
+        keys, codes = distinct(pa.concat_arrays([part.keys for part in parts], KEPT_POOL))
         if any(part.keys.null_count for part in parts):
             keys = pa.concat_arrays([keys, pa.nulls(1, keys.type)])
         new_rows = pieces(codes, (len(part.keys) for part in parts))
@@ -56,9 +57,9 @@ class Levels(Storable, Statistic, tag="Levels"):
         pooled = [len(shard.keys) == 1 and shard.keys.to_pylist() == other for shard in shards]
         if sum(pooled) > 1:
             return Levels.merge(shards)
-        keys = pa.concat_arrays([shard.keys for shard in shards])
-        new_rows = pieces(np.arange(len(keys)), (len(shard.keys) for shard in shards))
-        return Levels(keys, Cells.merge([shard.cells for shard in shards], new_rows))
+        keys = pa.concat_arrays([shard.keys for shard in shards], KEPT_POOL)
+        first_rows = accumulate((len(shard.keys) for shard in shards), initial=0)
+        return Levels(keys, Cells.stacked([shard.cells for shard in shards], first_rows))
 
     def relabelled(self, move: Relabel) -> Levels:
         return replace(self, cells=self.cells.relabelled(move))

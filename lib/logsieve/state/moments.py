@@ -87,6 +87,8 @@ class Moments(Storable, tag="Moments"):
 
     def pooled(self) -> Moments:
         """Combine the places that share a label (Chan's update, for any number of parts)."""
+        if (self.label[1:] > self.label[:-1]).all():
+            return replace(self, label=self.label.astype(np.int32))
         labels, group = factorize(self.label)
 
         def total(values: Floats) -> Floats:

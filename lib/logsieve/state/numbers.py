@@ -52,10 +52,12 @@ class Numbers(Storable, Statistic, tag="Numbers"):
     ) -> Numbers:
         """Each row of `cells` holds the one value `values[row]`, if `present[row]`."""
         finite = cells.select((present & np.isfinite(values)).take(cells.row))
-        zones = [
-            Histogram.of_cells(values, cells.select((present & inside)[cells.row]), FEATURE_BINS)
-            for inside in _zones(values, cuts)
-        ]
+        by_zone = [finite]
+        if cuts or values.dtype.kind == "f":
+            by_zone = [
+                cells.select((present & own).take(cells.row)) for own in _zones(values, cuts)
+            ]
+        zones = [Histogram.of_cells(values, own, FEATURE_BINS) for own in by_zone]
         missing = cells.select(~present.take(cells.row)).collapsed()
         return Numbers(Moments.of_cells(values, finite, origins), zones, missing)
 

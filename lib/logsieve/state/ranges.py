@@ -65,12 +65,13 @@ class Ranges(Storable, tag="Ranges"):
         limit = parts[0].limit
         # A stable sort merges runs that are already in order, and is slower if there are none.
         order = np.argsort(lower, kind="stable" if len(parts) > 1 else None)
-        shift = _fitting_shift(lower[order], max(part.shift for part in parts), limit)
-        starts = run_starts(bin_keys(lower[order], shift))
+        lower = lower.take(order)
+        shift = _fitting_shift(lower, max(part.shift for part in parts), limit)
+        starts = run_starts(bin_keys(lower, shift))
         new_bin = np.empty(len(lower), np.intp)
         new_bin[order] = np.cumsum(starts) - 1
         first = np.flatnonzero(starts)
-        merged = Ranges(limit, shift, lower[order[first]], np.maximum.reduceat(upper[order], first))
+        merged = Ranges(limit, shift, lower.take(first), np.maximum.reduceat(upper[order], first))
         return merged, pieces(new_bin, map(len, parts))
 
 
@@ -88,9 +89,9 @@ def _fitting_shift(ascending: Values, shift: int, limit: int) -> int:
     keys = bin_keys(ascending, shift)
     if np.count_nonzero(run_starts(keys)) <= limit:
         return shift
-    if shift == EXACT:
+    if shift == EXACT and ascending.dtype.kind == "i":  # A float's exact keys are those of 0.
         return _fitting_shift(ascending, 0, limit)
-    return shift + _bits_to_drop(keys, limit)
+    return max(shift, 0) + _bits_to_drop(keys, limit)
 
 
 def _bits_to_drop(keys: Ints, limit: int) -> int:

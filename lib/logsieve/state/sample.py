@@ -46,7 +46,10 @@ class Sample(Storable, Statistic, tag="Sample"):
     @staticmethod
     def draw(entries: Entries, rng: np.random.Generator, size: int, quota: int) -> Sample:
         """Draw from a chunk. The caller then adds the features of the rows in the column `row`."""
-        priority = entries.weights / (1 - rng.random(len(entries.row)))
+        priority = rng.random(len(entries.row))
+        np.divide(
+            entries.sums.get("weight", 1), np.subtract(1, priority, out=priority), out=priority
+        )
         floor, floors = _floor(priority, size, 0.0), None
         if entries.offset is None:
             each = size // (2 * max(len(entries.labels), 1))

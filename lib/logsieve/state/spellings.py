@@ -38,6 +38,15 @@ class Spellings(Storable, Statistic, tag="Spellings"):
     def nbytes(self) -> int:
         return self.rows.nbytes
 
+    @property
+    def are_measured(self) -> bool:
+        """Whether some values have a fraction and none is a word, so the levels will not count."""
+        return bool(self.rows[Spelling.VALUE] and not self.rows[Spelling.WORD])
+
+    def split(self, shards: int) -> list[Spellings]:
+        """Every shard needs them, to tell whether its levels of the column are worth measuring."""
+        return [self] * shards
+
     def relabelled(self, move: Relabel) -> Spellings:
         return self
 

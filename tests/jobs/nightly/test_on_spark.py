@@ -12,6 +12,8 @@ import pytest
 import logsieve
 from logsieve import InputError
 from logsieve.cli.main import main
+from logsieve.engine.scan import scan
+from logsieve.jobs.nightly import state_files
 from logsieve.jobs.nightly.day_input import date_pattern
 from logsieve.jobs.nightly.earlier_days import shaping_settings
 from tests import sparkless
@@ -87,6 +89,22 @@ def test_days_of_text_files_merge_though_their_first_lines_suggest_other_types(s
     expected = sparkless.screen(all_days(days), "click", time="dt", exclude="new")
     assert_same_rows(result, expected, ["moments", "contingency"])
     assert not rows(result, "alerts")
+
+
+def test_every_core_picks_its_own_blobs_of_a_large_window(spark, tmp_path, monkeypatch):
+    write_partitions(DAYS, tmp_path / "log")
+    nightly(tmp_path / "log", tmp_path / "out", day(1), shards=3)
+    monkeypatch.setattr(state_files, "_WORTH_PLANNING", 0)
+    monkeypatch.setattr("logsieve.jobs.nightly.window.PIECE_BYTES", 500)
+    monkeypatch.setattr("logsieve.engine.readers._LEAST_TASK_BYTES", 1)
+    monkeypatch.setattr("logsieve.engine.readers._LONG_GROUP_ROWS", 1)
+    scans = []
+    monkeypatch.setattr(
+        state_files, "scan", lambda *a, **k: scans.append(scan(*a, **k)) or scans[-1]
+    )
+    result = nightly(tmp_path / "log", tmp_path / "out", day(2))
+    assert_same_rows(result, rescan(1, 2), OF_FEATURES, ["undefined"])
+    assert scans[0].reader.task.keywords == {"is_whole": True}
 
 
 def test_a_timestamps_day_is_its_utc_day_and_states_rest_on_any_hadoop_file_system(spark, tmp_path):

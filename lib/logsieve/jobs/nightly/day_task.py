@@ -203,7 +203,7 @@ class DayPlan:
             yield shard.number, shard.count, listed
             if shard.number == 0:
                 yield 0, 1, {key: sparse.only_void() for key, sparse in segments.items()}
-        else:
+        elif shard.number == 0 or not isinstance(first, Spellings):  # Every shard has those.
             yield 0, 1, segments
 
 

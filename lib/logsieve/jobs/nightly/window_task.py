@@ -115,6 +115,8 @@ class WindowJob(Job[StoredDays, Merged]):
     day_blocks: DayBlocks | None = None
     # The shard of the scan that does each merge.
     shards: Sequence[int] = ()
+    # Set if every task reads all the files: the shard whose blobs this one keeps.
+    part: int | None = None
     _judged: dict[tuple[str, ...], bool] = field(default_factory=dict)
     _scales: dict[tuple[str, str], GainScale | None] = field(default_factory=dict)
 
@@ -135,20 +137,41 @@ class WindowJob(Job[StoredDays, Merged]):
         """Shards and pieces are both equal ranges of one hash, whatever their two counts are."""
         found = StoredDays([], [])
         keys = (chunk.column(name).to_pylist() for name in ("date", "subject", "shard", "shards"))
+        blobs = chunk.column("blob")
         for row, (date, subject, shard, shards) in enumerate(zip(*keys, strict=True)):
             if not (routes := self._routes.get(subject)) or date not in routes[0][2].needed:
                 continue
-            pieces, blob = len(routes), chunk.column("blob").slice(row, 1).chunk(0)
+            pieces = len(routes)
+            reached = range(shard * pieces // shards, -(-(shard + 1) * pieces // shards))
+            if not (own := [piece for piece in reached if self.part in (None, routes[piece][0])]):
+                continue
+            blob = blobs.slice(row, 1).chunk(0).cast(pa.large_binary())
             split = None
             if shards % pieces:  # The stored shard reaches beyond one piece.
                 states = decode(blob[0].as_buffer()).states
                 split = {key: state.split(pieces) for key, state in states.items()}
-            for piece in range(shard * pieces // shards, -(-(shard + 1) * pieces // shards)):
+            for piece in own:
                 if split:
-                    blob = encoded(BySegment({k: own[piece] for k, own in split.items()}), "lz4")
+                    blob = encoded(BySegment({k: one[piece] for k, one in split.items()}), "lz4")
                 found.places.append([*routes[piece][:2], date])
                 found.blobs.append(blob.cast(pa.large_binary()))
         return found
+
+    def whole_column_parts(
+        self, rows: int, cores: int, widths: Mapping[str, float]
+    ) -> list[WindowJob]:
+        """With a shard for each core, a task picks its own blobs, and none crosses the JVM."""
+        shards = sorted(set(self.shards))
+        return [replace(self, part=shard) for shard in shards] if len(shards) == cores else []
+
+    def settled(self, state: StoredDays) -> tuple[StoredDays, Merged]:
+        return StoredDays([], []), self.summarise(state, Shard())
+
+    def side_by_side(self, states: Sequence[StoredDays]) -> StoredDays:
+        return StoredDays.merge(states)
+
+    def join_shards(self, results: Sequence[Merged]) -> Merged:
+        return Merged({number: own for result in results for number, own in result.found.items()})
 
     def summarise(self, state: StoredDays, shard: Shard) -> Merged:
         blobs: dict[int, dict[str, list[pa.Buffer]]] = defaultdict(lambda: defaultdict(list))

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk, number_of
-from logsieve.columns.decode import read_coded
+from logsieve.columns.decode import read_keys
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.screen.measures.summary import LabelSummary, ScreenSummary, joined, summarise
-from logsieve.kernels.arrays import Floats, Ints, Mask
+from logsieve.kernels.arrays import Floats, Ints, Mask, dealt
 from logsieve.kernels.hashing import Hashes, seeded_by
 from logsieve.measures.target import LabelRules
 from logsieve.measures.task import resolve_target
@@ -41,6 +41,8 @@ _SHARED_BYTES = 320 << 20
 _PART_VALUES = 16_000_000
 # With fewer features for a core, reading every label costs more than the shuffle that it saves.
 _LEAST_FEATURES = 16
+# A feature takes time by its bytes on disk, and as much for each row as for this many bytes.
+_ROW_WIDTH = 0.5
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,9 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     seed: int = 0
     # If set, the scan also draws the rows that show whether the log has copies.
     identity: Identity | None = None
-    # Set by `by_columns`: this job measures only `features[part::parts]`.
+    # Set if the job is divided by columns: each feature's part, and the part that this job is.
+    owners: Sequence[int] = ()
     part: int = 0
-    parts: int = 1
     # Set by `on_whole_columns`. The memory holds what the task's parts share, by chunk number.
     has_all_rows: bool = False
     memory: dict[int, _Shared] | None = None
@@ -109,9 +111,10 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     # By column, a sentence to add to its verdict if it is strong.
     caveats: Mapping[str, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def _own(self) -> Sequence[Feature]:
-        return self.features[self.part :: self.parts]
+        owners = zip(self.features, self.owners, strict=False)
+        return [one for one, owner in owners if owner == self.part] or self.features
 
     @property
     def _draws(self) -> bool:
@@ -136,10 +139,24 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         return {feature.column.slot for feature in self.features if feature.kinds == ["numbers"]}
 
     def by_columns(self, count: int) -> list[ScreenJob]:
-        parts = min(count, len(self.features))
-        return [replace(self, part=part, parts=parts) for part in range(parts)]
+        return self._divided([at % count for at in range(len(self.features))])
 
-    def whole_column_parts(self, rows: int, cores: int) -> int:
+    def _divided(self, owners: Sequence[int]) -> list[ScreenJob]:
+        return [replace(self, owners=owners, part=part) for part in sorted(set(owners))]
+
+    def whole_column_parts(
+        self, rows: int, cores: int, widths: Mapping[str, float]
+    ) -> list[ScreenJob]:
+        passes = self._whole_column_passes(rows, cores)
+        if not passes or max(widths.values()) * cores >= sum(widths.values()):
+            return []
+        costs = [
+            _ROW_WIDTH + sum(widths[column.slot] for column in one.parents or [one.column])
+            for one in self.features
+        ]
+        return self._divided(dealt(costs, passes * cores))
+
+    def _whole_column_passes(self, rows: int, cores: int) -> int:
         context, each = self.context, len(self.features) // cores
         has_folds = bool(context.unit or context.periods or context.copies)
         if not (has_folds or self.baseline or context.segment):
@@ -228,7 +245,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
     def _compared(self) -> list[int]:
         """The places in `Identity.all` of this part's features. Part 0 also has all the rest."""
         assert self.identity
-        owners = {one: at % self.parts for at, one in enumerate(self.features)}
+        owners = dict(zip(self.features, self.owners, strict=False))
         return [at for at, one in enumerate(self.identity.all) if owners.get(one, 0) == self.part]
 
     def _without_features(self, rows: _Labelled) -> SubjectStates:
@@ -260,7 +277,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
         if self.baseline:
             scored = (self.baseline, read_baseline(sieve, self.baseline.column))
         if context.group:
-            coded = read_coded(chunk, context.group)
+            coded = read_keys(chunk, context.group)
             group = coded.codes
             sieve.exclude("no_group", group == len(coded.keys) - 1)
         entries = read_entries(sieve, roles)
@@ -275,7 +292,7 @@ class ScreenJob(Job[LabelStates, ScreenSummary]):
             rng = seeded_by(_fingerprint(entries), self.seed)
             sample = Sample.draw(entries, rng, self.sample_rows, self.sample_quota)
             sample.columns["origin"] = np.full(len(sample), rng.integers(2**31), np.int32)
-            if self.parts > 1:
+            if any(self.owners):
                 sample.columns["chunk"] = np.full(len(sample), number_of(chunk))
             if context.segment:
                 of_row = np.zeros(len(chunk), np.int64)

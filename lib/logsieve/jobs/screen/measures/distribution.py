@@ -67,10 +67,11 @@ class Distribution:
         self.target, self._histogram = target, Histogram.chained(numbers.zones)
         self.ranges = self._histogram.ranges
         # The cells of the bins and of the missing values, by class and fold, and then by class.
-        self.by_fold = [
-            target.by_class_and_fold(cells) for cells in (self._histogram.cells, numbers.missing)
+        by_fold = [
+            target.by_class_and_fold(own) for own in (self._histogram.cells, numbers.missing)
         ]
-        self.cells, self.missing = (cells.over_all_folds() for cells in self.by_fold)
+        self.cells, self.missing = (cells.over_all_folds() for cells in by_fold)
+        self._by_fold = Cells.stacked(by_fold, [0, len(self.ranges)])
         self.response = label = Response.of(self.cells, len(self.ranges), target)
         self.class_moments = target.moments_by_class(numbers.moments)
         self.moments = overall(self.class_moments)
@@ -86,7 +87,7 @@ class Distribution:
     def count_table(self, bucket: Ints) -> tuple[Cells, int]:
         """Return the cells by bucket, class and fold, and their rows' count. Missing comes last."""
         count = int(bucket.max(initial=-1)) + 1
-        return Cells.merge(self.by_fold, [bucket, np.array([count])]), count + bool(self.missing)
+        return self._by_fold.regrouped(np.append(bucket, count)), count + bool(self.missing)
 
     def quantiles(self, shares: list[float]) -> list[float]:
         bins = self.finite

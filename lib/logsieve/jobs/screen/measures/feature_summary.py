@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,15 +97,19 @@ class NumberSummary(Storable, tag="NumberSummary"):
         target, x = scale.target, Distribution(numbers, scale.target, buckets, cap)
         ranges, bins, weight = x.ranges, len(x.ranges), x.response.weight
 
-        gains, purity = [], []
+        gains, purity, counted = [], [], {}
         for count in sorted({min(count, bins) for count in BUCKET_COUNTS}):
-            by_fold, levels = x.count_table(quantile_buckets(weight, count))
-            table = (by_fold.over_all_folds(), levels, target)
-            removed = scale.losses_removed(by_fold, levels)
-            gains.append(scale.gains(removed, mutual_information(*table)))
-            purity.append(pure_share(*table))
+            is_reported = count == buckets and cap is None
+            by_fold, levels = x.count_table(
+                x.bucket if is_reported else quantile_buckets(weight, count)
+            )
+            cells = by_fold.over_all_folds()
+            removed = scale.losses_removed(by_fold, cells, levels)
+            gains.append(scale.gains(removed, partial(mutual_information, cells, levels, target)))
+            purity.append(pure_share(cells, levels, target))
+            counted[is_reported] = cells, levels
 
-        by_fold, levels = x.count_table(x.bucket)
+        by_fold, levels = counted.get(True) or x.count_table(x.bucket)
         shared = counts = by_fold.over_all_folds()
         if whole:
             # A segment's bins are at least as fine as those of all rows, so each is in one bucket.
@@ -114,7 +119,7 @@ class NumberSummary(Storable, tag="NumberSummary"):
         by_class = x.cells.dense("weight", bins, 2).T if target.task == "binary" else None
         is_heavy = weight > COARSE_SHARE * weight.sum()
         coarse = np.flatnonzero(is_heavy & (ranges.lower != ranges.upper))
-        starts = np.union1d(coarse, coarse + 1)
+        starts = np.union1d(coarse, coarse + 1) if len(coarse) else coarse
         return NumberSummary(
             measures=histogram_measures(x) | _count_measures(counts, levels, target),
             sums=raw_sums(x.class_moments, target),
@@ -137,7 +142,7 @@ class NumberSummary(Storable, tag="NumberSummary"):
 
 
 def _best_cut(ranges: Ranges, by_class: Floats, target: Target) -> Cut:
-    if np.isin(ranges.lower, (0, 1)).all():
+    if len(ranges) <= 2 and set(ranges.lower.tolist()) <= {0, 1}:
         called, rule = slice(np.count_nonzero(ranges.lower == 0), None), ("=", 1)
     else:
         called = roc.best_cut(by_class[0], by_class[1], target.weights)
@@ -181,7 +186,7 @@ class LevelSummary(Storable, tag="LevelSummary"):
         return LevelSummary(
             _count_measures(cells, count, target),
             TableSums.of(cells, count, target),
-            scale.losses_removed(by_fold, count),
+            scale.losses_removed(by_fold, cells, count),
             pure_share(cells, count, target),
             *_heaviest(levels, cells),
             rates,

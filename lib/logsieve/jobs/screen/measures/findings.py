@@ -69,7 +69,7 @@ class Findings:
             category = category if inferred.type in ("text", "integer") else None
 
         summary: NumberSummary | LevelSummary
-        by_level = scale.gains(category.losses_removed, category.table.mi) if category else None
+        by_level = category and scale.gains(category.losses_removed, lambda: category.table.mi)
         if category and by_level and (not number or _beats(by_level, number.gains, feature)):
             summary, gains = category, by_level
             if number and _is_crowded_by_single_ids(number, category, feature, scale.target):

@@ -106,10 +106,13 @@ def summarise(
             numbers = numbers.as_written() if feature.column.is_float32 else numbers
             summary = NumberSummary.of(numbers, own_scales[key], buckets, feature.cap, whole)
             found[key].numbers[name] = summary
-        for key, levels in _judged(states, subject("levels", name), Levels, scales):
-            found[key].levels[name] = LevelSummary.of(levels, own_scales[key])
-        for key, spellings in _judged(states, subject("spellings", name), Spellings, scales):
+        spelled = dict(_judged(states, subject("spellings", name), Spellings, scales))
+        for key, spellings in spelled.items():
             found[key].spellings[name] = spellings
+        is_measured = spelled and all(own.are_measured for own in spelled.values())
+        if not is_measured or feature.column.type == "text":
+            for key, levels in _judged(states, subject("levels", name), Levels, scales):
+                found[key].levels[name] = LevelSummary.of(levels, own_scales[key])
         for key, sparse in _judged(states, subject("sparse", name), Sparse, scales):
             into, scale, as_zero = found[key], own_scales[key], feature.column.shape != "map"
             into.promise[name], into.dimensions[name] = {}, len(sparse.keys) + len(sparse.crowded)
