@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,16 +44,18 @@ def main():
     options = {"label": "click", "date_column": "dt", "out": work / "out"}
     options["states"] = states = Path(arguments.states or work / "states")
     start_spark()
+    # Days that were kept belong to the OUT of an earlier run.
+    nightly = partial(logsieve.nightly, log, moved=True, **options)
     if absent := [when for when in DATES[:-1] if not list(states.glob(f"date={when}/*/day.*"))]:
-        logsieve.nightly(log, date=(absent[0], absent[-1]), window=1, **options)
+        nightly(date=(absent[0], absent[-1]), window=1)
 
     def warm(window):
-        return lambda: logsieve.nightly(log, date=DATES[-1], window=window, **options)
+        return lambda: nightly(date=DATES[-1], window=window)
 
     def cold(window):
         command = [sys.executable, "-m", "logsieve", "nightly", log, "--date", DATES[-1]]
         command += [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-        command.append(f"--window={window}")
+        command += [f"--window={window}", "--moved"]
         return lambda: subprocess.run(command, check=True, capture_output=True)
 
     met = []

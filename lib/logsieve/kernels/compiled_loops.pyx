@@ -706,13 +706,14 @@ cdef bint fill_bins(
     const number[::1] values, const int32_t[::1] at, int shift, int32_t[::1] bins, number[::1] bounds
 ) except -1 nogil:
     """Return False as soon as the table is too full."""
-    cdef Py_ssize_t i, start, count, slot, slots = bounds.shape[0] // 2, room = slots * 5 // 8
+    cdef Py_ssize_t i, turn, start, count, slot, slots = bounds.shape[0] // 2, room = slots * 5 // 8
     cdef bint is_all = at is None, is_own
     cdef number value, lower, upper
     cdef number[BLOCK] block
     cdef uint64_t[BLOCK] keys
     cdef int32_t *bin_of
-    for start in range(0, bins.shape[0], BLOCK):
+    for turn in range((bins.shape[0] + BLOCK - 1) // BLOCK):
+        start = turn * BLOCK
         count, bin_of = min(bins.shape[0] - start, BLOCK), &bins[start]
         # The slots are found first, because a write to an unknown address can hold up later reads.
         for i in range(count):

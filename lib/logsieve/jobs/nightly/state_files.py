@@ -19,7 +19,7 @@ from logsieve.sources.log import Log
 from logsieve.store.folders import unglobbed
 
 _COLUMNS = "date string, subject string, shard int, shards int, blob binary"
-# The fixed cost of a merge, counted as bytes.
+# The fixed cost of one day in a merge, counted as bytes.
 _OVERHEAD = 200_000
 # A reducer holds the blobs of all its merges, so they may decode to about this much.
 _SHARD_BYTES = 512 << 20
@@ -49,8 +49,8 @@ class ToStateFiles:
 
 def scan_files(spark: SparkSession, files: Sequence[str], job: WindowJob) -> dict[str, Any]:
     """Return the result of each of the job's merges, by its number."""
-    costs = [merge.size + _OVERHEAD for merge in job.merges]
-    size = sum(costs)
+    costs = [merge.size + _OVERHEAD * len(merge.dates) for merge in job.merges]
+    size = sum(merge.size + _OVERHEAD for merge in job.merges)
     shards = min(max(shard_count(spark, size), size // _SHARD_BYTES), len(costs))
     reader = "general"
     cores = session.cores(spark) if size >= _WORTH_PLANNING else 0
