@@ -271,8 +271,9 @@ def test_an_index_out_of_range_is_an_error(wrong):
         loops.centred_sums(values, at, None, None, None)
     with pytest.raises(IndexError):
         loops.tabulate(np.zeros(3, int), at, zeros, None, {})
-    with pytest.raises(IndexError):
-        loops.grouped(at, 3)
+    for groups in (2, 3):
+        with pytest.raises(IndexError):
+            loops.grouped(at, groups)
     with pytest.raises(IndexError):
         loops.stir(np.zeros(2, np.uint64), np.zeros(3, np.uint64), at)
     for label, fold in ((at, zeros), (zeros, at)):

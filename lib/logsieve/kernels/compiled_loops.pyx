@@ -436,6 +436,15 @@ def grouped(group, Py_ssize_t groups):
     sizes, places = np.zeros(groups, np.int64), np.empty(of.shape[0], np.int32)
     cdef int64_t[::1] end = sizes
     cdef int32_t[::1] place = places
+    cdef Py_ssize_t ones = 0, next_zero = 0, next_one
+    if groups == 2:  # The usual label. Its counts can stay in registers.
+        for i in range(of.shape[0]):
+            ones += checked(of[i], 2)
+        end[0], end[1], next_one = of.shape[0] - ones, ones, of.shape[0] - ones
+        for i in range(of.shape[0]):
+            place[next_zero + (next_one - next_zero) * of[i]] = i
+            next_zero, next_one = next_zero + 1 - of[i], next_one + of[i]
+        return places, sizes
     for i in range(of.shape[0]):
         end[checked(of[i], groups)] += 1
     end = sizes.cumsum() - sizes
@@ -706,47 +715,42 @@ cdef bint fill_bins(
     const number[::1] values, const int32_t[::1] at, int shift, int32_t[::1] bins, number[::1] bounds
 ) except -1 nogil:
     """Return False as soon as the table is too full."""
-    cdef Py_ssize_t i, turn, start, count, slot, slots = bounds.shape[0] // 2, room = slots * 5 // 8
-    cdef bint is_all = at is None, is_own
+    cdef Py_ssize_t i, slot, slots = bounds.shape[0] // 2, room = slots * 5 // 8
+    cdef bint is_all = at is None
     cdef number value, lower, upper
-    cdef number[BLOCK] block
-    cdef uint64_t[BLOCK] keys
-    cdef int32_t *bin_of
-    for turn in range((bins.shape[0] + BLOCK - 1) // BLOCK):
-        start = turn * BLOCK
-        count, bin_of = min(bins.shape[0] - start, BLOCK), &bins[start]
-        # The slots are found first, because a write to an unknown address can hold up later reads.
-        for i in range(count):
-            block[i] = values[start + i if is_all else checked(at[start + i], values.shape[0])]
-            keys[i] = bin_key(block[i], shift)
-            # Neighbouring bins get neighbouring slots, with the two signs in turn, so the bins of a
-            # smooth distribution never collide. After a collision, each key takes steps of its own.
-            bin_of[i] = (2 * keys[i] + (block[i] < 0)) & (slots - 1)
-        for i in range(count):
-            value, slot = block[i], bin_of[i]
-            lower, upper = bounds[2 * slot], bounds[2 * slot + 1]
+    cdef uint64_t key
+    for i in range(bins.shape[0]):
+        value = values[i if is_all else checked(at[i], values.shape[0])]
+        key = bin_key(value, shift)
+        # Neighbouring bins get neighbouring slots, with the two signs in turn, so the bins of a
+        # smooth distribution never collide. After a collision, each key takes steps of its own.
+        slot = (2 * key + (value < 0)) & (slots - 1)
+        if number is double and shift < 0:  # Round values such as 0.0 and 1.0 have no low bits.
+            slot = (key ^ key >> 32) * GOLDEN >> 32 & (slots - 1)
+        elif not (number is double and value != value):
             # A tenth of a chunk's values widen their bin, so always writing is faster than asking.
-            is_own = shift >= 0 and (bin_key(lower, shift) == keys[i]) & (lower <= upper)
-            if is_own and not (number is double and value != value):
+            lower, upper = bounds[2 * slot], bounds[2 * slot + 1]
+            if (bin_key(lower, shift) == key) & (lower <= upper):
                 bounds[2 * slot] = value if value < lower else lower
                 bounds[2 * slot + 1] = value if value > upper else upper
+                bins[i] = slot
                 continue
-            while not ((bounds[2 * slot] <= value) & (value <= bounds[2 * slot + 1])):
-                lower, upper = bounds[2 * slot], bounds[2 * slot + 1]
-                if number is double and value != value:
-                    slot = slots
-                    break
-                if lower > upper:
-                    if not room:
-                        return False
-                    room -= 1
-                    bounds[2 * slot] = bounds[2 * slot + 1] = value
-                    break
-                if bin_key(lower, shift) == keys[i]:
-                    bounds[2 * slot + (value > upper)] = value
-                    break
-                slot = (slot + (mixed(keys[i]) | 1)) & (slots - 1)
-            bin_of[i] = slot
+        while not ((bounds[2 * slot] <= value) & (value <= bounds[2 * slot + 1])):
+            lower, upper = bounds[2 * slot], bounds[2 * slot + 1]
+            if number is double and value != value:
+                slot = slots
+                break
+            if lower > upper:
+                if not room:
+                    return False
+                room -= 1
+                bounds[2 * slot] = bounds[2 * slot + 1] = value
+                break
+            if bin_key(lower, shift) == key:
+                bounds[2 * slot + (value > upper)] = value
+                break
+            slot = (slot + (mixed(key) | 1)) & (slots - 1)
+        bins[i] = slot
     return True
 
 

@@ -120,7 +120,7 @@ class GainScale:
             folded.fold,
             self._gradients(folded, start),
             ratio(totals["r"], totals["h"]),
-            timeline and (timeline.intercept, timeline.slope),
+            (timeline.intercept, timeline.slope) if timeline else None,
             shrinkages[:0] if is_exact else shrinkages,
             shrinkages[_USUAL_SHRINKAGE],
         )
