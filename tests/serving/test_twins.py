@@ -13,6 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 from sklearn.utils import murmurhash3_32
 
@@ -114,7 +116,7 @@ def fitted(spark, tmp_path_factory):
     return folder / "fit"
 
 
-def test_every_step_equals_its_sql(spark, fitted, tmp_path):
+def test_every_step_is_served_as_it_is_applied(spark, fitted, tmp_path):
     assert {step["op"] for step in STEPS} == set(OPS)
     rows, loaded = drawn(1, 400, is_later=True), logsieve.transform.load(fitted)
     expected = by_spark(spark, rows, fitted, tmp_path)
@@ -132,24 +134,40 @@ def test_every_step_equals_its_sql(spark, fitted, tmp_path):
     assert len(loaded.transform(rows[:0])) == len(loaded.transform(frame[:0])) == 0
 
 
-@pytest.mark.smoke
-def test_every_op_equals_its_sql_on_and_beside_its_own_parameters(spark, tmp_path):
-    """The stored fit holds every op, so no fit need be made. Twins differ first at the edges."""
+def beside_the_parameters(seed, n):
+    """Rows for the stored fit, which holds every op. Two ways differ first at the edges."""
     document = json.loads((STORED / "v1" / "transforms.json").read_text("utf-8"))
     params = [one["params"] for one in document["transforms"]]
     keys = ("edges", "knots", "fences", "lower", "upper", "threshold")
     edges = np.hstack([own[key] for own in params for key in keys if key in own])
-    rng, n = np.random.default_rng(0), 1_000
+    rng = np.random.default_rng(seed)
     beside = [np.nextafter(edges, end) for end in (-np.inf, np.inf)]
     numbers = [*np.hstack([edges, *beside, ODD_NUMBERS, rng.normal(5, 5, 30)]), None]
     paths = ["".join(rng.choice([*"abxy/×~\\点 "], size)) for size in rng.integers(0, 9, 60)]
     pools = {"x": numbers, "z": numbers, "twice": numbers, "ad": [*range(-3, 40), 2**63 - 1, None]}
     pools["site"] = [*paths, *["a/x", "a/y", "b", None] * 10]
     rows = {name: pa.array(own).take(rng.integers(0, len(own), n)) for name, own in pools.items()}
-    rows = pa.table(rows | {"id": np.arange(n) * 20})
-    loaded = logsieve.transform.load(STORED / "v1", supplied=["twice"])
+    return pa.table(rows | {"id": np.arange(n) * 20})
+
+
+@pytest.fixture(scope="module")
+def every_op():
+    return logsieve.transform.load(STORED / "v1", supplied=["twice"])
+
+
+@pytest.mark.smoke
+def test_every_op_is_served_as_it_is_applied_beside_its_parameters(spark, every_op, tmp_path):
+    rows = beside_the_parameters(0, 1_000)
     expected = by_spark(spark, rows, STORED / "v1", tmp_path)
-    assert_same(loaded.transform(rows).to_pylist(), expected, loaded.columns)
+    assert_same(every_op.transform(rows).to_pylist(), expected, every_op.columns)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([1, 10, 80]))
+def test_a_row_gets_the_same_values_alone_as_in_a_table(every_op, seed, n):
+    """A task of `apply` computes a table, and small arrays take shorter ways than large ones."""
+    rows = beside_the_parameters(seed, n)
+    alone = map(every_op.transform, rows[:5].to_pylist())
+    assert_same(alone, every_op.transform(rows)[:5].to_pylist(), every_op.columns)
 
 
 def test_values_that_arrive_as_text_equal_those_of_spark(spark, tmp_path):

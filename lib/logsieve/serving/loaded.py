@@ -28,7 +28,7 @@ from logsieve.features.steps.chain import Chain
 from logsieve.features.steps.inputs import later_inputs
 from logsieve.features.steps.pipeline import Pipeline
 from logsieve.serving.histories import Live, answering, observe
-from logsieve.serving.values import Given, check_words
+from logsieve.serving.values import AlikeColumns, Given, check_words
 
 AnyRows = TypeVar("AnyRows")
 
@@ -64,6 +64,7 @@ class Loaded:
         self._histories: dict[str, History] = {}
         for part in self._snapshot.recipe:
             self._add(part)
+        self._added = {name.casefold() for name in self._shown}
         self._add_steps()
         wanted = pipeline.only or self._shown
         self._shown = {name: self._shown[name] for name in wanted if name in self._shown}
@@ -115,8 +116,12 @@ class Loaded:
         if taken := [given.by_folded[name] for name in self._taken.keys() & given.by_folded]:
             raise InputError(f"The rows have {listing(taken)} already, which the steps would add.")
         columns = self._rows(given, self._inputs)
-        shown = {n: slot for n, slot in self._shown.items() if n.casefold() not in given.by_folded}
+        shown = self._shown
+        if brought := given.by_folded.keys() & self._added:
+            shown = {name: slot for name, slot in shown.items() if name.casefold() not in brought}
         with self._lock if self._histories else nullcontext(), _plain_errors():
+            for alike in self._alike.values() if given.is_one_row else ():
+                columns.known |= alike.read(given.rows, self._numeric)
             made = dict(zip(shown, columns.all_of(shown.values()), strict=True))
         found: Any = rows
         if given.is_one_row:
@@ -222,6 +227,11 @@ class Loaded:
             for name in (name for name in one.columns if name in inputs):
                 self._readings[name] = inputs[name]
                 self._numeric |= {name: inputs[name]} if one.reads == "number" else {}
+        self._alike: dict[str, AlikeColumns] = {}
+        for slot, (name, reads) in chain.inputs.items():
+            if name not in self._stages:
+                alike = AlikeColumns(unnamed := replace(inputs[name], name=""), reads)
+                self._alike.setdefault(f"{reads} {unnamed}", alike).slots[name] = slot
         self._stages |= chain.stages
         self._shown |= {name: slot for name, (slot, _) in chain.outputs.items()}
         self._taken = {name.casefold(): name for name in chain.outputs}
@@ -337,6 +347,7 @@ def _check_times(definition: Definition, given: Made, ticks: Made) -> Made:
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except (Unsure, pa.ArrowException) as error:
         raise InputError(f"The rows hold a value that cannot be used: {error}.") from None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -15,14 +16,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.columns.decode import contiguous
-from logsieve.columns.reading import Reading, is_text, type_of
+from logsieve.columns.reading import LevelTexts, Reading, is_text, type_of
 from logsieve.errors import InputError, counted, listing, suggestion
+from logsieve.features.stages import Made
 from logsieve.measures.inferred_type import STRAY_SHARE
 
 _EPOCH = datetime(1970, 1, 1)
 _LARGEST = int(sys.float_info.max)
 _NULL = pa.nulls(1)
 _PLAIN = {str: pa.large_string(), float: pa.float64(), bool: pa.bool_()}
+_READ_TOGETHER = {**_PLAIN, int: pa.int64()}
+# In a longer array, `Reading` would first look for the distinct values.
+_MOST_TOGETHER = 15
 
 
 class Given:
@@ -58,6 +63,8 @@ class Given:
     def column(self, reading: Reading) -> pa.Array:
         """Find a column by its name in any letter case, or as a struct's field, such as a.b."""
         name, path = reading.name, list[str]()
+        if self.is_one_row and name in self.rows:
+            return _of_value(name, self.rows[name])
         own = name if name in self.names else self.by_folded.get(name.casefold())
         if own is None and self.has(name):
             top, *path = name.split(".")
@@ -79,10 +86,7 @@ class Given:
                     if isinstance(values, pa.Array)
                     else _of_objects(reading, values)
                 )
-        raise self.lacking(name)
-
-    def lacking(self, name: str) -> InputError:
-        return InputError(
+        raise InputError(
             f"The rows lack the column {name!r}, which the fit needs. For a missing value, pass "
             f"None.{suggestion(name, map(str, self.names))}"
         )
@@ -110,6 +114,38 @@ class Given:
             if not is_mixed or pa.types.is_struct(array.type):
                 return array
         return list(own)
+
+
+class AlikeColumns:
+    """Columns that are read in the same way. One row's values in them are read as a single array.
+
+    A call of Arrow's takes far longer than its work on one value. `slots` has each column's slot.
+    """
+
+    def __init__(self, reading: Reading, reads: str) -> None:
+        self._read = reading.numbers if reads == "number" else reading.levels
+        self.slots: dict[str, str] = {}
+
+    def read(self, row: Mapping[str, Any], checked: Collection[str]) -> dict[str, Made]:
+        """Leave out what `Given.column` must see: odd values, and text in a `checked` column."""
+        by_type, found = defaultdict[type, list[str]](list), dict[str, Made]()
+        for name in self.slots:
+            if (own := type(row.get(name))) is not str or name not in checked:
+                by_type[own].append(name)
+        for own in by_type.keys() & _READ_TOGETHER:
+            for start in range(0, len(by_type[own]), _MOST_TOGETHER):
+                names = by_type[own][start : start + _MOST_TOGETHER]
+                with suppress(OverflowError, UnicodeError):
+                    values = [row[name] for name in names]
+                    made = self._read(pa.array(values, _READ_TOGETHER[own], from_pandas=False))
+                    found.update(zip(map(self.slots.__getitem__, names), _apart(made), strict=True))
+        return found
+
+
+def _apart(made: Made) -> Iterable[Made]:
+    if isinstance(made, LevelTexts):
+        return [LevelTexts(made.texts, codes) for codes in made.codes[:, None]]
+    return made[:, None]
 
 
 def check_words(reading: Reading, array: pa.Array) -> None:

@@ -22,11 +22,14 @@ class Chain:
         self.stages: dict[str, RowStage] = {}
         # By name, the slot of each output, and whether it holds numbers.
         self.outputs: dict[str, tuple[str, bool]] = {}
+        # For each slot that holds an input as it is read: the input's name, and what it is read as.
+        self.inputs: dict[str, tuple[str, str]] = {}
 
     def read(self, name: str, reads: str) -> str:
         """Return the slot of a column as "number" or as "level"."""
         if name not in self.outputs:
             slot, reading = self._source(name)
+            self.inputs[f"{slot}_{reads}s"] = name, reads
         elif (made := self.outputs[name])[1] == (reads == "number"):
             return made[0]
         else:
