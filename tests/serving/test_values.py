@@ -1,5 +1,6 @@
 """A served value means the same in every form in which it may arrive."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -86,6 +87,28 @@ def test_true_and_false_in_any_spelling(kind, levels):
     assert served(fit, [2, None]) == [-1, None]
 
 
+VALUES = st.sampled_from([7, 7.0, "7", "7.0", True, -200, "-200", "", None, 0.5, np.nan, 2**70])
+
+
+@given(st.lists(VALUES, min_size=1, max_size=40), st.sampled_from([[], ["-200"]]))
+@pytest.mark.parametrize("kind", ["number", "text"])
+def test_a_value_means_the_same_beside_any_others_in_its_row(kind, values, missing):
+    alone = fit_of(kind, ["7", "0.5", str(2**70), ""], missing)
+    names, steps = [f"x{at}" for at in range(len(values))], alone._pipeline.transforms
+    own = [
+        replace(step, columns=[name], outputs=[f"{name} {step.outputs[0]}"])
+        for name in names
+        for step in steps
+    ]
+    inputs = dict.fromkeys(names, alone._pipeline.inputs["x"])
+    wide = Loaded(replace(alone._pipeline, inputs=inputs, transforms=own))
+    made = wide.transform(dict(zip(names, values, strict=True)))
+    for column in alone.columns:
+        # A name in another letter case is found by the way that reads each value alone.
+        expected = [alone.transform({"X": value})[column] for value in values]
+        assert [made[f"{name} {column}"] for name in names] == expected
+
+
 def test_levels_that_only_look_like_truths_stay_apart():
     assert served(fit_of("text", ["f", "m"]), ["f", False, "0"]) == [0, -1, -1]
     assert served(fit_of("text", ["1", "t", "true"]), [1, "t", True, "y"]) == [0, 1, 2, -1]
@@ -151,3 +174,83 @@ def test_apply_reads_other_spellings_as_serving_does(spark, tmp_path):
     for name in ("later.parquet", "later.csv"):
         rows = logsieve.transform.apply(tmp_path / name, tmp_path / "fit").orderBy("id")
         assert [row.asDict() for row in rows.select(fit.columns).collect()] == expected.to_pylist()
+
+
+def both_ways(path, fitted, rows, **loading):
+    """Return the new columns that `apply` gives a file, once a server gives the same for `rows`."""
+    fit = logsieve.transform.load(fitted, **loading)
+    made = logsieve.transform.apply(path, fitted).orderBy("id").select(fit.columns).collect()
+    made = [row.asDict() for row in made[-len(rows) :]]
+    for row, expected in zip(rows, made, strict=True):
+        assert fit.transform(row) == row | expected
+        if "snapshot" in loading:
+            fit.observe(row)
+    return {name: [row[name] for row in made] for name in fit.columns}
+
+
+def test_keys_markers_and_times_of_text_files(spark, tmp_path):
+    header = "id,ts,user,version,word,x,y"
+    first = ["0,2024-05-01T10:00:00Z,7,1.10,a,1,1", r"1,2024-05-01T11:00:00Z,8,1.1,\\N,2,0"]
+    first += ["2,2024-05-01T12:00:00Z,7.0,1.10,a,3,0"]
+    later = [r"3,2024-05-01T23:30:00-05:00,7.0,1.1,\\N,-200,0", "4,2024-05-02T05:00Z,8,1.10,a,4,1"]
+    files = {"first": [header, *first], "all": [header, *first, *later]}
+    files |= {
+        "versions": ["version,age", "1.1,9", "1.10,1"],
+        "users": ["user,tier", "7,x", "8.0,y"],
+    }
+    for name, lines in files.items():
+        (tmp_path / f"{name}.csv").write_text("\n".join(lines))
+    steps = [{"op": "count", "columns": "user,version"}, {"op": "ordinal", "columns": "word"}]
+    fitted = logsieve.transform.fit(
+        tmp_path / "first.csv",
+        [*steps, {"op": "identity", "columns": "ts"}],
+        label="y",
+        categorical="user,version",
+        missing="x=-200",
+        derive="twice=2 * x",
+        history="user",
+        history_window="all",
+        label_delay="0s",
+        join=[f"{tmp_path}/versions.csv on version", f"{tmp_path}/users.csv on user"],
+        out=tmp_path / "fit",
+    )
+    logsieve.transform.snapshot(tmp_path / "first.csv", fitted, out=tmp_path / "snapshot")
+    rows = [dict(zip(header.split(","), line.split(","), strict=True)) for line in later]
+    made = both_ways(tmp_path / "all.csv", tmp_path / "fit", rows, snapshot=tmp_path / "snapshot")
+    assert made["user_count"] == made["user_past_rows_all"] == [2, 1]
+    assert made["tier"] == ["x", "y"]
+    assert (made["version_count"], made["age"]) == ([1, 2], [9, 1])
+    assert (made["word_ordinal"], made["twice"]) == ([None, 0], [None, 8])
+    assert made["ts_identity"][0] == pd.Timestamp("2024-05-02T04:30Z").timestamp()
+
+
+def test_a_fit_knows_its_rows_after_pandas_has_written_their_ids(spark, tmp_path):
+    log = pd.DataFrame({"id": range(40), "user": [7, 8] * 20, "y": [0, 1, 1, 1] * 10})
+    log.assign(version="7.0").to_csv(tmp_path / "a.csv", index=False)
+    log.assign(version="7.0").astype({"user": float}).to_csv(tmp_path / "b.csv", index=False)
+    steps = [{"op": "target", "columns": "user"}]
+    steps += [{"op": "hierarchical", "columns": "version", "separator": ".", "depth": 2}]
+    fitted = logsieve.transform.fit(
+        tmp_path / "a.csv", steps, label="y", categorical="user,version"
+    )
+    one, other = (
+        logsieve.transform.apply(tmp_path / name, fitted).orderBy("id").toPandas()
+        for name in ("a.csv", "b.csv")
+    )
+    assert one.user_target.nunique() > 2
+    assert one.user_target.equals(other.user_target)
+    assert set(one.version_hierarchical_2) == {"7.0"}
+
+
+def test_binary_text_and_float32(spark, tmp_path):
+    big = np.float32([129018470, 0.7])
+    log = pa.table({"id": [0, 1], "site": ["a", "点击"], "x": big})
+    pq.write_table(log, tmp_path / "log.parquet")
+    pq.write_table(log.set_column(1, "site", log["site"].cast("binary")), tmp_path / "raw.parquet")
+    options = {"derive": "z=x", "out": tmp_path / "fit"}
+    logsieve.transform.fit(
+        tmp_path / "log.parquet", [{"op": "ordinal", "columns": "site"}], **options
+    )
+    rows = [{"site": site.encode(), "x": x} for site, x in zip(["a", "点击"], big, strict=True)]
+    made = both_ways(tmp_path / "raw.parquet", tmp_path / "fit", rows)
+    assert made == {"z": [129018470, 0.7], "site_ordinal": [0, 1]}

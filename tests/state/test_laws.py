@@ -23,6 +23,7 @@ from logsieve.jobs.nightly.unlabelled import UnlabelledJob
 from logsieve.jobs.nightly.window_task import StoredDays
 from logsieve.jobs.periods import SpanJob
 from logsieve.jobs.screen.task import Context, ScreenJob
+from logsieve.jobs.transform.held_out.task import RowsJob, repeats
 from logsieve.jobs.transform.snapshot.task import Pasts
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import Storable, decode, encode
@@ -122,6 +123,7 @@ JOBS["joined"] = JOBS["binary"].join(None, UnlabelledJob.of(JOBS["binary"], ROLE
 ADDRESSES = Addresses(STRETCHES.periods, [])
 WANTED = np.sort(ADDRESSES(pa.table({"shown": [1, 3]}))["address"])
 JOBS["fetched"] = FetchJob(ADDRESSES, WANTED, [SHOWN])
+JOBS["equal rows"] = RowsJob({"key": "key", "label": "label", "count": "count"}, repeats)
 # Which rows a sample holds depends on the chunks, so only the order of merges is free.
 SAMPLING = job_for(ROLES["classes"], FEATURES[:1], sample_rows=5)
 
@@ -153,6 +155,7 @@ def chunk(seed, rows):
             "weight": holed(rng.exponential(size=rows)),
             "chance": holed(rng.random(rows).round(1)),
             "other": holed(rng.random(rows)),
+            **{name: rng.integers(0, 3, rows) for name in ("key", "label", "count")},
         }
     )
 

@@ -23,6 +23,7 @@ NEVER_STORED = {
     "TableSums", "Undefined", "Answer", "StoredDays", "Merged",
     "Joined", "Packed", "Drawn", "Buckets", "Surveyed", "Fingerprints", "Span", "Candidates",
     "Condensed", "Keys", "Pasts", "SnapshotCounts", "Survey", "Fetched",
+    "DistinctRows", "RowFigures",
 }  # fmt: skip
 # The releases took each day's own mean off before they measured these on later days. Today's values
 # are held to those of a day that today's code stored.

@@ -95,10 +95,14 @@ def test_the_user_may_say_whose_rows_they_are(train, fitted):
         apply(train.assign(x=train.x + 1), fitted, out_of_fold=True)
 
 
+def test_an_input_without_rows_holds_none_of_the_fits(train, fitted):
+    assert apply(train, fitted, where="id < 0").count() == 0
+
+
 def test_serving_reads_nothing_of_the_rows(train, fitted, tmp_path):
     copy = shutil.copytree(fitted, tmp_path / "copy")
-    next((copy / "held_out" / "rows").glob("*.parquet")).unlink()
-    with pytest.raises(InputError, match="the files in held_out/rows are not the fit's"):
+    next((copy / "held_out").glob("*.parquet")).unlink()
+    with pytest.raises(InputError, match="the files in held_out are not the fit's"):
         apply(train, copy)
     shutil.rmtree(copy / "held_out")
     assert_allclose(served(train, copy), served(train, fitted))

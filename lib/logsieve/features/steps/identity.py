@@ -46,7 +46,7 @@ def _spelled(x: Floats, is_time: bool) -> LevelTexts:
 
 
 def key_of(*hashes: Made) -> Ints:
-    """Join the hashes of a row's columns. `held_out.rows.key_sql` does the same in SQL."""
+    """Join the hashes of a row's columns."""
     return reduce(np.bitwise_xor, map(as_numpy, hashes))
 
 

@@ -33,6 +33,7 @@ def later_inputs(pipeline: Pipeline) -> dict[str, Reading]:
             tuple(one.missing),
             blanks=() if one.kind == "text" else blanks,
             truths={other: own for other, own in truths.items() if other not in markers},
+            is_key=one.is_key,
             widens=pipeline.float32 == "widened",
             is_hexadecimal=pipeline.reading == 1 and may_be_binary,
         )

@@ -31,6 +31,8 @@ class Input:
 
     kind: Kind
     missing: list[str]
+    # Whether it is a text file's categorical column of numbers, in which 7.0 is 7.
+    is_key: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class HeldOut:
     # If the folds are periods, the column of the time, and its greatest value rounded down.
     time: str | None = None
     last: int | None = None
+    # The number of each fold's period, by which the stored rows name it.
+    periods: list[int] = field(default_factory=list)
     # Whether many rows are equal in all the columns, without being copies of one event.
     are_alike: bool = False
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,7 +24,9 @@ from logsieve.features.stages import Made, RowStage
 from logsieve.features.steps import held_out
 from logsieve.features.steps.chain import Chain
 from logsieve.features.steps.inputs import later_inputs
-from logsieve.features.steps.pipeline import ENCODINGS, Pipeline, Transform
+from logsieve.features.steps.pipeline import ENCODINGS, Params, Pipeline, Transform
+from logsieve.jobs.transform.emitted import frame_in, tables_in
+from logsieve.jobs.transform.packs import values_part
 from logsieve.sources.log import Log
 
 # All tasks are sent the smallest vocabularies, up to so many levels together.
@@ -32,6 +36,7 @@ _TYPES: dict[str, DataType] = {
     "integer": IntegerType(),
     "text": StringType(),
 }
+_HELD_VALUES = {"level": StringType(), "value": DoubleType()}
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,9 @@ class FittedPipeline:
     pipeline: Pipeline
     # The vocabularies that are too large for the JSON, by their transform's `params["table"]`.
     tables: dict[int, DataFrame]
-    # Each level's value in each fold that holds it, by the transform's `params["held_table"]`.
-    held_tables: dict[int, DataFrame] = field(default_factory=dict)
-    # The hashes and the fold of each row of the fit. A copy that was made for serving has none.
-    rows: DataFrame | None = None
+    # The fit's rows with their folds, and each level's value in each fold that holds it. A copy
+    # that was made for serving has none.
+    packs: DataFrame | None = None
 
 
 class Steps:
@@ -67,6 +71,8 @@ class Steps:
             self._inputs = {name: replace(one, truths={}) for name, one in self._inputs.items()}
         self._chain, self._types = Chain(self.source), dict[str, DataType]()
         self._columns: dict[str, Column] = {}
+        # The tables that every task is sent, by a vocabulary's number or by the name of its packs.
+        self._small: dict[int | str, pa.Table] = {}
 
     @property
     def log(self) -> Log:
@@ -102,15 +108,15 @@ class Steps:
             if wanted.intersection(one.outputs):
                 wanted.update(one.columns)
                 due[at] = one
-        self._small = self._collected(list(due.values()))
+        self._collect([one.params for one in due.values()])
         for at, one in sorted(due.items()):
             self._add(at, one)
 
     def _add(self, at: int, one: Transform) -> None:
         chain, params, slot = self._chain, one.params, f"_logsieve_step_{at}"
         key = chain.read(one.columns[0], one.reads)
-        if (small := self._small.get(("table", params.get("table", -1)))) is not None:
-            listed = {"levels": contiguous(small[KEY]), "values": small["value"].to_numpy()}
+        if (small := self._small.get(params.get("table", -1))) is not None:
+            listed = {"levels": contiguous(small["level"]), "values": small["value"].to_numpy()}
             chain.add_step(at, replace(one, params=params | listed))
         elif "table" in params:
             found = self._looked_up(key, self._fitted.tables[params["table"]], "value", slot)
@@ -133,12 +139,11 @@ class Steps:
     def _held(self, one: Transform, key: str, fold: str, slot: str) -> str:
         chain, params, slot = self._chain, one.params, f"{slot}_held"
         if "held_table" in params:
-            cell, at = (
-                chain.add(f"{slot}_cell", [key, fold], held_out.cell_of),
-                params["held_table"],
-            )
-            table, small = self._fitted.held_tables[at], self._small.get(("held_table", at))
-            found = self._looked_up(cell, table, "value", slot, small)
+            assert self._fitted.packs is not None
+            cell = chain.add(f"{slot}_cell", [key, fold], held_out.cell_of)
+            part = values_part(params["held_table"])
+            table = frame_in(self._fitted.packs, part, _HELD_VALUES)
+            found = self._looked_up(cell, table, "value", slot, self._small.get(part))
             return chain.add(slot, [found, fold], partial(held_out.of_cells, params))
         if "table" in params:
             found = self._looked_up(key, self._fitted.tables[params["table"]], "folds", slot)
@@ -150,36 +155,25 @@ class Steps:
     ) -> str:
         side = Log(frame=table.select(F.col("level").alias(KEY), column), columns=[])
         lookup = Lookup(key, None, {f"{slot}_found": column}, slot)
-        self._log = looking_up(
-            self.log, lookup, side, None if small is None else Table(small, slot)
-        )
+        whole = None if small is None else Table(small.rename_columns([KEY, column]), slot)
+        self._log = looking_up(self.log, lookup, side, whole)
         return f"{slot}_found"
 
-    def _collected(self, transforms: Sequence[Transform]) -> dict[tuple[str, int], pa.Table]:
-        """Fetch the vocabularies that fit in a task, all in one job."""
-        kinds = {"table": ("size", self._fitted.tables)}
-        kinds |= {"held_table": ("held_size", self._fitted.held_tables)} if self._fold else {}
-        sized = [
-            (one.params[size], kind, one.params[kind])
-            for one in transforms
-            for kind, (size, _) in kinds.items()
-            if kind in one.params
-        ]
-        chosen, room = [], TASK_LEVELS
-        for size, kind, at in sorted(sized):
-            if (room := room - size) >= 0:
-                chosen.append((kind, at))
-        frames = [
-            kinds[kind][1][at].selectExpr(f"{number} as at", f"level as {KEY}", "value")
-            for number, (kind, at) in enumerate(chosen)
-        ]
-        if not frames:
-            return {}
-        rows = table_of(reduce(lambda some, more: some.union(more), frames))
-        rows = rows.cast(
-            pa.schema({"at": pa.int32(), KEY: pa.large_string(), "value": pa.float64()})
-        )
-        return {own: rows.filter(pc.field("at") == number) for number, own in enumerate(chosen)}
+    def _collect(self, steps: Sequence[Params]) -> None:
+        """Fetch the tables that fit in a task: the vocabularies in one job, the packs in one."""
+        sizes = {own["table"]: own["size"] for own in steps if "table" in own}
+        for own in steps:
+            if self._fold and "held_table" in own:
+                sizes[values_part(own["held_table"])] = own["held_size"]
+        names = sorted(sizes, key=sizes.__getitem__)
+        names = names[: bisect(list(accumulate(sizes[name] for name in names)), TASK_LEVELS)]
+        tables, packs = self._fitted.tables, self._fitted.packs
+        if packs is not None and (parts := [name for name in names if name not in tables]):
+            self._small.update(tables_in(packs, parts))
+        if numbers := [name for name in names if name in tables]:
+            frames = [tables[at].selectExpr(f"{at} as at", "level", "value") for at in numbers]
+            rows = table_of(reduce(lambda some, more: some.union(more), frames))
+            self._small |= {at: rows.filter(pc.field("at") == at) for at in numbers}
 
 
 def with_stage(

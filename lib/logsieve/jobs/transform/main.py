@@ -81,13 +81,13 @@ def run_fit(data: Any, settings: FitSettings, launch: Launch = FROM_PYTHON) -> F
     ]
     run.warnings += _unused_options(pipeline, settings)
     run.warnings += reading_notes(run.log, pipeline, pipeline.inputs) + run.log.cautions
-    spark, fitter = run.spark, Fitter(run, pipeline, label, settings)
+    spark, fitter = run.spark, partial(Fitter, run, pipeline, label, settings)
     if settings.out is None:
-        fitted = fitter.fit(lambda frame: frame.localCheckpoint())
+        fitted = fitter(lambda frame: frame.localCheckpoint()).fit()
     else:
         directory = FileDirectory(spark, settings.out, storage.CONTENT, settings.overwrite)
         with directory.publishing():
-            fitted = fitter.fit(storage.checkpoint_in(directory))
+            fitted = fitter(storage.checkpoint_in(directory)).fit()
             with run.step("write", "Writing the transforms"):
                 storage.save(fitted, directory)
         fitted = storage.load(spark, directory.path)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import reduce
 from itertools import count
 
@@ -21,13 +20,14 @@ from logsieve.jobs.transform.document import (
     FORMAT_VERSION,
     HELD_OUT,
     JSON,
-    ROWS,
+    VOCABULARIES,
     check_files,
     folder_of,
-    held_folder_of,
     parts_in,
     read_document,
 )
+from logsieve.jobs.transform.emitted import Checkpoint
+from logsieve.jobs.transform.packs import PACKS
 from logsieve.store.directories import FileDirectory
 from logsieve.store.folders import full_path, open_folder, unglobbed
 from logsieve.version import __version__
@@ -36,7 +36,7 @@ CONTENT = "fitted transforms"
 SCRATCH = "scratch"
 
 
-def checkpoint_in(out: FileDirectory) -> vocabularies.Checkpoint:
+def checkpoint_in(out: FileDirectory) -> Checkpoint:
     """Checkpoint to files, which unlike a local checkpoint survive the loss of an executor."""
     numbers = count()
 
@@ -49,23 +49,16 @@ def checkpoint_in(out: FileDirectory) -> vocabularies.Checkpoint:
 
 
 def save(fitted: FittedPipeline, out: FileDirectory) -> None:
-    paths = _save_tables(fitted.tables, folder_of, out)
-    paths += _save_tables(fitted.held_tables, held_folder_of, out)
-    if fitted.rows is not None:
-        fitted.rows.write.parquet(out.location(ROWS))
-        paths.append(ROWS)
+    paths = [*map(folder_of, fitted.tables)]
+    if numbered := [table.withColumn("table", F.lit(at)) for at, table in fitted.tables.items()]:
+        together = reduce(lambda some, more: some.unionByName(more), numbered)
+        together.write.partitionBy("table").parquet(out.location(VOCABULARIES))
+    if fitted.packs is not None:
+        fitted.packs.write.parquet(out.location(HELD_OUT))
+        paths.append(HELD_OUT)
     out.folder.delete(out.staged(SCRATCH))
     files = {path: parts_in(out.folder, out.staged(path)) for path in paths}
     out.folder.write(out.staged(JSON), _document(fitted.pipeline, files))
-
-
-def _save_tables(
-    tables: Mapping[int, DataFrame], path_of: Callable[[int], str], out: FileDirectory
-) -> list[str]:
-    if numbered := [table.withColumn("table", F.lit(at)) for at, table in tables.items()]:
-        together = reduce(lambda some, more: some.unionByName(more), numbered)
-        together.write.partitionBy("table").parquet(out.location(path_of(0).rpartition("/")[0]))
-    return [*map(path_of, tables)]
 
 
 def save_for_serving(fitted: FittedPipeline, location: str) -> None:
@@ -87,22 +80,15 @@ def load(spark: SparkSession, location: str) -> FittedPipeline:
     folder = open_folder(spark, path)
     pipeline, files = read_document(folder, location)
     if not folder.exists(HELD_OUT):
-        files = {own: parts for own, parts in files.items() if not own.startswith(HELD_OUT)}
+        files.pop(HELD_OUT, None)
     check_files(folder, location, files)
 
     def read(own: str, columns: str) -> DataFrame:
         return spark.read.schema(columns).parquet(unglobbed(f"{path}/{own}"))
 
-    def tables(path_of: Callable[[int], str], columns: str) -> dict[int, DataFrame]:
-        numbers = range(len(pipeline.transforms))
-        return {at: read(path_of(at), columns) for at in numbers if path_of(at) in files}
-
-    fitted = FittedPipeline(pipeline, tables(folder_of, vocabularies.COLUMNS))
-    if not (held := pipeline.held_out) or ROWS not in files:
-        return fitted
-    hashes = ", ".join(f"{name} bigint" for name in (*held.slots(held.columns), "label"))
-    held_tables = tables(held_folder_of, "level string, value double")
-    return replace(fitted, held_tables=held_tables, rows=read(ROWS, f"{hashes}, fold int"))
+    numbers = [one.params["table"] for one in pipeline.transforms if "table" in one.params]
+    tables = {at: read(folder_of(at), vocabularies.COLUMNS) for at in numbers}
+    return FittedPipeline(pipeline, tables, read(HELD_OUT, PACKS) if HELD_OUT in files else None)
 
 
 def _document(pipeline: Pipeline, files: dict[str, list[str]]) -> bytes:

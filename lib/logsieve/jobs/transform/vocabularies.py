@@ -1,40 +1,20 @@
 """Vocabularies map levels to values. A small one is listed in the JSON, a large one is a table."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import ClassVar
 
 import numpy as np
-import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from logsieve.jobs.transform.emitted import Checkpoint
 from logsieve.sources.sql.query import numbers
 
 # Only format 1 has `folds`.
 COLUMNS = "level string, value double, folds array<double>"
 
-# Stores a frame's rows and returns a frame that reads them, so they are computed only once.
-Checkpoint = Callable[[DataFrame], DataFrame]
-
 # Up to this many levels, one task sorts faster than a distributed sort.
 ONE_TASK_LEVELS = 1_000_000
-
-
-@dataclass(frozen=True)
-class ToVocabularies:
-    """The sink of a fit's scan. It leaves the vocabularies with Spark, off the driver."""
-
-    checkpoint: Checkpoint
-    columns: ClassVar[Sequence[pa.Field]] = (
-        pa.field("vocabulary", pa.int32()),
-        pa.field("level", pa.string()),
-        pa.field("value", pa.float64()),
-    )
-
-    def receive(self, rows: DataFrame, shards: int) -> DataFrame:
-        return self.checkpoint(rows)
 
 
 def in_order(levels: Sequence[str], as_numbers: bool) -> list[int]:

@@ -102,6 +102,10 @@ class Binder:
             )
         if mistakes:
             raise InputError("\n".join(dict.fromkeys(mistakes)))
+        # As a path, the version 7.0 has two parts.
+        paths = {one.columns[0] for one in self._transforms if one.op == "hierarchical"}
+        for name in paths & self._inputs.keys():
+            self._inputs[name] = replace(self._inputs[name], is_key=False)
         pipeline = Pipeline(
             self._inputs,
             self._transforms,
@@ -227,8 +231,12 @@ class Binder:
     def _use(self, column: Column) -> str:
         """Record how the fit reads the column, unless it is an earlier output. Return its name."""
         if column.name not in self._ready:
-            self._inputs[column.name] = Input(self._kind(column), list(column.missing))
+            self._inputs[column.name] = self._input(column)
         return column.name
+
+    def _input(self, column: Column) -> Input:
+        is_key = column.may_spell_numbers and self._kind(column) == "text"
+        return Input(self._kind(column), list(column.missing), is_key)
 
     def _held_out(self, label: Column) -> HeldOut:
         """Choose the columns by which a row is known.
@@ -253,7 +261,7 @@ class Binder:
         first = list(dict.fromkeys(first))[: _IDENTIFYING // 2]
         others = self._most_telling([c for c in own if c not in first], _IDENTIFYING - len(first))
         columns = [*first, *others] or encoded
-        inputs = {c.name: Input(self._kind(c), list(c.missing)) for c in (*columns, label)}
+        inputs = {c.name: self._input(c) for c in (*columns, label)}
         return HeldOut([column.name for column in columns], label.name, inputs)
 
     def _encoded_inputs(self) -> list[str]:

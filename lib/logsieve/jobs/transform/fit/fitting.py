@@ -20,9 +20,10 @@ from logsieve.features.steps.pipeline import (
 from logsieve.jobs.run import Run
 from logsieve.jobs.transform import vocabularies
 from logsieve.jobs.transform.columns import FittedPipeline, Steps
+from logsieve.jobs.transform.emitted import Checkpoint, ToCheckpoint, packs_in
 from logsieve.jobs.transform.fit import parameters
 from logsieve.jobs.transform.fit.binding import Label
-from logsieve.jobs.transform.fit.statistics import Request, Statistics, held_number
+from logsieve.jobs.transform.fit.statistics import Request, Statistics
 from logsieve.jobs.transform.fit.task import FitJob
 from logsieve.jobs.transform.held_out.dealing import Dealt, deal
 from logsieve.jobs.transform.held_out.rows import FOLD
@@ -43,24 +44,28 @@ _SCANS = {
 class Fitter:
     """Replaces each of a pipeline's transforms with its fitted form, scan by scan."""
 
-    _sink: vocabularies.ToVocabularies
-
     def __init__(
-        self, run: Run, pipeline: Pipeline, label: Label | None, settings: FitSettings
+        self,
+        run: Run,
+        pipeline: Pipeline,
+        label: Label | None,
+        settings: FitSettings,
+        checkpoint: Checkpoint,
     ) -> None:
         self._run, self._label, self._settings, self._seed = run, label, settings, settings.seed
         self._pipeline = replace(pipeline, transforms=list(pipeline.transforms))
         self._tables: dict[int, DataFrame] = {}
         self._taken = {name.casefold() for name in (*run.log.names, *pipeline.outputs)}
         self._rows: int | None = None
-        self._held_tables: dict[int, DataFrame] = {}
+        self._sink = ToCheckpoint(checkpoint)
+        self._packs: DataFrame | None = None
         self._dealt: Dealt | None = None
 
-    def fit(self, checkpoint: vocabularies.Checkpoint) -> FittedPipeline:
+    def fit(self) -> FittedPipeline:
         run, pipeline = self._run, self._pipeline
-        self._sink = vocabularies.ToVocabularies(checkpoint)
         if pipeline.held_out:
-            self._dealt = deal(run, pipeline.held_out, self._settings, checkpoint)
+            self._dealt = deal(run, pipeline.held_out, self._settings, self._sink)
+            self._packs = self._dealt.packs
         for scan in range(1, max((one.scan for one in pipeline.transforms), default=0) + 1):
             self._fit_scan(scan)
         if len(pipeline.outputs) > MOST_NEW_COLUMNS:
@@ -71,16 +76,14 @@ class Fitter:
         source, warnings = run.log.description, list(dict.fromkeys(run.warnings))
         record = {"input": source, "rows": self._rows, "warnings": warnings, "scans": run.scans}
         record["time_why"] = run.log.time_why
-        pipeline = replace(pipeline, record=redacted(record))
-        if not (dealt := self._dealt):
-            return FittedPipeline(pipeline, self._tables)
-        pipeline = replace(pipeline, held_out=dealt.held)
-        return FittedPipeline(pipeline, self._tables, self._held_tables, dealt.rows)
+        held = self._dealt.held if self._dealt else None
+        pipeline = replace(pipeline, record=redacted(record), held_out=held)
+        return FittedPipeline(pipeline, self._tables, self._packs)
 
     def _fit_scan(self, scan: int) -> None:
         log, transforms, dealt = self._run.log, self._pipeline.transforms, self._dealt
         # A later step sees woe and target as a model would in training: held out.
-        so_far = FittedPipeline(self._pipeline, self._tables, self._held_tables)
+        so_far = FittedPipeline(self._pipeline, self._tables, self._packs)
         steps = Steps(dealt.log if dealt else log, so_far, FOLD if dealt else None, is_fitting=True)
         due = [at for at, one in enumerate(transforms) if one.scan == scan]
         steps.add([name for at in due for name in transforms[at].columns])
@@ -91,6 +94,8 @@ class Fitter:
         log = steps.log
 
         found, levels = self._scan(log, job, "scan" if scan == 1 else "chain")
+        if job.label and self._packs is not None:
+            self._packs = self._packs.union(packs_in(levels))
         cuts = {r.subject: cut for r in job.requests if (cut := found[r.key][0].get("cuts"))}
         if cuts:
             crowded = [request for request in job.requests if request.subject in cuts]
@@ -164,9 +169,9 @@ class Fitter:
         elif one.reads == "level":
             fitted = parameters.of_levels(one, shards, as_numbers)
             if one.op in SUPERVISED:
-                self._held_tables[at], fitted["held_table"] = _table(levels, held_number(at)), at
+                fitted["held_table"] = at
             if "levels" not in fitted:
-                table = _table(levels, at)
+                table = levels.where(F.col("vocabulary") == at).select("level", "value")
                 if one.op == "ordinal":
                     checkpoint = self._sink.checkpoint
                     table = vocabularies.numbered(table, fitted["size"], as_numbers, checkpoint)
@@ -180,10 +185,6 @@ class Fitter:
             _refuse_overflow(one, fitted)
         names = claim_names((f"{one.params['name']}_{part}" for part in parts), self._taken)
         return replace(one, outputs=one.outputs or names, params=one.params | fitted)
-
-
-def _table(emitted: DataFrame, number: int) -> DataFrame:
-    return emitted.where(F.col("vocabulary") == number).select("level", "value")
 
 
 def _doubts(

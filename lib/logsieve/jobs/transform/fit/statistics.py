@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import chain
 from math import ceil, floor
 from typing import Any, Literal
 
@@ -14,8 +15,10 @@ import pyarrow.compute as pc
 
 from logsieve.columns.decode import key_bytes
 from logsieve.columns.spec import Column
+from logsieve.engine.job import SinkRows
 from logsieve.errors import InputError
 from logsieve.jobs.transform.fit.rounding import interpolated, is_one_value, joined_bins
+from logsieve.jobs.transform.packs import packed, values_part
 from logsieve.kernels.arrays import Floats, Ints, ratio, sum_by
 from logsieve.measures.association import smoothed_shares
 from logsieve.measures.buckets import quantile_buckets, spans_of
@@ -35,6 +38,7 @@ from logsieve.state.subjects import SubjectStates
 # A vocabulary of up to this many levels goes to the driver, and is listed in the JSON.
 LISTED_LEVELS = 10_000
 _RANK_BUCKETS = 256
+_BATCH_ROWS = 1 << 16
 # A level with this many rows lies in a single fold only if the folds depend on the level.
 _SIZEABLE = 20
 
@@ -66,24 +70,19 @@ class Request:
         return f"{self.state} {'labelled' if self.is_supervised else 'all'} {self.columns[0].name}"
 
 
-def held_number(at: int) -> int:
-    """Number the table of a transform's held-out values, among the vocabularies of a scan."""
-    return -1 - at
-
-
 def compute(
     request: Request, state: Statistic, encoder: TargetEncoder | None
-) -> tuple[Statistics, dict[int, pa.Table]]:
-    """Return the statistics, and this shard's part of each table that the op has, by its number."""
+) -> tuple[Statistics, Iterable[SinkRows]]:
+    """Return the statistics, and this shard's part of the tables that the op has."""
     if isinstance(state, Sample):
         rows = [state.columns[f"x{at}"] for at in range(len(request.columns))]
-        return {"rows": np.column_stack(rows)}, {}
+        return {"rows": np.column_stack(rows)}, []
     if isinstance(state, Levels):
         return _of_levels(request, state, encoder)
     assert isinstance(state, Numbers)
     if encoder and request.is_supervised:
-        return _of_buckets(request, state, encoder), {}
-    return _of_numbers(request, state), {}
+        return _of_buckets(request, state, encoder), []
+    return _of_numbers(request, state), []
 
 
 def _of_numbers(request: Request, numbers: Numbers) -> Statistics:
@@ -164,7 +163,7 @@ def _of_buckets(request: Request, numbers: Numbers, encoder: TargetEncoder) -> S
 
 def _of_levels(
     request: Request, levels: Levels, encoder: TargetEncoder | None
-) -> tuple[Statistics, dict[int, pa.Table]]:
+) -> tuple[Statistics, Iterable[SinkRows]]:
     cells, count = levels.cells, len(levels.keys)
     try:
         texts = key_bytes(levels.keys, request.columns[0]).cast(pa.large_string())
@@ -174,15 +173,17 @@ def _of_levels(
     if request.op == "hierarchical":
         parts = pc.split_pattern(texts, request.params["separator"])
         filled = pc.list_parent_indices(parts).filter(pc.not_equal(parts.flatten(), ""))
-        return {"depth": np.bincount(filled.to_numpy()).max(initial=0)}, {}
+        return {"depth": np.bincount(filled.to_numpy()).max(initial=0)}, []
 
     rows = cells.by_row("rows", count + 1)
     found: Statistics = {"size": count - texts.null_count}
-    values, tables = rows, {}
+    values = rows
+    emitted: Iterable[SinkRows] = ()
     if encoder and request.is_supervised:
         values = encoder.values(request, cells, count)
-        of_folds, tables[held_number(int(request.key))] = _held_out(request, cells, texts, encoder)
+        of_folds, table = _held_out(request, cells, texts, encoder)
         found |= of_folds
+        emitted = packed(values_part(int(request.key)), table)
     found["unseen"] = values[-1]
     if texts.null_count:
         found["missing"] = values[texts.is_null().to_numpy(zero_copy_only=False).argmax()]
@@ -197,8 +198,14 @@ def _of_levels(
     if len(present) <= LISTED_LEVELS:
         found |= {"levels": texts, "values": values}
     if request.op != "one_hot":
-        tables[int(request.key)] = pa.table({"level": texts, "value": values})
-    return found, tables
+        emitted = chain(emitted, _vocabulary_rows(int(request.key), texts, values))
+    return found, emitted
+
+
+def _vocabulary_rows(number: int, levels: pa.Array, values: Floats) -> Iterator[SinkRows]:
+    for batch in pa.table({"level": levels, "value": values}).to_batches(_BATCH_ROWS):
+        vocabulary = pa.repeat(number, len(batch))
+        yield {"vocabulary": vocabulary, "level": batch["level"], "value": batch["value"]}
 
 
 def _held_out(

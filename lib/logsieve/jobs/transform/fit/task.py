@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import Coded, read_coded, read_floats
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
-from logsieve.engine.job import Job, Shard, SinkRows
+from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.jobs.transform.fit.statistics import Request, Statistics, TargetEncoder, compute
 from logsieve.kernels.arrays import Floats
@@ -39,7 +38,6 @@ from logsieve.state.tally import Tally
 _FINE_BINS, _FINE_COLUMNS = 65_536, 100
 # Without quantiles, a histogram only has to give the minimum and the maximum.
 _FEW_BINS = 16
-_BATCH_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,6 @@ class FitJob(Job[LabelStates, FitSummary]):
         """Compute the statistics, and emit this shard's part of each vocabulary to the sink."""
         plain, labelled = state.by_label[0], state.by_label[-1]
         summary = FitSummary(plain.tally, labelled.tally if self.label else None)
-        tables: dict[int, pa.Table] = {}
         for subject, held in plain.states.items():
             if isinstance(spellings := held.get(WHOLE), Spellings):
                 summary.spellings[subject.removeprefix("spellings ")] = spellings
@@ -142,21 +139,12 @@ class FitJob(Job[LabelStates, FitSummary]):
             )
             for request in self.requests:
                 if held := (labelled if request.is_supervised else plain).states[request.subject]:
-                    summary.statistics[request.key], own = compute(request, held[WHOLE], encoder)
-                    tables |= own
+                    summary.statistics[request.key], rows = compute(request, held[WHOLE], encoder)
+                    shard.emit(rows)
         except InputError as mistake:
             # The driver raises it. Raising it here would fail the task, which Spark would retry.
             return FitSummary(plain.tally, mistake=str(mistake))
-        shard.emit(_vocabulary_rows(tables))
         return summary
-
-
-def _vocabulary_rows(tables: dict[int, pa.Table]) -> Iterator[SinkRows]:
-    while tables:
-        key, table = tables.popitem()
-        for batch in table.to_batches(_BATCH_ROWS):
-            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            yield columns | {"vocabulary": pa.repeat(key, len(batch))}
 
 
 class _Reader:

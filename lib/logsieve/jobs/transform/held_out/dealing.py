@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, DoubleType, LongType
 
 from logsieve.columns.zones import SECOND
 from logsieve.computed.clocks import look_at, on_one_scale
-from logsieve.engine.flow import frame_of, in_frame
-from logsieve.engine.scan import known_causes
+from logsieve.engine.flow import in_frame
+from logsieve.engine.sinks import Sink
 from logsieve.errors import InputError
 from logsieve.features.history.definition import hashes_of
 from logsieve.features.stages import SqlStage
@@ -22,25 +22,35 @@ from logsieve.features.steps.pipeline import HeldOut
 from logsieve.jobs.periods import periods_of
 from logsieve.jobs.run import Run
 from logsieve.jobs.transform.columns import with_stage
+from logsieve.jobs.transform.emitted import packs_in
 from logsieve.jobs.transform.held_out.rows import (
     FOLD,
     INSTANT,
     ROW_KEY,
     are_alike,
-    key_sql,
     source,
     with_hashes,
     with_instant,
     with_key,
 )
+from logsieve.jobs.transform.held_out.task import (
+    Columns,
+    RowFigures,
+    RowsJob,
+    by_fold,
+    record,
+    stacked,
+)
 from logsieve.jobs.transform.options import FitSettings
-from logsieve.jobs.transform.vocabularies import Checkpoint
 from logsieve.sources.log import Log
-from logsieve.sources.sql.query import numbers
 from logsieve.state.periods import Periods
 
 _DEFAULT_FOLDS = 5
-_LABELLED, _UNIT, _TIME, _KNOWN = (f"_logsieve_{n}" for n in ("labelled", "unit", "time", "known"))
+# The hashes of distinct rows take up to about so many times the room of the log.
+_GROWTH = 4
+_LABELLED, _UNIT, _TIME, _KNOWN, _END = (
+    f"_logsieve_{name}" for name in ("labelled", "unit", "time", "known", "end")
+)
 
 
 @dataclass(frozen=True)
@@ -48,42 +58,51 @@ class Dealt:
     """How the fit's rows were dealt. A fold never tells a row's label."""
 
     held: HeldOut
-    # Each row's hashes and its fold.
-    rows: DataFrame
+    # The packs of each row's hashes and fold.
+    packs: DataFrame
     # For each fold, the folds that it learns from.
     sources: list[list[int]]
     # The log with the slot FOLD.
     log: Log
 
 
-def deal(run: Run, held: HeldOut, settings: FitSettings, checkpoint: Checkpoint) -> Dealt:
+@dataclass(frozen=True)
+class _Recorded:
+    packs: DataFrame
+    shards: list[RowFigures]
+    # See `task.by_fold`.
+    folds: Columns
+
+
+def deal(run: Run, held: HeldOut, settings: FitSettings, sink: Sink) -> Dealt:
     periods = periods_of(run)
     if (settings.delay or settings.label_time) and not (periods or settings.history):
         flag = "--label-time" if settings.label_time else "--label-delay"
         raise InputError(f"{flag} needs rows of different times. Name the column with --time.")
     held = replace(held, time=periods.column.name if periods else None)
-    log, hashes = with_hashes(run.log, held, [*held.columns, held.label])
+    log, hashes = with_hashes(
+        with_key(run.log, held, held.columns), held, [*held.columns, held.label]
+    )
     reading, label = source(log, held, held.label)
     log = with_stage(log, _LABELLED, BooleanType(), partial(identity.has_value, reading), label)
-    names = dict(zip(hashes, [*held.slots(held.columns), "label"], strict=True))
+    slots = dict(zip([*held.slots(held.columns), "label"], hashes, strict=True))
+    slots |= {"key": ROW_KEY, "fold": FOLD, "count": _LABELLED}
 
-    def recorded(log: Log, **more: str) -> DataFrame:
-        named = names | {FOLD: "fold"} | {slot: name for name, slot in more.items()}
-        rows = frame_of(log, [*named, _LABELLED]).where(_LABELLED)
-        return checkpoint(rows.selectExpr(*(f"{slot} as {name}" for slot, name in named.items())))
+    def recorded(log: Log, **more: str) -> _Recorded:
+        job = RowsJob(slots | more, record)
+        scanned = run.scan(job, "rows", sink, log=log, growth=_GROWTH, doing="Recording the rows")
+        folds = by_fold(stacked([shard.figures["folds"] for shard in scanned.results]))
+        return _Recorded(packs_in(scanned.emitted), scanned.results, folds)
 
-    run.scans.append({"purpose": "rows", "reader": "general", "reader_why": "Spark stores them"})
-    with run.step("rows", "Recording the rows"), known_causes(log.description):
-        if not periods:
-            log = with_key(log, held, held.columns)
-            return _in_folds(log, held, settings, hashes[-1], recorded)
-        timed = _with_times(log, held, periods, settings)
-        rows = recorded(timed, instant=INSTANT, start=_TIME, known=_KNOWN)
-        return _in_time(log, held, periods, rows, settings.delay * SECOND)
+    if not periods:
+        return _in_folds(log, held, settings, hashes[-1], recorded)
+    timed = _with_times(log, held, periods, settings)
+    rows = recorded(timed, instant=INSTANT, start=_TIME, end=_END)
+    return _in_time(log, held, periods, rows, settings.delay * SECOND)
 
 
 def _in_folds(
-    log: Log, held: HeldOut, settings: FitSettings, label: str, record: Callable[[Log], DataFrame]
+    log: Log, held: HeldOut, settings: FitSettings, label: str, record: Callable[[Log], _Recorded]
 ) -> Dealt:
     count, needs = settings.folds or _DEFAULT_FOLDS, [ROW_KEY]
     if unit := settings.unit and log.single(settings.unit, "--unit").name:
@@ -91,26 +110,23 @@ def _in_folds(
         log = with_stage(log, _UNIT, LongType(), partial(hashes_of, reading), slot)
         needs.append(_UNIT)
     dealt = with_stage(log, FOLD, LongType(), partial(held_out.dealt, count, settings.seed), *needs)
-    rows, hashes = record(dealt), held.slots(held.columns)
-    sizes = [size for _, size in rows.groupBy("fold").count().collect()]
+    rows = record(dealt)
+    sizes = rows.folds["count"]
     if unit and len(sizes) == 1:
         raise InputError(
             f"--unit {unit} puts all rows into one fold, so none can be held out. Name a "
             "column with more values, or leave --unit out."
         )
-    held, fold = (
-        replace(held, folds=count, rows=sum(sizes), are_alike=are_alike(rows, hashes)),
-        "fold",
-    )
+    held = replace(held, folds=count, rows=int(sizes.sum()), are_alike=are_alike(rows.shards))
     if held.are_alike and not unit:
         # Equal rows are dealt one by one, in a way that does not depend on the order of the log.
         place = "row_number() over (partition by key, label order by key)"
         fold = f"pmod(xxhash64({settings.seed}, key, label, {place}), {count})"
-        rows = rows.selectExpr("*", f"{key_sql(hashes)} as key")
         apart = SqlStage(fold, {"key": ROW_KEY, "label": label}, [FOLD], sees_all_rows=True)
         dealt = (in_frame(log) if log.kept else log).computing([apart], {FOLD: LongType()})
+        rows = record(dealt)
     others = [[other for other in range(count) if other != own] for own in range(count)]
-    return Dealt(held, rows.selectExpr(*hashes, "label", f"int({fold}) as fold"), others, dealt)
+    return Dealt(held, rows.packs, others, dealt)
 
 
 def _with_times(log: Log, held: HeldOut, periods: Periods, settings: FitSettings) -> Log:
@@ -123,33 +139,27 @@ def _with_times(log: Log, held: HeldOut, periods: Periods, settings: FitSettings
     clocks = on_one_scale(log, row, later, "--label-time")
     for slot, at in ((_TIME, 0), (_KNOWN, -1)):
         log = with_stage(log, slot, DoubleType(), clocks[at].micros, columns[at].slot)
+    log = with_stage(log, _END, DoubleType(), np.fmax, _TIME, _KNOWN)
     log = with_instant(log, held, periods.column.name)
     period = partial(held_out.period_of, periods, None)
     return with_stage(log, FOLD, LongType(), period, periods.column.slot)
 
 
-def _in_time(log: Log, held: HeldOut, periods: Periods, rows: DataFrame, delay: int) -> Dealt:
+def _in_time(log: Log, held: HeldOut, periods: Periods, rows: _Recorded, delay: int) -> Dealt:
     """A period learns from the earlier ones whose labels have all arrived when it starts."""
-    measures = {"rows": "count(*)", "last": "bigint(max(instant))"}
-    measures |= {"start": "min(start)", "end": "max(greatest(start, known))"}
-    spans = rows.groupBy("fold").agg(*(F.expr(sql).alias(n) for n, sql in measures.items()))
-    found = sorted(spans.collect())
+    folds = rows.folds
     sources = [
-        [
-            at
-            for at, earlier in enumerate(found[:place])
-            if None in (earlier.end, own.start) or earlier.end + delay < own.start
-        ]
-        for place, own in enumerate(found)
+        np.flatnonzero(~(folds["end"][:place] + delay >= start)).tolist()
+        for place, start in enumerate(folds["start"])
     ]
+    last = np.fmax.reduce(folds["instant"], initial=-np.inf)
     held = replace(
         held,
-        folds=len(found),
-        rows=sum(one.rows for one in found),
-        last=max((one.last for one in found if one.last is not None), default=None),
+        folds=len(sources),
+        periods=folds["fold"].tolist(),
+        rows=int(folds["count"].sum()),
+        last=int(last) if np.isfinite(last) else None,
     )
-    known = [one.fold for one in found]
-    fold = f"int(array_position({numbers(known or [0])}, double(fold)) - 1) as fold"
-    place = partial(held_out.period_of, periods, known)
+    place = partial(held_out.period_of, periods, held.periods)
     log = with_stage(log, FOLD, LongType(), place, periods.column.slot)
-    return Dealt(held, rows.selectExpr(*held.slots(held.columns), "label", fold), sources, log)
+    return Dealt(held, rows.packs, sources, log)

@@ -1,7 +1,9 @@
 """Finds the rows of a log that took part in a fit, and the fold that each was in."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -9,22 +11,32 @@ from pyspark.sql.types import DoubleType, LongType, StringType
 
 from logsieve.computed.joins import looking_up
 from logsieve.engine.flow import frame_of, table_of
-from logsieve.engine.scan import known_causes
-from logsieve.errors import InputError, counted, listing
+from logsieve.engine.scan import known_causes, scan
+from logsieve.engine.shards import estimated_bytes
+from logsieve.engine.sinks import TO_DRIVER
+from logsieve.errors import EmptyInput, InputError, counted, listing
 from logsieve.features.lookups import KEY, Lookup, Table
-from logsieve.features.stages import SqlStage, as_levels
+from logsieve.features.stages import SqlStage, as_floats, as_levels
 from logsieve.features.steps.held_out import drawn_fold
 from logsieve.features.steps.pipeline import UNKNOWN_FOLD, HeldOut
 from logsieve.jobs.transform.columns import FittedPipeline, Steps, with_stage
+from logsieve.jobs.transform.emitted import frame_in
 from logsieve.jobs.transform.held_out.rows import (
-    CROWD,
     FOLD,
     INSTANT,
     ROW_KEY,
     are_alike,
-    key_sql,
     with_instant,
     with_key,
+)
+from logsieve.jobs.transform.held_out.task import (
+    CROWD,
+    ROWS,
+    RowFigures,
+    RowsJob,
+    matches,
+    recorded,
+    repeats,
 )
 from logsieve.sources.log import Log
 
@@ -32,6 +44,7 @@ from logsieve.sources.log import Log
 TASK_ROWS = 1_000_000
 # New rows that came as often as the fit's for so many kinds would come more often for some.
 _LEAST_EXACT = 20
+_COUNT, _FITTED = "_logsieve_equal_rows", "_logsieve_fitted_rows"
 
 
 @dataclass(frozen=True)
@@ -64,27 +77,28 @@ def _recognised(log: Log, fitted: FittedPipeline, held: HeldOut, is_certain: boo
     names = [name for name in held.columns if _has(log, name)]
     if not names or not _may_hold_fitted_rows(log, held, names):
         return Recognised(log)
-    if (rows := fitted.rows) is None:
+    if (packs := fitted.packs) is None:
         raise InputError(
             "This copy of the fit lacks the folder held_out, so it serves only new rows. Use the "
             "fit's whole directory, or if the rows are new, set `out_of_fold: false`."
         )
+
+    def fitted_rows(hashes: Sequence[str], more: Sequence[str] = ()) -> DataFrame:
+        types = dict.fromkeys(["key", "fold", "count", *more], LongType())
+        return frame_in(packs, ROWS, types, partial(recorded, hashes, held.periods, more))
+
     # What came before a row is the same for all rows that equal it.
-    alike = held.time not in names and (
-        held.are_alike if names == held.columns else are_alike(rows, held.slots(names))
-    )
+    hashes, alike = held.slots(names), held.time not in names and held.are_alike
+    if held.time not in names and names != held.columns:
+        rows = Log(frame=fitted_rows(hashes, [*hashes, "label"]).drop("fold"), columns=[])
+        slots = {name: name for name in rows.frame.columns}
+        alike = are_alike(_scanned(rows, RowsJob(slots, repeats), 8 * held.rows * len(slots)))
     # Equal rows lie in different folds, and only their label narrows down in which.
     by_label = alike and _has(log, held.label)
-    hashes = held.slots(names) + ["label"] * by_label
     names += [held.label] * by_label
-    cells = rows.groupBy(F.expr(key_sql(hashes)).alias("key"), "fold").count()
-    kinds = cells.groupBy("key").agg(
-        F.sum("count").alias("n"), F.expr("sort_array(collect_list(struct(fold, count))) as cells")
-    )
-
     keyed = with_key(log, held, names)
-    given = frame_of(keyed, [ROW_KEY]).toDF("key").groupBy("key").count()
-    matched, are_the_fits = _compare(given, kinds)
+    keyed = _with_folds(keyed, held, fitted_rows(hashes + ["label"] * by_label), by_label)
+    matched, are_the_fits = _compare(keyed, held)
     if not matched:
         return Recognised(log)
     if alike and not (are_the_fits or is_certain):
@@ -94,7 +108,7 @@ def _recognised(log: Log, fitted: FittedPipeline, held: HeldOut, is_certain: boo
             "fit, keep a column of ids in the fit's log and in this one, or add --out-of-fold."
         )
         return Recognised(log, warnings=[doubt] if by_label else [])
-    return Recognised(_with_folds(keyed, held, kinds, by_label), FOLD, matched)
+    return Recognised(keyed, FOLD, matched)
 
 
 def _has(log: Log, name: str) -> bool:
@@ -112,28 +126,43 @@ def _may_hold_fitted_rows(log: Log, held: HeldOut, names: Sequence[str]) -> bool
     return not times.where(f"instant is null or instant <= {int(held.last)}L").isEmpty()
 
 
-def _compare(given: DataFrame, kinds: DataFrame) -> tuple[int, bool]:
+def _scanned(log: Log, job: RowsJob, size: float | None) -> list[RowFigures]:
+    try:
+        return scan(log, job, TO_DRIVER, reader="auto", shards=None, size=size).results
+    except EmptyInput:
+        return []
+
+
+def _compare(log: Log, held: HeldOut) -> tuple[int, bool]:
     """Count the rows that equal one of the fit's, and tell whether chance cannot explain them.
 
     It cannot if the log is the fit's, or evidently a part of it, or evidently holds all of it.
     """
-    both = given.join(kinds, "key", "full").fillna(0, ["count", "n"])
-    signs = (f"count_if(count {sign} n)" for sign in "<=>")
-    [(matched, fewer, exact, more)] = both.selectExpr("sum(if(n > 0, count, 0))", *signs).collect()
-    return matched or 0, not (fewer or more) or (not (fewer and more) and exact >= _LEAST_EXACT)
+    job = RowsJob({"key": ROW_KEY, "fitted": _FITTED}, matches)
+    shards = _scanned(log, job, estimated_bytes(log.frame))
+    found = sum((Counter(shard.figures) for shard in shards), Counter[str]())
+    fewer, more = found["fewer"] or found["met"] < held.rows, found["more"]
+    is_one_sided = not (fewer and more) and found["exact"] >= _LEAST_EXACT
+    return found["matched"], not (fewer or more) or is_one_sided
 
 
-def _with_folds(log: Log, held: HeldOut, kinds: DataFrame, by_label: bool) -> Log:
+def _with_folds(log: Log, held: HeldOut, rows: DataFrame, by_label: bool) -> Log:
+    """Add each row's FOLD, and how many of the fit's rows equal it."""
     # A crowd's own labels are in the value of every fold, where each counts for little.
-    of_several = f"if(n < {CROWD}, {UNKNOWN_FOLD}, null)"
-    found = {FOLD: f"if(size(cells) = 1, get(cells, 0).fold, {of_several})"}
+    of_several = f"if(sum(count) < {CROWD}, {UNKNOWN_FOLD}, null)"
+    found = {FOLD: f"if(min(fold) = max(fold), min(fold), {of_several})"}
     if by_label:
-        found = {f"{FOLD}_folds": "cells.fold", f"{FOLD}_counts": "cells.count"}
-    side = kinds.selectExpr(f"string(key) as {KEY}", *(f"{sql} as {s}" for s, sql in found.items()))
+        rows = rows.groupBy("key", "fold").agg(F.sum("count").alias("count"))
+        cells = "sort_array(collect_list(struct(fold, count)))"
+        found = {f"{FOLD}_{name}s": f"{cells}.{name}" for name in ("fold", "count")}
+    columns = found | {_COUNT: "sum(count)"}
+    kinds = rows.groupBy("key").agg(*(F.expr(sql).alias(slot) for slot, sql in columns.items()))
+    side = kinds.selectExpr(f"string(key) as {KEY}", *columns)
     log = with_stage(log, f"{ROW_KEY}_text", StringType(), as_levels, ROW_KEY)
-    lookup = Lookup(f"{ROW_KEY}_text", None, {slot: slot for slot in found}, "the fit's rows")
+    lookup = Lookup(f"{ROW_KEY}_text", None, {slot: slot for slot in columns}, "the fit's rows")
     whole = Table(table_of(side), lookup.subject) if held.rows <= TASK_ROWS else None
     log = looking_up(log, lookup, Log(frame=side, columns=[]), whole)
+    log = with_stage(log, _FITTED, DoubleType(), as_floats, _COUNT)
     return with_stage(log, FOLD, DoubleType(), drawn_fold, ROW_KEY, *found) if by_label else log
 
 

@@ -9,10 +9,9 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from logsieve.errors import InputError
 from logsieve.features.recipe import Part
 from logsieve.features.steps.pipeline import Pipeline
-from logsieve.jobs.transform.document import damaged
+from logsieve.jobs.transform.document import read_json
 from logsieve.store.folders import Folder
 from logsieve.version import __version__
 
@@ -52,14 +51,5 @@ def digest_of(pipeline: Pipeline) -> str:
 
 
 def read(folder: Folder, location: str) -> About:
-    if not folder.exists(JSON):
-        raise InputError(
-            f"{location} holds no {JSON}. Name the directory that `transform snapshot` wrote."
-        )
-    try:
-        document = json.loads(folder.read(JSON))
-        if document["format_version"] <= FORMAT_VERSION:
-            return TypeAdapter(About).validate_python(document)
-    except (ValueError, KeyError, TypeError):
-        raise damaged(location, f"{JSON} is not as a snapshot writes it") from None
-    raise InputError(f"{location} was written by a newer logsieve. Upgrade to load it.")
+    parse = TypeAdapter(About).validate_python
+    return read_json(folder, location, JSON, "snapshot", FORMAT_VERSION, parse)

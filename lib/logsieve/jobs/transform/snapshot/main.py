@@ -5,23 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql.types import (
-    ArrayType,
-    DataType,
-    DoubleType,
-    LongType,
-    StructField,
-    StructType,
-    TimestampType,
-)
+from pyspark.sql.types import ArrayType, DataType, DoubleType, LongType, TimestampType
 
-from logsieve import session
 from logsieve.columns.reading import Reading
 from logsieve.computed.preparing import open_log
 from logsieve.engine.flow import frame_of, in_frame
@@ -36,18 +24,13 @@ from logsieve.jobs.run import FROM_PYTHON, Launch, Run
 from logsieve.jobs.transform import storage
 from logsieve.jobs.transform.apply import with_text_typed
 from logsieve.jobs.transform.document import parts_in
+from logsieve.jobs.transform.emitted import ToCheckpoint, frame_in
 from logsieve.jobs.transform.main import Fitted, known_name
 from logsieve.jobs.transform.options import SnapshotSettings, log_settings
 from logsieve.jobs.transform.recipe import late_columns, with_recipe
 from logsieve.jobs.transform.snapshot import document
 from logsieve.jobs.transform.snapshot.planning import patience, plan, served_recipe
-from logsieve.jobs.transform.snapshot.task import (
-    AS_OF,
-    EVENTS,
-    WAITING,
-    unpacked,
-)
-from logsieve.jobs.transform.vocabularies import Checkpoint
+from logsieve.jobs.transform.snapshot.task import AS_OF, EVENTS, WAITING
 from logsieve.sources.log import Log
 from logsieve.store.directories import FileDirectory
 from logsieve.store.folders import unglobbed
@@ -73,20 +56,6 @@ class Saved:
         return "\n".join(
             [*lines, *(f"  {name}  {counted(n, 'key')}" for name, n in self.keys.items())]
         )
-
-
-@dataclass(frozen=True)
-class _ToFolders:
-    """The sink of the scan. Each row holds a part of one folder's table."""
-
-    checkpoint: Checkpoint
-    columns: ClassVar[Sequence[pa.Field]] = (
-        pa.field("folder", pa.string()),
-        pa.field("content", pa.binary()),
-    )
-
-    def receive(self, rows: DataFrame, shards: int) -> DataFrame:
-        return self.checkpoint(rows)
 
 
 def run_snapshot(
@@ -150,7 +119,7 @@ def _save_histories(
 ) -> tuple[Saved, list[tuple[int, int]]]:
     """Scan the log, and write the events and the current values. Also return `About.streams`."""
     log, job, numbers = plan(run.log, definitions)
-    scanned = run.scan(job, "scan", _ToFolders(storage.checkpoint_in(out)), log=log)
+    scanned = run.scan(job, "scan", ToCheckpoint(storage.checkpoint_in(out)), log=log)
     scanned.results[0].tally.refuse_if_unusable()
     schemas: dict[str, dict[str, DataType]] = {
         EVENTS: dict.fromkeys(["stream", "key", "known"], LongType()),
@@ -163,7 +132,7 @@ def _save_histories(
         schemas[table.folder] = {**keys, AS_OF: TimestampType(), **values}
     with run.step("write", "Writing the snapshot"):
         for folder, types in schemas.items():
-            _table_in(scanned.emitted, folder, types).write.parquet(out.location(folder))
+            frame_in(scanned.emitted, folder, types).write.parquet(out.location(folder))
 
     rows = sum((Counter(shard.rows) for shard in scanned.results), Counter[str]())
     size = sum(shard.bytes for shard in scanned.results) + 2 * _KEY_BYTES * rows[WAITING]
@@ -171,13 +140,6 @@ def _save_histories(
         {table.folder: rows[table.folder] for table in job.tables}, written(job.as_of), size
     )
     return saved, [(number, job.starts[number]) for number in numbers]
-
-
-def _table_in(emitted: DataFrame, folder: str, types: dict[str, DataType]) -> DataFrame:
-    schema = StructType([StructField(f"_{at}", own) for at, own in enumerate(types.values())])
-    in_arrow = pa.schema({one.name: session.arrow_type(one.dataType) for one in schema.fields})
-    parts = emitted.where(F.col("folder") == folder).select("content")
-    return parts.mapInArrow(partial(unpacked, in_arrow), schema).toDF(*types)
 
 
 def _side_table(log: Log, part: SideTable, pipeline: Pipeline) -> tuple[SideTable, DataFrame]:

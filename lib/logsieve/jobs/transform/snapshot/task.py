@@ -11,9 +11,7 @@ import pyarrow.compute as pc
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
-from logsieve.engine.batches import Batches
-from logsieve.engine.job import Job, Shard, SinkRows
-from logsieve.engine.parcels import to_bytes
+from logsieve.engine.job import Job, Shard
 from logsieve.features.expressions import decoded
 from logsieve.features.history.condensing import condensed_from
 from logsieve.features.history.exchange import NO_KEY, History
@@ -21,6 +19,7 @@ from logsieve.features.history.past import Events, Layout, Past
 from logsieve.features.history.waiting import Marks
 from logsieve.features.history.windows import Window
 from logsieve.features.stages import Makers, Rows, Stage, as_arrow, as_numpy
+from logsieve.jobs.transform.packs import packed
 from logsieve.kernels.arrays import Ints, Values
 from logsieve.kernels.hashing import Hashes, shard_places
 from logsieve.state.codec import Storable
@@ -32,7 +31,6 @@ from logsieve.state.tally import Tally
 AS_OF = "as_of"
 # The folders of the events, and of the rows that still lack a value.
 EVENTS, WAITING = "events", "waiting"
-_BATCH_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -196,7 +194,8 @@ class SnapshotJob(Job[Pasts, Counts]):
         tables = {EVENTS: pa.concat_tables(events), WAITING: waiting}
         for table, keys in zip(self.tables, state.keys, strict=True):
             tables[table.folder] = self._current(table, keys, iter(state.streams))
-        shard.emit(_as_rows(tables))
+        for folder, own in tables.items():
+            shard.emit(packed(folder, own))
         size = sum(own.events.nbytes for own in state.streams)
         return Counts(state.tally, {name: len(own) for name, own in tables.items()}, size)
 
@@ -228,19 +227,3 @@ def stored_events(table: pa.Table, stream: int, layout: Layout) -> Events:
     own = table.filter(pc.field("stream") == stream)
     values = pc.list_flatten(own["values"]).to_numpy().reshape(len(own), len(layout.names))
     return Events(own["key"].to_numpy().view(np.uint64), own["known"].to_numpy(), values.T)
-
-
-def _as_rows(tables: dict[str, pa.Table]) -> Iterator[SinkRows]:
-    for name, table in tables.items():
-        for batch in table.to_batches(_BATCH_ROWS):
-            yield {
-                "folder": pa.array([name]),
-                "content": pa.array([to_bytes(pa.table(batch)).to_pybytes()]),
-            }
-
-
-def unpacked(schema: pa.Schema, batches: Batches) -> Batches:
-    for batch in batches:
-        for content in batch.column(0):
-            table = pa.ipc.open_stream(content.as_py()).read_all()
-            yield from table.rename_columns(schema.names).cast(schema).to_batches()
