@@ -13,8 +13,8 @@ from logsieve.features.clocks import NO_TIME
 from logsieve.features.history.condensing import condensed
 from logsieve.features.history.past import FOREVER, Events, Layout, Measure, Past, order_of
 from logsieve.features.history.windows import Window
-from logsieve.features.stages import ROW, Exchange, Rows, as_floats, as_numpy
-from logsieve.kernels.arrays import Floats, Ints, Mask, Values, pieces, places_by
+from logsieve.features.stages import ROW, Exchange, Made, Rows, RowStage, as_floats, as_numpy
+from logsieve.kernels.arrays import Floats, Ints, Mask, Values, factorize, pieces, places_by
 from logsieve.kernels.hashing import Hashes, mixed, shard_places
 
 # The hash of a missing key.
@@ -115,8 +115,23 @@ class History(Exchange):
         at = np.flatnonzero((key != NO_KEY) & (times != NO_TIME))
         at = at[order_of(key[at], times[at])]
         found = np.full((len(self.makes), len(key)), np.nan)
-        found[:, at] = [values for past in pasts for values in past.at(key[at], times[at])]
+        answers = (values for past in pasts for values in past.at(key[at], times[at]))
+        for column, values in zip(found, answers, strict=True):
+            column[at] = values
         return list(found)
+
+    def within_chunk(self) -> RowStage:
+        """Return the stage that gives the same columns if one chunk holds the whole log."""
+
+        def made(*given: Made) -> list[Floats]:
+            columns = dict(zip(self.needs, map(as_numpy, given), strict=True))
+            key, time = columns[self.key], columns[self.time]
+            at = np.flatnonzero((key != NO_KEY) & (time != NO_TIME))
+            at = at[order_of(key[at], time[at])]
+            pasts = [Past(s.layout, s.events(key[at], time[at], columns, at)) for s in self.streams]
+            return self.values(pasts, key, columns[self.asked])
+
+        return RowStage(self.needs, self.makes, made)
 
     def requests(self, rows: Rows, asked: Mask, shards: int) -> Iterator[tuple[int, pa.Table]]:
         columns = {slot: as_numpy(rows[slot]) for slot in self.needs}
@@ -180,7 +195,7 @@ class History(Exchange):
         if is_asked.any():
             key = joined(self.key, _TILE)
             time = joined(self.time, _ASKED)
-            order = order_of(key, time)
+            order = _order_of_needed(key, time, is_asked)
             own = order[order < sum(map(len, light))] if heavy else order
             order = order if is_asked.all() else order[is_asked[order]]
             # Asked times ascend with the rows' own times.
@@ -209,6 +224,17 @@ class History(Exchange):
         for table in tables:
             start, count = places.get(id(table), (0, 0))
             yield whole.slice(start, count) if whole and count else None
+
+
+def _order_of_needed(key: Hashes, time: Ints, is_asked: Mask) -> Ints:
+    """Sort rows by key and time, but leave out those after the last row of their key that asks."""
+    if is_asked.all():
+        return order_of(key, time)
+    keys, code = factorize(key.view(np.int64))
+    latest = np.full(len(keys), -FOREVER)
+    np.maximum.at(latest, code[is_asked], time[is_asked])
+    needed = np.flatnonzero(time <= latest.take(code))
+    return needed.take(order_of(key.take(needed), time.take(needed)))
 
 
 def narrowed(values: Values) -> pa.Array:

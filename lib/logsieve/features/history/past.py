@@ -80,6 +80,10 @@ class Layout:
         return name, window.size if window.kind == "decay" else 0
 
     @cached_property
+    def half_lives(self) -> set[int]:
+        return {life for _, life in self.amounts if life}
+
+    @cached_property
     def has_value(self) -> bool:
         return any(measure in ("min", "max", "distinct") for _, measure in self.wanted)
 
@@ -98,11 +102,13 @@ class Layout:
             key, known = key[is_usable], known[is_usable]
             given = {n: None if own is None else own[is_usable] for n, own in given.items()}
         values = np.ones((len(self.names), len(key)))
+        # Time is cut into half-lives, and an amount is referred to the start of its.
+        growth = {life: np.exp2(known % life / life) for life in self.half_lives}
         for row, (name, life) in zip(values, self.amounts, strict=False):
             if name != "count":
                 row[:] = given[name]
-            if life:  # Time is cut into half-lives, and an amount is referred to the start of its.
-                row *= np.exp2(known % life / life)
+            if life:
+                row *= growth[life]
         if self.has_value:
             values[-1] = given["total"]
             values[-1] += 0.0
@@ -150,7 +156,13 @@ class Past:
         return found
 
     def ranges(self, key: Hashes) -> tuple[Ints, Ints]:
-        return self.events.key.searchsorted(key), self.events.key.searchsorted(key, "right")
+        """Return where the events of each key start and stop."""
+        if len(key) < _FEW:
+            return self.events.key.searchsorted(key), self.events.key.searchsorted(key, "right")
+        starts = np.flatnonzero(run_starts(key))
+        sizes = np.diff(starts, append=len(key))
+        first, last = (self.events.key.searchsorted(key[starts], s) for s in ("left", "right"))
+        return first.repeat(sizes), last.repeat(sizes)
 
     def bounds(
         self, window: Window, first: Ints, last: Ints, high: Ints, times: Ints

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from logsieve import limits
@@ -37,7 +38,11 @@ class Window:
     @staticmethod
     def named(given: object) -> Window:
         """Raises ValueError for a text that names no window."""
-        text = str(given).replace(" ", "").lower()
+        return Window._spelled(str(given).replace(" ", "").lower())
+
+    @staticmethod
+    @cache
+    def _spelled(text: str) -> Window:
         if text == "all":
             return Window(text, "all")
         if re.fullmatch("last[0-9]+", text):
