@@ -3,12 +3,12 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.jobs.discover.test_without_time import discover, loans
+from tests.jobs.discover.test_without_time import ROWS, discover, loans
 from tests.report.chromium import assert_fits_any_window, chart, column
 
 
 def test_the_lift_is_drawn_as_features_are_added_and_each_has_its_rates(opened):
-    result = discover(loans(), exclude="risk")
+    result = discover(loans(ROWS), exclude="risk")
     found, page = result.discovered, opened(result)
     expect(page.locator(".lead").first).to_have_text(str(result.decisions[0].lead))
     expect(page.locator(".lead .name").first).to_have_text(found.feature[0])

@@ -153,6 +153,8 @@ class Trials:
     features: Mapping[int, Raw]
     # The features in use, and the baseline, are in every subset.
     in_use: Sequence[int]
+    # The subsets for which a LightGBM that suits the sample need not find its number of rounds.
+    known_rounds: Mapping[frozenset[int], int] = field(default_factory=dict)
     # By split: each feature's encoded columns, or for LightGBM its bins.
     _blocks: dict[int, dict[int, Matrix]] = field(default_factory=dict, init=False)
     _boosting: dict[int, Boosting] = field(default_factory=dict, init=False)
@@ -255,7 +257,8 @@ class Trials:
         if not owners or not np.ptp(self.examples.y.take(self.examples.splits[index].train)):
             return None
         if self.model.suits_sample and "n_estimators" not in changes:
-            changes["n_estimators"] = self.rounds(owners, index, **changes)
+            known = self.known_rounds.get(frozenset(owners))
+            changes["n_estimators"] = known or self.rounds(owners, index, **changes)
         elif self.model.estimator.get_params().get("early_stopping_round"):
             if within := self._within(index):
                 return self._boost(owners, index, within, **changes)

@@ -60,7 +60,7 @@ def watched(spark, log, tmp_path_factory):
     items.to_parquet(folder / "items.parquet")
     log.to_parquet(folder / "log.parquet")
     options = {"join": f"{folder}/items.parquet on item", "label_delay": "10m", "top": 12}
-    # So few sampled rows that the histories are asked for only some of the log's.
+    # So few sampled rows that a scan asks for the histories of only some of the log's.
     options |= {"out": folder / "found", "sample_rows": 4_000, "where": "price > 1"}
     with mock.patch("logsieve.jobs.discover.sampling._share", return_value=0.8):
         watched = Watched(lambda: logsieve.discover(folder / "log.parquet", "click", **options))
@@ -102,6 +102,17 @@ def test_planted_histories_are_found_and_the_file_makes_them(watched, log):
 def test_the_search_saw_the_values_that_transform_makes(watched, made):
     assert {one.family for one in watched.values} == WITH_TIME
     watched.assert_made(made.loc[watched.sampled.seconds.astype(int)])
+
+
+def test_a_long_log_is_scanned_for_the_values_that_the_driver_computes_in_a_short_one(watched):
+    sampled = watched.sampled
+    assert "histories" not in watched.result.runs.scan_purposes[0]
+    sampled.keep_only([])
+    with mock.patch("logsieve.jobs.discover.sampling._VALUES_ON_THE_DRIVER", 0):
+        sampled.fetch(watched.values, "")
+    assert sampled.run.scans[-1]["purpose"] == "histories"
+    for one, raw in watched.values.items():
+        np.testing.assert_array_equal(sampled[one].values, raw.values, one.name)
 
 
 def test_no_value_changes_with_later_rows_or_its_own_label(watched, log, every_family, made):

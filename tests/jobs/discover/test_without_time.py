@@ -17,6 +17,9 @@ from logsieve.jobs.discover.sampling import Sampled
 from logsieve.jobs.discover.search import Search
 from tests import sparkless
 
+# Enough for the test's fifth of them to show a lift of 10% clearly.
+ROWS = 6_000
+
 
 def training_here():
     return mock.patch.multiple(
@@ -45,7 +48,7 @@ def loans(n=3_000, seed=0):
 
 @pytest.fixture(scope="module")
 def found():
-    return discover(loans(), exclude="risk")
+    return discover(loans(ROWS), exclude="risk")
 
 
 def test_a_ratio_and_a_frequency_are_found_and_explained(found):
@@ -58,19 +61,26 @@ def test_a_ratio_and_a_frequency_are_found_and_explained(found):
     assert found.decisions[0].tag == "Add"
     assert first["meaning"] in repr(found)
     rates = found.feature_rates.query("feature == 'shop_count'")
-    assert rates["count"].sum() == 3_000
+    assert rates["count"].sum() == ROWS
     assert rates.label_mean.iloc[0] > rates.label_mean.iloc[-1] + 0.15
 
 
+def test_the_list_is_cut_where_the_rest_adds_little(found):
+    with mock.patch.multiple("logsieve.jobs.discover.search", _SHORTER_LISTS=(1, 2), _FORGONE=0.15):
+        cut = discover(loans(ROWS), exclude="risk").discovered
+    assert len(found.discovered) > 2
+    assert list(cut.feature) == list(found.discovered.feature[:2])
+
+
 def test_the_promised_lift_is_that_on_new_rows(found):
-    log = pd.concat([loans(), loans(seed=1)], ignore_index=True).drop(columns="risk")
-    y, counts = log.pop("y"), log.groupby([log.shop, log.index < 3_000]).shop.transform("size")
+    log = pd.concat([loans(ROWS), loans(ROWS, 1)], ignore_index=True).drop(columns="risk")
+    y, counts = log.pop("y"), log.groupby([log.shop, log.index < ROWS]).shop.transform("size")
     wider = log.assign(ratio=log.debt / log.income, counts=counts)
 
     def loss(x):
         x = x.drop(columns="shop")
-        model = lightgbm.LGBMClassifier(n_estimators=30, verbose=-1).fit(x[:3_000], y[:3_000])
-        return log_loss(y[3_000:], model.predict_proba(x[3_000:]))
+        model = lightgbm.LGBMClassifier(n_estimators=30, verbose=-1).fit(x[:ROWS], y[:ROWS])
+        return log_loss(y[ROWS:], model.predict_proba(x[ROWS:]))
 
     last = found.discovered.iloc[-1]
     assert last.ci_low < 1 - loss(wider) / loss(log) < last.ci_high < last.ci_low + 0.2

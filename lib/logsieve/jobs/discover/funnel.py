@@ -9,6 +9,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from logsieve.features.history.windows import seconds_of
 from logsieve.jobs.ablate.training import time_left
 from logsieve.jobs.discover import candidates as make
 from logsieve.jobs.discover.candidates import Candidate, Key
@@ -24,7 +25,6 @@ _COUNTED = ("last1", "last3", "last10", "all")
 _TIMED = 8
 _ROUND_SPANS = {"s": (1, 2, 5, 10, 30), "m": (1, 2, 5, 10, 20, 30), "h": (1, 2, 3, 6, 12)}
 _ROUND_SPANS |= {"d": (1, 2, 3, 7, 14, 30, 60, 90, 180, 365, 730)}
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 # How many of each go on: single keys to the first round, and single keys and pairs to the second.
 _FIRST_KEYS, _KEYS, _PAIRS = 12, 6, 8
 # Other columns are followed in the past of so many keys, and so many of each kind are.
@@ -62,7 +62,7 @@ class Funnel:
             with run.step("search", doing):
                 self.search.consider(candidates)
             gaps = map(make.gap, self.keys)
-            self.sampled.keep_only([*self.search.chosen, *gaps, *self._parts_of_time])
+            self.sampled.keep_only([*self.search.fit.chosen, *gaps, *self._parts_of_time])
         with run.step("search", "Dropping the features that held-out rows do not need"):
             return self.search.finish()
 
@@ -111,7 +111,7 @@ class Funnel:
                     yield make.arithmetic(Candidate(now.name), "subtract", one)
         keys = [(key.name,) for key in self.columns.keys if self._is_free((key.name,))]
         self.keys = self._by_persistence(keys)[:_FIRST_KEYS]
-        yield from self._of_label([*self.keys, *filter(self._is_free, [()])], _COUNTED)
+        yield from self._histories(_COUNTED)
 
     def _windows(self) -> Iterator[Candidate]:
         singles = self._by_use(self.keys)[:_KEYS]
@@ -124,15 +124,22 @@ class Funnel:
         pairs = [pair for pair in pairs if self._is_free(pair) and self._is_finer(pair)]
         pairs = sorted(self._by_persistence(pairs), key=lambda pair: pair not in usual)
         self.keys = [*singles, *pairs[:_PAIRS]]
-        yield from self._of_label([*self.keys, *filter(self._is_free, [()])], self.windows)
+        yield from self._histories(self.windows)
 
-    def _of_label(self, keys: Iterable[Key], windows: Sequence[str]) -> Iterator[Candidate]:
-        for key in keys if self._label_adds_up else ():
-            yield make.gap(key)
-            for window in windows:
+    def _histories(self, windows: Sequence[str]) -> Iterator[Candidate]:
+        """Yield the gaps, counts and rates of the keys that are followed, and of all rows."""
+        settings, addresses = self.sampled.recipe.settings, self.sampled.addresses
+        assert addresses
+        counts_events = settings.delay or settings.label_time or not self._label_adds_up
+        for key in [*self.keys, *filter(self._is_free, [()])]:
+            if self._label_adds_up:
+                yield make.gap(key)
+            # The number of all earlier rows only tells when a row was logged.
+            for window in (one for one in windows if key or one != "all"):
                 is_counted = window.startswith("last")
-                # The number of all earlier rows only tells when a row was logged.
-                if key or window != "all":
+                if counts_events and not is_counted:
+                    yield make.of_events(key, window, addresses.periods.column)
+                if self._label_adds_up:
                     yield make.of_label(key, "sum" if is_counted else "rows", window, self._label)
                     # Over a few rows, the rate would move more with its prior than with them.
                     if window not in ("last1", "last3"):
@@ -157,11 +164,7 @@ class Funnel:
                 yield make.of_column(key, subject, "distinct", window)
         if self._label_adds_up:
             yield from self._residuals(keys)
-        settings, addresses = self.sampled.recipe.settings, self.sampled.addresses
-        if addresses and (settings.delay or settings.label_time or not self._label_adds_up):
-            for key, window in product(keys, [*self.windows[len(_COUNTED) :], "all"]):
-                yield make.of_events(key, window, addresses.periods.column)
-        for one in self.search.chosen:
+        for one in self.search.fit.chosen:
             if one.key is not None and one.family == "rate" and one.window != "last1":
                 total, rows = (
                     make.of_label(one.key, measure, one.window, self._label)
@@ -178,16 +181,16 @@ class Funnel:
                 subject = make.residual(other, self._label, sql)
                 for window in self.windows:
                     yield make.of_column(key, subject, "mean", window)
-                    if window.startswith(
-                        "decay"
-                    ):  # A mean of few rows is noisy; their sum less so.
+                    # A mean of few rows is noisy; their sum less so.
+                    if window.startswith("decay"):
                         yield make.of_column(key, subject, "sum", window)
 
     def _combinations(self) -> Iterator[Candidate]:
         for a, b in combinations(self._by_promise(self.columns.numbers)[:_NUMBERS], 2):
             yield from make.all_arithmetic(a, b)
         # Two windows of one history give its trend. Other sums of histories only blur their sense.
-        for a, b in combinations([one for one in self.search.chosen if one.key is not None], 2):
+        histories = (one for one in self.search.fit.chosen if one.key is not None)
+        for a, b in combinations(self.search.fit.strongest(histories), 2):
             if a.name.removesuffix(a.window) == b.name.removesuffix(b.window):
                 yield make.arithmetic(a, "divide" if a.family == "count" else "subtract", b)
         for pair in combinations(self._by_promise(self.columns.categories)[:_CATEGORIES], 2):
@@ -220,19 +223,20 @@ class Funnel:
 
     def _by_use(self, keys: Iterable[Key]) -> list[Key]:
         """Sort keys by how much the model gains from their histories."""
-        search = self.search
+        fit = self.search.fit
 
         def use(key: Key) -> float:
-            return sum(search.importance[one] for one in search.chosen if one.key == key)
+            return sum(fit.importance[one] for one in fit.chosen if one.key == key)
 
         return sorted(keys, key=lambda key: -use(key))
 
     def _by_promise(self, columns: Iterable[Candidate]) -> list[Candidate]:
         """Sort columns by what the model gains from them, or else would."""
+        search = self.search
 
         def promise(one: Candidate) -> float:
             # LightGBM's gain is twice the nats, summed over the splits.
-            return self.search.importance.get(one) or 2 * self.search.gain(self.search.column(one))
+            return search.fit.importance.get(one) or 2 * search.gain(search.column(one))
 
         return sorted(dict.fromkeys(columns), key=lambda one: -promise(one))
 
@@ -241,7 +245,7 @@ class Funnel:
 
         That tells without a scan which keys are likely to have a useful history.
         """
-        residuals = self.search.residuals
+        residuals = self.search.fit.residuals
         seconds = self.sampled.seconds.take(self.sampled.searched)
         errors = np.full(len(seconds), np.nan)
         errors[residuals.rows] = residuals.slopes[0]
@@ -274,12 +278,13 @@ class Funnel:
 
     def _best_windows(self, key: Key) -> list[str]:
         """Return the two timed windows that have served the key best, or else other keys."""
-        chosen = sorted(self.search.chosen, key=lambda one: one.key != key)
+        fit = self.search.fit
+        chosen = sorted(fit.strongest(fit.chosen), key=lambda one: one.key != key)
         timed = self.windows[len(_COUNTED) :]
         used = [one.window for one in chosen if one.window in timed]
         return list(dict.fromkeys([*used, *timed[len(timed) // 2 :]]))[:2]
 
 
 def _round_span(seconds: Floats) -> str:
-    spans = {f"{n}{unit}": n * _SECONDS[unit] for unit, own in _ROUND_SPANS.items() for n in own}
-    return min(spans, key=lambda name: abs(np.log(spans[name] / seconds)))
+    spans = (f"{n}{unit}" for unit, own in _ROUND_SPANS.items() for n in own)
+    return min(spans, key=lambda span: abs(np.log(seconds_of(span) / seconds)))

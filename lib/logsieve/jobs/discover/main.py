@@ -128,6 +128,12 @@ def _tested(
     """
     trials, columns = _trials(sampled, in_use, features, settings)
     current, *added = (frozenset(range(len(in_use) + n)) for n in range(len(features) + 1))
+    if trials.model.suits_sample:
+        # Choosing each model's rounds would double the time, and add its own noise to each lift.
+        with sampled.run.step("train", "Testing"):
+            rounds = trials.rounds(sorted(added[-1]), 0)
+        known = {frozenset(trials.owners(subset)): rounds for subset in added}
+        trials = replace(trials, known_rounds=known)
     unit = units_of(sampled.found, sampled.examples)
     with training(sampled.run, trials, unit, columns) as trainer:
         trainer.ensure([frozenset(), current, added[-1]], 1, "Testing", len(features))

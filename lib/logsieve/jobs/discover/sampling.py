@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
+from logsieve.engine.flow import Route, table_of
 from logsieve.errors import INPUT_CHANGED, InputError
+from logsieve.features.functions import Unsure
+from logsieve.features.history.exchange import History
+from logsieve.features.stages import Makers, Rows, RowStage
 from logsieve.features.steps.number_ops import number_step
 from logsieve.jobs.ablate.scans import draw
 from logsieve.jobs.discover.candidates import Candidate
 from logsieve.jobs.discover.config import Recipe
 from logsieve.jobs.discover.ingredients import Ingredients
-from logsieve.jobs.discover.task import Addresses, FetchJob
+from logsieve.jobs.discover.task import Addresses, Fetched, FetchJob, values_at
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.transform.steps import TargetMean
@@ -22,6 +27,7 @@ from logsieve.kernels.arrays import Floats, Ints, factorize, sum_by
 from logsieve.models.examples import FOLDS, Examples, examples_of
 from logsieve.models.sizing import SampleSize
 from logsieve.models.trials import Matrix, Raw
+from logsieve.sources.log import Log
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
 
@@ -31,6 +37,8 @@ _STRETCHES = 30
 # Histories are worked out for this many times the sampled rows, so that a rare class has enough.
 _SPARE = (1.2, 10)
 _VALUES_IN_A_SHARD = 4_000_000
+# The driver computes histories from up to so many of the log's values. A row counts as at least 20.
+_VALUES_ON_THE_DRIVER, _NARROWEST = 5_000_000, 20
 
 
 @dataclass
@@ -92,12 +100,16 @@ class Sampled:
         if not (due := [one for one in dict.fromkeys(needed) if one not in self._columns]):
             return
         assert self.addresses
+        due.sort(key=lambda one: one.key or ())
         with self.run.step("histories", doing):
             log = self.recipe.log(due, self.share)
         wanted, place = self._wanted
         job = FetchJob(self.addresses, wanted, [log.find(one.name, "discover") for one in due])
-        shards = -(-len(wanted) * len(due) // _VALUES_IN_A_SHARD)
-        parts = self.run.scan(job, "histories", log=log, shards=shards, doing=doing).results
+        with self.run.step("histories", doing):
+            parts = _fetched_here(log, job, due)
+        if not parts:
+            shards = -(-len(wanted) * len(due) // _VALUES_IN_A_SHARD)
+            parts = self.run.scan(job, "histories", log=log, shards=shards, doing=doing).results
         places = np.concatenate([part.places for part in parts])
         if len(places) != len(wanted):
             raise InputError(INPUT_CHANGED)
@@ -146,6 +158,32 @@ class Sampled:
         means[rows] = ((total - sums) / (size - sizes)).ravel().take(cell)
         centre = 0 if examples.classes else examples.centre
         return centre + (prior + means) * examples.unit
+
+
+def _fetched_here(log: Log, job: FetchJob, due: Sequence[Candidate]) -> list[Fetched]:
+    """Run a short log's stages on the driver. Return nothing if they need a scan.
+
+    Hundreds of columns take far longer to cross Spark's shuffles than to compute.
+    """
+    route = Route.of(replace(log, kept=()), [column.slot for column in job.columns])
+    stages = [
+        one.within_chunk() if isinstance(one, History) else getattr(one, "in_arrow", None) or one
+        for one in route.stages
+    ]
+    is_short = log.rows and log.rows * max(len(route.stored), _NARROWEST) <= _VALUES_ON_THE_DRIVER
+    if not is_short or not all(isinstance(one, RowStage) for one in stages):
+        return []
+    table, makers = table_of(log.frame.selectExpr(*route.stored)), Makers(stages)
+    try:
+        places, rows = job.found_in(Rows(table, makers))
+        values = []
+        # One key's sums are freed before the next key's are computed.
+        for _, own in groupby(zip(due, job.new, strict=True), lambda pair: pair[0].key):
+            chunk = Rows(table, makers)
+            values += [values_at(chunk, column, rows) for _, column in own]
+    except Unsure:
+        return []
+    return [Fetched(places, values)]
 
 
 def crossed(columns: Sequence[Ints]) -> Ints:

@@ -7,6 +7,7 @@ cheap. The best of them then compete with those chosen earlier, inside LightGBM.
 from __future__ import annotations
 
 import warnings
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -41,6 +42,8 @@ _SHRINKAGES = (30, 300)
 _SURVIVORS = 40
 # Each retraining keeps this share of the features.
 _KEPT = 2 / 3
+# The list is cut to one of these lengths if that clearly gives up less than this share of its gain.
+_SHORTER_LISTS, _FORGONE = (4, 6, 9, 14, 21, 32, 48, 72), 0.01
 
 
 @dataclass
@@ -87,6 +90,30 @@ class Residuals:
         return total
 
 
+@dataclass(frozen=True)
+class Fit:
+    """LightGBM on the features in use and some chosen ones, trained once for each split."""
+
+    chosen: list[Candidate]
+    rounds: int
+    # By split: the model, and the matrix of the held-out rows.
+    models: Sequence[tuple[Boosted | None, Matrix]]
+    # How much the models gain from each feature, in use or chosen.
+    importance: dict[Candidate, float]
+    # The loss of each held-out row.
+    losses: Floats
+    # For a continuous label, a nat is measured against what the model leaves unexplained.
+    nats_a_loss: float
+    residuals: Residuals
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum())
+
+    def strongest(self, among: Iterable[Candidate]) -> list[Candidate]:
+        return sorted(among, key=lambda one: -self.importance[one])
+
+
 class Search:
     def __init__(self, sampled: Sampled, in_use: Sequence[Candidate], top: int, seed: int) -> None:
         examples = sampled.examples.take(sampled.searched)
@@ -102,14 +129,16 @@ class Search:
         enough = max(int(held.searchsorted(_ENOUGH_HELD_OUT)) + 1, _SPLITS)
         self._splits = examples.splits[:enough]
         self._held_out = np.concatenate([split.test for split in self._splits])
-        self._in_use = list(in_use)
-        self.chosen: list[Candidate] = []
         self.tried: set[Candidate] = set()
-        # How much the model gains from each feature, in use or chosen.
-        self.importance: dict[Candidate, float] = {}
-        self._train()
+        self._in_use: list[Candidate] = []
+        self._featureless = self._trained([])
+        self._in_use = list(in_use)
+        self._current = self._trained([])
         if len(in_use) > _MOST_IN_USE:
-            self._in_use = self._strongest(in_use)[:_MOST_IN_USE]
+            self._in_use = self._current.strongest(in_use)[:_MOST_IN_USE]
+            self._current = self._trained([])
+        # The best so far.
+        self.fit = self._current
 
     def column(self, candidate: Candidate) -> Raw:
         """Return its values in the rows of the search."""
@@ -118,70 +147,69 @@ class Search:
         return Raw(codes, None if raw.values is None else raw.values.take(rows))
 
     def gain(self, column: Raw) -> float:
-        return self.residuals.gain(self.residuals.buckets(column))
+        return self.fit.residuals.gain(self.fit.residuals.buckets(column))
 
     def consider(self, candidates: Iterable[Candidate]) -> None:
         """Let the best of these compete with the features that were chosen before."""
-        new = [one for one in dict.fromkeys(candidates) if one not in self.chosen]
+        earlier = self.fit.chosen
+        new = [one for one in dict.fromkeys(candidates) if one not in earlier]
         self.tried.update(new)
         # Taking out only half of each effect leaves room for a few that are alike.
-        best_first = self._in_turn(new, step=0.5, least=_LEAST_NATS)
-        if survivors := list(islice(best_first, max(_SURVIVORS, self._top))):
-            earlier, loss = self.chosen, self._loss
-            self.chosen = [*earlier, *survivors]
-            self._train()
-            # A few more than are wanted stay, for held-out rows to decide between.
-            while len(self.chosen) > (room := self._top + 10):
-                kept = max(int(len(self.chosen) * _KEPT), room)
-                self.chosen = self._strongest(self.chosen)[:kept]
-                self._train(rounds=self._rounds)
-            if self._loss > loss:  # The training rows' favourites may have pushed out better ones.
-                self.chosen = [*earlier, *(one for one in self.chosen if one not in earlier)]
-                self._train(rounds=self._rounds)
-                self._keep_needed(room)
-            if self._loss > loss:
-                self.chosen = earlier
-                self._train()
-            self.chosen = self._strongest(self.chosen)
+        best_first = self._in_turn(new, self.fit.residuals, step=0.5, least=_LEAST_NATS)
+        if not (survivors := list(islice(best_first, max(_SURVIVORS, self._top)))):
+            return
+        fit = self._trained([*earlier, *survivors])
+        # A few more than are wanted stay, for held-out rows to decide between.
+        while len(fit.chosen) > (room := self._top + 10):
+            kept = max(int(len(fit.chosen) * _KEPT), room)
+            fit = self._trained(fit.strongest(fit.chosen)[:kept], fit.rounds)
+        if fit.loss > self.fit.loss:
+            # The training rows' favourites may have pushed out better ones.
+            if (both := list(dict.fromkeys([*earlier, *fit.chosen]))) != fit.chosen:
+                fit = self._trained(both, fit.rounds)
+            fit = self._with_needed(fit, room)
+        if fit.loss <= self.fit.loss:
+            self.fit = fit
 
     def finish(self) -> list[Candidate]:
         """Return the features that held-out rows need. Each adds most to those before it."""
-        self._keep_needed(self._top)
-        best, features = self._loss, self.chosen
+        best, current = self._with_needed(self.fit, self._top), self._current
         # They must beat the model. They must also beat no features at all, or else they merely
         # keep a model of noise from learning it.
-        for rival in ([], self._in_use) if features else ():
-            self._in_use, self.chosen = rival, []
-            self._train()
-            if (self._loss - best) * self._nats_a_loss <= 2 * _LEAST_NATS:
-                return []
-        return list(self._in_turn(features, step=1, least=-np.inf))
+        rivals = (self._featureless, current)
+        if any((one.loss - best.loss) * one.nats_a_loss <= 2 * _LEAST_NATS for one in rivals):
+            return []
+        features = list(self._in_turn(best.chosen, current.residuals, step=1, least=-np.inf))
 
-    def _keep_needed(self, most: int) -> None:
+        def suffices(shorter: list[Candidate]) -> bool:
+            forgone = self._trained(shorter, best.rounds).losses - best.losses
+            return bool(forgone.sum() + _error(forgone) <= _FORGONE * (current.loss - best.loss))
+
+        # Shuffling also hurts a feature that others could stand in for, so try shorter lists.
+        lists = [features[:length] for length in _SHORTER_LISTS if length < len(features)]
+        return [*lists, features][bisect_left(lists, True, key=suffices)]
+
+    def _with_needed(self, fit: Fit, most: int) -> Fit:
         """Drop the features that held-out rows need least, some at a time, and retrain."""
-        while self.chosen:
-            rises = self._rises()
-            ranked = sorted(self.chosen, key=lambda one: -rises[one])
+        while fit.chosen:
+            rises = self._rises(fit)
             needed = min(sum(rise > _LEAST_NATS for rise in rises.values()), most)
-            self.chosen = ranked[: max(needed, int(len(ranked) * _KEPT))]
-            self._train(rounds=self._rounds)
-            if len(self.chosen) == needed:
-                return
-
-    @property
-    def _nats_a_loss(self) -> float:
-        """For a continuous label, a nat is measured against what the model leaves unexplained."""
-        examples, rows = self._trials.examples, self._held_out
-        return 1.0 if examples.classes else examples.weight.take(rows).sum() / (2 * self._loss or 1)
+            if needed == len(fit.chosen):
+                break
+            ranked = sorted(fit.chosen, key=lambda one: -rises[one])
+            fit = self._trained(ranked[: max(needed, int(len(ranked) * _KEPT))], fit.rounds)
+            if len(fit.chosen) == needed:
+                break
+        return fit
 
     def _in_turn(
-        self, candidates: Sequence[Candidate], step: float, least: float
+        self, candidates: Sequence[Candidate], residuals: Residuals, step: float, least: float
     ) -> Iterator[Candidate]:
         """Yield the best, take `step` of its effect out of the residuals, and so on.
 
         Those that gain at most `least` nats at the start are left out.
         """
-        residuals = replace(self.residuals, slopes=self.residuals.slopes.copy())
+        residuals = replace(residuals, slopes=residuals.slopes.copy())
         buckets, queue = {}, []
         for at, one in enumerate(candidates):
             bucket = residuals.buckets(self.column(one))
@@ -200,65 +228,68 @@ class Search:
                 heappush(queue, (-residuals.gain(buckets[at]), at))
                 fresh.add(at)
 
-    def _strongest(self, among: Iterable[Candidate]) -> list[Candidate]:
-        return sorted(among, key=lambda one: -self.importance[one])
-
     def _each_split(self, function: Callable[[int], T]) -> list[T]:
         # Threads that each restore the filter of warnings could leave another's behind.
         with warnings.catch_warnings(), ThreadPoolExecutor(len(self._splits)) as threads:
             warnings.simplefilter("ignore")
             return list(threads.map(function, range(len(self._splits))))
 
-    def _train(self, rounds: int | None = None) -> None:
-        """Train on the features in use and the chosen ones, for the residuals and importances."""
-        trials, features = self._trials, [*self._in_use, *self.chosen]
+    def _trained(self, chosen: list[Candidate], rounds: int | None = None) -> Fit:
+        trials, features = self._trials, [*self._in_use, *chosen]
         for one in features:
             if one not in self._index:
                 self._features[self._index.setdefault(one, len(self._index))] = self.column(one)
         subset = [self._index[one] for one in features]
-        self._rounds = rounds or trials.rounds(subset, 0)
+        rounds = rounds or trials.rounds(subset, 0)
 
-        def train(at: int) -> tuple[Boosted | None, Matrix, Floats]:
+        def train(at: int) -> tuple[tuple[Boosted | None, Matrix], Floats]:
             split = self._splits[at]
-            model = trials.boosted(subset, at, n_estimators=self._rounds)
+            model = trials.boosted(subset, at, n_estimators=rounds)
             x, _ = trials.matrix(subset, at, split.test)
-            return model, x, trials.predicted(model, x, split)
+            return (model, x), trials.predicted(model, x, split)
 
-        self._models = self._each_split(train)
+        models, predictions = zip(*self._each_split(train), strict=True)
         gains = np.zeros(len(features))
-        for model, _, _ in self._models:
+        for model, _ in models:
             gains += model.booster.feature_importance("gain")[: len(features)] if model else 0
-        self.importance = dict(zip(features, gains.tolist(), strict=True))
-        predictions = [predicted for _, _, predicted in self._models]
-        self._loss = sum(map(trials.loss, predictions, self._splits))
-        self.residuals = self._residuals(np.concatenate(predictions))
+        importance = dict(zip(features, gains.tolist(), strict=True))
+        losses = np.concatenate(list(map(trials.losses, predictions, self._splits)))
+        weight = trials.examples.weight.take(self._held_out).sum()
+        nats_a_loss = 1.0 if trials.examples.classes else weight / (2 * losses.sum() or 1)
+        residuals = self._residuals(np.concatenate(predictions), nats_a_loss)
+        return Fit(chosen, rounds, models, importance, losses, nats_a_loss, residuals)
 
-    def _residuals(self, predicted: Floats) -> Residuals:
+    def _residuals(self, predicted: Floats, nats_a_loss: float) -> Residuals:
         examples, rows = self._trials.examples, self._held_out
         order = np.argsort(rows)
         rows, predicted = rows.take(order), predicted.reshape(len(rows), -1).take(order, axis=0)
         p = predicted[:, 1:] if examples.classes == 2 else predicted
         variance = p * (1 - p) if examples.classes else np.ones_like(p)
         errors = examples.outcomes.take(rows, axis=0) - p
-        weight = examples.weight.take(rows) * self._nats_a_loss
+        weight = examples.weight.take(rows) * nats_a_loss
         fold = examples.fold if examples.day is None else examples.day % FOLDS
         fold = fold.take(rows) if np.ptp(fold.take(rows)) else examples.fold.take(rows)
         slopes, curvatures = (np.ascontiguousarray(own.T * weight) for own in (errors, variance))
         return Residuals(rows, fold, slopes, curvatures)
 
-    def _rises(self) -> dict[Candidate, float]:
-        """Return how many nats the held-out loss rises if each chosen feature is shuffled."""
+    def _rises(self, fit: Fit) -> dict[Candidate, float]:
+        """Return how many nats, less their error, each chosen feature costs if it is shuffled."""
         trials, first = self._trials, len(self._in_use)
 
-        def rises(at: int) -> Floats:
-            (model, x, predicted), split = self._models[at], self._splits[at]
+        def shuffled(at: int) -> Floats:
+            (model, x), split = fit.models[at], self._splits[at]
             order, losses = np.random.default_rng(self._seed).permutation(len(x)), []
-            for place in range(first, first + len(self.chosen)):
+            for place in range(first, first + len(fit.chosen)):
                 own = x[:, place].copy()
                 x[:, place] = own.take(order)
-                losses.append(trials.loss(trials.predicted(model, x, split), split))
+                losses.append(trials.losses(trials.predicted(model, x, split), split))
                 x[:, place] = own
-            return np.array(losses) - trials.loss(predicted, split)
+            return np.array(losses)
 
-        found = self._nats_a_loss * np.sum(self._each_split(rises), axis=0)
-        return dict(zip(self.chosen, found.tolist(), strict=True))
+        rises = (np.hstack(self._each_split(shuffled)) - fit.losses) * fit.nats_a_loss
+        return {one: own.sum() - _error(own) for one, own in zip(fit.chosen, rises, strict=True)}
+
+
+def _error(by_row: Floats) -> float:
+    """Return the standard error of a sum over rows."""
+    return float(by_row.std() * len(by_row) ** 0.5)

@@ -75,14 +75,21 @@ class FetchJob(Job[Fetched, Fetched]):
         return [*self.addresses.columns, *self.new]
 
     def accumulate(self, chunk: Chunk) -> Fetched:
+        places, rows = self.found_in(chunk)
+        return Fetched(places, [values_at(chunk, one, rows) for one in self.new])
+
+    def found_in(self, chunk: Chunk) -> tuple[Ints, Ints]:
+        """Return the places of the wanted addresses that a chunk holds, and a row of each."""
         address = self.addresses(chunk)["address"]
         place = self.wanted.searchsorted(address).clip(max=len(self.wanted) - 1)
         rows = np.flatnonzero(self.wanted.take(place) == address)
         places, first = np.unique(place.take(rows), return_index=True)
-        rows = rows.take(first)
-        with np.errstate(over="ignore"):
-            values = [read_floats(chunk, one).take(rows).astype(np.float32) for one in self.new]
-        return Fetched(places, list(values))
+        return places, rows.take(first)
 
     def summarise(self, state: Fetched, shard: Shard) -> Fetched:
         return state
+
+
+def values_at(chunk: Chunk, column: Column, rows: Ints) -> Values:
+    with np.errstate(over="ignore"):
+        return read_floats(chunk, column).take(rows).astype(np.float32)
