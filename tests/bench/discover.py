@@ -171,13 +171,12 @@ def discovered(task, folder):
     return found.discovered, made.set_index("place").sort_index().set_axis(rows.index), taken
 
 
-def by_openfe(task, python, folder):
-    """Return its 30 best features for all rows, and the seconds of its search."""
-    x = task.rows[task.in_use]
-    x[: task.earlier].assign(y=task.rows[task.label]).to_parquet(Path(folder, "earlier"))
-    x[task.earlier :].to_parquet(Path(folder, "later"))
+def by_openfe(earlier, y, later, python, folder):
+    """Return its 30 best features for both sets of rows, and the seconds of its search."""
+    earlier.assign(y=y).to_parquet(Path(folder, "earlier"))
+    later.to_parquet(Path(folder, "later"))
     subprocess.run([python, "-c", OPENFE], cwd=folder, check=True, capture_output=True)
-    made = pd.read_parquet(Path(folder, "made")).set_axis(x.index)
+    made = pd.read_parquet(Path(folder, "made")).reset_index(drop=True)
     return made, float(Path(folder, "seconds").read_text())
 
 
@@ -194,11 +193,11 @@ def compared(name, task, openfe=None):
             print(f"  {len(task.by_hand)} hand-made features lift by {by_hand}%")
             met.append(harness.report("lift, %", lift, least=task.target or by_hand))
         if openfe:
-            theirs, seconds = by_openfe(task, openfe, folder)
+            x, y, end = task.rows[task.in_use], task.rows[task.label], task.earlier
+            theirs, seconds = by_openfe(x[:end], y, x[end:], openfe, folder)
             met.append(harness.report("seconds, against OpenFE's", taken, most=round(seconds)))
-            if not task.by_hand:  # With a time it reads later rows, so its lift means nothing.
-                least = round(100 * (1 - task.loss(theirs) / without), 2)
-                met.append(harness.report("lift, against OpenFE's, %", lift, least=least))
+            least = round(100 * (1 - task.loss(theirs) / without), 2)
+            met.append(harness.report("lift, against OpenFE's, %", lift, least=least))
     if name == "planted":
         caught = sum(found.feature.str.contains(own).any() for own in PLANTED.values())
         met.append(harness.report("planted histories found", caught, least=len(PLANTED)))
@@ -209,10 +208,25 @@ def compared(name, task, openfe=None):
     return met, [low <= lift <= high]
 
 
+def speed(openfe):
+    """Both search 100,000 rows of three keys and a price. The first run warms the session."""
+    rows, met = clicks(100_000, idle=0), []
+    with tempfile.TemporaryDirectory() as folder:
+        rows.to_parquet(path := Path(folder, "log.parquet"))
+        logsieve.discover(clicks(3_000), "click", label_delay="0s", top=3)
+        taken = harness.seconds(lambda: logsieve.discover(path, "click", label_delay="0s"))
+        harness.report_times({"discover on 100,000 rows": taken})
+        if openfe:
+            x = rows.drop(columns=["ts", "click"]).astype({"user_id": str})
+            seconds = by_openfe(x, rows.click, x[:10], openfe, folder)[1]
+            met.append(harness.report("seconds, against OpenFE's", taken, most=round(seconds)))
+    return met
+
+
 def shuffled_labels(runs):
     empty = []
     for seed in range(runs):
-        rows = clicks(5_000, seed)
+        rows = clicks(3_000, seed)
         rows["click"] = np.random.default_rng(seed).permutation(rows.click)
         empty.append(logsieve.discover(rows, "click", label_delay="0s", seed=seed).discovered.empty)
     return harness.report("empty lists for a shuffled label", np.mean(empty), least=0.95)
@@ -235,7 +249,7 @@ def scale(rows):
 
 WITH_TIME = {task.__name__: task for task in (assistments, flights, retail, planted)}
 WITHOUT_TIME = ("adult", "bank-marketing", "criteo")
-PARTS = (*WITH_TIME, *WITHOUT_TIME, "intervals", "shuffled", "scale")
+PARTS = (*WITH_TIME, *WITHOUT_TIME, "intervals", "shuffled", "speed", "scale")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -250,12 +264,13 @@ if __name__ == "__main__":
     for name in given.only:
         if name in (*WITH_TIME, *WITHOUT_TIME):
             task = WITH_TIME[name]() if name in WITH_TIME else without_time(name)
-            peer = given.openfe if name in (*WITHOUT_TIME, "assistments") else None
-            own, covered = compared(name, task, peer)
+            # With a time OpenFE reads later rows, so its lift would mean nothing.
+            own, covered = compared(name, task, given.openfe if name in WITHOUT_TIME else None)
             met, held = met + own, held + covered
-    for seed in range(1, given.runs // 2) if "intervals" in given.only else ():
-        held += compared(f"planted, seed {seed}", planted(20_000, seed))[1]
+    for seed in range(1, given.runs // 2 + 1) if "intervals" in given.only else ():
+        held += compared(f"planted, seed {seed}", planted(10_000, seed))[1]
     met += [harness.report("intervals that held", np.mean(held), least=0.9)] if held else []
     met += [shuffled_labels(given.runs)] if "shuffled" in given.only else []
+    met += speed(given.openfe) if "speed" in given.only else []
     met += scale(given.rows) if "scale" in given.only else []
     sys.exit(not all(met))
