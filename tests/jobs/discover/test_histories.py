@@ -141,6 +141,16 @@ def test_the_search_holds_out_the_latest_fifth(watched):
     assert len(test) == watched.result.runs.test_rows[0] == pytest.approx(len(seconds) / 5, rel=0.1)
 
 
+def test_the_driver_reads_the_keys_and_times_of_a_text_file(spark, tmp_path):
+    log = clicks(2_000, idle=0).drop_duplicates("ts", ignore_index=True)
+    log.to_csv(path := tmp_path / "log.csv", index=False)
+    watched = Watched(lambda: logsieve.discover(path, "click", label_delay="0s", top=2))
+    [gap] = (one for one in watched.values if one.family == "gap")
+    expected = log.groupby(list(gap.key)).ts.diff().dt.total_seconds()
+    in_order = np.argsort(watched.sampled.seconds)
+    np.testing.assert_array_equal(watched.values[gap].values[in_order], expected)
+
+
 def test_the_families_without_a_time_are_those_of_transform(spark):
     log = loans(1_500).assign(kind=lambda rows: rows.index % 7).drop(columns="risk")
     watched = Watched(lambda: discover(log, in_use="debt,income"))
