@@ -12,7 +12,7 @@ from logsieve import session
 
 def start_spark():
     os.environ.setdefault("SPARK_DRIVER_MEMORY", "8g")  # MLlib's chain needs it.
-    spark: SparkSession = session.active_or_new("local[*]")
+    spark: SparkSession = session.active_or_new(os.environ.get("MASTER", "local[*]"))
     print(f"Spark {spark.version}, {session.cores(spark)} cores\n", flush=True)
     return spark
 

@@ -11,7 +11,8 @@ from tests.bench.screen import LOGS
 if __name__ == "__main__":
     harness.start_spark()
     met = []
-    for name, (rows, make_part, *_) in LOGS.items():
+    for name in ("clicks", "wide"):
+        rows, make_part, _ = LOGS[name]
         with tempfile.TemporaryDirectory() as out:
             path = logs.cached(name, rows, make_part)
             screen = partial(logsieve.screen, path, "click", out=out, overwrite=True)

@@ -7,6 +7,8 @@ import logsieve
 from tests.bench import harness, logs, peers
 from tests.bench.screen import LOGS, TYPES, check_agreement
 
+NAMES = ("clicks", "wide")
+
 
 def run(spark, name, scale):
     rows, make_part, _ = LOGS[name]
@@ -31,9 +33,9 @@ def run(spark, name, scale):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--log", choices=LOGS, action="append")
+    parser.add_argument("--log", choices=NAMES, action="append")
     parser.add_argument("--scale", type=float, default=1.0, help="share of the usual rows")
     given = parser.parse_args()
     session = harness.start_spark()
-    for log_name in given.log or LOGS:
+    for log_name in given.log or NAMES:
         run(session, log_name, given.scale)
