@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ from logsieve.models.column_options import ColumnOptions
 
 # The options for single columns that act when a column is binned.
 _OF_BINS = ("max_bin_by_feature", "forcedbins_filename")
+# With these values each split is the best of all features, whichever others are on offer.
+_GREEDY = {
+    "colsample_bytree": 1,
+    "feature_fraction_bynode": 1,
+    "extra_trees": False,
+    "forcedsplits_filename": "",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,8 @@ class Boosted:
 
     booster: Any
     classes_: Ints | None
+    # The features that shaped it. Without the others, LightGBM would grow the same trees.
+    used: Sequence[int]
 
     def predict(self, x: Any) -> Floats:
         threads = self.booster.params.get("num_threads", 0)
@@ -108,10 +118,13 @@ class Boosting:
         rows, *watched = [rows.subset(part).construct() for part in within] or [rows]
         with self.options.written(owners) as own:
             own = {name: value for name, value in own.items() if name not in _OF_BINS}
+            given = self.parameters | own | changes
             booster = lightgbm.train(
-                self.parameters | own | changes,
+                given,
                 rows,
                 valid_sets=watched,
                 keep_training_booster=True,  # Otherwise it is written out as text, and read again.
             )
-        return Boosted(booster, self.classes)
+        splits = booster.feature_importance(iteration=-1)
+        is_greedy = all(given.get(name, plain) == plain for name, plain in _GREEDY.items())
+        return Boosted(booster, self.classes, [*compress(owners, splits)] if is_greedy else owners)

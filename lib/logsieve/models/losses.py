@@ -63,13 +63,18 @@ class Losses:
     # Each example's block. The rows of a unit share one.
     block: Ints
 
+    @property
+    def width(self) -> int:
+        return 1 + BLOCKS + self.trials.examples.periods
+
     def __call__(self, trial: Trial) -> Floats:
         """Return the loss on all held-out rows, the jackknife's value for each block, and how far
-        each period pulls the loss.
+        each period pulls the loss. After those `width` figures come the features that it left idle.
         """
         trials, (subset, index) = self.trials, trial
         trials.keep_only(index)
-        split, predicted = trials.examples.splits[index], trials.held_out(subset, index)
+        split = trials.examples.splits[index]
+        predicted, idle = trials.held_out_and_idle(subset, index)
 
         def loss(rows: Mask) -> float:
             kept = np.flatnonzero(rows)
@@ -90,4 +95,4 @@ class Losses:
         period, periods = trials.examples.period, trials.examples.periods
         by_period = falls(period, periods) * (1 - 1 / len(np.unique(period.take(split.test))))
         by_block = whole + (BLOCKS - 1) * falls(self.block, BLOCKS)
-        return np.concatenate([[whole], by_block, by_period])
+        return np.concatenate([[whole], by_block, by_period, idle])

@@ -158,6 +158,7 @@ class Trials:
     # By split: each feature's encoded columns, or for LightGBM its bins.
     _blocks: dict[int, dict[int, Matrix]] = field(default_factory=dict, init=False)
     _boosting: dict[int, Boosting] = field(default_factory=dict, init=False)
+    _used: set[int] = field(default_factory=set, init=False)
 
     @property
     def splits(self) -> list[Split]:
@@ -294,7 +295,9 @@ class Trials:
                 labelled, has_classes = self._labelled(train), bool(self.examples.classes)
                 made = Boosting.of(model.estimator, model.columns, *labelled, has_classes)
                 self._boosting[index] = made
-            return self._boosting[index].fit(owners, column, places, **changes)
+            fitted = self._boosting[index].fit(owners, column, places, **changes)
+        self._used.update(fitted.used)
+        return fitted
 
     def predicted(self, fitted: Any, x: Matrix, split: Split) -> Floats:
         """Return predicted numbers, or probabilities as rows × classes."""
@@ -334,6 +337,12 @@ class Trials:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Some packages miss names that they made up.
             return self.predicted(self.fitted(x, split, owners), x[split.test], split)
+
+    def held_out_and_idle(self, subset: Collection[int], index: int) -> tuple[Floats, list[int]]:
+        """Also return the features without which the predictions are known to be the same."""
+        self._used.clear()
+        predicted = self.held_out(subset, index)
+        return predicted, [one for one in subset if self._used and one not in self._used]
 
     def scored(self, subset: Collection[int]) -> Floats:
         """Return the subset's metric on the held-out rows, and then their loss in each period."""

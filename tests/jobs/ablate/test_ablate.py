@@ -16,6 +16,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import logsieve
 from logsieve.models.packed import Packed
+from logsieve.models.trials import Trials
 from tests import sparkless
 from tests.sparkless import feature, rows
 
@@ -169,6 +170,31 @@ def test_many_features_are_pruned_in_batches():
     assert {"site", "left", "gap"} < kept
     assert len(kept & {"a", "twin"}) == 1
     assert len(kept) < 10
+
+
+@pytest.mark.parametrize(
+    ("options", "saves"),
+    [
+        ({"model": "lightgbm"}, True),
+        ({"model_option": SMALL | {"n_estimators": 5, "subsample": 0.7, "bagging_freq": 1}}, True),
+        ({"model_option": SMALL | {"n_estimators": 5, "feature_fraction": 0.7}}, False),
+        ({"model_option": SMALL | {"n_estimators": 5, "extra_trees": True}}, False),
+    ],
+    ids=str,
+)
+def test_a_feature_that_no_tree_split_on_is_dropped_without_retraining(options, saves):
+    log, found = planted(600)[["a", "twin", "noise", "flat", "y"]], []
+    every = mock.patch.object(
+        Trials, "held_out_and_idle", lambda self, *trial: (self.held_out(*trial), [])
+    )
+    for way in (nullcontext(), every):
+        with way, mock.patch("lightgbm.train", wraps=lightgbm.train) as train:
+            result = ablate(log, in_use="a,twin,noise,flat", **options)
+        tables = (result.ablation, result.pruning)
+        found.append((train.call_count, [one.drop(columns="run_id").to_csv() for one in tables]))
+    (fewer, ours), (fits, retrained) = found
+    assert ours == retrained
+    assert (fewer < fits) == saves
 
 
 def test_packing_keeps_the_order_of_many_values():

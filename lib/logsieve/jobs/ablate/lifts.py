@@ -39,7 +39,10 @@ def measure_lifts(
     """Train fold after fold. Return each change's figures, as columns of `ablation`."""
     found, running, most = {}, list(changes), len(trainer.held_out)
     is_racing = len(changes) > _FEW_CHANGES
-    for splits in range(1 if is_racing else trainer.splits_for(_ENOUGH_HELD_OUT), most + 1):
+    enough = trainer.splits_for(_ENOUGH_HELD_OUT)
+    # This model goes first, since it shows which features can be dropped without retraining.
+    trainer.ensure([in_use], enough, "Retraining", later + len(running) * most)
+    for splits in range(1 if is_racing else enough, most + 1):
         models = (model for change in running for model in change.models(in_use))
         trainer.ensure(models, splits, "Retraining", later + len(running) * (most - splits))
         for change in list(running):
@@ -52,7 +55,7 @@ def measure_lifts(
                 row["verdict"] = "cannot tell" if row["verdict"] == "helps" else row["verdict"]
             elif not is_clear and not gap.needs_periods:
                 row["rows_needed"] = _rows_needed(trainer, splits, gap, tolerance)
-            is_settled = is_clear and splits >= trainer.splits_for(_ENOUGH_HELD_OUT)
+            is_settled = is_clear and splits >= enough
             is_flat = abs(lift) <= reach / 2 or row["verdict"] == "no effect"
             if is_settled or (is_racing and is_flat and splits > change.is_promising):
                 running.remove(change)

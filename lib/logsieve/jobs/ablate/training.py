@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
@@ -29,11 +28,13 @@ _SECONDS_BETWEEN_REPORTS = 15
 @dataclass
 class Trainer:
     run: Run
-    # Runs trials on the executors.
-    train: Callable[[Sequence[Trial]], list[Floats]]
+    # Runs trials on the executors, and returns each one's losses and idle features.
+    train: Callable[[Sequence[Trial]], Iterable[Sequence[Floats]]]
     cores: int
     evidence: Evidence
     _losses: dict[Trial, Floats] = field(default_factory=dict)
+    # The features that each trained model split on.
+    _used: dict[Trial, Subset] = field(default_factory=dict)
     _seconds: float = 0.0
 
     @property
@@ -48,9 +49,9 @@ class Trainer:
     def ensure(self, subsets: Iterable[Subset], splits: int, doing: str, later: int) -> None:
         """Train the subsets on the first `splits`. Up to about `later` trials will follow."""
         subsets = list(dict.fromkeys(subsets))
-        due = [(s, at) for at in range(splits) for s in subsets if (s, at) not in self._losses]
+        due = [(s, at) for at in range(splits) for s in subsets if not self._is_known(s, at)]
         while due:
-            done = len(self._losses)
+            done = len(self._used)
             each = self._seconds / max(done, 1)
             title = f"{doing}: {counted(done, 'model')} trained"
             size = 4 * self.cores
@@ -59,8 +60,18 @@ class Trainer:
                 size = self.cores * max(int(_SECONDS_BETWEEN_REPORTS / each / self.cores), 1)
             wave, due, start = due[:size], due[size:], time.perf_counter()
             with self.run.step("train", title):
-                self._losses.update(zip(wave, self.train(wave), strict=True))
+                for trial, (losses, idle) in zip(wave, self.train(wave), strict=True):
+                    self._losses[trial] = losses
+                    self._used[trial] = trial[0].difference(idle.astype(int).tolist())
             self._seconds += time.perf_counter() - start
+
+    def _is_known(self, subset: Subset, split: int) -> bool:
+        """A model that lacks only features which a trained one never split on is that model."""
+        for (larger, at), used in () if (subset, split) in self._losses else self._used.items():
+            if at == split and used <= subset <= larger:
+                self._losses[subset, split] = self._losses[larger, split]
+                break
+        return (subset, split) in self._losses
 
     def gap(self, above: Subset, below: Subset, splits: int, blocks: slice = ALL) -> Gap:
         a, b = (np.array([self._losses[s, at] for at in range(splits)]) for s in (above, below))
@@ -71,8 +82,13 @@ class Trainer:
 def training(run: Run, trials: Trials, unit: Ints, columns: Sequence[Packed]) -> Iterator[Trainer]:
     """Send the sample to the executors, once for all trials."""
     evidence = Evidence.of(trials.examples, unit, columns)
-    with shared(run.spark, Losses(trials, (unit // FOLDS % BLOCKS).astype(np.int8))) as sent:
-        yield Trainer(run, partial(spread, run.spark, sent), session.cores(run.spark), evidence)
+    losses = Losses(trials, (unit // FOLDS % BLOCKS).astype(np.int8))
+    with shared(run.spark, losses) as sent:
+
+        def train(wave: Sequence[Trial]) -> Iterable[Sequence[Floats]]:
+            return [np.split(own, [losses.width]) for own in spread(run.spark, sent, wave)]
+
+        yield Trainer(run, train, session.cores(run.spark), evidence)
 
 
 def units_of(found: LabelFindings, examples: Examples) -> Ints:
