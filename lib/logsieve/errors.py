@@ -31,10 +31,6 @@ class WriteError(_Redacted, OSError):
     """Writing failed through no mistake of the user's. The command exits with status 1."""
 
 
-class AlertsRaised(_Redacted):
-    """A run found what `--fail-on` names. The command exits with status 3."""
-
-
 def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
@@ -72,4 +68,6 @@ def percent(share: float) -> str:
         return "<0.001%"
     if 0.9995 <= share < 1 - 1e-12:
         return ">99.9%"
+    if share >= 1:
+        return f"{share * 100:,.0f}%"
     return f"{share * 100:.3g}%" if share >= 0.01 else f"{share * 100:.2g}%"

@@ -149,9 +149,6 @@ class GapJob(Job[Tally, Tally]):
         examples = {slot: pc.min(own).as_py() for slot, own in found.items()}
         return Tally(len(chunk), {}, {slot: len(own) for slot, own in found.items()}, examples)
 
-    def summarise(self, state: Tally, shard: Shard) -> Tally:
-        return state
-
 
 def unmatched(key: Made, found: Made) -> pa.Array:
     return pc.if_else(as_arrow(found).is_null(), as_arrow(key).fill_null("(missing)"), None)

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 import pyarrow as pa
 
@@ -47,9 +47,12 @@ class Job(Protocol[S, R_co]):
     def accumulate(self, chunk: Chunk) -> S:
         """Return the state of one chunk's rows."""
 
-    @abstractmethod
     def summarise(self, state: S, shard: Shard) -> R_co:
-        """Reduce one shard of the whole log's state to a result that is small enough to collect."""
+        """Reduce one shard of the whole log's state to a result that is small enough to collect.
+
+        A job whose state is that small returns it as it is.
+        """
+        return cast(R_co, state)
 
     def bounded_slots(self, first_rows: Chunk) -> set[str]:
         """Return the columns whose states stay small however long a chunk is.

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
-from logsieve.engine.job import Job, Shard
+from logsieve.engine.job import Job
 from logsieve.jobs.run import Run
 from logsieve.kernels.arrays import Floats
 from logsieve.measures.buckets import quantiles
@@ -35,9 +35,6 @@ class SpanJob(Job[Span, Span]):
     def accumulate(self, chunk: Chunk) -> Span:
         sieve = Sieve(chunk)
         return Span.of(read_times(sieve, self.time, self.is_named), sieve.tally)
-
-    def summarise(self, state: Span, shard: Shard) -> Span:
-        return state
 
 
 def periods_of(run: Run) -> Periods | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
-from logsieve.engine.job import Job, Shard
+from logsieve.engine.job import Job
 from logsieve.state.contract import Statistic
 from logsieve.state.entries import Roles, read_entries
 from logsieve.state.numbers import Numbers
@@ -33,6 +33,3 @@ class PrescanJob(Job[SubjectStates, SubjectStates]):
             name: {WHOLE: Numbers.of_rows(x, entries)} for name, x in scales.items()
         }
         return SubjectStates(sieve.tally, entries.labels, states)
-
-    def summarise(self, state: SubjectStates, shard: Shard) -> SubjectStates:
-        return state

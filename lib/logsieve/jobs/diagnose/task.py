@@ -272,6 +272,3 @@ class ConfirmJob(Job[SubjectStates, SubjectStates]):
             levels = Levels.of(pa.array(keys, pa.int64()), entries.cells(places))
             states[name] = {WHOLE: levels} if len(p) else {}
         return SubjectStates(sieve.tally, entries.labels, states)
-
-    def summarise(self, state: SubjectStates, shard: Shard) -> SubjectStates:
-        return state

@@ -14,7 +14,7 @@ import numpy as np
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import read_floats
 from logsieve.columns.spec import Column
-from logsieve.engine.job import Job, Shard
+from logsieve.engine.job import Job
 from logsieve.kernels.arrays import Ints, Values
 from logsieve.kernels.hashing import mixed
 from logsieve.state.codec import Storable
@@ -85,9 +85,6 @@ class FetchJob(Job[Fetched, Fetched]):
         rows = np.flatnonzero(self.wanted.take(place) == address)
         places, first = np.unique(place.take(rows), return_index=True)
         return places, rows.take(first)
-
-    def summarise(self, state: Fetched, shard: Shard) -> Fetched:
-        return state
 
 
 def values_at(chunk: Chunk, column: Column, rows: Ints) -> Values:

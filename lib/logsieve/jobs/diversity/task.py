@@ -11,7 +11,7 @@ from logsieve import limits
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.decode import key_texts
 from logsieve.columns.spec import Column
-from logsieve.engine.job import Job, Shard
+from logsieve.engine.job import Job
 from logsieve.errors import InputError
 from logsieve.jobs.evaluate.copies import fingerprints
 from logsieve.jobs.evaluate.scored_rows import Scored, Scoring, read_scored
@@ -86,9 +86,6 @@ class EnsembleJob(Job[SubjectStates, SubjectStates]):
             stretch = self.stretches.read(chunk).take(sample.columns["row"])
             sample.columns["stretch"] = stretch.astype(np.int8)
         return {WHOLE: sample}
-
-    def summarise(self, state: SubjectStates, shard: Shard) -> SubjectStates:
-        return state
 
     def _possible_sides(self, labels: Labels) -> list[Sequence[int]]:
         """Return the classes (0, 1) that each label may turn out to be. Only those get blends."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.spec import Column
-from logsieve.engine.job import Job, Shard
+from logsieve.engine.job import Job
 from logsieve.jobs.screen.task import Context, ScreenJob
 from logsieve.measures.target import LabelRules
 from logsieve.state.entries import Roles, read_entries
@@ -49,9 +49,6 @@ class UnlabelledJob(Job[Any, Any]):
         columns = {column.slot: chunk.column(column.slot).filter(rows) for column in self.columns}
         columns[_ZERO.slot] = np.zeros(np.count_nonzero(rows), np.int64)
         return self.screen.accumulate(pa.table(columns))
-
-    def summarise(self, state: LabelStates, shard: Shard) -> LabelStates:
-        return state
 
     def by_columns(self, count: int) -> list[UnlabelledJob]:
         return [replace(self, screen=screen) for screen in self.screen.by_columns(count)]

@@ -10,8 +10,7 @@ from logsieve.columns.spec import Column
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.measures.summary import ScreenSummary, scales_of
 from logsieve.jobs.screen.task import ScreenJob
-from logsieve.measures.copies import Copies, copies_in
-from logsieve.state.copies import SAMPLED_ROWS, Fingerprints, Identity
+from logsieve.state.copies import SAMPLED_ROWS, Identity
 from logsieve.state.entries import Roles
 from logsieve.state.features import Feature
 from logsieve.state.segments import WHOLE
@@ -26,14 +25,6 @@ def identity_of(
     label = [column for column in roles.columns if column not in weight]
     identity = Identity.of(features, [*context, *weight], label)
     return replace(identity, quota=run.sample_quota(SAMPLED_ROWS, len(features)))
-
-
-def noted_copies(run: Run, drawn: Fingerprints, rows: int) -> Copies | None:
-    """Measure the copies among so many rows, and put them in the run's record and warnings."""
-    copies = copies_in(drawn, rows)
-    run.record["copies"] = copies.share if copies else 0.0
-    run.warnings += [copies.warning] if copies else []
-    return copies
 
 
 def scan_allowing_for_copies(
@@ -52,7 +43,7 @@ def scan_allowing_for_copies(
     summaries = [summary_of(shard) for shard in shards]
     drawn = next((summary.fingerprints for summary in summaries if summary.fingerprints), None)
     first = summaries[0].by_label[0]
-    if not (drawn and (copies := noted_copies(run, drawn, first.tally.rows_used))):
+    if not (drawn and (copies := run.note_copies(drawn, first.tally.rows_used))):
         return job, shards
 
     job = _with_rules(job, copies=copies.factor)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from logsieve.columns.chunk import Chunk
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
-from logsieve.engine.job import Job, Shard
+from logsieve.engine.job import Job
 from logsieve.jobs.screen.measures.summary import dimension_name
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.kernels.arrays import Floats, Ints, Values
@@ -51,9 +51,6 @@ class SampleJob(Job[LabelStates, LabelStates]):
                 else:
                     own = Decoded(rows, feature).sampled(np.arange(len(rows)))
                     sample.columns.update({subject(k, column.name): v for k, v in own.items()})
-        return state
-
-    def summarise(self, state: LabelStates, shard: Shard) -> LabelStates:
         return state
 
 
