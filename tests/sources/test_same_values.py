@@ -59,7 +59,7 @@ def test_a_key_drops_only_a_fraction_of_zeros(mark):
     assert coded.is_present.tolist() == [key is not None for key in keys]
     typed, _ = read_hashes(pa.table({"u": [7]}), Column("u", "u", "integer"))
     assert (read_hashes(chunk, column)[0] == typed).tolist() == [key == "7" for key in keys]
-    assert len(set(read_cross(chunk, [column, column], read_keys).codes[:3])) == 1
+    assert len(set(read_cross(chunk, [column, column]).codes[:3])) == 1
     assert len(set(read_keys(chunk, Column("u", "u", "text")).codes[:3])) == 3
 
 
@@ -94,10 +94,11 @@ def test_7_and_7_point_0_are_one_unit(spark, tmp_path):
     assert found["ci_low"] == pytest.approx(typed["ci_low"])
 
 
-def test_7_and_7_point_0_are_two_levels_unless_derived(spark, two_files):
-    options = {"derive": "id=bigint(user)", "categorical": "user,id", "where": "n in (0, 1, 3)"}
+def test_7_and_7_point_0_are_one_level_alone_and_in_a_cross(spark, two_files):
+    options = {"categorical": "user", "derive": "one='a'", "cross": "user,one"}
     result = logsieve.screen(two_files, "y", **options)
-    assert [sparkless.feature(result, name)["levels"] for name in ("user", "id")] == [3, 2]
+    # They are 7, 8, 1.1 and 1.10. A cross puts the last two in one band, and counts the null.
+    assert [sparkless.feature(result, name)["levels"] for name in ("user", "user*one")] == [4, 4]
 
 
 def test_7_and_7_point_0_have_one_history(spark, two_files):

@@ -1,7 +1,7 @@
 """Decodes an Arrow column into numbers or levels. Both readers use it, so they cannot disagree."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,7 +51,7 @@ def read_coded(chunk: Chunk, column: Column) -> Coded:
 
 
 def read_keys(chunk: Chunk, column: Column) -> Coded:
-    """Read a column that says whose a row is, such as a unit or a segment. Here 7.0 is 7."""
+    """Read a column of ids or levels, such as a unit or a category. Here 7.0 is 7."""
     coded = read_coded(chunk, column)
     if not column.may_spell_numbers:
         return coded
@@ -182,13 +182,11 @@ def _refuse_undecoded(keys: pa.Array, column: Column) -> None:
         )
 
 
-def read_cross(
-    chunk: Chunk, parents: Sequence[Column], read: Callable[[Chunk, Column], Coded] = read_coded
-) -> Coded:
+def read_cross(chunk: Chunk, parents: Sequence[Column]) -> Coded:
     """Read the category whose levels are the combinations of the parents' values."""
-    crossed = _as_text(read(chunk, parents[0]), parents[0])
+    crossed = _as_text(read_keys(chunk, parents[0]), parents[0])
     for parent in parents[1:]:
-        other = _as_text(read(chunk, parent), parent)
+        other = _as_text(read_keys(chunk, parent), parent)
         width = len(other.keys)
         pairs, codes = factorize(crossed.codes.astype(np.int64) * width + other.codes)
         halves = crossed.keys.take(pairs // width), other.keys.take(pairs % width)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.decode import read_coded, read_cross, read_floats
+from logsieve.columns.decode import read_coded, read_cross, read_floats, read_keys
 from logsieve.columns.nested import read_dimensions, read_list
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import parse
@@ -68,9 +68,11 @@ class Decoded:
             self._list = read_list(chunk, column)
         elif column.shape != "single":
             self._dimensions = read_dimensions(chunk, column)
-        elif feature.as_category or column.from_text or column.type == "integer":
+        elif not feature.as_number:
+            self._coded = read_keys(chunk, column)
+        elif column.from_text or column.type == "integer":
             self._coded = read_coded(chunk, column)
-            if feature.as_number and column.from_text:
+            if column.from_text:
                 self._parsed = parse(self._coded.keys, column)
         else:
             self._floats = read_floats(chunk, column, widen=True)

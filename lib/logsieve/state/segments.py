@@ -37,7 +37,7 @@ def by_segment(
     if not columns:
         return [(WHOLE, entries)]
     chunk = sieve.chunk
-    coded = read_cross(chunk, columns, read_keys) if columns[1:] else read_keys(chunk, columns[0])
+    coded = read_cross(chunk, columns) if columns[1:] else read_keys(chunk, columns[0])
     codes = coded.codes.take(entries.row)
     used = np.flatnonzero(np.bincount(codes))
     refuse_too_many_segments(len(used))

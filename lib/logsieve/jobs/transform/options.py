@@ -33,7 +33,7 @@ class Fitting(Options):
     columns: Texts = option(
         [], "COLS", "add only these of the derived, joined, history and steps' columns"
     )
-    categorical: Texts = option([], "COLS", "take these columns' levels exactly as written")
+    categorical: Texts = option([], "COLS", "read these columns as categories, not as numbers")
     folds: int | None = option(
         None, "N", "without a time, hold the fit's rows out in N folds (default: 5)", ge=2, le=20
     )
