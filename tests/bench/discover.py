@@ -32,6 +32,8 @@ OPENFE = """
 import sys, time, pandas as pd, openfe
 earlier, later = pd.read_parquet("earlier"), pd.read_parquet("later")
 y, words = earlier.pop("y").to_frame(), list(earlier.select_dtypes(exclude="number"))
+# It fails on a missing word.
+earlier, later = (rows.fillna(dict.fromkeys(words, "")) for rows in (earlier, later))
 start = time.perf_counter()
 found = openfe.OpenFE().fit(earlier, y, categorical_features=words, n_jobs=2, verbose=False)
 open("seconds", "w").write(str(time.perf_counter() - start))
