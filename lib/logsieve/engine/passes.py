@@ -44,7 +44,8 @@ class _Widened:
     number: int
     length: int
     base: Chunk | None = None
-    more: dict[str, Callable[[], pa.ChunkedArray]] = field(default_factory=dict)
+    # By slot: the table that holds it, and each row's place there, unless that is its own.
+    more: dict[str, tuple[pa.Table, pa.Array | None]] = field(default_factory=dict)
 
     @property
     def column_names(self) -> list[str]:
@@ -53,24 +54,35 @@ class _Widened:
     def __len__(self) -> int:
         return self.length
 
-    def column(self, slot: str) -> pa.ChunkedArray:
-        return self.base.column(slot) if self.base and slot not in self.more else self.more[slot]()
+    def column(self, slot: str, rows: pa.Array | None = None) -> pa.ChunkedArray:
+        """With `rows`, only their values are gathered."""
+        if self.base and slot not in self.more:
+            column, places = self.base.column(slot), None
+        else:
+            table, places = self.more[slot]
+            column = table[slot]
+        if rows is not None:
+            places = rows if places is None else places.take(rows)
+        return column if places is None else column.take(places)
 
     def add(self, table: pa.Table, places: pa.Array | None = None) -> None:
-        def read(slot: str) -> Callable[[], pa.ChunkedArray]:
-            return lambda: table[slot] if places is None else table[slot].take(places)
+        self.more |= dict.fromkeys(table.column_names, (table, places))
 
-        self.more |= {slot: read(slot) for slot in table.column_names}
+    @staticmethod
+    def of(chunk: Chunk) -> _Widened:
+        if isinstance(chunk, _Widened):
+            return chunk
+        return _Widened(number_of(chunk), len(chunk), chunk)
 
 
 @dataclass(frozen=True)
 class _Narrowed:
-    base: Chunk
+    base: _Widened
     kept: pa.Array
 
     @property
     def number(self) -> int:
-        return number_of(self.base)
+        return self.base.number
 
     @property
     def column_names(self) -> Sequence[str]:
@@ -80,7 +92,7 @@ class _Narrowed:
         return len(self.kept)
 
     def column(self, slot: str) -> pa.ChunkedArray:
-        return self.base.column(slot).take(self.kept)
+        return self.base.column(slot, self.kept)
 
 
 def read_shares(read_share: ReadShare, shares: Batches) -> Iterator[Chunk]:
@@ -104,7 +116,7 @@ def finished(
         if is_kept.all():
             yield Rows(chunk, makers)
         elif is_kept.any():
-            yield Rows(_Narrowed(chunk, pa.array(np.flatnonzero(is_kept))), makers)
+            yield Rows(_Narrowed(_Widened.of(chunk), pa.array(np.flatnonzero(is_kept))), makers)
         del chunk
 
 
