@@ -85,7 +85,7 @@ class Run:
     ) -> None:
         """Start Spark, check OUT and open the log. Without `tables`, the job does the last two."""
         startup, self._tables = launch.startup, tables or ()
-        self._command, self._settings, self._progress = command, settings, launch.progress
+        self.command, self._settings, self._progress = command, settings, launch.progress
         self._data = data
         self._started = datetime.now(timezone.utc) - timedelta(seconds=startup)
         self.id = f"{self._started:%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
@@ -211,8 +211,8 @@ class Run:
             **outcome.record,
             "tables": [*outcome.tables, "runs"],
             "format_version": FORMAT_VERSION,
-            "command": self._command,
-            "command_line": command_line(self._command, self._data, given),
+            "command": self.command,
+            "command_line": command_line(self.command, self._data, given),
             "input": self.log.description,
             "input_version": self.log.version,
             "settings": json.dumps(self._settings.model_dump(), ensure_ascii=False),

@@ -48,29 +48,38 @@ def plan_ablation(run: Run, settings: AblateSettings) -> Plan:
     screen = settings.for_scan([*(settings.features or ["*"]), *in_use, *grouped])
     job = plan_screen(run, screen)
     run.warnings += reading_warnings(log, screen)
-    if len(job.labels) > 1:
-        raise InputError("`ablate` takes one label. Run once for each.")
-
-    nested = [one.name for one in job.features if one.column.shape != "single"]
-    why = "many values in a row, which the model cannot take. Make columns with --derive."
-    if named := [name for name in nested if name in (*in_use, *grouped)]:
-        raise InputError(f"{listing(named)} holds {why}")
-    run.warnings += [f"Skipped {listing(nested)}: each holds {why}"] if nested else []
-    job = replace(job, features=[one for one in job.features if one.name not in nested])
-
+    job = for_a_model(run, job, settings.in_use, grouped)
     names = [feature.name for feature in job.features]
-    # A glob may take in the label, or what --exclude names. A plain name may not.
-    spelled = {name.strip() for given in settings.in_use for name in (given, *given.split(","))}
-    absent = {name for name in (*grouped, *spelled.intersection(in_use)) if name not in names}
-    if absent or not set(in_use) & set(names):
-        raise InputError(
-            f"{min(absent or in_use)!r} is not a feature. It is the label or a weight, or "
-            "--exclude leaves it out."
-        )
     in_use = [name for name in in_use if name in names]
     _check_groups(groups, in_use, [name for name in names if name not in grouped])
     groups |= {name: [name] for name in names if name not in grouped}
     return Plan(job, in_use, expand(log, settings.features, "--features"), groups)
+
+
+def for_a_model(
+    run: Run, job: ScreenJob, in_use: Sequence[str], required: Sequence[str] = ()
+) -> ScreenJob:
+    """Leave out lists, vectors and maps. Refuse a column of --in-use that is then no feature."""
+    if len(job.labels) > 1:
+        raise InputError(f"`{run.command}` takes one label. Run once for each.")
+    used = expand(run.log, in_use, "--in-use")
+    nested = [one.name for one in job.features if one.column.shape != "single"]
+    why = "many values in a row, which the model cannot take. Make columns with --derive."
+    if named := [name for name in nested if name in (*used, *required)]:
+        raise InputError(f"{listing(named)} holds {why}")
+    run.warnings += [f"Skipped {listing(nested)}: each holds {why}"] if nested else []
+    features = [one for one in job.features if one.name not in nested]
+
+    names = {one.name for one in features}
+    # A glob may take in the label, or what --exclude names. A plain name may not.
+    spelled = {name.strip() for given in in_use for name in (given, *given.split(","))}
+    absent = {*required, *spelled.intersection(used)} - names
+    if absent or (used and names.isdisjoint(used)):
+        raise InputError(
+            f"{min(absent or used)!r} is not a feature. It is the label, a weight or the baseline, "
+            "or --exclude leaves it out."
+        )
+    return replace(job, features=features)
 
 
 def _check_groups(groups: dict[str, list[str]], in_use: list[str], single: list[str]) -> None:

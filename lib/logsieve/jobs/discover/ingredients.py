@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from logsieve.errors import InputError, counted, listing
+from logsieve.jobs.ablate.scans import for_a_model
 from logsieve.jobs.discover.candidates import UNWRITABLE, Candidate
 from logsieve.jobs.discover.options import DiscoverSettings
 from logsieve.jobs.run import Run
@@ -52,7 +52,7 @@ class Ingredients:
 def survey(run: Run, settings: DiscoverSettings) -> tuple[LabelFindings, Ingredients]:
     in_use = expand(run.log, settings.in_use, "--in-use")
     screen = settings.for_scan([*(settings.features or ["*"]), *in_use])
-    job = _without_unusable(run, plan_screen(run, screen), in_use, settings)
+    job = _without_unusable(run, plan_screen(run, screen), settings)
     [found] = scan_features(run, job, screen)
     _refuse_few_rows(found)
     assert found.sample
@@ -99,28 +99,13 @@ def survey(run: Run, settings: DiscoverSettings) -> tuple[LabelFindings, Ingredi
     return found, made
 
 
-def _without_unusable(
-    run: Run, job: ScreenJob, in_use: Sequence[str], settings: DiscoverSettings
-) -> ScreenJob:
-    """Leave out lists, vectors and maps, and the time at which the label arrives."""
-    if len(job.labels) > 1:
-        raise InputError("`discover` takes one label. Run once for each.")
-    nested = [one.name for one in job.features if one.column.shape != "single"]
-    why = "many values in a row, which `discover` cannot take. Make columns with --derive."
-    run.warnings += [f"Skipped {listing(nested)}: each holds {why}"] if nested else []
+def _without_unusable(run: Run, job: ScreenJob, settings: DiscoverSettings) -> ScreenJob:
+    """Leave out what a model cannot take, and the time at which the label arrives."""
     arrival = run.log.find(settings.label_time, "--label-time").name if settings.label_time else ""
-    features = [one for one in job.features if one.name not in (*nested, arrival)]
-    if not features:
+    job = replace(job, features=[one for one in job.features if one.name != arrival])
+    if not (job := for_a_model(run, job, settings.in_use)).features:
         raise InputError(f"No column is left to build on. The input has {listing(run.log.names)}.")
-    names = {one.name for one in features}
-    # A glob may take in the label, or what --exclude names. A plain name may not.
-    spelled = {name.strip() for given in settings.in_use for name in (given, *given.split(","))}
-    if absent := spelled.intersection(in_use) - names:
-        raise InputError(
-            f"--in-use: {min(absent)!r} is not a feature. It is the label, a weight, the baseline "
-            "or a list, or --exclude leaves it out."
-        )
-    return replace(job, features=features)
+    return job
 
 
 def _refuse_few_rows(found: LabelFindings) -> None:
