@@ -102,7 +102,7 @@ def _own_settings(master: str | None) -> dict[str, str]:
         return {}
     return {
         "spark.driver.memory": os.environ.get("SPARK_DRIVER_MEMORY", "4g"),
-        # Java would only interpret the long method that Spark generates for many transforms.
+        # Java would only interpret the long methods that Spark generates for many columns.
         "spark.driver.extraJavaOptions": "-XX:-DontCompileHugeMethods",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",

@@ -88,7 +88,7 @@ RUNS = Table(
         Field("label_mean_error", FLOAT, "The standard error of that mean, with rows independent."),
         Field("time", TEXT, "The column that was taken as each row's time, if any."),
         Field("time_why", TEXT, "Why that column was taken, unless `--time` named it."),
-        Field("periods", TEXT, "What the time was cut into, such as `days`, `hours` or `weeks`."),
+        Field("periods", TEXT, "What the time was cut into, such as `days` or `hours`."),
         Field("baseline_calibration", FLOAT, "A screen's mean baseline over the mean label."),
         Field("baseline_slope", FLOAT, "The slope with which that baseline was recalibrated."),
         Field("rows_read rows_used rows_excluded", INT, "The rows read, used and left out."),

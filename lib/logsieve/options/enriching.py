@@ -166,10 +166,10 @@ class Enriching(Options):
         max_length=limits.HISTORY_WINDOWS,
     )
     history_refresh: Duration | None = option(
-        None, "1d", "give the values of a table that is refreshed only so often"
+        None, "1d", "for a server that reloads histories only this often"
     )
     label_delay: Duration | None = option(
-        None, "30m", "a label is known only this long after its row; --history needs it"
+        None, "30m", "a label is known this long after its row; or give --label-time"
     )
     label_time: Text | None = option(
         None, "COL", "when each row's label arrived, in place of --label-delay"

@@ -120,7 +120,7 @@ class Running(Options):
     """running"""
 
     reader: Literal["auto", "direct", "general"] = option(
-        "auto", None, "direct reads Parquet past the JVM; general reads anything through Spark"
+        "auto", None, "direct reads Parquet with pyarrow; general reads anything through Spark"
     )
     master: str | None = option(None, "URL", "Spark master, if logsieve starts the session")
     shards: int | None = option(

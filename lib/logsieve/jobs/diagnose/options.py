@@ -15,12 +15,12 @@ class Diagnosing(Options):
 
     score: Text | None = option(None, "COL", "the model's probability or predicted number")
     reference: Text | None = option(
-        None, "SQL", "the rows on which the model was well; find where its loss has risen since"
+        None, "SQL", "the rows on which the model did well; find where its loss has risen since"
     )
     baseline: Text | None = option(None, "COL", "another model's score; find where this one loses")
     features: Texts = option([], "COLS", "slice only by these (default: all other columns)")
     in_use: Texts = option([], "COLS", "the model's inputs; only these can be a slice's cause")
-    unit: Text | None = option(None, "COL", "rows that share this, such as a user, go together")
+    unit: Text | None = option(None, "COL", "rows that share this, such as a user, are dependent")
     sample_rows: int | None = option(
         None, "N", "rows on which to search (default: 20,000 to 100,000, by the features)", ge=100
     )

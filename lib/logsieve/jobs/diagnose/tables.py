@@ -9,7 +9,7 @@ SLICES = Table(
         Field("rank", INT, "The slice's place by `excess`, from 1. The slice `true` comes last."),
         Field("slice", TEXT, "A condition that `--where` takes. `true` stands for all rows."),
         Field("rows", INT, "Its rows, not counting those of `--reference`."),
-        Field("excess", FLOAT, "The loss that it has too much, summed over those rows."),
+        Field("excess", FLOAT, "Its loss beyond what was expected, summed over those rows."),
         Field("ci_low ci_high", FLOAT, "The 95% interval of the excess."),
         Field("added", FLOAT, "The excess of those of its rows that no slice above it holds."),
         Field("share", FLOAT, "`added` over the excess of all rows, where that is positive."),
@@ -26,7 +26,9 @@ DIAGNOSIS = Table(
         Field("rows", INT, "The rows, not counting those of `--reference`."),
         Field("loss", FLOAT, "Their mean log loss or squared error."),
         Field(
-            "expected_loss", FLOAT, "That of the reference, the baseline, or one more intercept."
+            "expected_loss",
+            FLOAT,
+            "The mean loss of the reference, of the baseline, or with a refitted intercept.",
         ),
         Field("excess ci_low ci_high", FLOAT, "The excess of all rows, and its 95% interval."),
         Field("in_slices", FLOAT, "The excess of the slices, which is the sum of their `added`."),

@@ -39,7 +39,7 @@ BLEND = Table(
         Field("blend_loss", FLOAT, "That of the advised blend, on held-out rows."),
         Field("gain", FLOAT, "The share of the best model's loss that the best blend removes."),
         Field("ci_low ci_high", FLOAT, "The 95% interval of that gain."),
-        Field("basis", TEXT, "What was held out: `rows`, or stretches of `time`."),
+        Field("basis", TEXT, "What was held out: `rows`, or later periods (`time`)."),
         Field("rows", INT, "The size of the row sample that all of these come from."),
     ),
 )

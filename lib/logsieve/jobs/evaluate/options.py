@@ -55,7 +55,7 @@ class Judging(Options):
         False, None, "where AUC is not exact, sort the scores in a second scan"
     )
     baseline: Text | None = option(None, "COL", "compare every other model with this one")
-    unit: Text | None = option(None, "COL", "rows that share this, such as a user, go together")
+    unit: Text | None = option(None, "COL", "rows that share this, such as a user, are dependent")
     seed: int = option(0, "N", "seeds how rows or units are dealt to blocks", ge=0, lt=2**63)
 
 
@@ -76,7 +76,9 @@ class Grouping(Options):
     empty_queries: Literal["skip", "zero"] = option(
         "skip", None, "for queries with nothing relevant"
     )
-    unreturned: Text | None = option(None, "COL", "the query's relevant items that are in no row")
+    unreturned: Text | None = option(
+        None, "COL", "how many of the query's relevant items have no row"
+    )
     null_scores: Literal["drop", "unreturned"] = option(
         "drop", None, "drop such a row for all models, or take it as an item not returned"
     )

@@ -41,14 +41,18 @@ COMPARISONS = Table(
             "`better`, `worse` or `cannot tell`. A calibration is better nearer to 1.",
         ),
         Field("p_value", FLOAT, "The two-sided p-value behind the verdict, uncorrected."),
-        Field("p_value_within", FLOAT, "The same for just these days, with no thought of others."),
+        Field(
+            "p_value_within",
+            FLOAT,
+            "The p-value for just these periods, ignoring how periods vary.",
+        ),
         Field(
             "basis",
             TEXT,
-            "Which rows may move together: those of `units`, of a stretch of `time`, both "
+            "Which rows count as dependent: those of a unit (`units`), of a period (`time`), both "
             "(`units_and_time`), or none (`sample`).",
         ),
-        Field("stretches", INT, "How many stretches of time the interval rests on."),
+        Field("stretches", INT, "How many periods the interval rests on."),
         Field("reason", TEXT, "Why the difference or its interval is null, if it is."),
     ),
 )

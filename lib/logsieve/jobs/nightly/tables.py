@@ -37,7 +37,7 @@ NIGHT_FEATURES = screen.FEATURES.extended(
 )
 NIGHT_RUNS = RUNS.extended(
     Field("dates", TEXTS, "The window's stored days. The counts of rows cover all of them."),
-    Field("missing_dates", TEXTS, "The window's dates of which nothing is stored."),
+    Field("missing_dates", TEXTS, "The window's dates that are not stored, or were left out."),
     Field("history_days", INT, "How many earlier days the alerts could compare with."),
     Field("failed_on", TEXTS, "The raised alerts that `--fail-on` names."),
 )

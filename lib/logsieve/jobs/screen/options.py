@@ -52,7 +52,7 @@ class Verdicts(Options):
     unstable_share: float = option(
         0.25,
         "SHARE",
-        "unstable if less of the gain by row holds on other units or days",
+        "unstable if under this share of the gain holds on other units or days",
         ge=0,
         le=1,
     )

@@ -21,7 +21,11 @@ FEATURES = Table(
         Field("type", TEXT, "`integer`, `float`, `boolean`, `time`, `text` or `list`."),
         Field("rank", INT, "The place by `gain`, from 1, or by `gain_over_baseline` if it is set."),
         Field("verdict why", TEXT, "The finding, such as `keep` or `noise`, and its reason."),
-        Field("caveat", TEXT, "The part of `why` that doubts a gain, if there is one."),
+        Field(
+            "caveat",
+            TEXT,
+            "The part of `why` that warns against trusting the gain, if there is one.",
+        ),
         Field("time_unit", TEXT, "For a time since 1970, its unit: `s`, `ms`, `us` or `ns`."),
         Field("redundant_with", TEXT, "The stronger feature that a `redundant` one repeats."),
         *(measure.field for measure in MEASURES.values()),
