@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from logsieve.computed.surveys import SurveyJob
 from logsieve.errors import InputError
-from logsieve.features.history import online
+from logsieve.features.history import online, waiting
 from logsieve.features.history.condensing import condensed_from
 from logsieve.features.history.exchange import History, Stream, Tiles
 from logsieve.features.history.past import FOREVER, Events, Layout, Past, order_of
@@ -235,3 +235,19 @@ def test_the_states_of_a_survey_and_of_a_snapshot_merge_in_any_order(seed):
     assert sum(len(piece.keys[0].hashes) for piece in pieces) == 3
     for piece in pieces:
         assert set(piece.streams[0].events.key) <= set(piece.keys[0].hashes)
+
+
+def test_a_server_forgets_old_rows_that_wait_for_a_label_and_then_refuses_theirs():
+    marks = np.arange(10)
+    with mock.patch.object(waiting, "_LEAST_FORGOTTEN", 5):
+        rows = waiting.Waiting(marks[:0], marks[:0], marks[:0], ["click"])
+
+    def counted(at, bits, **fields):
+        bits = np.full(len(at), bits)
+        return rows.counted(at, 100 * at, bits, bits != 0b11, 0b10, lambda _: fields).tolist()
+
+    assert counted(marks, 0b01, price=1) == [0] * 10
+    rows.forget(lambda: 500)
+    assert counted(marks[5:], 0b11, price=1, click=0) == [0b01] * 5
+    with pytest.raises(InputError, match="too old"):
+        counted(marks[4:5], 0b11, price=1, click=0)

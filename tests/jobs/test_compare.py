@@ -7,9 +7,11 @@ from scipy.special import expit
 
 from logsieve.jobs.compare.changes import changes
 from logsieve.jobs.upgrade import upgraded
+from tests.jobs.ablate.test_ablate import ablate
 from tests.sparkless import evaluate, rows, screen
 
 MERGED = {"impressions": "shown", "clicks": "clicked"}
+BASELINE = {"score": "p", "baseline": "old"}
 JOBS = {"screen": (screen, {"features": "x,z"}), "evaluate": (evaluate, {"score": "p"})}
 
 
@@ -108,3 +110,15 @@ def test_a_continuous_labels_mean_is_compared():
     )
     assert not said(before, alike)
     assert said(before, after)[0].startswith("The label's mean: ")
+
+
+def test_a_lift_and_a_difference_from_the_baseline_are_compared_by_their_intervals():
+    logs = [weighted(0), weighted(1), weighted(2, slope=0)]
+    for job, options in (
+        (ablate, {"in_use": "x,z", "features": "z"}),
+        (lambda log, **own: evaluate(log | {"old": log["p"] * 0 + 0.3}, **own), BASELINE),
+    ):
+        before, alike, after = (job(log, **options).tables for log in logs)
+        assert not said(before, alike)
+        verdicts = ("(helps) → ", "(better) → ")
+        assert any(one in line for line in said(before, after) for one in verdicts)

@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 import logsieve
+from logsieve.columns.spec import Column
+from logsieve.jobs.discover.candidates import parts_of_time
 from logsieve.jobs.discover.search import Search
 from tests.jobs.discover.planted import PLANTED, clicks
 from tests.jobs.discover.test_without_time import discover, loans, training_here
@@ -166,3 +168,20 @@ def test_the_families_without_a_time_are_those_of_transform(spark):
     test = sampled.examples.splits[0].test
     for one in (one for one in watched.values if one.op == "target"):
         np.testing.assert_allclose(watched.values[one].values[test], made[one.name].iloc[test])
+
+
+def test_the_parts_of_a_time_that_is_a_number(spark):
+    times = pd.Series(pd.date_range("2024-02-26 22:47", periods=40, freq="317min"))
+    seconds, at = times.astype("datetime64[s]").astype("int64"), times.dt
+    spelled = {"s": seconds, "ms": 1_000 * seconds, "us": 10**6 * seconds}
+    spelled["yyMMddHH"] = at.strftime("%y%m%d%H").astype("int64")
+    spelled["yyyyMMddHHmmss"] = at.strftime("%Y%m%d%H%M%S").astype("int64")
+    spelled["yyyyMMdd"] = at.strftime("%Y%m%d").astype("int64")
+    truth = {"hour": at.hour, "minute_of_day": 60 * at.hour + at.minute}
+    truth |= {"weekday": at.day_of_week, "day_of_month": at.day}
+    parts = [one for form in spelled for one in parts_of_time(Column(form, "", "integer"), form)]
+    frame = spark.createDataFrame(pd.DataFrame(spelled))
+    made = frame.selectExpr(*(f"{one.sql} AS {one.name}" for one in parts)).toPandas()
+    assert len(made.columns) == 12
+    for name in made:
+        assert list(made[name]) == list(truth[name.partition("_")[2]]), name

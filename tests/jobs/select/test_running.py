@@ -16,6 +16,7 @@ from tests.jobs.select.planted import planted, select, steps
 
 FORWARD = {"method": "forward"}
 WEIGHED = FORWARD | {"negative_rate": 0.5}
+BY_SHOP = {"segment_by": "shop", "top": 1}
 BEFORE_THE_SCAN = [
     ({"method": "mrnr"}, r"--method must be among gain, .*did you mean 'mrmr'"),
     ({"top": 0}, "--top must be at least 1, not 0"),
@@ -114,3 +115,13 @@ def test_fitted_columns_are_candidates(spark, tmp_path):
     logsieve.transform.fit(log, [{"op": "woe", "columns": "site"}], label="y", out=tmp_path / "f")
     result = logsieve.select(log, "y", fitted=tmp_path / "f", exclude="site", top=1)
     assert steps(result) == ["site_woe"]
+
+
+def test_a_segment_of_too_few_rows_gets_no_choice_and_a_warning():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 1_000))
+    log = {"x": x, "noise": noise, "y": rng.logistic(size=1_000) < 2 * x}
+    result = select(log | {"shop": np.where(np.arange(1_000) < 40, "few", "many")}, **BY_SHOP)
+    assert steps(result, segment="many") == ["x"]
+    assert not steps(result, segment="few")
+    assert any("segments 'few', which have under 100" in one for one in result.runs.warnings[0])
