@@ -41,9 +41,7 @@ from logsieve.sources.splits import WhyNot
 _PACKED_TYPES = ("boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "string")
 _LEAST_IN_PACK, _MOST_IN_PACK = 4, 200
 _LEAST_WANTED_SHARE = 0.75
-# A reducer of a history holds about 250 bytes for each of its rows. It gets fewer rows if they are
-# broader than this, as where one key has the histories of many columns.
-_USUAL_BREADTH = 16
+# A reducer of a history holds about 250 bytes for each of its rows.
 _LEAST_SHARD_ROWS, _MOST_SHARD_ROWS = 100_000, 2_000_000
 
 
@@ -174,8 +172,7 @@ class Route:
         asks_all = [not of_all.isdisjoint(unit.makes) for unit in units]
 
         spark, rows = self.log.frame.sparkSession, self.log.rows
-        breadth = max(_USUAL_BREADTH, *(unit.breadth for unit in units))
-        count = reducers(spark, (rows or 0) * breadth // _USUAL_BREADTH)
+        count = reducers(spark, rows or 0)
         if any(isinstance(unit, Lookup) for unit in units):
             sides = (self.log.sides[one.subject].frame for one in units if isinstance(one, Lookup))
             sizes = [estimated_bytes(frame) for frame in (self.log.frame, *sides)]

@@ -57,11 +57,6 @@ class Exchange(ABC):
     sees_all_rows = False
 
     @property
-    def breadth(self) -> int:
-        """About how many numbers a reducer holds for each row."""
-        return len(self.needs)
-
-    @property
     @abstractmethod
     def needs(self) -> Sequence[str]: ...
 

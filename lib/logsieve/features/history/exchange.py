@@ -86,10 +86,6 @@ class History(Exchange):
     def makes(self) -> list[str]:
         return [slot for stream in self.streams for slot in stream.wanted]
 
-    @property
-    def breadth(self) -> int:
-        return len(self.needs) + sum(len(stream.layout.names) for stream in self.streams)
-
     def only(self, slots: Collection[str]) -> History:
         streams = (
             replace(one, wanted={s: own for s, own in one.wanted.items() if s in slots})
