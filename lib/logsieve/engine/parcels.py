@@ -35,8 +35,7 @@ class Parcel:
 
     @property
     def table(self) -> pa.Table:
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        return pa.ipc.open_stream(self.content, options=options).read_all()
+        return from_bytes(self.content)
 
     def stamped(self) -> Parcel:
         return replace(self, stamp=zlib.crc32(self.content))
@@ -56,11 +55,16 @@ class Parcel:
         )
 
 
-def to_bytes(table: pa.Table) -> pa.Buffer:
+def to_bytes(table: pa.Table, compression: str | None = None) -> pa.Buffer:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     return sink.getvalue()
+
+
+def from_bytes(content: bytes | pa.Buffer) -> pa.Table:
+    return pa.ipc.open_stream(content, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
 def parcels_in(batches: Batches) -> Iterator[Parcel]:

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from logsieve.columns.spec import Column
 from logsieve.engine.batches import chunks
 from logsieve.engine.job import Shard
+from logsieve.engine.parcels import from_bytes
 from logsieve.engine.tasks import REDUCED, map_task, reduce_task
 from logsieve.jobs.transform.emitted import ToCheckpoint
 from logsieve.jobs.transform.fit.statistics import Request
 from logsieve.jobs.transform.fit.task import FitJob
 from logsieve.jobs.transform.held_out.task import RowsJob, repeats
-from logsieve.jobs.transform.packs import unpacked
 from logsieve.measures.target import LabelRules
 from logsieve.state.codec import decode
 from logsieve.state.copies import SAMPLED_ROWS, Fingerprints
@@ -44,7 +44,9 @@ def answered(table, ends, shards):
     numbers = {key: one for s in summaries for key, one in s.statistics.items() if key in "01"}
     entries = [row for row in rows if not row["part"]]
     for row in (row for row in rows if row["pack"]):
-        entries += [one | {"vocabulary": row["part"]} for one in unpacked(row["pack"]).to_pylist()]
+        entries += [
+            one | {"vocabulary": row["part"]} for one in from_bytes(row["pack"]).to_pylist()
+        ]
     levels = {(row["vocabulary"], row["level"]): row["value"] for row in entries}
     assert {name for name, _ in levels} == {2, 3, "values 3"}
     return numbers, levels

@@ -67,11 +67,13 @@ class Trainer:
 
     def _is_known(self, subset: Subset, split: int) -> bool:
         """A model that lacks only features which a trained one never split on is that model."""
-        for (larger, at), used in () if (subset, split) in self._losses else self._used.items():
+        if (subset, split) in self._losses:
+            return True
+        for (larger, at), used in self._used.items():
             if at == split and used <= subset <= larger:
                 self._losses[subset, split] = self._losses[larger, split]
-                break
-        return (subset, split) in self._losses
+                return True
+        return False
 
     def gap(self, above: Subset, below: Subset, splits: int, blocks: slice = ALL) -> Gap:
         a, b = (np.array([self._losses[s, at] for at in range(splits)]) for s in (above, below))

@@ -12,7 +12,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StructField, StructType
 
 from logsieve import session
-from logsieve.jobs.transform.packs import rows_in, unpacked
+from logsieve.engine.parcels import from_bytes
+from logsieve.jobs.transform.packs import rows_in
 from logsieve.shipping import ship_package
 
 # Stores a frame's rows and returns a frame that reads them, so they are computed only once.
@@ -57,5 +58,5 @@ def tables_in(packs: DataFrame, parts: Collection[str]) -> dict[str, pa.Table]:
     """Bring some small tables to the driver."""
     found = defaultdict(list)
     for row in session.rows_of(packs.where(F.col("part").isin(*parts))):
-        found[row["part"]].append(unpacked(bytes(row["pack"])))
+        found[row["part"]].append(from_bytes(bytes(row["pack"])))
     return {part: pa.concat_tables(tables) for part, tables in found.items()}

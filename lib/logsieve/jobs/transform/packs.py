@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from logsieve.engine.batches import Batches
 from logsieve.engine.job import SinkRows
+from logsieve.engine.parcels import from_bytes, to_bytes
 
 # A row that holds a pack names its table in `part`.
 PACKS = "part string, pack binary"
@@ -21,21 +22,14 @@ def values_part(table: int) -> str:
 
 
 def packed(part: str, table: pa.Table) -> Iterator[SinkRows]:
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     for batch in table.combine_chunks().to_batches(_PACK_ROWS):
-        content = pa.BufferOutputStream()
-        with pa.ipc.new_stream(content, batch.schema, options=options) as writer:
-            writer.write_batch(batch)
-        yield {"part": pa.array([part]), "pack": pa.array([content.getvalue().to_pybytes()])}
-
-
-def unpacked(pack: bytes) -> pa.Table:
-    return pa.ipc.open_stream(pack, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+        content = to_bytes(pa.table(batch), "zstd")
+        yield {"part": pa.array([part]), "pack": pa.array([content.to_pybytes()])}
 
 
 def rows_in(
     schema: pa.Schema, columns_of: Callable[[pa.Table], pa.Table] | None, packs: Batches
 ) -> Batches:
-    for table in (unpacked(pack.as_py()) for batch in packs for pack in batch.column(0)):
+    for table in (from_bytes(pack.as_py()) for batch in packs for pack in batch.column(0)):
         own = columns_of(table) if columns_of else table
         yield from own.rename_columns(schema.names).cast(schema).to_batches()
