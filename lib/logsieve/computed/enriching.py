@@ -4,38 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
-from pyspark.sql.types import BooleanType
-
-from logsieve.computed.histories import with_histories
+from logsieve.computed.histories import KeptRows, with_histories
 from logsieve.computed.joins import with_join
-from logsieve.computed.surveys import GapJob, drawn
+from logsieve.computed.surveys import GapJob
 from logsieve.engine.scan import scan
 from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import EmptyInput
-from logsieve.features.stages import RowStage
 from logsieve.options.enriching import History
 from logsieve.options.log import LogSettings
 from logsieve.sources.lineage import holds, mentions
 from logsieve.sources.log import Log
-from logsieve.sources.roles import reading_of
 from logsieve.sources.sql.derive import name_and_sql, with_derived
 
-# A row is drawn by a hash of at most so many of its columns.
-_HASHED_COLUMNS = 12
 
-
-def enriched(log: Log, settings: LogSettings, asked: float | None = None) -> Log:
-    """A derived column comes last, unless a join or a history needs it.
-
-    With `asked`, only about that share of the rows is kept, the same in every scan. Histories still
-    come from all rows.
-    """
+def enriched(log: Log, settings: LogSettings, kept: KeptRows | None = None) -> Log:
+    """A derived column comes last, unless a join or a history needs it."""
     waiting = list(settings.derive)
     names = [*log.names, *(name_and_sql(one)[0] for one in waiting)]
     histories = [history.among(names) for history in settings.history]
-    own = [c for c in log.columns if c.shape == "single" and c.slot not in log.stage_types]
     roles = [settings.impressions, settings.weight]
     shared = [*settings.label_spellings, *roles, settings.time, settings.label_time]
 
@@ -57,16 +44,9 @@ def enriched(log: Log, settings: LogSettings, asked: float | None = None) -> Log
     while histories:
         ready = [*filter(is_ready, histories)] or histories
         histories = [one for one in histories if one not in ready]
-        log = with_histories(
-            having(log, [*(n for one in ready for n in one.names), *shared]), ready, settings
-        )
-    log = _derived(log, waiting, settings.missing)
-    if asked is None or asked >= 1:
-        return log
-    own = sorted(own, key=lambda column: column.name not in log.time_names)[:_HASHED_COLUMNS]
-    draw, slot = partial(drawn, [reading_of(log, one) for one in own], asked), "_logsieve_asked"
-    log = log.computing([RowStage([c.slot for c in own], [slot], draw)], {slot: BooleanType()})
-    return replace(log, kept=(*log.kept, slot))
+        log = having(log, [*(name for one in ready for name in one.names), *shared])
+        log = with_histories(log, ready, settings, kept)
+    return _derived(log, waiting, settings.missing)
 
 
 def _derived(log: Log, derive: Sequence[str], markers: Sequence[str]) -> Log:

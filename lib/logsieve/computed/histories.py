@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 import numpy as np
 from pyspark.sql.types import DoubleType, StringType, TimestampType
@@ -22,18 +23,21 @@ from logsieve.engine.sinks import TO_DRIVER
 from logsieve.errors import InputError, percent
 from logsieve.features.clocks import NO_TIME, Clock
 from logsieve.features.history.definition import (
+    EVERYONE,
     HOUR,
     Definition,
     Label,
     Plan,
+    combined,
     prior_hours,
     prior_stage,
 )
-from logsieve.features.history.exchange import NO_KEY, Tiles
+from logsieve.features.history.exchange import NO_KEY, KeyFilter, Tiles
 from logsieve.features.history.past import Past
 from logsieve.features.history.windows import Window, seconds_of
 from logsieve.features.stages import RowStage
 from logsieve.kernels.arrays import Floats, Ints
+from logsieve.kernels.hashing import Hashes
 from logsieve.measures.task import resolve_target
 from logsieve.options.enriching import NEEDS_LABEL_DELAY, Enriching, History
 from logsieve.options.log import LogSettings
@@ -67,10 +71,22 @@ def days_needed(settings: Enriching) -> int:
     return -(-hours // 24)
 
 
-def with_histories(log: Log, histories: Sequence[History], settings: LogSettings) -> Log:
+@dataclass(frozen=True)
+class KeptRows:
+    """A random sample of a log's rows, which alone will be kept, in one scan after another."""
+
+    # By the name of each column that may be a key, its hashes in those rows.
+    hashes: Mapping[str, Hashes]
+    # What the earlier surveys of the log found, by their jobs.
+    surveys: dict[str, Survey] = field(default_factory=dict)
+
+
+def with_histories(
+    log: Log, histories: Sequence[History], settings: LogSettings, kept: KeptRows | None = None
+) -> Log:
     """Add histories, none of which reads another."""
     definitions = _defined(log, histories, settings)
-    plans, survey = _surveyed(log, definitions, settings)
+    plans, survey = _surveyed(log, definitions, settings, kept)
     time, ticks = definitions[0].time, plans[0].history.time
     _check_times(definitions, survey)
     log = replace(log, scans=[*log.scans, "history"], rows=survey.tally.rows_read)
@@ -78,14 +94,21 @@ def with_histories(log: Log, histories: Sequence[History], settings: LogSettings
         found, options = _label_as_found(log, label, survey, settings)
         definitions = [replace(one, label=one.label and found) for one in definitions]
         if found != label:
-            plans, survey = _surveyed(log, definitions, settings)
+            plans, survey = _surveyed(log, definitions, settings, kept)
         log = replace(log, history_label=options)
 
-    keys = list(dict.fromkeys(plan.history.key for plan in plans))
-    times, _, *sampled = survey.sampled
+    keys = {plan.history.key: one.keys for one, plan in zip(definitions, plans, strict=True)}
+    (times, _, *sampled), of_key = survey.sampled, dict[str, dict[str, Any]]()
+    for at, (slot, readings) in enumerate(keys.items()):
+        if not kept:
+            of_key[slot] = {"tiles": _tiles(log, times, sampled[at].view(np.uint64))}
+            continue
+        own = [kept.hashes[one.name] for one in readings] or [np.full(len(times), EVERYONE)]
+        hashes = combined(*own)
+        tiles = _tiles(log, np.resize(times, len(hashes)), hashes)
+        of_key[slot] = {"tiles": tiles, "kept_keys": KeyFilter.of(hashes)}
     for definition, plan in zip(definitions, plans, strict=True):
-        history, prior = plan.history, plan.prior
-        history = replace(history, tiles=_tiles(log, times, sampled[keys.index(history.key)]))
+        history, prior = replace(plan.history, **of_key[plan.history.key]), plan.prior
         hours = prior and prior_stage(prior, Past(prior.streams[0].layout, survey.events))
         types = dict.fromkeys(plan.outputs.values(), DoubleType())
         log = log.computing(plan.stages(history, hours), types)
@@ -223,16 +246,19 @@ def _label_as_found(
 
 
 def _surveyed(
-    log: Log, definitions: Sequence[Definition], settings: LogSettings
+    log: Log, definitions: Sequence[Definition], settings: LogSettings, kept: KeptRows | None
 ) -> tuple[list[Plan], Survey]:
-    """The sample holds the time's ticks and its seconds, each key's hash, and each later time."""
+    """The sample holds the time's ticks and its seconds, each key's hash, and each later time.
+
+    The kept rows are a sample of the keys already.
+    """
     slots = {r.name: log.single(r.name, "").slot for one in definitions for r in one.readings}
     plans = [definition.plan(slots) for definition in definitions]
     for plan in plans:
         log = log.computing(plan.stages(plan.history, plan.prior))
     time, first = definitions[0].time, plans[0].history
     seconds = RowStage([slots[time.reading.name]], ["_logsieve_seconds"], time.seconds)
-    keys = dict.fromkeys(plan.history.key for plan in plans)
+    keys = dict.fromkeys(plan.history.key for plan in plans if not kept)
     known = {
         plan.read(c, "ticks", [c.reading]): c
         for d, plan in zip(definitions, plans, strict=True)
@@ -246,7 +272,10 @@ def _surveyed(
     roles = roles and replace(roles, weight=None)
     job = SurveyJob(first.time, [*seconds.makes, *keys, *known], sorted(lags), roles, prior)
     log = replace(log.computing([seconds]), kept=())
-    [survey] = scan(log, job, TO_DRIVER, reader=settings.reader, shards=1, size=None).results
+    surveys = kept.surveys if kept else {}
+    if not (survey := surveys.get(repr(job))):
+        [survey] = scan(log, job, TO_DRIVER, reader=settings.reader, shards=1, size=None).results
+        surveys[repr(job)] = survey
     survey.tally.refuse_if_unusable()
     for clock, ticks in zip(known.values(), survey.sampled[2 + len(keys) :], strict=True):
         _check_known(clock, survey.sampled[0], ticks)
@@ -298,9 +327,9 @@ def _check_seconds(name: str, seconds: Floats, shortest: int) -> None:
     )
 
 
-def _tiles(log: RowSource, times: Ints, hashes: Ints) -> Tiles | None:
+def _tiles(log: RowSource, times: Ints, keys: Hashes) -> Tiles | None:
     """Find the heavy keys in a sample. One that it misses costs only time."""
-    rows, keys = log.rows or 0, hashes.view(np.uint64)
+    rows = log.rows or 0
     count = reducers(log.frame.sparkSession, rows)
     distinct, sizes = np.unique(keys[(keys != NO_KEY) & (times != NO_TIME)], return_counts=True)
     least = (

@@ -11,18 +11,17 @@ import pyarrow.compute as pc
 
 from logsieve import limits
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.reading import Reading
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.features.clocks import NO_TIME
 from logsieve.features.history.condensing import condensed_from
-from logsieve.features.history.definition import HOUR, hashes_of
+from logsieve.features.history.definition import HOUR
 from logsieve.features.history.exchange import History
 from logsieve.features.history.past import FOREVER, Events, Past
 from logsieve.features.stages import Made, Rows, as_arrow, as_floats, as_numpy
-from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, sum_by
-from logsieve.kernels.hashing import mixed, seeded_by
+from logsieve.kernels.arrays import Floats, Ints, factorize, sum_by
+from logsieve.kernels.hashing import seeded_by
 from logsieve.state.codec import Storable
 from logsieve.state.contract import State
 from logsieve.state.entries import Roles, read_entries
@@ -161,13 +160,3 @@ def earlier_than(limit: int, times: Made) -> pa.Array:
 
 def as_timestamps(times: Made) -> pa.Array:
     return pa.array(times := as_numpy(times), pa.timestamp("us", "UTC"), mask=times == NO_TIME)
-
-
-def drawn(readings: Sequence[Reading], share: float, *columns: Made) -> Mask:
-    hashes = np.zeros(len(columns[0]), np.uint64)
-    for reading, column in zip(readings, columns, strict=True):
-        array = as_arrow(column)
-        is_plain = pa.types.is_floating(array.type) or pa.types.is_temporal(array.type)
-        own = np.nan_to_num(reading.numbers(array)).view(np.uint64) if is_plain else None
-        hashes = mixed(hashes ^ (hashes_of(reading, array) if own is None else own))
-    return hashes < np.uint64(share * 2.0**64)

@@ -102,27 +102,39 @@ class Route:
 
     def _passed(self, flow: Flow, read_share: ReadShare | None, shares: int) -> Flow:
         """Take the flow through each stage that needs Spark, those that are ready together."""
-        have, rounds = list(self.stored), self._rounds()
+        route, have, rounds = self, list(self.stored), self._rounds()
         for at, stages in enumerate(rounds):
             later = [stage for own in rounds[at + 1 :] for stage in own]
             made = [slot for stage in stages for slot in stage.makes]
+            # What tells the kept rows is worked out once, and then carried along.
+            telling = route._telling(have)
+            told = [slot for stage in telling for slot in stage.makes]
             wanted = [*self.slots, *self.log.kept, *(s for one in later for s in one.needs)]
-            carried = [s for s in needed(self.stages, wanted, {*have, *made})[1] if s not in made]
-            carried = [s for s in carried if not (read_share and s in self.stored)]
+            carried = needed(route.stages, wanted, {*have, *made, *told})[1]
+            carried = [s for s in carried if not (s in made or (read_share and s in self.stored))]
             if in_sql := [stage for stage in stages if isinstance(stage, SqlStage)]:
-                frame = self._by_spark(flow, in_sql, [*carried, *[NUMBER] * bool(read_share)])
+                frame = route._by_spark(flow, in_sql, [*carried, *[NUMBER] * bool(read_share)])
                 flow = (
                     Flow(frame, partial(passes.from_rows, read_share))
                     if read_share
                     else _unpacking(*packed(frame), is_numbered=bool(later))
                 )
             else:
-                shuffle = self._shuffle(stages, later, have, carried, read_share, shares)
+                shuffle = route._shuffle(stages, later, have, carried, read_share, shares)
                 flow = Flow(self._shuffled(flow, shuffle), shuffle.receive)
-            have += made
-        return replace(flow, read=self.finishing(flow.read))
+            have += [*made, *told]
+            route = replace(route, stages=[one for one in route.stages if one not in telling])
+        return replace(flow, read=route.finishing(flow.read))
+
+    def _telling(self, have: Collection[str]) -> list[Stage]:
+        """Return the row stages that make slots of `kept`, if they need no other kind first."""
+        chains = (needed(self.stages, [slot], have)[0] for slot in self.log.kept)
+        return [own[-1] for own in chains if own and all(isinstance(s, RowStage) for s in own)]
 
     def _rounds(self) -> list[list[Stage]]:
+        """Each stage comes as early as it can. But the columns of a history that no later round
+        reads wait for the last shuffle, since an earlier one may have to answer every row.
+        """
         depth = defaultdict[str, int](int)
         rounds = defaultdict[tuple[int, bool], list[Stage]](list)
         for stage in self.stages:
@@ -131,7 +143,16 @@ class Route:
                 own += 1
                 rounds[own, isinstance(stage, Exchange)].append(stage)
             depth.update(dict.fromkeys(stage.makes, own))
-        return [stages for _, stages in sorted(rounds.items())]
+        *earlier, last = [rounds[at] for at in sorted(rounds) if at[1]] or [[]]
+        needs = [slot for own in rounds.values() for stage in own for slot in stage.needs]
+        made = {slot for own in earlier for stage in own for slot in stage.makes}
+        read = set(needed(self.stages, [*needs, *self.log.kept], made)[1])
+        for stages in earlier:
+            for stage in [one for one in stages if isinstance(one, Exchange) and one.sees_all_rows]:
+                stages.remove(stage)
+                for own, slots in ((stages, read), (last, made - read)):
+                    own += [] if slots.isdisjoint(stage.makes) else [stage.only(slots)]
+        return [stages for _, stages in sorted(rounds.items()) if stages]
 
     def _by_spark(self, flow: Flow, stages: Sequence[SqlStage], kept: Sequence[str]) -> DataFrame:
         read = partial(passes.finished, flow.read, Makers(self.stages), ())
@@ -161,11 +182,8 @@ class Route:
             else:
                 units[at] = units[at].joined(stage) or stage
         # A row that is left out needs no answer, unless a later stage sees all rows.
-        kept = [
-            slot
-            for slot in self.log.kept
-            if all(isinstance(one, RowStage) for one in needed(self.stages, [slot], have)[0])
-        ]
+        told = {*have, *(slot for stage in self._telling(have) for slot in stage.makes)}
+        kept = [slot for slot in self.log.kept if slot in told]
         made = {slot for unit in units for slot in unit.makes}
         seeing = [slot for stage in later if sees_all_rows(stage) for slot in stage.needs]
         of_all = set(needed(self.stages, seeing, {*have, *made})[1])

@@ -167,7 +167,7 @@ class Shuffle:
                 yield parcel
         if is_kept.any() or self.keeps_all:
             about = json.dumps([len(chunk), stamps])
-            table = pa.table({s: chunk.column(s) for s in self.carried}, metadata={"about": about})
+            table = pa.table({s: rows.column(s) for s in self.carried}, metadata={"about": about})
             to = self.shards[spot % len(self.shards)]
             yield Parcel(to, home, _CARRIED, number, 0, to_bytes(table))
 

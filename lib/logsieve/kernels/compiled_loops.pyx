@@ -1098,35 +1098,48 @@ cdef struct ExactSum:
     int last
 
 
-cdef inline void add_exactly(ExactSum *total, double value, int64_t sign) noexcept nogil:
+cdef inline void add_exactly(
+    ExactSum *total, const double *values, Py_ssize_t count, int64_t sign
+) noexcept nogil:
     cdef uint64_t bits
-    cdef uint64_t[3] parts
-    cdef int k, place, shift
-    memcpy(&bits, &value, 8)
-    shift = (bits >> 52) & 2047
-    if bits >> 63:
-        sign = -sign
-    bits = (bits & ((<uint64_t>1 << 52) - 1)) | (<uint64_t>(shift > 0) << 52)
-    shift = max(shift, 1) - 1075 - 32 * LOWEST_PLACE
-    place, shift = shift >> 5, shift & 31
-    parts[0], parts[1] = <uint32_t>(bits << shift), <uint32_t>(bits >> (32 - shift))
-    parts[2] = bits >> 32 >> (32 - shift)
-    for k in range(3):
-        if parts[k]:
-            total.digits[place + k] += sign * <int64_t>parts[k]
-            total.first, total.last = min(total.first, place + k), max(total.last, place + k)
+    cdef int64_t own_sign, whole = 0
+    cdef int place, shift, first = total.first, last = total.last
+    cdef Py_ssize_t k
+    for k in range(count):
+        if -2147483648.0 < values[k] < 2147483648.0 and values[k] == <int64_t>values[k]:
+            whole += <int64_t>values[k]
+            continue
+        memcpy(&bits, &values[k], 8)
+        shift, own_sign = (bits >> 52) & 2047, sign * (1 - 2 * <int64_t>(bits >> 63))
+        bits = (bits & ((<uint64_t>1 << 52) - 1)) | (<uint64_t>(shift > 0) << 52)
+        shift = max(shift, 1) - 1075 - 32 * LOWEST_PLACE
+        place, shift = shift >> 5, shift & 31
+        total.digits[place] += own_sign * <int64_t><uint32_t>(bits << shift)
+        total.digits[place + 1] += own_sign * <int64_t><uint32_t>(bits >> (32 - shift))
+        total.digits[place + 2] += own_sign * <int64_t>(bits >> 32 >> (32 - shift))
+        first, last = min(first, place), max(last, place + 2)
+    if whole:
+        total.digits[-LOWEST_PLACE] += sign * whole
+        first, last = min(first, -LOWEST_PLACE), max(last, -LOWEST_PLACE)
+    total.first, total.last = first, last
+
+
+cdef inline double scaled(double value, int64_t power) noexcept nogil:
+    """`ldexp`, which is slow to call."""
+    cdef uint64_t bits = <uint64_t>(power + 1023) << 52
+    cdef double factor
+    memcpy(&factor, &bits, 8)
+    return value * factor if -1023 < power < 1024 else ldexp(value, power)
 
 
 cdef inline double rounded(const ExactSum *total) noexcept nogil:
     cdef int64_t digit, carry = 0
     cdef double found = 0
-    cdef int place, power
+    cdef int place
     for place in range(total.first, total.last + 2):
         digit = total.digits[place] + carry
         carry = (digit + (<int64_t>1 << 31)) >> 32
-        digit, power = digit - carry * (<int64_t>1 << 32), 32 * (place + LOWEST_PLACE)
-        if digit:
-            found += ldexp(<double>digit, power) if power else <double>digit
+        found += scaled(digit - carry * (<int64_t>1 << 32), 32 * (place + LOWEST_PLACE))
     return found
 
 
@@ -1138,19 +1151,22 @@ def range_sums(values, low, high):
     cdef double[::1] out = result
     cdef Py_ssize_t i, k, start = 0, stop = 0
     cdef ExactSum total
-    total.first, total.last = 0, PLACES - 1
-    for i in range(out.shape[0]):
-        if not i or lows[i] >= stop or lows[i] < start or highs[i] < stop:
-            for k in range(total.first, total.last + 1):
-                total.digits[k] = 0
-            total.first, total.last = PLACES, -2
-            start = stop = lows[i]
-        for k in range(stop, highs[i]):
-            add_exactly(&total, value[k], 1)
-        for k in range(start, lows[i]):
-            add_exactly(&total, value[k], -1)
-        start, stop = lows[i], highs[i]
-        out[i] = rounded(&total)
+    with nogil:
+        total.first, total.last = 0, PLACES - 1
+        for i in range(out.shape[0]):
+            if i and highs[i] - lows[i] <= 1:
+                out[i] = value[lows[i]] + 0.0 if highs[i] > lows[i] else 0
+                continue
+            # Starting anew may be less work than taking out what has left the window.
+            if not i or lows[i] - start > stop - lows[i] or lows[i] < start or highs[i] < stop:
+                for k in range(total.first, total.last + 1):
+                    total.digits[k] = 0
+                total.first, total.last = PLACES, -2
+                start = stop = lows[i]
+            add_exactly(&total, &value[stop], highs[i] - stop, 1)
+            add_exactly(&total, &value[start], lows[i] - start, -1)
+            start, stop = lows[i], highs[i]
+            out[i] = rounded(&total)
     return result
 
 
@@ -1179,17 +1195,23 @@ def range_maxima(values, low, high):
     return result
 
 
-def faded(key, period, sums):
+def faded(key, period, sums, at):
     require_length(len(sums), [key, period])
-    result = np.zeros(len(sums))
+    at, _ = checked_ranges(at, at + 1, len(sums))
+    result = np.zeros(len(at))
     cdef const uint64_t[::1] keys = np.ascontiguousarray(key, np.uint64)
-    cdef const int64_t[::1] periods = np.ascontiguousarray(period, np.int64)
+    cdef const int64_t[::1] periods = np.ascontiguousarray(period, np.int64), places = at
     cdef const double[::1] value = as_float64(sums)
     cdef double[::1] out = result
-    cdef Py_ssize_t i, k, reach = numpy_loops.HALF_LIVES
-    for i in range(out.shape[0]):
-        for k in range(i - 1, -1, -1):
-            if keys[k] != keys[i] or periods[i] - periods[k] > reach:
-                break
-            out[i] += value[k] * ldexp(1, periods[k] - periods[i])
+    cdef double total = 0
+    cdef Py_ssize_t i, k, own = -1, reach = numpy_loops.HALF_LIVES
+    with nogil:
+        for i in range(out.shape[0]):
+            if places[i] != own:
+                own, total = places[i], 0
+                for k in range(own - 1, -1, -1):
+                    if keys[k] != keys[own] or periods[own] - periods[k] > reach:
+                        break
+                    total += scaled(value[k], periods[k] - periods[own])
+            out[i] = total
     return result

@@ -397,13 +397,13 @@ def range_maxima(values: Array, low: Array, high: Array) -> Array:
     return found
 
 
-def faded(key: Array, period: Array, sums: Array) -> Array:
-    """For each of a key's periods, add up its earlier ones, halved for each period between."""
-    found, active, back = np.zeros(len(sums)), np.arange(len(sums)), 1
+def faded(key: Array, period: Array, sums: Array, at: Array) -> Array:
+    """For the periods `at`, add up their key's earlier ones, halved for each period between."""
+    found, active, back = np.zeros(len(sums)), np.unique(at), 1
     while len(active := active[active >= back]):
         apart = period[active] - period[active - back]
         is_near = (key[active] == key[active - back]) & (apart <= HALF_LIVES)
         active = active[is_near]
         found[active] += sums[active - back] * 0.5 ** apart[is_near]
         back += 1
-    return found
+    return found.take(at)

@@ -15,6 +15,8 @@ import numpy as np
 from logsieve.kernels.arrays import Floats, Ints
 from logsieve.models.column_options import ColumnOptions
 
+# Gives a feature's values, and whether it is a category.
+ColumnOf = Callable[[int], tuple[Any, bool]]
 # The options for single columns that act when a column is binned.
 _OF_BINS = ("max_bin_by_feature", "forcedbins_filename")
 # With these values each split is the best of all features, whichever others are on offer.
@@ -83,37 +85,41 @@ class Boosting:
         own["num_threads"] = effective_n_jobs(own.pop("n_jobs")) if "n_jobs" in own else 0
         return Boosting(own, options, y, None if np.allclose(weight, 1) else weight, classes)
 
+    def _bins(self, owner: int, column: ColumnOf) -> Any:
+        import lightgbm
+
+        values, is_category = column(owner)
+        for_bins = {name: own for name, own in self.parameters.items() if not callable(own)}
+        with self.options.written([owner]) as own:
+            return lightgbm.Dataset(
+                values[:, None],
+                feature_name=[f"f{owner}"],
+                categorical_feature=[0] if is_category else "auto",
+                params=for_bins | {name: own[name] for name in _OF_BINS if name in own},
+            ).construct()
+
+    def binned(self, owner: int, column: ColumnOf) -> Any:
+        if owner not in self._binned:
+            self._binned[owner] = self._bins(owner, column)
+        return self._binned[owner]
+
     def fit(
         self,
         owners: Sequence[int],
-        column: Callable[[int], tuple[Any, bool]],
+        column: ColumnOf,
         within: Sequence[Ints] = (),
         **changes: Any,
     ) -> Boosted:
-        """Train on these features. `column` gives one's values, and whether it is a category.
+        """Train on these features.
 
         `within` gives the places of the rows to train on, and of those that stop the training.
         """
         import lightgbm
 
-        for_bins = {name: own for name, own in self.parameters.items() if not callable(own)}
-
-        def binned(owner: int) -> Any:
-            values, is_category = column(owner)
-            with self.options.written([owner]) as own:
-                return lightgbm.Dataset(
-                    values[:, None],
-                    feature_name=[f"f{owner}"],
-                    categorical_feature=[0] if is_category else "auto",
-                    params=for_bins | {name: own[name] for name in _OF_BINS if name in own},
-                ).construct()
-
         # The first column takes in the others, so it is the only one that cannot be used again.
-        rows = binned(owners[0])
+        rows = self._bins(owners[0], column)
         for owner in owners[1:]:
-            if owner not in self._binned:
-                self._binned[owner] = binned(owner)
-            rows.add_features_from(self._binned[owner])
+            rows.add_features_from(self.binned(owner, column))
         rows.set_label(self.y).set_weight(self.weight)
         rows, *watched = [rows.subset(part).construct() for part in within] or [rows]
         with self.options.written(owners) as own:

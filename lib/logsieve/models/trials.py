@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ _LEAST_NATS = 1.0
 _RATED_CLASSES = 8
 _CLIPPED = 0.005
 # The built-in LightGBM stops after this many rounds that bring nothing.
-_PATIENCE = 10
+PATIENCE = 10
 # The rows that stop it may be of an odd time, such as a new cohort's first weeks. So it also gets
 # the rounds that cannot overfit a sample of this size: one for so many nats, up to a limit.
 _NATS_A_ROUND, _SAFE_ROUNDS = 1_000, 30
@@ -212,6 +213,10 @@ class Trials:
             return self.model.is_native
         return index in self.model.columns.categories
 
+    def column(self, index: int, rows: Ints | slice = slice(None)) -> tuple[Matrix, bool]:
+        """Return a feature as LightGBM takes it, and whether it is a category."""
+        return self._block(index, 0)[rows, 0], self._is_category(index)
+
     def _labelled(self, rows: Ints) -> tuple[Values, Floats]:
         """Return these rows' labels and weights, as the model takes them."""
         examples = self.examples
@@ -268,11 +273,14 @@ class Trials:
 
     def rounds(self, subset: Iterable[int], index: int, **changes: Any) -> int:
         """Let some of a split's training rows choose LightGBM's number of rounds."""
-        rounds = int(np.clip(self.examples.nats / _NATS_A_ROUND, 1, _SAFE_ROUNDS))
         if (owners := self.owners(subset)) and (within := self._within(index)):
-            stopped = self._boost(owners, index, within, early_stopping_round=_PATIENCE, **changes)
-            return max(int(stopped.booster.best_iteration), rounds)
-        return rounds
+            stopped = self._boost(owners, index, within, early_stopping_round=PATIENCE, **changes)
+            return max(int(stopped.booster.best_iteration), self.safe_rounds)
+        return self.safe_rounds
+
+    @property
+    def safe_rounds(self) -> int:
+        return int(np.clip(self.examples.nats / _NATS_A_ROUND, 1, _SAFE_ROUNDS))
 
     def _within(self, index: int) -> Split | None:
         """Return the rows to train on and those to stop by, unless there are too few."""
@@ -285,10 +293,7 @@ class Trials:
         self, owners: Sequence[int], index: int, within: Split | None, **changes: Any
     ) -> Boosted:
         model, train = self.model, self.examples.splits[index].train
-
-        def column(owner: int) -> tuple[Matrix, bool]:
-            return self._block(owner, index)[:, 0].take(train), self._is_category(owner)
-
+        column = partial(self.column, rows=train)
         places = [train.searchsorted(own) for own in (within.train, within.test)] if within else []
         with self._fitting():
             if index not in self._boosting:

@@ -26,7 +26,7 @@ class Watched:
         self.values, kinds, consider = {}, set(), Search.consider
 
         def watching(search, candidates):
-            self.sampled = search._sampled
+            self.sampled = search.column.__self__
             for one in candidates:
                 if (kind := (one.family, one.op, one.operator)) not in kinds:
                     kinds.add(kind)

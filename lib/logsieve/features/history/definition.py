@@ -120,7 +120,8 @@ class Definition:
         plan = Plan(slots)
         time = plan.read(self.time, "ticks", [self.time.reading])
         asked = plan.add(_floored, [time], self.refresh, 0) if self.refresh else time
-        key = plan.add(_hashed, [time, *(slots[key.name] for key in self.keys)], self.keys)
+        key, *others = [plan.hashes(one) for one in self.keys] or [plan.add(_everyone, [time])]
+        key = plan.add(combined, [key, *others]) if others else key
         known = [plan.read(clock, "ticks", [clock.reading]) for clock in self.known]
         lag = plan.add(_lag, [time, *known]) if known else None
         total = weight = None
@@ -128,7 +129,11 @@ class Definition:
             total = plan.read(self.label, "amounts", self.label.readings, outputs=2)
             weight = f"{total}_1" if self.label.is_weighted else None
         elif self.subject:
-            total = plan.add(_subject, [slots[self.subject.name]], self.subject, self.is_category)
+            total = (
+                plan.add(_as_subject, [plan.hashes(self.subject)])
+                if self.is_category
+                else plan.add(_numbers, [slots[self.subject.name]], self.subject)
+            )
 
         stream, gaps = Stream({}, total, weight, self.delay, lag), Stream({})
         stem = _slot("past", key, asked, total, self.delay, lag)
@@ -177,6 +182,10 @@ class Plan:
         slot = _slot(function.__name__.strip("_"), needs, given)
         self._stages[slot] = RowStage(needs, [slot], partial(function, *given))
         return slot
+
+    def hashes(self, reading: Reading) -> str:
+        stage = hashing(reading, self._slots[reading.name])
+        return self._stages.setdefault(stage.makes[0], stage).makes[0]
 
     def read(self, how: Clock | Label, method: str, of: Sequence[Reading], outputs: int = 1) -> str:
         needs = [self._slots[reading.name] for reading in of]
@@ -249,7 +258,7 @@ def _prior(plan: Plan, time: str, asked: str, labels: Stream, window: Window) ->
         f"{stem}_total": (window, "total"),
         f"{stem}_weight": (window, "weight"),
     }
-    everyone = plan.add(_hashed, [time], [])
+    everyone = plan.add(_everyone, [time])
     plan.prior = History(everyone, hour, asked, [Stream(wanted, labels.total, labels.weight)])
     return plan.add(_mean, list(wanted))
 
@@ -277,19 +286,27 @@ def hashes_of(reading: Reading, column: Made) -> Hashes:
     return reading.levels(as_arrow(column)).hashes()
 
 
-def _hashed(keys: Sequence[Reading], time: Made, *columns: Made) -> Hashes:
-    if not keys:
-        return np.full(len(time), EVERYONE)
-    found, *others = map(hashes_of, keys, columns)
+def hashing(reading: Reading, slot: str) -> RowStage:
+    """Return the stage that hashes a key's column, once for all its histories."""
+    return RowStage([slot], [_slot("hashes", slot, reading)], partial(hashes_of, reading))
+
+
+def combined(found: Hashes, *others: Hashes) -> Hashes:
+    """Hash a key of several columns. It is missing if any of them is."""
     for own in others:
         found = np.where((found == NO_KEY) | (own == NO_KEY), NO_KEY, mixed(found) ^ own)
     return found
 
 
-def _subject(reading: Reading, is_category: bool, column: Made) -> Floats:
-    if not is_category:
-        return reading.numbers(as_arrow(column))
-    hashes = hashes_of(reading, column)
+def _everyone(time: Made) -> Hashes:
+    return np.full(len(time), EVERYONE)
+
+
+def _numbers(reading: Reading, column: Made) -> Floats:
+    return reading.numbers(as_arrow(column))
+
+
+def _as_subject(hashes: Hashes) -> Floats:
     return np.where(hashes == NO_KEY, np.nan, hashes >> np.uint64(11))
 
 

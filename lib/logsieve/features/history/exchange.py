@@ -21,6 +21,7 @@ from logsieve.kernels.hashing import Hashes, mixed, shard_places
 NO_KEY = np.uint64(0)
 # The columns in which a row of a heavy key asks: the hash of its key and tile, and its time.
 _TILE, _ASKED = "tile", "asked"
+_FILTER_BITS = 22
 Columns = Rows | Mapping[str, Values]
 
 
@@ -67,6 +68,22 @@ class Tiles:
 
 
 @dataclass(frozen=True)
+class KeyFilter:
+    """Tells some keys from nearly all others, by the first bits of their hashes."""
+
+    starts: Ints
+
+    @staticmethod
+    def of(keys: Hashes) -> KeyFilter:
+        return KeyFilter(np.unique(keys >> np.uint64(64 - _FILTER_BITS)).astype(np.int32))
+
+    def may_hold(self, keys: Hashes) -> Mask:
+        table = np.zeros(1 << _FILTER_BITS, bool)
+        table[self.starts] = True
+        return table.take((keys >> np.uint64(64 - _FILTER_BITS)).view(np.int64))
+
+
+@dataclass(frozen=True)
 class History(Exchange):
     """The strings are slots: of the key's hash, the event's time, and the time that a row asks."""
 
@@ -75,6 +92,8 @@ class History(Exchange):
     asked: str
     streams: Sequence[Stream]
     tiles: Tiles | None = None
+    # If it is known, the keys of the rows that are kept. The events of other keys need not travel.
+    kept_keys: KeyFilter | None = None
     sees_all_rows = True
 
     @property
@@ -128,8 +147,13 @@ class History(Exchange):
             key, time = columns[self.key], columns[self.time]
             at = np.flatnonzero((key != NO_KEY) & (time != NO_TIME))
             at = at[order_of(key[at], time[at])]
-            pasts = [Past(s.layout, s.events(key[at], time[at], columns, at)) for s in self.streams]
-            return self.values(pasts, key, columns[self.asked])
+            # Asked times ascend with the rows' own times. A row that cannot ask points past them.
+            back = np.full(len(key), len(at))
+            back[at] = np.arange(len(at))
+            key, time, asked = key[at], time[at], columns[self.asked][at]
+            pasts = (Past(s.layout, s.events(key, time, columns, at)) for s in self.streams)
+            found = (values for past in pasts for values in past.at(key, asked))
+            return [np.append(values, np.nan).take(back) for values in found]
 
         return RowStage(self.needs, self.makes, made)
 
@@ -137,16 +161,22 @@ class History(Exchange):
         columns = {slot: as_numpy(rows[slot]) for slot in self.needs}
         key, is_light = columns[self.key], (columns[self.key] != NO_KEY)
         is_light &= columns[self.time] != NO_TIME
+        if self.kept_keys:
+            is_light &= asked | self.kept_keys.may_hold(key)
         row = np.where(asked, np.arange(len(key), dtype=np.int32), np.int32(-1))
         if self.tiles:
             is_heavy = is_light & np.isin(key, self.tiles.heavy)
             yield from self._of_tiles(self.tiles, columns, row, np.flatnonzero(is_heavy), shards)
             is_light &= ~is_heavy
-        table = pa.table({ROW: row} | {slot: narrowed(own) for slot, own in columns.items()})
-        light = np.flatnonzero(is_light)
-        for shard, at in enumerate(shard_places(key.take(light), shards)):
-            if len(at):
-                yield shard, table.take(light.take(at))
+        if not len(light := np.flatnonzero(is_light)):
+            return
+        by_shard = shard_places(key.take(light), shards)
+        at, start = light.take(np.concatenate(by_shard)), 0
+        table = pa.table({s: narrowed(own.take(at)) for s, own in ({ROW: row} | columns).items()})
+        for shard, own in enumerate(by_shard):
+            if len(own):
+                yield shard, table.slice(start, len(own))
+            start += len(own)
 
     def _of_tiles(
         self, tiles: Tiles, columns: dict[str, Values], row: Ints, at: Ints, shards: int

@@ -232,11 +232,11 @@ class Past:
         starts, run = self.runs(life)
         period = events.known[starts[:-1]] // life
         sums = loops.range_sums(amounts, starts[:-1], starts[1:])
-        earlier = loops.faded(events.key[starts[:-1]], period, sums)
         has_any, latest = high > first, run[high - 1]
+        earlier = loops.faded(events.key[starts[:-1]], period, sums, latest)
         total = loops.range_sums(amounts, np.where(has_any, starts[latest], high), high)
         age = np.where(has_any, times - period[latest] * life, 0)
-        return np.where(has_any, (total + earlier[latest]) * np.exp2(-age / life), 0.0)
+        return np.where(has_any, (total + earlier) * np.exp2(-age / life), 0.0)
 
 
 def order_of(key: Hashes, times: Values) -> Ints:

@@ -26,7 +26,7 @@ from logsieve.state.segments import WHOLE
 from logsieve.state.subjects import LabelStates
 
 # Rows that agree in all of these are interchangeable. The last one is compared first.
-_ORDER = ("priority", "weight", "y", "label", "fold", "unit", "content", "address")
+_ORDER = ("priority", "weight", "y", "label", "fold", "unit", "content", "seconds")
 
 
 class Marks(Protocol):

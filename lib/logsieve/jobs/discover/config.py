@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from logsieve.computed.enriching import enriched, with_missing
+from logsieve.computed.histories import KeptRows
 from logsieve.jobs.discover.candidates import UNWRITABLE, Candidate, quoted
 from logsieve.jobs.discover.options import DiscoverSettings
 from logsieve.jobs.screen.outcome import LabelFindings
@@ -19,7 +20,6 @@ from logsieve.options.enriching import Enriching
 from logsieve.options.log import Reading, RecipeSettings, Rows
 from logsieve.redaction import redacted
 from logsieve.sources.log import Log
-from logsieve.sources.sql.derive import with_where
 from logsieve.state.segments import WHOLE
 
 _HEADING = """\
@@ -57,14 +57,14 @@ class Recipe:
             return f"CAST({label} = {positive} AS double)"
         return f"CAST(lower(trim(CAST({label} AS string))) = '{positive.lower()}' AS double)"
 
-    def log(self, candidates: Sequence[Candidate], share: float | None) -> Log:
-        """Return the log with these columns. With `share`, it keeps only that share of its rows."""
+    def log(self, candidates: Sequence[Candidate], kept: KeptRows) -> Log:
+        """Return the whole log with these columns, which only the `kept` rows can be asked for."""
         shared = {*Rows.model_fields, *Enriching.model_fields, "reader"} - {"join"}
         options = self.settings.model_dump(include=shared, exclude_defaults=True)
         options |= _computed(candidates) | {"time": self.whole.time_names[0]}
         options["categorical"] += self.settings.categorical
-        log = enriched(self.whole, RecipeSettings(**options), share)
-        return with_missing(with_where(log, self.settings.where), self.settings.missing)
+        log = enriched(self.whole, RecipeSettings(**options), kept)
+        return with_missing(log, self.settings.missing)
 
     def document(self, features: Sequence[Candidate]) -> str:
         """Return the configuration for `transform fit`."""

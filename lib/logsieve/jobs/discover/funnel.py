@@ -15,7 +15,7 @@ from logsieve.jobs.discover import candidates as make
 from logsieve.jobs.discover.candidates import Candidate, Key
 from logsieve.jobs.discover.ingredients import Ingredients
 from logsieve.jobs.discover.sampling import Sampled, crossed
-from logsieve.jobs.discover.search import Search
+from logsieve.jobs.discover.search import LEAST_NATS, Search
 from logsieve.kernels.arrays import Floats, Ints
 from logsieve.models.trials import Raw
 from logsieve.state.segments import WHOLE
@@ -27,6 +27,8 @@ _ROUND_SPANS = {"s": (1, 2, 5, 10, 30), "m": (1, 2, 5, 10, 20, 30), "h": (1, 2, 
 _ROUND_SPANS |= {"d": (1, 2, 3, 7, 14, 30, 60, 90, 180, 365, 730)}
 # How many of each go on: single keys to the first round, and single keys and pairs to the second.
 _FIRST_KEYS, _KEYS, _PAIRS = 12, 6, 8
+# So many keys go on in any case. Another needs this share of what the model gains from all keys.
+_USUAL_KEYS, _LEAST_USE = 3, 0.03
 # Other columns are followed in the past of so many keys, and so many of each kind are.
 _KEYS_OF_COLUMNS, _SUBJECTS = 4, 3
 # So many numbers, and so many categories, are combined in pairs.
@@ -115,15 +117,19 @@ class Funnel:
 
     def _windows(self) -> Iterator[Candidate]:
         singles = self._by_use(self.keys)[:_KEYS]
+        total = sum(map(self._use, self.keys))
+        singles[_USUAL_KEYS:] = [
+            k for k in singles[_USUAL_KEYS:] if self._use(k) > _LEAST_USE * total
+        ]
         self.windows = [*_COUNTED, *self._timed_windows(singles)]
         pairs = [a + b for a, b in combinations(singles, 2)]
         # In a thin sample a pair seldom repeats, so the best keys are paired in any case.
-        usual = [a + b for a, b in combinations(singles[:3], 2)]
-        others = (own for own in self.keys if own not in singles)
+        usual = [a + b for a, b in combinations(singles[:_USUAL_KEYS], 2)]
+        others = [(own.name,) for own in self.columns.keys if (own.name,) not in singles]
         pairs += [a + b for a, b in product(singles[:2], others)]
         pairs = [pair for pair in pairs if self._is_free(pair) and self._is_finer(pair)]
-        pairs = sorted(self._by_persistence(pairs), key=lambda pair: pair not in usual)
-        self.keys = [*singles, *pairs[:_PAIRS]]
+        shown = self._by_persistence((pair for pair in pairs if pair not in usual), only_shown=True)
+        self.keys = [*singles, *[*(pair for pair in pairs if pair in usual), *shown][:_PAIRS]]
         yield from self._histories(self.windows)
 
     def _histories(self, windows: Sequence[str]) -> Iterator[Candidate]:
@@ -221,26 +227,24 @@ class Funnel:
         names = self.sampled.run.log.names
         return prefix not in others and not any(n.casefold().startswith(starts) for n in names)
 
-    def _by_use(self, keys: Iterable[Key]) -> list[Key]:
-        """Sort keys by how much the model gains from their histories."""
+    def _use(self, key: Key) -> float:
+        """Return how much the model gains from a key's histories."""
         fit = self.search.fit
+        return sum(fit.importance[one] for one in fit.chosen if one.key == key)
 
-        def use(key: Key) -> float:
-            return sum(fit.importance[one] for one in fit.chosen if one.key == key)
-
-        return sorted(keys, key=lambda key: -use(key))
+    def _by_use(self, keys: Iterable[Key]) -> list[Key]:
+        return sorted(keys, key=lambda key: -self._use(key))
 
     def _by_promise(self, columns: Iterable[Candidate]) -> list[Candidate]:
         """Sort columns by what the model gains from them, or else would."""
         search = self.search
 
         def promise(one: Candidate) -> float:
-            # LightGBM's gain is twice the nats, summed over the splits.
-            return search.fit.importance.get(one) or 2 * search.gain(search.column(one))
+            return max(search.fit.importance.get(one, 0), search.gain(search.column(one)))
 
         return sorted(dict.fromkeys(columns), key=lambda one: -promise(one))
 
-    def _by_persistence(self, keys: Iterable[Key]) -> list[Key]:
+    def _by_persistence(self, keys: Iterable[Key], only_shown: bool = False) -> list[Key]:
         """Sort keys by how much a sampled row's error follows from the key's sampled row before it.
 
         That tells without a scan which keys are likely to have a useful history.
@@ -263,7 +267,9 @@ class Funnel:
             return max(level, *(self.search.gain(Raw(codes, own)) for own in earlier))
 
         # Where nothing shows, the order stays as it is: ids first.
-        return sorted(keys, key=lambda key: -max(persistence(key), 3))
+        shown = {key: max(persistence(key), LEAST_NATS) for key in keys}
+        ranked = sorted(shown, key=lambda key: -shown[key])
+        return [key for key in ranked if shown[key] > LEAST_NATS or not only_shown]
 
     def _timed_windows(self, keys: Sequence[Key]) -> list[str]:
         """Spread spans and half-lives from a few of a key's gaps to an eighth of the log."""

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 
 import numpy as np
+from pyspark.sql.types import BooleanType, IntegerType
 
+from logsieve.columns.spec import Column
+from logsieve.computed.histories import KeptRows
 from logsieve.engine.flow import Route, table_of
 from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.features.functions import Unsure
+from logsieve.features.history.definition import hashing
 from logsieve.features.history.exchange import History
 from logsieve.features.stages import Makers, Rows, RowStage
 from logsieve.features.steps.number_ops import number_step
@@ -19,7 +24,7 @@ from logsieve.jobs.ablate.scans import draw
 from logsieve.jobs.discover.candidates import Candidate
 from logsieve.jobs.discover.config import Recipe
 from logsieve.jobs.discover.ingredients import Ingredients
-from logsieve.jobs.discover.task import Addresses, Fetched, FetchJob, values_at
+from logsieve.jobs.discover.task import PLACE, Addresses, Fetched, FetchJob, address_of, drawn
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.transform.steps import TargetMean
@@ -28,14 +33,20 @@ from logsieve.models.examples import FOLDS, Examples, examples_of
 from logsieve.models.sizing import SampleSize
 from logsieve.models.trials import Matrix, Raw
 from logsieve.sources.log import Log
+from logsieve.sources.roles import key_reading, reading_of
 from logsieve.state.sample import Sample
 from logsieve.state.segments import WHOLE
 
 _SAMPLE = SampleSize(10_000_000, 20_000, 100_000, limit=100_000_000, narrowest=200)
 # The rows' time is cut into this many stretches, of which the last fifth is the test.
 _STRETCHES = 30
-# Histories are worked out for this many times the sampled rows, so that a rare class has enough.
+# The sample is drawn from this many times its rows, so that a rare class has enough.
 _SPARE = (1.2, 10)
+# Those are chosen by a hash of at most so many of their columns.
+_HASHED_COLUMNS = 12
+# The driver works on so many threads.
+THREADS = 3
+_COMMON = 500
 _VALUES_IN_A_SHARD = 4_000_000
 # The driver computes histories from up to so many of the log's values. A row counts as at least 20.
 _VALUES_ON_THE_DRIVER, _NARROWEST = 5_000_000, 20
@@ -49,8 +60,6 @@ class Sampled:
     recipe: Recipe
     found: LabelFindings
     examples: Examples
-    # The share of the log's rows from which the sample was drawn.
-    share: float | None
     addresses: Addresses | None
     _columns: dict[Candidate, Raw]
 
@@ -60,11 +69,11 @@ class Sampled:
     ) -> Sampled:
         by_name = {feature.name: feature for feature in screened.job.features}
         features = [by_name[one.name] for one in columns.columns] or screened.job.features[:1]
-        job, addresses, share = replace(screened.job, features=features), None, None
+        job, addresses, log = replace(screened.job, features=features), None, None
         if periods := job.context.periods:
-            addresses = Addresses(periods, [by_name[key.name] for key in columns.keys])
-            share = _share(screened, _SAMPLE.rows(len(features), asked))
-        log = recipe.log([], share) if share else None
+            keys = (recipe.whole.single(key.name, "discover") for key in columns.keys)
+            addresses = Addresses(periods, {key: key_reading(recipe.whole, key) for key in keys})
+            log = _thinned(run.log, screened, _SAMPLE.rows(len(features), asked))
         found, packed = draw(run, job, _SAMPLE, asked, addresses, log)
         assert found.sample
         examples = examples_of(found.sample, found.scales[WHOLE], job.baseline)
@@ -74,7 +83,7 @@ class Sampled:
         for one in columns.columns:
             codes, values = packed[one.name].codes, packed[one.name].values
             own[one] = Raw(codes, None if values is None else values.take(codes))
-        return Sampled(run, recipe, found, examples, share, addresses, own)
+        return Sampled(run, recipe, found, examples, addresses, own)
 
     @property
     def sample(self) -> Sample:
@@ -91,32 +100,45 @@ class Sampled:
         return self.examples.splits[0].train
 
     @cached_property
-    def _wanted(self) -> tuple[Ints, Ints]:
-        return np.unique(self.sample.columns["address"], return_inverse=True)
+    def _kept(self) -> KeptRows:
+        keys, columns = self.addresses.keys if self.addresses else (), self.sample.columns
+        return KeptRows({key.name: columns[f"key {key.name}"].view(np.uint64) for key in keys})
 
     def fetch(self, candidates: Iterable[Candidate], doing: str) -> None:
         """Scan the log for the histories and derived columns that these need."""
         needed = (one for candidate in candidates for one in _scanned(candidate))
         if not (due := [one for one in dict.fromkeys(needed) if one not in self._columns]):
             return
-        assert self.addresses
         due.sort(key=lambda one: one.key or ())
         with self.run.step("histories", doing):
-            log = self.recipe.log(due, self.share)
-        wanted, place = self._wanted
-        job = FetchJob(self.addresses, wanted, [log.find(one.name, "discover") for one in due])
-        with self.run.step("histories", doing):
-            parts = _fetched_here(log, job, due)
+            log, place = self._narrowed(self.recipe.log(due, self._kept), due)
+            columns, wanted = [log.find(one.name, "discover") for one in due], int(place.max()) + 1
+            parts = _fetched_here(log, columns, due)
         if not parts:
-            shards = -(-len(wanted) * len(due) // _VALUES_IN_A_SHARD)
+            job, shards = FetchJob(columns), -(-wanted * len(due) // _VALUES_IN_A_SHARD)
             parts = self.run.scan(job, "histories", log=log, shards=shards, doing=doing).results
         places = np.concatenate([part.places for part in parts])
-        if len(places) != len(wanted):
+        if len(places) != wanted:
             raise InputError(INPUT_CHANGED)
         order = np.argsort(places).take(place)
         for at, one in enumerate(due):
             values = np.concatenate([part.values[at] for part in parts]).take(order)
             self._columns[one] = _number(values)
+
+    def _narrowed(self, log: Log, due: Sequence[Candidate]) -> tuple[Log, Ints]:
+        """Keep only the rows that have a sampled row's address. Return each example's PLACE."""
+        addresses = self.addresses
+        assert addresses
+        names = {name for one in due for part in one.with_parts() for name in part.key or ()}
+        # The first key has the most values. With it, few other rows share an address.
+        keys = [key for at, key in enumerate(addresses.keys) if key.name in names or not at]
+        address = address_of(self.seconds, [self._kept.hashes[key.name] for key in keys])
+        wanted, place = np.unique(address, return_inverse=True)
+        hashed, kept = [hashing(addresses.keys[key], key.slot) for key in keys], log.next_kept
+        needs = [addresses.periods.column.slot, *(stage.makes[0] for stage in hashed)]
+        finding = RowStage(needs, [kept, PLACE], partial(addresses.found, wanted))
+        log = log.computing([*hashed, finding], {kept: BooleanType(), PLACE: IntegerType()})
+        return replace(log, kept=(*log.kept, kept)), place
 
     def keep_only(self, candidates: Iterable[Candidate]) -> None:
         """Free the fetched columns that these do not need."""
@@ -143,8 +165,23 @@ class Sampled:
             [values] = step([np.asarray(part.values, np.float64) for part in parts])
         return _number(values)
 
-    def _target_means(self, codes: Ints) -> Floats:
-        """A row of the search gets its level's mean in the other folds, as a row of a fit does."""
+    def in_search(self, candidate: Candidate) -> Raw:
+        """Return its values in the rows of the search.
+
+        The search holds out whole folds. In a target mean, a common level would have a value there
+        that no training row has, and so be taken for some rare level. It gets one value for all.
+        """
+        rows = self.searched
+        if candidate.op == "target":
+            return _number(self._target_means(self[candidate.parts[0]].codes, _COMMON).take(rows))
+        raw = self[candidate]
+        codes = raw.codes.take(rows) if len(raw.codes) else raw.codes
+        return Raw(codes, None if raw.values is None else raw.values.take(rows))
+
+    def _target_means(self, codes: Ints, common: float = np.inf) -> Floats:
+        """A row of the search gets its level's mean in the other folds, as a row of a fit does,
+        unless the level has `common` rows there.
+        """
         examples, rows, levels = self.examples, self.searched, int(codes.max()) + 1
         y, weight, fold = (own.take(rows) for own in (examples.y, examples.weight, examples.fold))
         cell, prior = codes.take(rows).astype(np.intp) * FOLDS + fold, np.average(y, weights=weight)
@@ -155,17 +192,18 @@ class Sampled:
         total = sums.sum(axis=1, keepdims=True)
         size = sizes.sum(axis=1, keepdims=True) + TargetMean.model_fields["smoothing"].default
         means = (total / size)[:, 0].take(codes)
-        means[rows] = ((total - sums) / (size - sizes)).ravel().take(cell)
+        is_rare = (np.bincount(codes.take(rows)) < common).take(codes.take(rows))
+        means[rows[is_rare]] = ((total - sums) / (size - sizes)).ravel().take(cell[is_rare])
         centre = 0 if examples.classes else examples.centre
         return centre + (prior + means) * examples.unit
 
 
-def _fetched_here(log: Log, job: FetchJob, due: Sequence[Candidate]) -> list[Fetched]:
+def _fetched_here(log: Log, columns: Sequence[Column], due: Sequence[Candidate]) -> list[Fetched]:
     """Run a short log's stages on the driver. Return nothing if they need a scan.
 
     Hundreds of columns take far longer to cross Spark's shuffles than to compute.
     """
-    route = Route.of(replace(log, kept=()), [column.slot for column in job.columns])
+    route = Route.of(replace(log, kept=()), [column.slot for column in FetchJob(columns).columns])
     stages = [
         one.within_chunk() if isinstance(one, History) else getattr(one, "in_arrow", None) or one
         for one in route.stages
@@ -173,17 +211,18 @@ def _fetched_here(log: Log, job: FetchJob, due: Sequence[Candidate]) -> list[Fet
     is_short = log.rows and log.rows * max(len(route.stored), _NARROWEST) <= _VALUES_ON_THE_DRIVER
     if not is_short or not all(isinstance(one, RowStage) for one in stages):
         return []
-    table, makers = table_of(log.frame.selectExpr(*route.stored)), Makers(stages)
+    rows, makers = table_of(log.frame.selectExpr(*route.stored)), Makers(stages)
+    # Each key's sums are freed once it is done. What its histories read is shared.
+    read = [slot for one in route.stages if isinstance(one, History) for slot in one.needs]
+    by_key = groupby(zip(due, columns, strict=True), lambda pair: pair[0].key)
+    jobs = [FetchJob([column for _, column in own]) for _, own in by_key]
     try:
-        places, rows = job.found_in(Rows(table, makers))
-        values = []
-        # One key's sums are freed before the next key's are computed.
-        for _, own in groupby(zip(due, job.new, strict=True), lambda pair: pair[0].key):
-            chunk = Rows(table, makers)
-            values += [values_at(chunk, column, rows) for _, column in own]
+        known = dict(zip([PLACE, *read], Rows(rows, makers).all_of([PLACE, *read]), strict=True))
+        with ThreadPoolExecutor(THREADS) as threads:
+            parts = list(threads.map(lambda job: job.accumulate(Rows(rows, makers, known)), jobs))
     except Unsure:
         return []
-    return [Fetched(places, values)]
+    return [Fetched(parts[0].places, [values for part in parts for values in part.values])]
 
 
 def crossed(columns: Sequence[Ints]) -> Ints:
@@ -204,11 +243,17 @@ def _scanned(candidate: Candidate) -> list[Candidate]:
     return [one for part in candidate.parts for one in _scanned(part)]
 
 
-def _share(screened: LabelFindings, rows: int) -> float | None:
+def _thinned(log: Log, screened: LabelFindings, rows: int) -> Log:
+    """Spare the draw of so many rows most of a long log."""
     target = screened.scales[WHOLE].target
     rarest = target.events.min() / target.events.sum() if target.task == "binary" else 1
-    share = rows * np.clip(0.1 / rarest, *_SPARE) / screened.tally.rows_used
-    return float(share) if share < 1 / 2 else None
+    if (share := rows * np.clip(0.1 / rarest, *_SPARE) / screened.tally.rows_used) >= 1 / 2:
+        return log
+    own = [c for c in log.columns if c.shape == "single" and c.slot not in log.stage_types]
+    own = sorted(own, key=lambda column: column.name not in log.time_names)[:_HASHED_COLUMNS]
+    choose, kept = partial(drawn, [reading_of(log, one) for one in own], share), log.next_kept
+    log = log.computing([RowStage([c.slot for c in own], [kept], choose)], {kept: BooleanType()})
+    return replace(log, kept=(*log.kept, kept))
 
 
 def _stretches(seconds: Floats) -> Ints:

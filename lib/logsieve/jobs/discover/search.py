@@ -11,39 +11,43 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from logsieve.jobs.discover.candidates import Candidate
-from logsieve.jobs.discover.sampling import Sampled
+from logsieve.jobs.discover.credit import credited
+from logsieve.jobs.discover.sampling import THREADS, Sampled
 from logsieve.kernels.arrays import Floats, Ints, sum_by
-from logsieve.models.boosting import Boosted
+from logsieve.models.boosting import Boosted, Boosting
 from logsieve.models.estimators import named_model
-from logsieve.models.examples import FOLDS
-from logsieve.models.trials import Matrix, Raw, Trials
+from logsieve.models.examples import FOLDS, Split
+from logsieve.models.trials import PATIENCE, Raw, Trials
 
 T = TypeVar("T")
 
 # Quicker than the model of the test, and slower to learn ids by heart.
-_PARAMETERS = {"learning_rate": 0.15, "num_leaves": 24, "max_bin": 63, "colsample_bytree": 0.5}
+_PARAMETERS = {"learning_rate": 0.15, "num_leaves": 24}
 _PARAMETERS |= {"reg_lambda": 10, "cat_smooth": 50, "cat_l2": 50}
+# A tree sees so many of the features, or half if that is more.
+_FEATURES_A_TREE = 15
 _SPLITS, _ENOUGH_HELD_OUT = 3, 20_000
 # Of a wider model, the search keeps only so many features.
 _MOST_IN_USE = 40
 # A gain of fewer nats than this is often chance.
-_LEAST_NATS = 3.0
+LEAST_NATS = 3.0
 _BUCKETS, _EDGE_ROWS = 16, 2_000
 # A bucket's shift is held back as if by so many more rows without a residual.
 _SHRINKAGES = (30, 300)
 # So many candidates of a round go on to LightGBM, besides those that were chosen before.
 _SURVIVORS = 40
 # Each retraining keeps this share of the features.
-_KEPT = 2 / 3
+_KEPT = 1 / 2
 # The list is cut to one of these lengths if that clearly gives up less than this share of its gain.
-_SHORTER_LISTS, _FORGONE = (4, 6, 9, 14, 21, 32, 48, 72), 0.01
+_SHORTER_LISTS, _FORGONE = (4, 6, 9, 14, 21, 32, 48, 72), 0.02
 
 
 @dataclass
@@ -62,6 +66,8 @@ class Residuals:
             return np.unique(column.codes.take(self.rows), return_inverse=True)[1]
         values = column.values.take(self.rows)
         some = np.sort(values[~np.isnan(values)][:_EDGE_ROWS])
+        # A value that most rows have must leave the others some buckets.
+        some = some[np.arange(len(some)) - some.searchsorted(some) < _EDGE_ROWS // _BUCKETS // 4]
         # The tails get narrower buckets.
         shares = (1 - np.cos(np.pi * np.arange(1, _BUCKETS) / _BUCKETS)) / 2
         edges = np.unique(some.take((shares * len(some)).astype(int))) if len(some) else some
@@ -96,9 +102,7 @@ class Fit:
 
     chosen: list[Candidate]
     rounds: int
-    # By split: the model, and the matrix of the held-out rows.
-    models: Sequence[tuple[Boosted | None, Matrix]]
-    # How much the models gain from each feature, in use or chosen.
+    # The nats that each feature, in use or chosen, gains on the held-out rows.
     importance: dict[Candidate, float]
     # The loss of each held-out row.
     losses: Floats
@@ -121,10 +125,13 @@ class Search:
             examples = replace(examples, day=None)
         model = named_model("lightgbm", examples, seed)
         model.estimator.set_params(**_PARAMETERS)
-        self._sampled, self._top, self._seed = sampled, top, seed
+        self.column, self._top = sampled.in_search, top
         self._features: dict[int, Raw] = {}
         self._index: dict[Candidate, int] = {}
         self._trials = Trials(examples, model, "log_loss", self._features, [])
+        # The splits share each column's bins, which know no label.
+        labelled = examples.y, examples.weight, bool(examples.classes)
+        self._boosting = Boosting.of(model.estimator, model.columns, *labelled)
         held = np.cumsum([len(split.test) for split in examples.splits])
         enough = max(int(held.searchsorted(_ENOUGH_HELD_OUT)) + 1, _SPLITS)
         self._splits = examples.splits[:enough]
@@ -140,12 +147,6 @@ class Search:
         # The best so far.
         self.fit = self._current
 
-    def column(self, candidate: Candidate) -> Raw:
-        """Return its values in the rows of the search."""
-        raw, rows = self._sampled[candidate], self._sampled.searched
-        codes = raw.codes.take(rows) if len(raw.codes) else raw.codes
-        return Raw(codes, None if raw.values is None else raw.values.take(rows))
-
     def gain(self, column: Raw) -> float:
         return self.fit.residuals.gain(self.fit.residuals.buckets(column))
 
@@ -155,19 +156,11 @@ class Search:
         new = [one for one in dict.fromkeys(candidates) if one not in earlier]
         self.tried.update(new)
         # Taking out only half of each effect leaves room for a few that are alike.
-        best_first = self._in_turn(new, self.fit.residuals, step=0.5, least=_LEAST_NATS)
+        best_first = self._in_turn(new, self.fit.residuals, step=0.5, least=LEAST_NATS)
         if not (survivors := list(islice(best_first, max(_SURVIVORS, self._top)))):
             return
-        fit = self._trained([*earlier, *survivors])
-        # A few more than are wanted stay, for held-out rows to decide between.
-        while len(fit.chosen) > (room := self._top + 10):
-            kept = max(int(len(fit.chosen) * _KEPT), room)
-            fit = self._trained(fit.strongest(fit.chosen)[:kept], fit.rounds)
-        if fit.loss > self.fit.loss:
-            # The training rows' favourites may have pushed out better ones.
-            if (both := list(dict.fromkeys([*earlier, *fit.chosen]))) != fit.chosen:
-                fit = self._trained(both, fit.rounds)
-            fit = self._with_needed(fit, room)
+        # A few more than are wanted stay, for later rounds to build on.
+        fit = self._with_needed(self._trained([*earlier, *survivors]), self._top + 10)
         if fit.loss <= self.fit.loss:
             self.fit = fit
 
@@ -177,7 +170,7 @@ class Search:
         # They must beat the model. They must also beat no features at all, or else they merely
         # keep a model of noise from learning it.
         rivals = (self._featureless, current)
-        if any((one.loss - best.loss) * one.nats_a_loss <= 2 * _LEAST_NATS for one in rivals):
+        if any((one.loss - best.loss) * one.nats_a_loss <= 2 * LEAST_NATS for one in rivals):
             return []
         features = list(self._in_turn(best.chosen, current.residuals, step=1, least=-np.inf))
 
@@ -185,19 +178,18 @@ class Search:
             forgone = self._trained(shorter, best.rounds).losses - best.losses
             return bool(forgone.sum() + _error(forgone) <= _FORGONE * (current.loss - best.loss))
 
-        # Shuffling also hurts a feature that others could stand in for, so try shorter lists.
+        # A feature gains even if others could stand in for it, so try shorter lists.
         lists = [features[:length] for length in _SHORTER_LISTS if length < len(features)]
         return [*lists, features][bisect_left(lists, True, key=suffices)]
 
     def _with_needed(self, fit: Fit, most: int) -> Fit:
         """Drop the features that held-out rows need least, some at a time, and retrain."""
         while fit.chosen:
-            rises = self._rises(fit)
-            needed = min(sum(rise > _LEAST_NATS for rise in rises.values()), most)
+            needed = min(sum(fit.importance[one] > LEAST_NATS for one in fit.chosen), most)
             if needed == len(fit.chosen):
                 break
-            ranked = sorted(fit.chosen, key=lambda one: -rises[one])
-            fit = self._trained(ranked[: max(needed, int(len(ranked) * _KEPT))], fit.rounds)
+            kept = max(needed, int(len(fit.chosen) * _KEPT))
+            fit = self._trained(fit.strongest(fit.chosen)[:kept], fit.rounds)
             if len(fit.chosen) == needed:
                 break
         return fit
@@ -228,36 +220,44 @@ class Search:
                 heappush(queue, (-residuals.gain(buckets[at]), at))
                 fresh.add(at)
 
-    def _each_split(self, function: Callable[[int], T]) -> list[T]:
-        # Threads that each restore the filter of warnings could leave another's behind.
-        with warnings.catch_warnings(), ThreadPoolExecutor(len(self._splits)) as threads:
-            warnings.simplefilter("ignore")
-            return list(threads.map(function, range(len(self._splits))))
-
     def _trained(self, chosen: list[Candidate], rounds: int | None = None) -> Fit:
+        """Without `rounds`, take the splits' mean of those that suit their held-out rows best."""
         trials, features = self._trials, [*self._in_use, *chosen]
         for one in features:
             if one not in self._index:
                 self._features[self._index.setdefault(one, len(self._index))] = self.column(one)
-        subset = [self._index[one] for one in features]
-        rounds = rounds or trials.rounds(subset, 0)
+        owners = trials.owners(self._index[one] for one in features)
+        _at_once(partial(self._boosting.binned, column=trials.column), owners[1:])
 
-        def train(at: int) -> tuple[tuple[Boosted | None, Matrix], Floats]:
-            split = self._splits[at]
-            model = trials.boosted(subset, at, n_estimators=rounds)
-            x, _ = trials.matrix(subset, at, split.test)
-            return (model, x), trials.predicted(model, x, split)
+        examples, changes = trials.examples, {"colsample_bytree": _share_for_a_tree(len(owners))}
 
-        models, predictions = zip(*self._each_split(train), strict=True)
-        gains = np.zeros(len(features))
-        for model, _ in models:
-            gains += model.booster.feature_importance("gain")[: len(features)] if model else 0
-        importance = dict(zip(features, gains.tolist(), strict=True))
+        def train(split: Split) -> Boosted | None:
+            if not owners or not np.ptp(examples.y.take(split.train)):
+                return None
+            fit = partial(self._boosting.fit, owners, trials.column, **changes)
+            if rounds:
+                return fit([split.train], n_estimators=rounds)
+            return fit([split.train, split.test], early_stopping_round=PATIENCE)
+
+        models = _at_once(train, self._splits)
+        best = [model.booster.best_iteration for model in models if model]
+        count = rounds or max(round(sum(best) / max(len(best), 1)), trials.safe_rounds)
+
+        def test(model: Boosted | None, split: Split) -> tuple[Floats, Floats]:
+            x, _ = trials.matrix(owners, 0, split.test)
+            y, weight = examples.y.take(split.test), examples.weight.take(split.test)
+            found = model and credited(model, count, x, y, weight)
+            return trials.predicted(found, x, split), found.gains if found else np.zeros(
+                len(owners)
+            )
+
+        predictions, gains = zip(*_at_once(test, models, self._splits), strict=True)
         losses = np.concatenate(list(map(trials.losses, predictions, self._splits)))
-        weight = trials.examples.weight.take(self._held_out).sum()
-        nats_a_loss = 1.0 if trials.examples.classes else weight / (2 * losses.sum() or 1)
+        weight = examples.weight.take(self._held_out).sum()
+        nats_a_loss = 1.0 if examples.classes else weight / (2 * losses.sum() or 1)
+        importance = dict(zip(features, (sum(gains) * nats_a_loss).tolist(), strict=False))
         residuals = self._residuals(np.concatenate(predictions), nats_a_loss)
-        return Fit(chosen, rounds, models, importance, losses, nats_a_loss, residuals)
+        return Fit(chosen, count, importance, losses, nats_a_loss, residuals)
 
     def _residuals(self, predicted: Floats, nats_a_loss: float) -> Residuals:
         examples, rows = self._trials.examples, self._held_out
@@ -272,22 +272,16 @@ class Search:
         slopes, curvatures = (np.ascontiguousarray(own.T * weight) for own in (errors, variance))
         return Residuals(rows, fold, slopes, curvatures)
 
-    def _rises(self, fit: Fit) -> dict[Candidate, float]:
-        """Return how many nats, less their error, each chosen feature costs if it is shuffled."""
-        trials, first = self._trials, len(self._in_use)
 
-        def shuffled(at: int) -> Floats:
-            (model, x), split = fit.models[at], self._splits[at]
-            order, losses = np.random.default_rng(self._seed).permutation(len(x)), []
-            for place in range(first, first + len(fit.chosen)):
-                own = x[:, place].copy()
-                x[:, place] = own.take(order)
-                losses.append(trials.losses(trials.predicted(model, x, split), split))
-                x[:, place] = own
-            return np.array(losses)
+def _at_once(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    # Threads that each restore the filter of warnings could leave another's behind.
+    with warnings.catch_warnings(), ThreadPoolExecutor(THREADS) as threads:
+        warnings.simplefilter("ignore")
+        return list(threads.map(function, *arguments))
 
-        rises = (np.hstack(self._each_split(shuffled)) - fit.losses) * fit.nats_a_loss
-        return {one: own.sum() - _error(own) for one, own in zip(fit.chosen, rises, strict=True)}
+
+def _share_for_a_tree(features: int) -> float:
+    return float(np.clip(_FEATURES_A_TREE / max(features, 1), 0.5, 1))
 
 
 def _error(by_row: Floats) -> float:

@@ -10,36 +10,75 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from logsieve.columns.chunk import Chunk
-from logsieve.columns.decode import read_floats
+from logsieve.columns.decode import contiguous, read_floats
+from logsieve.columns.reading import Reading
 from logsieve.columns.spec import Column
 from logsieve.engine.job import Job
-from logsieve.kernels.arrays import Ints, Values
-from logsieve.kernels.hashing import mixed
+from logsieve.features.history.definition import hashes_of
+from logsieve.features.stages import Made, as_arrow
+from logsieve.kernels.arrays import Floats, Ints, Mask, Values
+from logsieve.kernels.hashing import Hashes, mixed
 from logsieve.state.codec import Storable
 from logsieve.state.contract import State
-from logsieve.state.features import Decoded, Feature
 from logsieve.state.periods import Periods, as_seconds, read_times
 from logsieve.state.sieve import Sieve
+
+# Holds a row's place among the wanted addresses, or −1.
+PLACE = "_logsieve_place"
 
 
 @dataclass(frozen=True)
 class Addresses:
     periods: Periods
-    keys: Sequence[Feature]
+    keys: dict[Column, Reading]
 
     @property
     def columns(self) -> list[Column]:
-        return [self.periods.column, *(key.column for key in self.keys)]
+        return [self.periods.column, *self.keys]
 
     def __call__(self, chunk: Chunk) -> dict[str, Values]:
-        """Return each row's `address`, and its time in `seconds`."""
+        """Return each row's time in `seconds`, and its hash of each key."""
+        found = {"seconds": self._seconds(chunk)}
+        for key, reading in self.keys.items():
+            hashes = hashes_of(reading, contiguous(chunk.column(key.slot)))
+            found[f"key {key.name}"] = hashes.view(np.int64)
+        return found
+
+    def _seconds(self, chunk: Chunk) -> Floats:
         times = read_times(Sieve(chunk), self.periods.column, is_named=False)
-        address = mixed(np.nan_to_num(times, nan=np.inf).view(np.uint64))
-        for key in self.keys:
-            address = mixed(address + Decoded(chunk, key).hashes())
-        return {"address": address.view(np.int64), "seconds": as_seconds(times, self.periods.form)}
+        return as_seconds(times, self.periods.form)
+
+    def found(self, wanted: Hashes, time: Made, *keys: Hashes) -> list[Mask | Ints]:
+        """Find one row for each of the ascending addresses. Return if a row is one, and which."""
+        seconds = self._seconds(pa.table({self.periods.column.slot: as_arrow(time)}))
+        address = address_of(seconds, keys)
+        place = wanted.searchsorted(address).clip(max=len(wanted) - 1)
+        rows = np.flatnonzero(wanted.take(place) == address)
+        places, first = np.unique(place.take(rows), return_index=True)
+        found = np.full(len(address), -1, np.int32)
+        found[rows.take(first)] = places
+        return [found >= 0, found]
+
+
+def address_of(seconds: Floats, keys: Sequence[Hashes]) -> Hashes:
+    address = mixed(np.nan_to_num(seconds, nan=np.inf).view(np.uint64))
+    for hashes in keys:
+        address = mixed(address + hashes)
+    return address
+
+
+def drawn(readings: Sequence[Reading], share: float, *columns: Made) -> Mask:
+    """Choose about this share of the rows by their content, so that copies stay together."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for reading, column in zip(readings, columns, strict=True):
+        array = as_arrow(column)
+        is_plain = pa.types.is_floating(array.type) or pa.types.is_temporal(array.type)
+        own = np.nan_to_num(reading.numbers(array)).view(np.uint64) if is_plain else None
+        hashes = mixed(hashes ^ (hashes_of(reading, array) if own is None else own))
+    return hashes < np.uint64(share * 2.0**64)
 
 
 @dataclass(frozen=True)
@@ -65,28 +104,15 @@ class Fetched(Storable, State, tag="Fetched"):
 
 @dataclass(frozen=True)
 class FetchJob(Job[Fetched, Fetched]):
-    addresses: Addresses
-    # In ascending order.
-    wanted: Ints
     new: Sequence[Column]
 
     @property
     def columns(self) -> list[Column]:
-        return [*self.addresses.columns, *self.new]
+        return [Column(PLACE, PLACE, "integer"), *self.new]
 
     def accumulate(self, chunk: Chunk) -> Fetched:
-        places, rows = self.found_in(chunk)
-        return Fetched(places, [values_at(chunk, one, rows) for one in self.new])
-
-    def found_in(self, chunk: Chunk) -> tuple[Ints, Ints]:
-        """Return the places of the wanted addresses that a chunk holds, and a row of each."""
-        address = self.addresses(chunk)["address"]
-        place = self.wanted.searchsorted(address).clip(max=len(self.wanted) - 1)
-        rows = np.flatnonzero(self.wanted.take(place) == address)
-        places, first = np.unique(place.take(rows), return_index=True)
-        return places, rows.take(first)
-
-
-def values_at(chunk: Chunk, column: Column, rows: Ints) -> Values:
-    with np.errstate(over="ignore"):
-        return read_floats(chunk, column).take(rows).astype(np.float32)
+        places = chunk.column(PLACE).to_numpy()
+        rows = np.flatnonzero(places >= 0)
+        with np.errstate(over="ignore"):
+            values = [read_floats(chunk, one).take(rows).astype(np.float32) for one in self.new]
+        return Fetched(places.take(rows), values)
