@@ -22,7 +22,7 @@ from logsieve.kernels.hashing import Hashes, stable_hash
 
 TEXT = pa.large_string()
 # Below this many rows, finding the distinct values costs more than it saves.
-_FEW = 16
+FEW_VALUES = 16
 _INT64_DIGITS = 18
 
 
@@ -116,6 +116,20 @@ class Reading:
         levels = self._typed_levels(_plain(array))
         return LevelTexts(self._respelled(levels.texts), levels.codes)
 
+    def plain_level(self, value: object) -> str | None:
+        """Return the level of a value that is its own, as most are. Otherwise return None.
+
+        A server asks this first, since one call of Arrow's takes longer than looking a level up.
+        """
+        if type(value) is int and abs(value) < 2**63:
+            text = str(value)
+        elif type(value) is str and self.kind == "text" and value.isascii():
+            text = value
+        else:
+            return None
+        is_respelled = text.lower() in self.truths or (self.is_key and self.decimal in text)
+        return None if is_respelled or self.missing else text
+
     def _column(self, own: ColumnType) -> Column:
         return Column(self.name, "x", own, False, self.missing, self.decimal, self.day_first)
 
@@ -135,7 +149,7 @@ class Reading:
         if stored in (pa.binary(), pa.large_binary()):
             coded = read_coded(pa.table({"x": array}), Column(self.name, "x", "text"))
             array = _decoded(coded.keys, self.is_hexadecimal).take(coded.codes)
-        if len(array) < _FEW and not (self.missing or self.blanks):
+        if len(array) < FEW_VALUES and not (self.missing or self.blanks):
             return LevelTexts.of(self._respelled(array.cast(TEXT)))
         coded = read_coded(pa.table({"x": array}), self.parser)
         return LevelTexts(self._respelled(coded.keys.view(TEXT)), coded.codes, not self.truths)
@@ -143,7 +157,7 @@ class Reading:
     def _respelled(self, texts: pa.Array) -> pa.Array:
         if not self.truths:
             return texts
-        if len(texts) < _FEW:
+        if len(texts) < FEW_VALUES:
             known = self.truths
             return pa.array([one and known.get(one.lower(), one) for one in texts.tolist()], TEXT)
         place = pc.index_in(pc.ascii_lower(texts), pa.array([*self.truths], TEXT))
@@ -182,11 +196,11 @@ class Reading:
 
     def _typed_levels(self, array: pa.Array) -> LevelTexts:
         codes: Ints = np.arange(len(array))
-        if len(array) >= _FEW:
+        if len(array) >= FEW_VALUES:
             encoded = array.dictionary_encode(null_encoding="encode")
             array, codes = encoded.dictionary, encoded.indices.to_numpy()
         own = type_of(array.type)
-        if own in ("integer", "boolean") and len(array) < _FEW and not self.missing:
+        if own in ("integer", "boolean") and len(array) < FEW_VALUES and not self.missing:
             # A call of Arrow's costs as much as a server's other work on the value.
             texts = [None if one is None else str(one).lower() for one in array.tolist()]
             return LevelTexts(pa.array(texts, TEXT), codes)

@@ -57,7 +57,7 @@ from logsieve.sources.rows import RowSource
 
 # A key with fewer rows than this is quick enough in one task.
 LEAST_HEAVY_ROWS = 200_000
-_TILES_PER_REDUCER, _MOST_TILES = 4, 1_024
+_TILES_PER_REDUCER, _MOST_TILES = 2, 1_024
 _TOLERATED_SHORT, _TOLERATED_EARLY = 0.25, 0.5
 # The year 5000 in seconds. A time in milliseconds since 1970 lies beyond it.
 _LATEST = 1e11

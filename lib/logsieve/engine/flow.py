@@ -42,7 +42,7 @@ _PACKED_TYPES = ("boolean", "tinyint", "smallint", "int", "bigint", "float", "do
 _LEAST_IN_PACK, _MOST_IN_PACK = 4, 200
 _LEAST_WANTED_SHARE = 0.75
 # A reducer of a history holds about 250 bytes for each of its rows.
-_LEAST_SHARD_ROWS, _MOST_SHARD_ROWS = 100_000, 2_000_000
+_LEAST_SHARD_ROWS, _MOST_SHARD_ROWS = 100_000, 1_000_000
 
 
 @dataclass(frozen=True)

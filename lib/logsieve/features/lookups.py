@@ -46,11 +46,15 @@ class Index:
     def _places(self) -> dict[str | None, int]:
         return {text: place for place, text in enumerate(self._known.tolist())} | {None: -2}
 
+    def place(self, text: str | None) -> int:
+        """It is −1 for an unknown text, and −2 for a missing one."""
+        return self._places.get(text, -1)
+
     def find(self, levels: LevelTexts) -> Ints:
-        """Return each row's place: −1 for an unknown text, and −2 for a missing one."""
+        """Return each row's `place`."""
         texts = levels.texts
         if len(levels.codes) <= _FEW:
-            found = [self._places.get(texts[code].as_py(), -1) for code in levels.codes.tolist()]
+            found = [self.place(texts[code].as_py()) for code in levels.codes.tolist()]
             return np.array(found, np.intp)
         places = pc.if_else(texts.is_null(), -2, pc.index_in(texts, self._known).fill_null(-1))
         return places.to_numpy().take(levels.codes)

@@ -26,6 +26,7 @@ from logsieve.features.recipe import Derivation, Part, SideTable
 from logsieve.features.stages import Made, Makers, Rows, RowStage, Stage, as_arrow, as_numpy, needed
 from logsieve.features.steps.chain import Chain
 from logsieve.features.steps.inputs import later_inputs
+from logsieve.features.steps.level_ops import Vocabulary
 from logsieve.features.steps.pipeline import Pipeline
 from logsieve.serving.histories import Live, answering, observe
 from logsieve.serving.values import AlikeColumns, Given, check_words
@@ -62,6 +63,8 @@ class Loaded:
         self._readings: dict[str, Reading] = {}
         self._numeric: dict[str, Reading] = {}
         self._histories: dict[str, History] = {}
+        # By their slots, the steps that only look up one of the caller's columns.
+        self._looked_up: dict[str, tuple[Reading, Vocabulary]] = {}
         for part in self._snapshot.recipe:
             self._add(part)
         self._added = {name.casefold() for name in self._shown}
@@ -120,8 +123,8 @@ class Loaded:
         if brought := given.by_folded.keys() & self._added:
             shown = {name: slot for name, slot in shown.items() if name.casefold() not in brought}
         with self._lock if self._histories else nullcontext(), _plain_errors():
-            for alike in self._alike.values() if given.is_one_row else ():
-                columns.known |= alike.read(given.rows, self._numeric)
+            if given.is_one_row:
+                self._read_row(given.rows, columns.known)
             made = dict(zip(shown, columns.all_of(shown.values()), strict=True))
         found: Any = rows
         if given.is_one_row:
@@ -175,7 +178,8 @@ class Loaded:
             for stage in plan.stages(answers[0], answers[1] if plan.prior else None):
                 self._stages.setdefault(stage.makes[0], stage)
             for name, slot in plan.outputs.items():
-                self._shown[name] = self._stage(name, [slot], lambda values: values)
+                self._stage(name, [slot], lambda values: values)
+                self._shown[name] = slot
             if part.subject and not part.is_category:
                 self._numeric.setdefault(part.subject.name, part.subject)
             self._stage(
@@ -223,13 +227,17 @@ class Loaded:
                     inputs[own.name] = replace(fitted, decimal=own.decimal, day_first=own.day_first)
         chain = Chain(lambda name: (name, inputs[name]))
         for at, one in enumerate(pipeline.transforms):
-            chain.add_step(at, one)
+            step, name = chain.add_step(at, one), one.columns[0]
+            is_plain = name in inputs and name not in self._stages and not inputs[name].missing
+            if is_plain and one.reads == "level" and isinstance(step.function, Vocabulary):
+                self._looked_up[chain.outputs[one.outputs[0]][0]] = inputs[name], step.function
             for name in (name for name in one.columns if name in inputs):
                 self._readings[name] = inputs[name]
                 self._numeric |= {name: inputs[name]} if one.reads == "number" else {}
         self._alike: dict[str, AlikeColumns] = {}
+        quick = {(reading.name, "level") for reading, _ in self._looked_up.values()}
         for slot, (name, reads) in chain.inputs.items():
-            if name not in self._stages:
+            if name not in self._stages and (name, reads) not in quick:
                 alike = AlikeColumns(unnamed := replace(inputs[name], name=""), reads)
                 self._alike.setdefault(f"{reads} {unnamed}", alike).slots[name] = slot
         self._stages |= chain.stages
@@ -289,6 +297,14 @@ class Loaded:
         if self._histories and given.has(self._stages["_logsieve_time"].needs[0]):
             rows["_logsieve_time"]
         return rows
+
+    def _read_row(self, row: Mapping[str, Any], known: dict[str, Made]) -> None:
+        """Add the slots that one row's plain values give quicker than their stages would."""
+        for alike in self._alike.values():
+            known |= alike.read(row, self._numeric)
+        for slot, (reading, vocabulary) in self._looked_up.items():
+            if (level := reading.plain_level(row.get(reading.name))) is not None:
+                known[slot] = vocabulary.of(level)
 
     def _scalar(self, name: str, made: Made) -> Any:
         if not isinstance(made, np.ndarray):

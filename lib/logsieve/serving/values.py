@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from logsieve.columns.decode import contiguous
-from logsieve.columns.reading import LevelTexts, Reading, is_text, type_of
+from logsieve.columns.reading import FEW_VALUES, LevelTexts, Reading, is_text, type_of
 from logsieve.errors import InputError, counted, listing, suggestion
 from logsieve.features.stages import Made
 from logsieve.measures.inferred_type import STRAY_SHARE
@@ -26,8 +26,6 @@ _LARGEST = int(sys.float_info.max)
 _NULL = pa.nulls(1)
 _PLAIN = {str: pa.large_string(), float: pa.float64(), bool: pa.bool_()}
 _READ_TOGETHER = {**_PLAIN, int: pa.int64()}
-# In a longer array, `Reading` would first look for the distinct values.
-_MOST_TOGETHER = 15
 
 
 class Given:
@@ -133,8 +131,8 @@ class AlikeColumns:
             if (own := type(row.get(name))) is not str or name not in checked:
                 by_type[own].append(name)
         for own in by_type.keys() & _READ_TOGETHER:
-            for start in range(0, len(by_type[own]), _MOST_TOGETHER):
-                names = by_type[own][start : start + _MOST_TOGETHER]
+            for start in range(0, len(by_type[own]), FEW_VALUES - 1):
+                names = by_type[own][start : start + FEW_VALUES - 1]
                 with suppress(OverflowError, UnicodeError):
                     values = [row[name] for name in names]
                     made = self._read(pa.array(values, _READ_TOGETHER[own], from_pandas=False))

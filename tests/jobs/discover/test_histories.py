@@ -62,9 +62,9 @@ def watched(spark, log, tmp_path_factory):
     items.to_parquet(folder / "items.parquet")
     log.to_parquet(folder / "log.parquet")
     options = {"join": f"{folder}/items.parquet on item", "label_delay": "10m", "top": 12}
-    # So few sampled rows that a scan asks for the histories of only some of the log's.
+    # So few sampled rows that they are drawn from some of the log's, and ask for some of its keys.
     options |= {"out": folder / "found", "sample_rows": 4_000, "where": "price > 1"}
-    with mock.patch("logsieve.jobs.discover.sampling._share", return_value=0.8):
+    with mock.patch("logsieve.jobs.discover.sampling._MOST_THINNED", 0.9):
         watched = Watched(lambda: logsieve.discover(folder / "log.parquet", "click", **options))
     watched.folder = folder
     return watched

@@ -41,26 +41,28 @@ class Chain:
         self.stages.setdefault(slot, RowStage(needs, [slot], function))
         return slot
 
-    def add_step(self, at: int, one: Transform) -> None:
+    def add_step(self, at: int, one: Transform) -> Step:
+        step = Step(one)
         needs = [self.read(name, one.reads) for name in one.columns]
         slots = [f"_logsieve_step_{at}_{place}" for place in range(len(one.outputs))]
         if slots:
-            self.stages[slots[0]] = RowStage(needs, slots, _Step(one))
+            self.stages[slots[0]] = RowStage(needs, slots, step)
         for name, slot in zip(one.outputs, slots, strict=True):
             self.outputs[name] = slot, one.output_type != "text"
+        return step
 
 
-class _Step:
+class Step:
     """Makes a step's tables ready when it first runs, which may be on an executor."""
 
     def __init__(self, transform: Transform) -> None:
         self._transform = transform
 
     @cached_property
-    def _function(self) -> Callable[..., Sequence[Made]]:
+    def function(self) -> Callable[..., Sequence[Made]]:
         one = self._transform
         return (number_step if one.reads == "number" else level_step)(one.op, one.params)
 
     def __call__(self, *columns: Made) -> Made | list[Made]:
-        outputs = self._function(columns)
+        outputs = self.function(columns)
         return outputs[0] if len(outputs) == 1 else list(outputs)

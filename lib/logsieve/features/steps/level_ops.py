@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -30,7 +31,7 @@ def level_step(op: str, params: Params) -> Step:
     if op == "one_hot":
         others = [-1] * (params["top"] is not None)
         return partial(_one_hot, index, np.array([*range(len(params["levels"])), *others]))
-    return partial(_looked_up, index, with_defaults(params["values"], params))
+    return Vocabulary(index, with_defaults(params["values"], params))
 
 
 def with_defaults(values: Sequence[float | None] | Floats, params: Params) -> Floats:
@@ -40,8 +41,18 @@ def with_defaults(values: Sequence[float | None] | Floats, params: Params) -> Fl
     return np.concatenate([np.where(np.isnan(known), unseen, known), [missing, unseen]])
 
 
-def _looked_up(index: Index, values: Floats, columns: Sequence[LevelTexts]) -> list[Floats]:
-    return [values.take(index.find(columns[0]))]
+@dataclass(frozen=True)
+class Vocabulary:
+    """The step that gives each level a value."""
+
+    index: Index
+    values: Floats
+
+    def __call__(self, columns: Sequence[LevelTexts]) -> list[Floats]:
+        return [self.values.take(self.index.find(columns[0]))]
+
+    def of(self, level: str) -> Floats:
+        return self.values[self.index.place(level), None]
 
 
 def _one_hot(index: Index, places: Ints, columns: Sequence[LevelTexts]) -> list[Floats]:

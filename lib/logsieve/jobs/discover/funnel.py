@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import combinations, product
 
 import numpy as np
@@ -112,7 +113,9 @@ class Funnel:
                 if not np.any(np.asarray(self.sampled[one].values) > self.sampled.seconds):
                     yield make.arithmetic(Candidate(now.name), "subtract", one)
         keys = [(key.name,) for key in self.columns.keys if self._is_free((key.name,))]
-        self.keys = self._by_persistence(keys)[:_FIRST_KEYS]
+        nats = self._persistence(keys)
+        # Where nothing shows, the order stays as it is: ids first.
+        self.keys = sorted(keys, key=lambda key: -max(nats[key], LEAST_NATS))[:_FIRST_KEYS]
         yield from self._histories(_COUNTED)
 
     def _windows(self) -> Iterator[Candidate]:
@@ -128,8 +131,9 @@ class Funnel:
         others = [(own.name,) for own in self.columns.keys if (own.name,) not in singles]
         pairs += [a + b for a, b in product(singles[:2], others)]
         pairs = [pair for pair in pairs if self._is_free(pair) and self._is_finer(pair)]
-        shown = self._by_persistence((pair for pair in pairs if pair not in usual), only_shown=True)
-        self.keys = [*singles, *[*(pair for pair in pairs if pair in usual), *shown][:_PAIRS]]
+        nats = self._persistence(pairs) | dict.fromkeys(usual, np.inf)
+        pairs = sorted((one for one in pairs if nats[one] > LEAST_NATS), key=lambda one: -nats[one])
+        self.keys = [*singles, *pairs[:_PAIRS]]
         yield from self._histories(self.windows)
 
     def _histories(self, windows: Sequence[str]) -> Iterator[Candidate]:
@@ -244,10 +248,11 @@ class Funnel:
 
         return sorted(dict.fromkeys(columns), key=lambda one: -promise(one))
 
-    def _by_persistence(self, keys: Iterable[Key], only_shown: bool = False) -> list[Key]:
-        """Sort keys by how much a sampled row's error follows from the key's sampled row before it.
+    def _persistence(self, keys: Iterable[Key]) -> dict[Key, float]:
+        """Return the nats by which a row's error follows from its key's sampled row before it.
 
-        That tells without a scan which keys are likely to have a useful history.
+        That tells without a scan which keys are likely to have a useful history. A pair counts
+        only with what it shows beyond either of its keys.
         """
         residuals = self.search.fit.residuals
         seconds = self.sampled.seconds.take(self.sampled.searched)
@@ -255,7 +260,9 @@ class Funnel:
         errors[residuals.rows] = residuals.slopes[0]
         in_order = residuals.rows.take(np.argsort(seconds.take(residuals.rows), kind="stable"))
 
-        def persistence(key: Key) -> float:
+        @cache
+        def shown(key: Key) -> tuple[float, int]:
+            """Return the nats, and how many rows have one before them."""
             codes = self._codes(self._of_key(key))
             rows = in_order.take(np.argsort(codes.take(in_order), kind="stable"))
             now, before = rows[1:], rows[:-1]
@@ -263,13 +270,14 @@ class Funnel:
             now, before = now[follows], before[follows]
             earlier = np.full((2, len(seconds)), np.nan)
             earlier[:, now] = errors[before], seconds[now] - seconds[before]
-            level = self.search.gain(Raw(codes, None))
-            return max(level, *(self.search.gain(Raw(codes, own)) for own in earlier))
+            gains = (self.search.gain(Raw(codes, own)) for own in (None, *earlier))
+            return max(0, *gains), max(len(now), 1)
 
-        # Where nothing shows, the order stays as it is: ids first.
-        shown = {key: max(persistence(key), LEAST_NATS) for key in keys}
-        ranked = sorted(shown, key=lambda key: -shown[key])
-        return [key for key in ranked if shown[key] > LEAST_NATS or not only_shown]
+        def beyond_parts(key: Key) -> float:
+            (nats, rows), parts = shown(key), [shown((name,)) for name in key if key[1:]]
+            return nats - max((own * rows / count for own, count in parts), default=0)
+
+        return {key: beyond_parts(key) for key in keys}
 
     def _timed_windows(self, keys: Sequence[Key]) -> list[str]:
         """Spread spans and half-lives from a few of a key's gaps to an eighth of the log."""

@@ -43,6 +43,7 @@ from logsieve.state.features import Feature
 from logsieve.state.segments import WHOLE
 
 _RATE_BUCKETS = 10
+_OWN_ROUNDS = 2
 
 
 def run_discover(data: Any, settings: DiscoverSettings, launch: Launch = FROM_PYTHON) -> Result:
@@ -129,10 +130,13 @@ def _tested(
     trials, columns = _trials(sampled, in_use, features, settings)
     current, *added = (frozenset(range(len(in_use) + n)) for n in range(len(features) + 1))
     if trials.model.suits_sample:
-        # Choosing each model's rounds would double the time, and add its own noise to each lift.
+        # The first features change the model most. For the others, choosing each model's rounds
+        # would double the time, and add its own noise to each lift.
         with sampled.run.step("train", "Testing"):
             rounds = trials.rounds(sorted(added[-1]), 0)
-        known = {frozenset(trials.owners(subset)): rounds for subset in added}
+        known = {
+            frozenset(trials.owners(subset)): rounds for subset in (*added[_OWN_ROUNDS:], added[-1])
+        }
         trials = replace(trials, known_rounds=known)
     unit = units_of(sampled.found, sampled.examples)
     with training(sampled.run, trials, unit, columns) as trainer:

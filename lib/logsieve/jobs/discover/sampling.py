@@ -42,6 +42,8 @@ _SAMPLE = SampleSize(10_000_000, 20_000, 100_000, limit=100_000_000, narrowest=2
 _STRETCHES = 30
 # The sample is drawn from this many times its rows, so that a rare class has enough.
 _SPARE = (1.2, 10)
+# That pays only if it leaves at most this share of the log.
+_MOST_THINNED = 0.5
 # Those are chosen by a hash of at most so many of their columns.
 _HASHED_COLUMNS = 12
 # The driver works on so many threads.
@@ -247,7 +249,7 @@ def _thinned(log: Log, screened: LabelFindings, rows: int) -> Log:
     """Spare the draw of so many rows most of a long log."""
     target = screened.scales[WHOLE].target
     rarest = target.events.min() / target.events.sum() if target.task == "binary" else 1
-    if (share := rows * np.clip(0.1 / rarest, *_SPARE) / screened.tally.rows_used) >= 1 / 2:
+    if (share := rows * np.clip(0.1 / rarest, *_SPARE) / screened.tally.rows_used) >= _MOST_THINNED:
         return log
     own = [c for c in log.columns if c.shape == "single" and c.slot not in log.stage_types]
     own = sorted(own, key=lambda column: column.name not in log.time_names)[:_HASHED_COLUMNS]

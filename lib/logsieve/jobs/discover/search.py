@@ -42,6 +42,8 @@ LEAST_NATS = 3.0
 _BUCKETS, _EDGE_ROWS = 16, 2_000
 # A bucket's shift is held back as if by so many more rows without a residual.
 _SHRINKAGES = (30, 300)
+# Of two that gain about as much, the simpler comes first: each part costs a share of the gain.
+_FOR_A_PART = 0.97
 # So many candidates of a round go on to LightGBM, besides those that were chosen before.
 _SURVIVORS = 40
 # Each retraining keeps this share of the features.
@@ -176,7 +178,10 @@ class Search:
 
         def suffices(shorter: list[Candidate]) -> bool:
             forgone = self._trained(shorter, best.rounds).losses - best.losses
-            return bool(forgone.sum() + _error(forgone) <= _FORGONE * (current.loss - best.loss))
+            # These rows chose the features, so even a useless one seems to gain a little on them.
+            luck = LEAST_NATS * (len(features) - len(shorter)) / best.nats_a_loss
+            allowed = _FORGONE * (current.loss - best.loss) + luck
+            return bool(forgone.sum() + _error(forgone) <= allowed)
 
         # A feature gains even if others could stand in for it, so try shorter lists.
         lists = [features[:length] for length in _SHORTER_LISTS if length < len(features)]
@@ -203,11 +208,12 @@ class Search:
         """
         residuals = replace(residuals, slopes=residuals.slopes.copy())
         buckets, queue = {}, []
+        plainness = [_FOR_A_PART ** len(set(one.with_parts())) for one in candidates]
         for at, one in enumerate(candidates):
             bucket = residuals.buckets(self.column(one))
             if (gain := residuals.gain(bucket)) > least:
                 buckets[at] = bucket
-                queue.append((-gain, at))
+                queue.append((-gain * plainness[at], at))
         heapify(queue)
         fresh = {at for _, at in queue}
         while queue:
@@ -217,7 +223,7 @@ class Search:
                 yield candidates[at]
                 fresh.clear()
             else:  # Gains seldom grow as others are taken, so only the head is measured again.
-                heappush(queue, (-residuals.gain(buckets[at]), at))
+                heappush(queue, (-residuals.gain(buckets[at]) * plainness[at], at))
                 fresh.add(at)
 
     def _trained(self, chosen: list[Candidate], rounds: int | None = None) -> Fit:
