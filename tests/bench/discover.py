@@ -12,13 +12,13 @@ import tempfile
 import time
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations, permutations
 from pathlib import Path
 
 import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss
 
 import logsieve
 from tests.bench import harness, real_logs
@@ -51,14 +51,24 @@ class Task:
     in_use: list
     options: dict
     by_hand: dict = field(default_factory=dict)
-    target: float | None = None
+    # The lift to reach, in %, if the hand-made features' is lower.
+    target: float = 0
 
     @property
     def earlier(self):
         return int(len(self.rows) * EARLIER)
 
-    def loss(self, added):
-        """The later log loss, as the mean of three seeds. The last earlier rows stop the trees."""
+    def lift(self, added):
+        """The share of the later loss that these features remove, and its standard error, in %."""
+        saved = 100 * (self.without - self.losses(added)) / self.without.mean()
+        return saved.mean(), saved.std() / len(saved) ** 0.5
+
+    @cached_property
+    def without(self):
+        return self.losses({})
+
+    def losses(self, added):
+        """Each later row's log loss, as a mean of three seeds. The last earlier rows stop trees."""
         x = pd.concat([self.rows[self.in_use], pd.DataFrame(added, self.rows.index)], axis=1)
         words = {*x.select_dtypes(exclude="number"), *self.options.get("categorical", [])}
         x = x.astype(dict.fromkeys(words, "category")).set_axis(range(x.shape[1]), axis=1)
@@ -69,8 +79,9 @@ class Task:
             first, last = map(rows.subset, np.split(np.arange(end), [int(0.85 * end)]))
             stopped = lightgbm.train(options | {"early_stopping_round": 20}, first, 500, [last])
             model = lightgbm.train(options, rows, stopped.best_iteration)
-            losses.append(log_loss(y[end:], model.predict(x[end:])))
-        return np.mean(losses)
+            p = model.predict(x[end:])
+            losses.append(-np.log(np.where(y[end:], p, 1 - p)))
+        return np.mean(losses, axis=0)
 
 
 def histories(rows, keys, label, now, known, spans):
@@ -98,7 +109,7 @@ def assistments():
     rows = rows.sort_values("timestamp", kind="stable", ignore_index=True)
     keys, now = ["user_id", "item_id", "skill_id"], rows.timestamp
     made = histories(rows, keys, rows.correct, now, now, (HOUR, DAY, 7 * DAY))
-    return Task(rows, "correct", keys, {"label_delay": "0s", "categorical": keys}, made)
+    return Task(rows, "correct", keys, {"label_delay": "0s", "categorical": keys}, made, 11.9)
 
 
 def flights():
@@ -182,27 +193,30 @@ def by_openfe(earlier, y, later, python, folder):
     return made, float(Path(folder, "seconds").read_text())
 
 
+def all_planted(found):
+    caught = sum(found.feature.str.contains(own).any() for own in PLANTED.values())
+    return harness.report("planted histories found", caught, least=len(PLANTED))
+
+
 def compared(name, task, openfe=None):
     """Return whether each target is met, and whether the promised interval held."""
     met = []
     with tempfile.TemporaryDirectory() as folder:
         found, made, taken = discovered(task, folder)
-        without = task.loss({})
-        lift = 100 * (1 - task.loss(made) / without)
-        print(f"{name}: {len(found)} features in {taken:.0f} s lift by {lift:.2f}%")
+        lift, error = task.lift(made)
+        print(f"{name}: {len(found)} features in {taken:.0f} s lift by {lift:.2f}% ± {error:.2f}")
         if task.by_hand:
-            by_hand = round(100 * (1 - task.loss(task.by_hand) / without), 2)
+            by_hand = round(task.lift(task.by_hand)[0], 2)
             print(f"  {len(task.by_hand)} hand-made features lift by {by_hand}%")
-            met.append(harness.report("lift, %", lift, least=task.target or by_hand))
+            met.append(harness.report("lift, %", lift, least=max(task.target, by_hand)))
         if openfe:
             x, y, end = task.rows[task.in_use], task.rows[task.label], task.earlier
             theirs, seconds = by_openfe(x[:end], y, x[end:], openfe, folder)
             met.append(harness.report("seconds, against OpenFE's", taken, most=round(seconds)))
-            least = round(100 * (1 - task.loss(theirs) / without), 2)
-            met.append(harness.report("lift, against OpenFE's, %", lift, least=least))
-    if name == "planted":
-        caught = sum(found.feature.str.contains(own).any() for own in PLANTED.values())
-        met.append(harness.report("planted histories found", caught, least=len(PLANTED)))
+            least, error = task.lift(theirs)
+            print(f"  OpenFE's 30 features lift by {least:.2f}% ± {error:.2f}")
+            met.append(harness.report("lift, against OpenFE's, %", lift, least=round(least, 2)))
+    met += [all_planted(found)] if name == "planted" else []
     if found.empty:
         return met, []
     promised, low, high = 100 * found[["total_lift", "ci_low", "ci_high"]].iloc[-1]
@@ -215,7 +229,8 @@ def speed(openfe):
     rows, met = clicks(100_000, idle=0), []
     with tempfile.TemporaryDirectory() as folder:
         rows.to_parquet(path := Path(folder, "log.parquet"))
-        logsieve.discover(clicks(3_000), "click", label_delay="0s", top=3)
+        clicks(3_000, 1).to_parquet(other := Path(folder, "other.parquet"))
+        logsieve.discover(other, "click", label_delay="0s")
         taken = harness.seconds(lambda: logsieve.discover(path, "click", label_delay="0s"))
         harness.report_times({"discover on 100,000 rows": taken})
         if openfe:
@@ -241,9 +256,11 @@ def scale(rows):
         )
         logsieve.screen(path, "click")
         screen = harness.seconds(lambda: logsieve.screen(path, "click"))
-        taken = harness.seconds(lambda: logsieve.discover(path, "click", label_delay="0s"))
-    harness.report_times({"screen": screen, "discover": taken})
+        start = time.perf_counter()
+        found = logsieve.discover(path, "click", label_delay="0s").discovered
+    harness.report_times({"screen": screen, "discover": (taken := time.perf_counter() - start)})
     return [
+        all_planted(found),
         harness.report(f"discover / screen on {rows:,} rows", taken / screen, most=15),
         harness.report("a worker's peak, MB", harness.worker_peak_megabytes(), most=1_500),
     ]

@@ -11,8 +11,9 @@ import pytest
 import logsieve
 from logsieve import session
 from logsieve.computed.preparing import open_log
-from logsieve.engine.flow import frame_of
+from logsieve.engine.flow import Route, frame_of
 from logsieve.features.history.windows import Window, seconds_of
+from logsieve.features.stages import Exchange
 from logsieve.options.log import LogSettings, RecipeSettings
 from tests.computed.collecting import scanned
 from tests.features.by_definition import shares
@@ -224,6 +225,20 @@ def test_all_keys_share_two_shuffles_and_a_scan_of_other_columns_needs_none(spar
     for slots, shuffles in ((list(log.added.values()), 2), ([log.single("y", "").slot], 0)):
         plan = frame_of(log, slots)._jdf.queryExecution().executedPlan().toString()
         assert plan.count("Exchange ") == shuffles
+
+
+def test_an_earlier_shuffle_makes_only_what_a_later_one_reads(spark):
+    """It answers every row, even where few are kept."""
+    options = {"history": ["site", "site of amount", "user of surprise"], "label_delay": "0s"}
+    options |= {"derive": "surprise=y - site_past_sum_1h", "history_window": "1h,all"}
+    log = open_log(spark, drawn(0), LogSettings(label="y", time="t", **options))
+    rounds = Route.of(log, list(log.added.values()))._rounds()
+    made = [
+        [slot for one in own if isinstance(one, Exchange) for slot in one.makes] for own in rounds
+    ]
+    first, last = filter(None, made)
+    assert [slot.endswith("_total_1h") for slot in first] == [True]
+    assert len(last) == 20
 
 
 @pytest.mark.parametrize(

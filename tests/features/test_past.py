@@ -1,5 +1,6 @@
 """The kernel of histories against their definition, and each way of running it."""
 
+from dataclasses import replace
 from itertools import pairwise
 from unittest import mock
 
@@ -13,7 +14,7 @@ from logsieve.computed.surveys import SurveyJob
 from logsieve.errors import InputError
 from logsieve.features.history import online, waiting
 from logsieve.features.history.condensing import condensed_from
-from logsieve.features.history.exchange import History, Stream, Tiles
+from logsieve.features.history.exchange import History, KeyFilter, Stream, Tiles
 from logsieve.features.history.past import FOREVER, Events, Layout, Past, order_of
 from logsieve.features.history.windows import Window
 from logsieve.features.stages import ROW, Makers, Rows
@@ -160,6 +161,9 @@ def test_chunks_shards_and_tiles_give_the_same_bits(seed):
     heavy = np.unique(table["key"])[1 : rng.integers(1, 5)]
     history = history_of(rng, Tiles(heavy, np.unique(rng.choice(table["time"], 4))))
     is_asked = rng.random(len(table)) < rng.choice([0.1, 1])
+    if seed % 2:
+        is_asked &= table["key"].to_numpy() != rng.choice(table["key"])
+        history = replace(history, kept_keys=KeyFilter.of(table["key"].to_numpy()[is_asked]))
     sent = [[] for _ in range(shards)]
     for start, stop in pairwise([0, *sorted(rng.integers(1, 299, 2)), 300]):
         for shard, request in history.requests(
@@ -175,6 +179,15 @@ def test_chunks_shards_and_tiles_give_the_same_bits(seed):
                     c.to_numpy() for c in answer.columns[1:]
                 ]
     np.testing.assert_array_equal(found, np.where(is_asked, in_one_piece(history, table), np.nan))
+
+
+def test_only_the_events_of_kept_keys_travel():
+    rng = np.random.default_rng(0)
+    key = rng.integers(1, 2**63, 1_000).astype(np.uint64).repeat(5)
+    table = rows_of(rng, len(key)).set_column(0, "key", pa.array(key))
+    history = replace(history_of(rng), kept_keys=KeyFilter.of(key[:50]))
+    for asked, rows in ((np.arange(len(key)) == 7, 50), (np.ones(len(key), bool), len(key))):
+        assert sum(len(own) for _, own in history.requests(as_rows(table), asked, 3)) == rows
 
 
 @settings(max_examples=10)

@@ -1,5 +1,6 @@
 """Holds the compiled loops to their numpy twins, on values that are hard for either."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -312,3 +313,22 @@ def test_the_same_under_sanitizers(tmp_path):
     }
     tests = [sys.executable, "-m", "pytest", "--quiet", "--capture=no", "-m", "not slow", __file__]
     subprocess.run(tests, env=os.environ | environment, check=True)
+
+
+@many
+@given(st.integers(0, 2**32), st.sampled_from(COUNTS[1:7]))
+def test_sums_of_ranges_are_exact_and_fade_alike(seed, count):
+    rng = np.random.default_rng(seed)
+    values = np.where(rng.random(count) < 0.5, floats(rng, count), integers(rng, count) % 2**33 - 9)
+    values[~(np.abs(values) < 1e290)] = 1e289
+    low, high = np.sort(rng.integers(0, count + 1, (2, 60)), axis=0)
+    if seed % 2:  # The window slides.
+        low, high = np.sort(low), np.sort(high)
+    found = loops.range_sums(values, low, high)
+    np.testing.assert_array_equal(found, numpy_loops.range_sums(values, low, high))
+    exact = [math.fsum(values[start:stop]) for start, stop in zip(low, high, strict=True)]
+    np.testing.assert_allclose(found, exact, 1e-15)
+
+    key, period = np.sort(rng.integers(0, 3, count)).astype(np.uint64), rng.integers(1, 30, count)
+    given = key, period.cumsum(), values, np.minimum(high, count - 1)
+    np.testing.assert_array_equal(loops.faded(*given), numpy_loops.faded(*given))

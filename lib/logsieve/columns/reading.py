@@ -128,7 +128,8 @@ class Reading:
         else:
             return None
         is_respelled = text.lower() in self.truths or (self.is_key and self.decimal in text)
-        return None if is_respelled or self.missing else text
+        may_be_missing = self.missing or (self.blanks and type(value) is str)
+        return None if is_respelled or may_be_missing else text
 
     def _column(self, own: ColumnType) -> Column:
         return Column(self.name, "x", own, False, self.missing, self.decimal, self.day_first)

@@ -150,8 +150,8 @@ class Route:
         for stages in earlier:
             for stage in [one for one in stages if isinstance(one, Exchange) and one.sees_all_rows]:
                 stages.remove(stage)
-                for own, slots in ((stages, read), (last, made - read)):
-                    own += [] if slots.isdisjoint(stage.makes) else [stage.only(slots)]
+                for round_, slots in ((stages, read), (last, made - read)):
+                    round_ += [] if slots.isdisjoint(stage.makes) else [stage.only(slots)]
         return [stages for _, stages in sorted(rounds.items()) if stages]
 
     def _by_spark(self, flow: Flow, stages: Sequence[SqlStage], kept: Sequence[str]) -> DataFrame:

@@ -32,7 +32,8 @@ def pieces(values: Values, sizes: Iterable[int]) -> list[Values]:
 
 def places_by(group: Ints, groups: int = 0) -> list[Ints]:
     """Return the positions of each group's members, in ascending order."""
-    return pieces(np.argsort(group, kind="stable"), np.bincount(group, minlength=groups))
+    places, sizes = loops.grouped(group, max(groups, int(group.max()) + 1 if len(group) else 0))
+    return pieces(places.astype(np.intp), sizes)
 
 
 def dealt(costs: Sequence[float], tasks: int) -> list[int]:

@@ -11,6 +11,7 @@ import yaml
 import logsieve
 from logsieve.columns.spec import Column
 from logsieve.jobs.discover.candidates import parts_of_time
+from logsieve.jobs.discover.funnel import Funnel
 from logsieve.jobs.discover.search import Search
 from tests.jobs.discover.planted import PLANTED, clicks
 from tests.jobs.discover.test_without_time import discover, loans, training_here
@@ -153,9 +154,14 @@ def test_the_driver_reads_the_keys_and_times_of_a_text_file(spark, tmp_path):
     np.testing.assert_array_equal(watched.values[gap].values[in_order], expected)
 
 
-def test_the_families_without_a_time_are_those_of_transform(spark):
+@pytest.fixture(scope="module")
+def timeless(spark):
     log = loans(1_500).assign(kind=lambda rows: rows.index % 7).drop(columns="risk")
-    watched = Watched(lambda: discover(log, in_use="debt,income"))
+    return log, Watched(lambda: discover(log, in_use="debt,income"))
+
+
+def test_the_families_without_a_time_are_those_of_transform(timeless):
+    log, watched = timeless
     families = {one.family for one in watched.values}
     assert families == {"unused column", "frequency", "target mean", "arithmetic", "cross"}
     sampled = watched.sampled
@@ -168,6 +174,31 @@ def test_the_families_without_a_time_are_those_of_transform(spark):
     test = sampled.examples.splits[0].test
     for one in (one for one in watched.values if one.op == "target"):
         np.testing.assert_allclose(watched.values[one].values[test], made[one.name].iloc[test])
+
+
+def test_no_value_without_a_time_changes_with_its_own_label(timeless):
+    log, watched = timeless
+    flipped = log.assign(y=log.y.where(log.index != 0, 1 - log.y))
+    made, changed = (
+        logsieve.transform.apply(rows, logsieve.transform.fit(rows, **watched.configuration))
+        .toPandas()
+        .set_index("age")
+        .loc[log.age, [one.name for one in watched.values]]
+        for rows in (log, flipped)
+    )
+    pd.testing.assert_series_equal(made.iloc[0], changed.iloc[0], check_exact=True)
+    # The rows of other folds do learn from that label.
+    assert not made.equals(changed)
+
+
+def test_a_pair_is_tried_though_every_pair_of_a_drifting_key_seems_to_persist(spark):
+    log, tried = clicks(8_000, idle=0), set()
+    rng = np.random.default_rng(0)
+    # With more values than the genre, these come before it among the keys.
+    log = log.assign(**{f"idle{at}": rng.choice([*"abcde"], len(log)) for at in range(14)})
+    with mock.patch.object(Funnel, "_past_values", lambda funnel: tried.update(funnel.keys) or []):
+        Watched(lambda: logsieve.discover(log, "click", label_delay="0s", top=2))
+    assert {"user_id", "genre"} in map(set, tried)
 
 
 def test_the_parts_of_a_time_that_is_a_number(spark):

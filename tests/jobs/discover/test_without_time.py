@@ -52,10 +52,11 @@ def found():
 
 
 def test_a_ratio_and_a_frequency_are_found_and_explained(found):
-    first, second = found.discovered.to_dict("records")[:2]
+    first, second = found.discovered.to_dict("records")
     assert first["feature"] in ("debt_over_income", "income_over_debt")
     assert first["meaning"] in ("debt divided by income.", "income divided by debt.")
     assert (second["feature"], second["family"]) == ("shop_count", "frequency")
+    assert found.discovered.lift.min() > 0.02
     assert found.discovered.lift.cumsum().tolist() == approx(found.discovered.total_lift.tolist())
     assert yaml.safe_load(found.runs.transforms[0])["columns"] == list(found.discovered.feature)
     assert found.decisions[0].tag == "Add"
@@ -66,10 +67,22 @@ def test_a_ratio_and_a_frequency_are_found_and_explained(found):
 
 
 def test_the_list_is_cut_where_the_rest_adds_little(found):
-    with mock.patch.multiple("logsieve.jobs.discover.search", _SHORTER_LISTS=(1, 2), _FORGONE=0.15):
+    with mock.patch.multiple("logsieve.jobs.discover.search", _SHORTER_LISTS=(1,), _FORGONE=0.6):
         cut = discover(loans(ROWS), exclude="risk").discovered
-    assert len(found.discovered) > 2
-    assert list(cut.feature) == list(found.discovered.feature[:2])
+    assert len(found.discovered) == 2
+    assert list(cut.feature) == list(found.discovered.feature[:1])
+
+
+def test_the_rare_values_of_a_number_that_is_mostly_zero_get_their_target_mean():
+    """Each of them decides the label, and no order among them tells which way."""
+    rng = np.random.default_rng(0)
+    code = np.where(rng.random(2 * ROWS) < 0.85, 0, rng.integers(1, 120, 2 * ROWS))
+    rate = np.append(0.3, rng.choice([0.02, 0.98], 119))[code]
+    log = pd.DataFrame({"code": code, "age": rng.normal(size=len(code))})
+    log["y"] = (rng.random(len(log)) < expit(np.log(rate / (1 - rate)) + log.age)).astype(int)
+    found = discover(log).discovered
+    assert found.feature[0] == "code_target"
+    assert found.lift[0] > 0.005
 
 
 def test_the_promised_lift_is_that_on_new_rows(found):
@@ -79,8 +92,9 @@ def test_the_promised_lift_is_that_on_new_rows(found):
 
     def loss(x):
         x = x.drop(columns="shop")
-        model = lightgbm.LGBMClassifier(n_estimators=30, verbose=-1).fit(x[:ROWS], y[:ROWS])
-        return log_loss(y[ROWS:], model.predict_proba(x[ROWS:]))
+        model = lightgbm.LGBMClassifier(verbose=-1).fit(x[:ROWS], y[:ROWS])
+        by_rounds = (model.predict_proba(x[ROWS:], num_iteration=n) for n in (30, 60, 100))
+        return min(log_loss(y[ROWS:], own) for own in by_rounds)
 
     last = found.discovered.iloc[-1]
     assert last.ci_low < 1 - loss(wider) / loss(log) < last.ci_high < last.ci_low + 0.2
@@ -160,6 +174,7 @@ def test_numbers_and_many_classes_as_the_label(label):
     y = amount if label == "amount" else pd.qcut(amount, 3, ["a", "b", "c"]).astype(str)
     result = discover(log.assign(y=y), exclude="risk", top=2)
     assert "income" in result.discovered.feature[0]
+    assert result.discovered.lift.min() > 0
     assert result.discovered.ci_low.iloc[-1] > 0.05
     assert len(result.feature_rates)
 

@@ -112,7 +112,7 @@ class Funnel:
                 # A time that lies ahead of some row may not have been known at any.
                 if not np.any(np.asarray(self.sampled[one].values) > self.sampled.seconds):
                     yield make.arithmetic(Candidate(now.name), "subtract", one)
-        keys = [(key.name,) for key in self.columns.keys if self._is_free((key.name,))]
+        keys: list[Key] = [(key.name,) for key in self.columns.keys if self._is_free((key.name,))]
         nats = self._persistence(keys)
         # Where nothing shows, the order stays as it is: ids first.
         self.keys = sorted(keys, key=lambda key: -max(nats[key], LEAST_NATS))[:_FIRST_KEYS]

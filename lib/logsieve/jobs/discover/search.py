@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import warnings
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -155,7 +155,7 @@ class Search:
     def consider(self, candidates: Iterable[Candidate]) -> None:
         """Let the best of these compete with the features that were chosen before."""
         earlier = self.fit.chosen
-        new = [one for one in dict.fromkeys(candidates) if one not in earlier]
+        new = {one: 1.0 for one in candidates if one not in earlier}
         self.tried.update(new)
         # Taking out only half of each effect leaves room for a few that are alike.
         best_first = self._in_turn(new, self.fit.residuals, step=0.5, least=LEAST_NATS)
@@ -174,7 +174,9 @@ class Search:
         rivals = (self._featureless, current)
         if any((one.loss - best.loss) * one.nats_a_loss <= 2 * LEAST_NATS for one in rivals):
             return []
-        features = list(self._in_turn(best.chosen, current.residuals, step=1, least=-np.inf))
+        # The residuals miss what a feature does along with others. Its gain in the model has that.
+        worth = {one: max(best.importance[one], 1) for one in best.chosen}
+        features = list(self._in_turn(worth, current.residuals, step=1, least=-np.inf))
 
         def suffices(shorter: list[Candidate]) -> bool:
             forgone = self._trained(shorter, best.rounds).losses - best.losses
@@ -200,20 +202,23 @@ class Search:
         return fit
 
     def _in_turn(
-        self, candidates: Sequence[Candidate], residuals: Residuals, step: float, least: float
+        self, worth: Mapping[Candidate, float], residuals: Residuals, step: float, least: float
     ) -> Iterator[Candidate]:
-        """Yield the best, take `step` of its effect out of the residuals, and so on.
-
-        Those that gain at most `least` nats at the start are left out.
+        """Yield the best by its gain × its `worth`, take `step` of its effect out of the
+        residuals, and so on. Those that gain at most `least` nats at the start are left out.
         """
         residuals = replace(residuals, slopes=residuals.slopes.copy())
-        buckets, queue = {}, []
-        plainness = [_FOR_A_PART ** len(set(one.with_parts())) for one in candidates]
+        candidates, buckets, queue = list(worth), {}, []
+
+        def entry(at: int, gain: float) -> tuple[float, int]:
+            one = candidates[at]
+            return -max(gain, 1) * worth[one] * _FOR_A_PART ** len(set(one.with_parts())), at
+
         for at, one in enumerate(candidates):
             bucket = residuals.buckets(self.column(one))
             if (gain := residuals.gain(bucket)) > least:
                 buckets[at] = bucket
-                queue.append((-gain * plainness[at], at))
+                queue.append(entry(at, gain))
         heapify(queue)
         fresh = {at for _, at in queue}
         while queue:
@@ -223,7 +228,7 @@ class Search:
                 yield candidates[at]
                 fresh.clear()
             else:  # Gains seldom grow as others are taken, so only the head is measured again.
-                heappush(queue, (-residuals.gain(buckets[at]) * plainness[at], at))
+                heappush(queue, entry(at, residuals.gain(buckets[at])))
                 fresh.add(at)
 
     def _trained(self, chosen: list[Candidate], rounds: int | None = None) -> Fit:
@@ -235,15 +240,15 @@ class Search:
         owners = trials.owners(self._index[one] for one in features)
         _at_once(partial(self._boosting.binned, column=trials.column), owners[1:])
 
-        examples, changes = trials.examples, {"colsample_bytree": _share_for_a_tree(len(owners))}
+        examples, share = trials.examples, np.clip(_FEATURES_A_TREE / (len(owners) or 1), 0.5, 1)
+        changes: dict[str, Any] = {"colsample_bytree": float(share)}
+        changes |= {"n_estimators": rounds} if rounds else {"early_stopping_round": PATIENCE}
 
         def train(split: Split) -> Boosted | None:
             if not owners or not np.ptp(examples.y.take(split.train)):
                 return None
-            fit = partial(self._boosting.fit, owners, trials.column, **changes)
-            if rounds:
-                return fit([split.train], n_estimators=rounds)
-            return fit([split.train, split.test], early_stopping_round=PATIENCE)
+            within = [split.train] if rounds else [split.train, split.test]
+            return self._boosting.fit(owners, trials.column, within, **changes)
 
         models = _at_once(train, self._splits)
         best = [model.booster.best_iteration for model in models if model]
@@ -261,7 +266,7 @@ class Search:
         losses = np.concatenate(list(map(trials.losses, predictions, self._splits)))
         weight = examples.weight.take(self._held_out).sum()
         nats_a_loss = 1.0 if examples.classes else weight / (2 * losses.sum() or 1)
-        importance = dict(zip(features, (sum(gains) * nats_a_loss).tolist(), strict=False))
+        importance = dict(zip(features, (np.sum(gains, 0) * nats_a_loss).tolist(), strict=False))
         residuals = self._residuals(np.concatenate(predictions), nats_a_loss)
         return Fit(chosen, count, importance, losses, nats_a_loss, residuals)
 
@@ -284,10 +289,6 @@ def _at_once(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
     with warnings.catch_warnings(), ThreadPoolExecutor(THREADS) as threads:
         warnings.simplefilter("ignore")
         return list(threads.map(function, *arguments))
-
-
-def _share_for_a_tree(features: int) -> float:
-    return float(np.clip(_FEATURES_A_TREE / max(features, 1), 0.5, 1))
 
 
 def _error(by_row: Floats) -> float:

@@ -25,6 +25,7 @@ from logsieve.computed.histories import days_needed
 from logsieve.computed.preparing import prepared
 from logsieve.engine.flow import in_frame
 from logsieve.errors import EmptyInput, InputError, listing
+from logsieve.features.steps.pipeline import Pipeline
 from logsieve.jobs.nightly.late_rows import days_late
 from logsieve.jobs.nightly.options import NightlySettings
 from logsieve.jobs.transform import storage
@@ -67,7 +68,8 @@ def _with_its_past(reader: _DayReader, day: date) -> Log:
         time, why = _evident_time(reader.rows([day]), settings, reader.has_folders)
         settings = settings.model_copy(update={"time": time})
 
-    histories = [one for one in with_those_of_fit(reader.spark, settings) if one.history]
+    fit = fit_of(reader.spark, settings)
+    histories = [one for one in with_those_of_fit(settings, fit) if one.history]
     # A window of --derive may need any other day. So may a history whose window is no span, or
     # whose events are known late.
     needs_all = any(map(has_window, settings.derive)) or not all(
@@ -159,11 +161,14 @@ class _DayReader:
             raise EmptyInput(f"The input has no folder of {day}.")
 
 
-def with_those_of_fit(spark: SparkSession, settings: NightlySettings) -> list[NightlySettings]:
+def fit_of(spark: SparkSession, settings: NightlySettings) -> Pipeline | None:
+    return storage.load(spark, settings.fitted).pipeline if settings.fitted else None
+
+
+def with_those_of_fit(settings: NightlySettings, fit: Pipeline | None) -> list[NightlySettings]:
     """Return the night's settings, and then those with which its fit computes columns."""
     found = [settings]
-    if settings.fitted:
-        fit = storage.load(spark, settings.fitted).pipeline
+    if fit:
         stored = {
             name: fit.enriching[name] for name in Enriching.model_fields if name in fit.enriching
         }

@@ -14,10 +14,9 @@ from typing import Any
 from logsieve.errors import InputError, listing
 from logsieve.features.history.windows import seconds_of
 from logsieve.jobs.nightly.addresses import address_of
-from logsieve.jobs.nightly.day_input import with_those_of_fit
+from logsieve.jobs.nightly.day_input import fit_of, with_those_of_fit
 from logsieve.jobs.nightly.day_task import DayPlan
 from logsieve.jobs.nightly.options import NightlySettings
-from logsieve.jobs.transform import storage
 from logsieve.measures.target import TRUTHS, class_key
 from logsieve.options.enriching import A_DATAFRAME, Enriching
 from logsieve.options.fields import flag
@@ -152,10 +151,10 @@ def shaping_settings(
     shaping = {name: getattr(settings, name) for name in (*names.split(), *_SHAPE_READING)}
     shaping["label"] = plan.screen.labels[0][1].name
     shaping |= {f"window {name}": True for name, own in log.derived.items() if own.has_window}
-    for one in reversed(with_those_of_fit(log.frame.sparkSession, settings)):
+    fit = fit_of(log.frame.sparkSession, settings)
+    for one in reversed(with_those_of_fit(settings, fit)):
         shaping |= _of_computed_columns(one, time if one is settings else one.time)
-    if settings.fitted:
-        fit = storage.load(log.frame.sparkSession, settings.fitted).pipeline
+    if fit:
         learnt = json.dumps([asdict(one) for one in fit.transforms], sort_keys=True)
         digest = hashlib.sha256(learnt.encode()).hexdigest()[:12]
         shaping |= {f"fitted {name}": digest for name in fit.outputs}
