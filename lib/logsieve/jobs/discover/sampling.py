@@ -21,6 +21,7 @@ from logsieve.features.history.exchange import History
 from logsieve.features.stages import Makers, Rows, RowStage
 from logsieve.features.steps.number_ops import number_step
 from logsieve.jobs.ablate.scans import draw
+from logsieve.jobs.ablate.training import units_of
 from logsieve.jobs.discover.candidates import Candidate
 from logsieve.jobs.discover.config import Recipe
 from logsieve.jobs.discover.ingredients import Ingredients
@@ -28,7 +29,8 @@ from logsieve.jobs.discover.task import PLACE, Addresses, Fetched, FetchJob, add
 from logsieve.jobs.run import Run
 from logsieve.jobs.screen.outcome import LabelFindings
 from logsieve.jobs.transform.steps import TargetMean
-from logsieve.kernels.arrays import Floats, Ints, factorize, sum_by
+from logsieve.kernels.arrays import Floats, Ints, Mask, factorize, ratio, sum_by
+from logsieve.kernels.hashing import mixed
 from logsieve.models.examples import FOLDS, Examples, examples_of
 from logsieve.models.sizing import SampleSize
 from logsieve.models.trials import Matrix, Raw
@@ -48,7 +50,8 @@ _MOST_THINNED = 0.5
 _HASHED_COLUMNS = 12
 # The driver works on so many threads.
 THREADS = 3
-_COMMON = 500
+# How many folds each fold, a column, lies before each other one, round a circle.
+_APART = np.subtract.outer(np.arange(FOLDS), np.arange(FOLDS)) % FOLDS
 _VALUES_IN_A_SHARD = 4_000_000
 # The driver computes histories from up to so many of the log's values. A row counts as at least 20.
 _VALUES_ON_THE_DRIVER, _NARROWEST = 5_000_000, 20
@@ -161,7 +164,7 @@ class Sampled:
             counts = np.bincount(codes.take(self.searched), minlength=codes.max() + 1)
             return _number(counts.astype(np.float64).take(codes))
         if candidate.op == "target":
-            return _number(self._target_means(parts[0].codes))
+            return _number(self._target_means(parts[0].codes, _APART > 0))
         step = number_step(candidate.op, {"operator": [candidate.operator]})
         with np.errstate(all="ignore"):
             [values] = step([np.asarray(part.values, np.float64) for part in parts])
@@ -170,34 +173,35 @@ class Sampled:
     def in_search(self, candidate: Candidate) -> Raw:
         """Return its values in the rows of the search.
 
-        The search holds out whole folds. In a target mean, a common level would have a value there
-        that no training row has, and so be taken for some rare level. It gets one value for all.
+        In a target mean, no two of them may see each other's label. A model would be tested on
+        the very pair that it had learnt from. So each fold learns from half of the others.
         """
         rows = self.searched
         if candidate.op == "target":
-            return _number(self._target_means(self[candidate.parts[0]].codes, _COMMON).take(rows))
+            one_way = (_APART > 0) & (_APART < FOLDS / 2)
+            return _number(self._target_means(self[candidate.parts[0]].codes, one_way).take(rows))
         raw = self[candidate]
         codes = raw.codes.take(rows) if len(raw.codes) else raw.codes
         return Raw(codes, None if raw.values is None else raw.values.take(rows))
 
-    def _target_means(self, codes: Ints, common: float = np.inf) -> Floats:
-        """A row of the search gets its level's mean in the other folds, as a row of a fit does,
-        unless the level has `common` rows there.
-        """
+    def _target_means(self, codes: Ints, sources: Mask) -> Floats:
+        """Like a fit's row, one of the search learns from its fold's column of `sources`."""
         examples, rows, levels = self.examples, self.searched, int(codes.max()) + 1
-        y, weight, fold = (own.take(rows) for own in (examples.y, examples.weight, examples.fold))
-        cell, prior = codes.take(rows).astype(np.intp) * FOLDS + fold, np.average(y, weights=weight)
+        fold = mixed(units_of(self.found, examples).astype(np.uint64)) % np.uint64(FOLDS)
+        cell = codes.take(rows).astype(np.intp) * FOLDS + fold.take(rows).astype(np.intp)
+        # The rows of the test learn from all folds.
+        weight, sources = examples.weight.take(rows), np.c_[sources, np.ones(FOLDS)]
         sums, sizes = (
-            sum_by(cell, own, levels * FOLDS).reshape(levels, FOLDS)
-            for own in (weight * (y - prior), weight)
+            sum_by(cell, own, levels * FOLDS).reshape(levels, -1) @ sources
+            for own in (weight * examples.y.take(rows), weight)
         )
-        total = sums.sum(axis=1, keepdims=True)
-        size = sizes.sum(axis=1, keepdims=True) + TargetMean.model_fields["smoothing"].default
-        means = (total / size)[:, 0].take(codes)
-        is_rare = (np.bincount(codes.take(rows)) < common).take(codes.take(rows))
-        means[rows[is_rare]] = ((total - sums) / (size - sizes)).ravel().take(cell[is_rare])
+        prior = ratio(sums.sum(axis=0), sizes.sum(axis=0))
+        smoothing = TargetMean.model_fields["smoothing"].default
+        column = np.full(len(codes), FOLDS)
+        column[rows] = fold.take(rows)
+        means = ((sums + smoothing * prior) / (sizes + smoothing))[codes, column]
         centre = 0 if examples.classes else examples.centre
-        return centre + (prior + means) * examples.unit
+        return centre + means * examples.unit
 
 
 def _fetched_here(log: Log, columns: Sequence[Column], due: Sequence[Candidate]) -> list[Fetched]:
