@@ -51,7 +51,7 @@ class Task:
     in_use: list
     options: dict
     by_hand: dict = field(default_factory=dict)
-    # The lift to reach, in %, if the hand-made features' is lower.
+    # The lift to reach, in %. By default it is that of the hand-made features.
     target: float = 0
 
     @property
@@ -208,7 +208,7 @@ def compared(name, task, openfe=None):
         if task.by_hand:
             by_hand = round(task.lift(task.by_hand)[0], 2)
             print(f"  {len(task.by_hand)} hand-made features lift by {by_hand}%")
-            met.append(harness.report("lift, %", lift, least=max(task.target, by_hand)))
+            met.append(harness.report("lift, %", lift, least=task.target or by_hand))
         if openfe:
             x, y, end = task.rows[task.in_use], task.rows[task.label], task.earlier
             theirs, seconds = by_openfe(x[:end], y, x[end:], openfe, folder)

@@ -168,7 +168,7 @@ class Search:
 
     def finish(self) -> list[Candidate]:
         """Return the features that held-out rows need. Each adds most to those before it."""
-        best, current = self._with_needed(self.fit, self._top), self._current
+        best, current = self.fit, self._current
         # They must beat the model. They must also beat no features at all, or else they merely
         # keep a model of noise from learning it.
         rivals = (self._featureless, current)
@@ -176,12 +176,12 @@ class Search:
             return []
         # The residuals miss what a feature does along with others. Its gain in the model has that.
         worth = {one: max(best.importance[one], 1) for one in best.chosen}
-        features = list(self._in_turn(worth, current.residuals, step=1, least=-np.inf))
+        features = list(self._in_turn(worth, current.residuals, step=1, least=-np.inf))[: self._top]
 
         def suffices(shorter: list[Candidate]) -> bool:
             forgone = self._trained(shorter, best.rounds).losses - best.losses
             # These rows chose the features, so even a useless one seems to gain a little on them.
-            luck = LEAST_NATS * (len(features) - len(shorter)) / best.nats_a_loss
+            luck = LEAST_NATS * (len(best.chosen) - len(shorter)) / best.nats_a_loss
             allowed = _FORGONE * (current.loss - best.loss) + luck
             return bool(forgone.sum() + _error(forgone) <= allowed)
 
