@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, permutations
 from pathlib import Path
@@ -224,6 +224,21 @@ def compared(name, task, openfe=None):
     return met, [low <= lift <= high]
 
 
+def shorter_logs(runs):
+    """The first rows of the real logs, so that other times are tested, and small planted logs."""
+    for name, shares in (
+        ("assistments", (45, 60, 80)),
+        ("retail", (45, 60, 80)),
+        ("flights", (15, 30)),
+    ):
+        task = WITH_TIME[name]()
+        for share in shares:
+            rows = task.rows[: len(task.rows) * share // 100]
+            yield f"the first {share}% of {name}", replace(task, rows=rows, by_hand={})
+    for seed in range(1, runs // 5 + 1):
+        yield f"planted, seed {seed}", replace(planted(10_000, seed), by_hand={})
+
+
 def speed(openfe):
     """Both search 100,000 rows of three keys and a price. The first run warms the session."""
     rows, met = clicks(100_000, idle=0), []
@@ -275,7 +290,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--openfe", metavar="PYTHON", help="a Python that has the package openfe")
     parser.add_argument("--rows", type=int, default=4_000_000)
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=40)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     harness.start_spark()
@@ -286,8 +301,8 @@ if __name__ == "__main__":
             # With a time OpenFE reads later rows, so its lift would mean nothing.
             own, covered = compared(name, task, given.openfe if name in WITHOUT_TIME else None)
             met, held = met + own, held + covered
-    for seed in range(1, given.runs // 2 + 1) if "intervals" in given.only else ():
-        held += compared(f"planted, seed {seed}", planted(10_000, seed))[1]
+    for name, task in shorter_logs(given.runs) if "intervals" in given.only else ():
+        held += compared(name, task)[1]
     met += [harness.report("intervals that held", np.mean(held), least=0.9)] if held else []
     met += [shuffled_labels(given.runs)] if "shuffled" in given.only else []
     met += speed(given.openfe) if "speed" in given.only else []

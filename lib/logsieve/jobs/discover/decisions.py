@@ -23,10 +23,11 @@ def decide(tables: Tables) -> Iterator[Decision]:
         return
     last, names = rows[-1], names_of(rows)
     lift = say(
-        "{} {} of the model’s loss on {} (95% interval {} to {}).",
+        "{} {} of the model’s loss on {} ({} {} to {}).",
         "Together they remove" if rows[1:] else "It removes",
         percent(last["total_lift"]),
         _TESTED_ON[run["basis"]],
+        "on later ones, expect" if run["basis"] == "time" else "95% interval",
         percent(last["ci_low"]),
         percent(last["ci_high"]),
     )

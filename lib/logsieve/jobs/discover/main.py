@@ -19,6 +19,7 @@ from logsieve.jobs.discover.config import Recipe
 from logsieve.jobs.discover.funnel import Funnel
 from logsieve.jobs.discover.ingredients import survey
 from logsieve.jobs.discover.options import DiscoverSettings
+from logsieve.jobs.discover.promise import drift, interval
 from logsieve.jobs.discover.sampling import Sampled
 from logsieve.jobs.discover.search import Search
 from logsieve.jobs.discover.tables import TABLES
@@ -65,7 +66,7 @@ def run_discover(data: Any, settings: DiscoverSettings, launch: Launch = FROM_PY
     with run.step("search", "Training the current model"):
         search = Search(sampled, columns.in_use, settings.top, settings.seed)
     features = Funnel(sampled, columns, search).run()
-    rows = _tested(sampled, columns.in_use, features, settings) if features else []
+    rows = _tested(sampled, columns.in_use, features, settings, search) if features else []
     features = features if rows else []
     record = {
         "candidates": len(search.tried),
@@ -122,6 +123,7 @@ def _tested(
     in_use: Sequence[Candidate],
     features: Sequence[Candidate],
     settings: DiscoverSettings,
+    search: Search,
 ) -> Rows:
     """Add the features one by one, and test each model on the rows that the search never saw.
 
@@ -145,15 +147,21 @@ def _tested(
         if any(gap.above <= gap.below for gap in gaps):
             return []
         trainer.ensure(added, 1, "Testing", 0)
-    rows, before = [], 0.0
+    rows, before, drifting = [], 0.0, 0.0
+    if sampled.examples.basis == "time":
+        lifts, error = search.lifts()
+        if trials.metric in ("log_loss", "rmse"):  # The search measures no other.
+            lifts = np.append(lifts, gaps[1].share_of(gaps[1].above)[0])
+        drifting = drift(lifts, error)
     for rank, (one, subset) in enumerate(zip(features, added, strict=True), 1):
         gap = trainer.gap(current, subset, 1)
         total, reach = gap.share_of(gap.above)
+        low, high = interval(total, reach, drifting)
         meaning = re.sub(r"^\(?(the|how) ", lambda start: start[0].title(), one.meaning)
         rows.append(
             {"rank": rank, "feature": one.name, "family": one.family, "meaning": f"{meaning}."}
             | {"lift": total - before, "total_lift": total}
-            | {"ci_low": total - reach, "ci_high": total + reach}
+            | {"ci_low": low, "ci_high": high}
         )
         before = total
     return rows

@@ -21,7 +21,7 @@ import numpy as np
 from logsieve.jobs.discover.candidates import Candidate
 from logsieve.jobs.discover.credit import credited
 from logsieve.jobs.discover.sampling import THREADS, Sampled
-from logsieve.kernels.arrays import Floats, Ints, sum_by
+from logsieve.kernels.arrays import Floats, Ints, pieces, sum_by
 from logsieve.models.boosting import Boosted, Boosting
 from logsieve.models.estimators import named_model
 from logsieve.models.examples import FOLDS, Split
@@ -188,6 +188,13 @@ class Search:
         # A feature gains even if others could stand in for it, so try shorter lists.
         lists = [features[:length] for length in _SHORTER_LISTS if length < len(features)]
         return [*lists, features][bisect_left(lists, True, key=suffices)]
+
+    def lifts(self) -> tuple[Floats, float]:
+        """Return the best fit's lift on each split, and the usual standard error of those."""
+        sizes, before = [len(split.test) for split in self._splits], self._current.losses
+        by_split = zip(pieces(before - self.fit.losses, sizes), pieces(before, sizes), strict=True)
+        shares = [saved / (losses.sum() or 1) for saved, losses in by_split]
+        return np.array([own.sum() for own in shares]), float(np.mean([*map(_error, shares)]))
 
     def _with_needed(self, fit: Fit, most: int) -> Fit:
         """Drop the features that held-out rows need least, some at a time, and retrain."""

@@ -18,7 +18,12 @@ DISCOVERED = Table(
             "The share of the current model's loss that the features up to this rank remove, on "
             "rows that took no part in the choice.",
         ),
-        Field("ci_low ci_high", FLOAT, "The paired 95% interval of `total_lift`."),
+        Field(
+            "ci_low ci_high",
+            FLOAT,
+            "The paired 95% interval of `total_lift`. With a time, it is widened by how much the "
+            "lift varies between stretches of the log, and so says what to expect on later rows.",
+        ),
     ),
 )
 DISCOVER_RUNS = RUNS.extended(

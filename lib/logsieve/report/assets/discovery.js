@@ -28,7 +28,7 @@ function liftPathFigure(rows) {
     linePlot(sheet, {
       series: [
         line("total_lift", "Lift", COLOURS[0]),
-        line("ci_low", "95% interval", GREY),
+        line("ci_low", "Interval", GREY),
         line("ci_high", undefined, GREY),
       ],
       x: { ticks: roundTicks([0, rows.length], 10, 1), format: tick, title: "Features added", inset: 8 },
