@@ -266,9 +266,14 @@ def shuffled_labels(runs):
 
 def scale(rows):
     with tempfile.TemporaryDirectory() as folder:
-        clicks(rows, idle=20).to_parquet(
-            path := Path(folder, "log.parquet"), row_group_size=250_000
-        )
+        path, parts = Path(folder), -(-rows // 4_000_000)
+        for at in range(parts):  # Each has its own users, and the 20 days after the last one's.
+            part = clicks(rows // parts, at, idle=20)
+            part = part.assign(
+                ts=part.ts + pd.Timedelta(days=20 * at), user_id=part.user_id + at * rows
+            )
+            part.to_parquet(path / f"{at}.parquet", row_group_size=250_000)
+        del part
         logsieve.screen(path, "click")
         screen = harness.seconds(lambda: logsieve.screen(path, "click"))
         start = time.perf_counter()

@@ -107,13 +107,20 @@ def test_the_search_saw_the_values_that_transform_makes(watched, made):
     watched.assert_made(made.loc[watched.sampled.seconds.astype(int)])
 
 
-def test_a_long_log_is_scanned_for_the_values_that_the_driver_computes_in_a_short_one(watched):
+@pytest.mark.parametrize("reader", ["direct", "general"])
+def test_a_long_log_is_scanned_for_the_values_that_the_driver_computes_in_a_short_one(
+    watched, reader
+):
     sampled = watched.sampled
     assert "histories" not in watched.result.runs.scan_purposes[0]
     sampled.keep_only([])
-    with mock.patch("logsieve.jobs.discover.sampling._VALUES_ON_THE_DRIVER", 0):
+    settings = sampled.run._settings.model_copy(update={"reader": reader})
+    with (
+        mock.patch("logsieve.jobs.discover.sampling._VALUES_ON_THE_DRIVER", 0),
+        mock.patch.object(sampled.run, "_settings", settings),
+    ):
         sampled.fetch(watched.values, "")
-    assert sampled.run.scans[-1]["purpose"] == "histories"
+    assert sampled.run.scans[-1].items() >= {"purpose": "histories", "reader": reader}.items()
     for one, raw in watched.values.items():
         np.testing.assert_array_equal(sampled[one].values, raw.values, one.name)
 

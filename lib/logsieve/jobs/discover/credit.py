@@ -45,6 +45,7 @@ def credited(model: Boosted, rounds: int, x: Matrix, y: Values, weight: Floats) 
     """
     trees = model.booster.dump_model(rounds)["tree_info"]
     leaves = model.booster.predict(x, num_iteration=rounds, pred_leaf=True, num_threads=1)
+    leaves = leaves.reshape(len(y), -1)
     width, classes = model.booster.num_model_per_iteration(), model.classes_
     outcomes = y[None] if classes is None else 1.0 * (y == classes[-width:, None])
     link = np.copy if classes is None else expit if width == 1 else partial(softmax, axis=0)
