@@ -58,6 +58,16 @@ def test_mistakes_that_show_in_the_rows(options, message):
         select(planted(rows=300), **options)
 
 
+def test_a_glob_in_use_may_take_in_the_label_and_excluded_columns():
+    log = planted(rows=600)
+    log |= {"slope_label": log.pop("y")}
+    by_glob = select(log, "slope_label", in_use="s*", exclude="site", top=2)
+    assert list(by_glob.runs.in_use[0]) == ["slope"]
+    assert steps(by_glob) == steps(
+        select(log, "slope_label", in_use="slope", exclude="site", top=2)
+    )
+
+
 def test_a_vast_exhaustive_search_is_counted():
     columns = {f"x{i}": [0.0, 1.0] for i in range(200)} | {"y": [0, 1]}
     with pytest.raises(InputError, match="has 22,451,004,309,013,280 subsets"):

@@ -14,7 +14,7 @@ from logsieve.jobs.run import Run
 from logsieve.jobs.screen.copies import scan_allowing_for_copies
 from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.screen.scans import plan_screen, with_sample
+from logsieve.jobs.screen.scans import features_in_use, plan_screen, with_sample
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.models.packed import Packed
 from logsieve.models.sizing import SampleSize
@@ -50,7 +50,7 @@ def plan_ablation(run: Run, settings: AblateSettings) -> Plan:
     run.warnings += reading_warnings(log, screen)
     job = for_a_model(run, job, settings.in_use, grouped)
     names = [feature.name for feature in job.features]
-    in_use = [name for name in in_use if name in names]
+    in_use = features_in_use(run, job, settings.in_use, grouped)
     _check_groups(groups, in_use, [name for name in names if name not in grouped])
     groups |= {name: [name] for name in names if name not in grouped}
     return Plan(job, in_use, expand(log, settings.features, "--features"), groups)
@@ -59,7 +59,7 @@ def plan_ablation(run: Run, settings: AblateSettings) -> Plan:
 def for_a_model(
     run: Run, job: ScreenJob, in_use: Sequence[str], required: Sequence[str] = ()
 ) -> ScreenJob:
-    """Leave out lists, vectors and maps. Refuse a column of --in-use that is then no feature."""
+    """Leave out lists, vectors and maps, or refuse one that is in use or required."""
     if len(job.labels) > 1:
         raise InputError(f"`{run.command}` takes one label. Run once for each.")
     used = expand(run.log, in_use, "--in-use")
@@ -68,18 +68,7 @@ def for_a_model(
     if named := [name for name in nested if name in (*used, *required)]:
         raise InputError(f"{listing(named)} holds {why}")
     run.warnings += [f"Skipped {listing(nested)}: each holds {why}"] if nested else []
-    features = [one for one in job.features if one.name not in nested]
-
-    names = {one.name for one in features}
-    # A glob may take in the label, or what --exclude names. A plain name may not.
-    spelled = {name.strip() for given in in_use for name in (given, *given.split(","))}
-    absent = {*required, *spelled.intersection(used)} - names
-    if absent or (used and names.isdisjoint(used)):
-        raise InputError(
-            f"{min(absent or used)!r} is not a feature. It is the label, a weight or the baseline, "
-            "or --exclude leaves it out."
-        )
-    return replace(job, features=features)
+    return replace(job, features=[one for one in job.features if one.name not in nested])
 
 
 def _check_groups(groups: dict[str, list[str]], in_use: list[str], single: list[str]) -> None:

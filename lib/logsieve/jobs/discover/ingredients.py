@@ -16,7 +16,7 @@ from logsieve.jobs.screen.measures.findings import Findings
 from logsieve.jobs.screen.measures.pairs import Pairs
 from logsieve.jobs.screen.measures.verdict import ids_of_time, shortlist
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.screen.scans import plan_screen, scan_features
+from logsieve.jobs.screen.scans import features_in_use, plan_screen, scan_features
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.sources.roles import expand
 from logsieve.state.segments import WHOLE
@@ -53,6 +53,7 @@ def survey(run: Run, settings: DiscoverSettings) -> tuple[LabelFindings, Ingredi
     in_use = expand(run.log, settings.in_use, "--in-use")
     screen = settings.for_scan([*(settings.features or ["*"]), *in_use])
     job = _without_unusable(run, plan_screen(run, screen), settings)
+    in_use = features_in_use(run, job, settings.in_use)
     [found] = scan_features(run, job, screen)
     _refuse_few_rows(found)
     assert found.sample
@@ -84,7 +85,7 @@ def survey(run: Run, settings: DiscoverSettings) -> tuple[LabelFindings, Ingredi
     if not (settings.in_use or settings.baseline):
         in_use = [one.name for one in lasting if one.name not in joined]
     made = Ingredients(
-        [columns[name] for name in in_use if name in columns],
+        [columns[name] for name in in_use],
         [columns[name] for name in keys[:_MOST_KEYS]],
         [columns[one.name] for one in lasting if one.number and one.name not in ids],
         [columns[one.name] for one in lasting if one.category and levels[one.name]],

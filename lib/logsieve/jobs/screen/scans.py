@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from logsieve import limits
@@ -100,6 +101,22 @@ def plan_screen(run: Run, settings: ScreenSettings) -> ScreenJob:
         )
     size = replace(_SAMPLE, least=_SAMPLE.most) if settings.search_crosses else _SAMPLE
     return with_sample(run, job, size, settings.sample_rows, columns)
+
+
+def features_in_use(
+    run: Run, job: ScreenJob, in_use: Sequence[str], required: Sequence[str] = ()
+) -> list[str]:
+    """Return the job's features that --in-use names. Refuse a name that is no feature."""
+    used, names = expand(run.log, in_use, "--in-use"), {one.name for one in job.features}
+    # A glob may take in the label, or what --exclude names. A plain name may not.
+    spelled = {name.strip() for given in in_use for name in (given, *given.split(","))}
+    absent = {*required, *spelled.intersection(used)} - names
+    if absent or (used and names.isdisjoint(used)):
+        raise InputError(
+            f"{min(absent or used)!r} is not a feature. It is the label, a weight or the baseline, "
+            "or --exclude leaves it out."
+        )
+    return [name for name in used if name in names]
 
 
 def with_sample(

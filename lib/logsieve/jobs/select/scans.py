@@ -13,7 +13,7 @@ from logsieve.jobs.screen.measures.pairs import Pairs
 from logsieve.jobs.screen.measures.verdict import ids_of_time, shortlist
 from logsieve.jobs.screen.options import ScreenSettings
 from logsieve.jobs.screen.outcome import LabelFindings
-from logsieve.jobs.screen.scans import plan_screen, scan_features, with_sample
+from logsieve.jobs.screen.scans import features_in_use, plan_screen, scan_features, with_sample
 from logsieve.jobs.screen.task import ScreenJob
 from logsieve.jobs.select.methods.wrappers import refuse_over_budget
 from logsieve.jobs.select.options import DEFAULT_TOP, SelectSettings
@@ -32,16 +32,13 @@ _SAMPLE = SampleSize(5_000_000, 10_000, 100_000)
 
 def scan_candidates(run: Run, settings: SelectSettings) -> tuple[list[LabelFindings], list[str]]:
     """Return each label's findings, with a sample of every feature, and the features in use."""
-    in_use, columns = _in_use(run.log, settings)
-    screen = settings.for_scan()
+    in_use, patterns = _in_use(run.log, settings)
+    columns, screen = expand(run.log, patterns, "--in-use"), settings.for_scan()
     if columns:
         screen = screen.model_copy(update={"features": [*(settings.features or ["*"]), *columns]})
     job = plan_screen(run, screen.model_copy(update={"search_crosses": settings.search_crosses}))
-    if absent := set(columns) - {feature.name for feature in job.features}:
-        raise InputError(
-            f"--in-use: {min(absent)!r} is not a feature. It is the label, a weight or the "
-            "baseline, or --exclude leaves it out."
-        )
+    left_out = set(columns) - set(features_in_use(run, job, patterns))
+    in_use = [name for name in in_use if name not in left_out]
     found = _scan(run, job, settings, screen, in_use, "scan")
     if settings.search_crosses and (crosses := _search_crosses(run, found, screen)):
         # A cross is measured on all rows and sampled like any feature, which takes another scan.
@@ -89,7 +86,7 @@ def _search_crosses(
 
 
 def _in_use(log: Log, settings: SelectSettings) -> tuple[list[str], list[str]]:
-    """Return the names of the features in use, and the columns that must be read for them."""
+    """Return the names of the features in use, and patterns for the columns that they need."""
     nested = [column.name for column in log.columns if column.shape not in ("single", "list")]
     crosses = ["*".join(expand(log, parents, "--cross")) for parents in settings.cross]
     names, columns = list[str](), list[str]()
@@ -99,8 +96,7 @@ def _in_use(log: Log, settings: SelectSettings) -> tuple[list[str], list[str]]:
             if holders or name.strip() in crosses:
                 names, columns = [*names, name.strip()], columns + holders
             else:
-                found = expand(log, [name], "--in-use")
-                names, columns = names + found, columns + found
+                names, columns = names + expand(log, [name], "--in-use"), [*columns, name]
     return names, columns
 
 
