@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyspark
 import pytest
@@ -42,6 +43,21 @@ def test_flags_win_over_the_configuration(spark, log, tmp_path):
     assert main(["screen", "--config", str(config), log, "--exclude", "x"]) == 0
     assert pd.read_parquet(tmp_path / "out" / "features").feature.tolist() == ["z"]
     assert pd.read_parquet(tmp_path / "out" / "runs").positive[0] == "no"
+
+
+@pytest.mark.parametrize(
+    ("command", "purpose"),
+    [("screen", "copies"), ("select --search-crosses --unit id", "crosses")],
+)
+def test_a_second_scan_is_announced(spark, tmp_path, capfd, command, purpose):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(1_000, 3)), columns=["a", "b", "id"])
+    rows["y"] = rows.a * rows.b > 0
+    pd.concat([rows, rows[:500]]).to_parquet(tmp_path / "log.parquet")
+    arguments = [str(tmp_path / "log.parquet"), "--label", "y", "--out", str(tmp_path / "out")]
+    assert main([*command.split(), *arguments]) == 0
+    assert purpose in pd.read_parquet(tmp_path / "out" / "runs").scan_purposes[0]
+    assert "Scanning again..." in capfd.readouterr().err
 
 
 def test_the_example_configuration_is_valid():

@@ -22,18 +22,6 @@ if TYPE_CHECKING:
     from logsieve.jobs import run
 
 _TAIL_CHARACTERS = 4_000
-_STEPS = {
-    "start": "Starting Spark",
-    "open": "Opening the input",
-    "scan": "Scanning",
-    "refine": "Scanning again, for columns with crowded values",
-    "exact_auc": "Scanning again, to sort the scores",
-    "label_rate": "Scanning the label, for its overall rate",
-    "recalibrate": "Scanning the baseline, to recalibrate it",
-    "pairs": "Comparing pairs",
-    "measure": "Measuring",
-    "write": "Writing the tables",
-}
 
 
 @contextmanager
@@ -79,9 +67,9 @@ def showing_progress(console: Console) -> Iterator[run.Progress]:
     step: str = ""
     spark: SparkSession | None = None
 
-    def on_step(name: str, current: SparkSession | None, doing: str) -> None:
+    def on_step(current: SparkSession | None, doing: str) -> None:
         nonlocal step, spark
-        doing = printable(redacted(doing) or _STEPS[name])
+        doing = printable(redacted(doing))
         if not console.is_terminal and doing != step:
             console.print(f"{doing}...", highlight=False, markup=False)
         step, spark = doing, current

@@ -20,7 +20,7 @@ def run_command(command: Command, inputs: list[str], settings: Any) -> Any:
         with showing_progress(Console(file=stderr)) as progress, ThreadPoolExecutor(1) as pool:
             # pandas and scipy take seconds to import, so a thread does that while the JVM starts.
             loading = pool.submit(resolve_name, command.run)
-            progress("start", None, "")
+            progress(None, "Starting Spark")
             began = time.perf_counter()
             start_spark(inputs, settings)
             run = loading.result()

@@ -38,8 +38,8 @@ from logsieve.state.tally import Tally
 from logsieve.store.loading import FORMAT_VERSION
 from logsieve.version import __version__
 
-# Called as each step starts, with its name, the session, and an optional description.
-Progress = Callable[[str, SparkSession | None, str], None]
+# Called as each step starts, with the session and what the step does.
+Progress = Callable[[SparkSession | None, str], None]
 
 _LEAST_QUOTA = 250
 
@@ -96,19 +96,20 @@ class Run:
         self.warnings: list[str] = []
         if settings.mlflow:
             check_tracking(settings.mlflow)
-        with nullcontext() if session.active() else self.step("start"):
+        with nullcontext() if session.active() else self.step("start", "Starting Spark"):
             self.spark = start_spark(data, settings)
         if tables is not None:
-            with self.step("open"):
+            with self.step("open", "Opening the input"):
                 if settings.out is not None:
                     names = [table.name for table in tables]
                     table_publisher(self.spark, settings.out, names, settings.overwrite).prepare()
                 self.log = open_log(self.spark, data, settings, before_where)
 
     @contextmanager
-    def step(self, name: str, doing: str = "") -> Iterator[None]:
+    def step(self, name: str, doing: str) -> Iterator[None]:
+        """Time a step under its `name`, and tell the user what it is `doing`."""
         if self._progress:
-            self._progress(name, session.active(), doing)
+            self._progress(session.active(), doing)
         start = time.perf_counter()
         yield
         self._timings[name] = self._timings.get(name, 0) + time.perf_counter() - start
@@ -147,7 +148,7 @@ class Run:
         `growth` is how many times the input's size the job's states may reach.
         """
         reader, shards = self._settings.reader, shards or self._settings.shards
-        with self.step(purpose, doing):
+        with self.step(purpose, doing or ("Scanning" if purpose == "scan" else "Scanning again")):
             size = self.input_bytes and self.input_bytes * growth
             scanned = scan(log or self.log, job, sink, reader=reader, shards=shards, size=size)
         reading = {"reader": scanned.reader.name, "reader_why": scanned.reader.why}
@@ -180,7 +181,7 @@ class Run:
         """Make the tables, and write them if there is an OUT."""
         result = Result(self.tables(outcomes, self._tables), self.spark)
         if self._settings.out is not None:
-            with self.step("write"):
+            with self.step("write", "Writing the tables"):
                 result.write(self._settings.out, self._settings.overwrite, self._settings.report)
         self.track(result)
         return result

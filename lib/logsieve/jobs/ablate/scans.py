@@ -101,7 +101,7 @@ def draw(
         return run.scan(DrawingJob(job, parts, marks), purpose, log=log, shards=shards).results
 
     job, drawn = scan_allowing_for_copies(run, job, scan, lambda shard: shard.screen)
-    with run.step("measure"):
+    with run.step("measure", "Measuring"):
         [found] = LabelFindings.of(job, [shard.screen for shard in drawn])
     packed = {name: column for shard in drawn for name, column in shard.columns.items()}
     sample = next(shard.rows for shard in drawn if shard.rows)

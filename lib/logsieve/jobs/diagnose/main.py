@@ -68,7 +68,7 @@ def run_diagnose(data: Any, settings: DiagnoseSettings, launch: Launch = FROM_PY
     [state] = run.scan(confirming, "confirm", shards=1, doing=doing).results
     if state.tally.rows_used != tally.rows_used:
         raise InputError(INPUT_CHANGED)
-    with run.step("measure"):
+    with run.step("measure", "Measuring"):
         factor = copies.factor if copies else 1.0
         confirmed = Confirmed(errors.against, target.task == "binary", state, factor, sample.sway)
         tables = diagnosis_tables(run, settings, sample, candidates, confirmed)

@@ -51,7 +51,8 @@ def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_
     threshold = settings.threshold
     if threshold == "rate":
         # Votes need their threshold before the scan, so a short scan reads the label first.
-        [state] = run.scan(PrescanJob(roles), "label_rate", shards=1).results
+        doing = "Scanning the label, for its overall rate"
+        [state] = run.scan(PrescanJob(roles), "label_rate", shards=1, doing=doing).results
         target = usable_target(state.tally, state.labels, label)
         if target.task != "binary":
             raise InputError("--threshold rate needs a label with two classes.")
@@ -60,7 +61,7 @@ def run_diversity(data: Any, settings: DiversitySettings, launch: Launch = FROM_
     job = plan_ensemble(run, scoring, label, threshold, settings.class_names)
     job = replace(job, stretches=Stretches.of(periods_of(run)), seeks_copies=True)
     [state] = run.scan(job, shards=1).results
-    with run.step("measure"):
+    with run.step("measure", "Measuring"):
         copies = run.note_copies(drawn_from(state), state.tally.rows_used)
         sample = state.segments("sample", Sample).get(WHOLE)
         outcome = diversity_outcome(job, state, sample, copies.factor if copies else 1)

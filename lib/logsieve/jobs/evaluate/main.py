@@ -59,7 +59,7 @@ def run_evaluate(data: Any, settings: EvaluateSettings, launch: Launch = FROM_PY
     if settings.exact_auc:
         _make_auc_exact(run, job, shards, found, target)
 
-    with run.step("measure"):
+    with run.step("measure", "Measuring"):
         drawn = next((shard.fingerprints for shard in shards if shard.fingerprints), None)
         copies = run.note_copies(drawn, tally.rows_used)
         dealing = Dealing.of(job, copies)
@@ -155,7 +155,8 @@ def _make_auc_exact(
     if not slots:
         return
     exact = ExactAucJob(job.scoring, job.label, cuts, classes)
-    ranges = run.scan(exact, "exact_auc", growth=_SHUFFLED_ROWS_GROWTH).results
+    doing = "Scanning again, to sort the scores"
+    ranges = run.scan(exact, "exact_auc", growth=_SHUFFLED_ROWS_GROWTH, doing=doing).results
     for name, segments in found.items():
         for key, assessment in segments.items():
             for at, metric in enumerate(metrics := assessment.metrics):

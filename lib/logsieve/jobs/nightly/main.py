@@ -114,7 +114,7 @@ def _night(
     run: Run, data: Any, settings: NightlySettings, store: DayStore, day: date, empty: list[str]
 ) -> Result | None:
     """Run one date, and return None if it has no rows. `empty` are the earlier dates without."""
-    with run.step("open"):
+    with run.step("open", "Opening the input"):
         log = open_day(run.spark, data, settings, day)
     if not log:
         return None

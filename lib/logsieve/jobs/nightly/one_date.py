@@ -69,7 +69,7 @@ class Night:
         ]
         first, *others = (day for day, _ in found)
         result = Result(run.tables([outcome for _, outcome in found], TABLES), run.spark)
-        with run.step("write"):
+        with run.step("write", "Writing the tables"):
             self.store.commit(directory, replace(first, other_labels=others), result.tables)
         return result
 

@@ -92,7 +92,7 @@ class Window:
             files = [file for day in needed for file in day.files]
             found = scan_files(run.spark, files, window)
             results = [(merge, found[str(number)]) for number, merge in enumerate(merges)]
-        with run.step("measure"):
+        with run.step("measure", "Measuring"):
             outcome = self._features(window, features, results, sample)
             of_models = {merge.subject: own for merge, own in results if not merge.feature}
             for other in self._models(of_models, scores):

@@ -22,7 +22,7 @@ def run_screen(data: Any, settings: ScreenSettings, launch: Launch = FROM_PYTHON
         run.log, leaks = with_fitted(run.log, settings.fitted)
         run.warnings += leaks
     found = scan_features(run, plan_screen(run, settings), settings)
-    with run.step("pairs"):
+    with run.step("pairs", "Comparing pairs"):
         outcomes = [screen_outcome([label], settings) for label in found]
     result = run.finish(outcomes)
     if suggestions:

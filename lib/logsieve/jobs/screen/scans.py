@@ -51,7 +51,7 @@ def scan_features(
         job, shards = scan_allowing_for_copies(run, job, scan, lambda shard: shard)
     else:
         shards = scan(job, purpose)
-    with run.step("measure"):
+    with run.step("measure", "Measuring"):
         found = LabelFindings.of(job, shards)
     if any(label.coarse for label in found):
         found = _refine(run, job, found)
@@ -139,7 +139,8 @@ def _growth(run: Run, job: ScreenJob) -> float:
 def with_baseline(run: Run, job: ScreenJob, name: str) -> ScreenJob:
     """Fit the baseline's recalibration, in a scan of it and the label alone."""
     [(roles, rules)], column = job.labels, run.log.find(name, "--baseline")
-    [state] = run.scan(PrescanJob(roles, column), "recalibrate", shards=1).results
+    doing = "Scanning the baseline, to recalibrate it"
+    [state] = run.scan(PrescanJob(roles, column), "recalibrate", shards=1, doing=doing).results
     target = usable_target(state.tally, state.labels, rules)
     baseline, mean = recalibrated(column, state, target)
     # A chunk that holds only one class needs this to tell whether that class is the positive one.
@@ -158,7 +159,8 @@ def _refine(run: Run, job: ScreenJob, found: list[LabelFindings]) -> list[LabelF
         cuts = tuple(sorted({*one.feature.cuts, *one.number.finer_cuts}))
         coarse[one.name] = replace(one.feature, as_category=False, cuts=cuts)
     finer_job = replace(job, features=list(coarse.values()), sample_rows=0)
-    shards = run.scan(finer_job, "refine", ToDriver(finer_job.join_shards)).results
+    doing = "Scanning again, for columns with crowded values"
+    shards = run.scan(finer_job, "refine", ToDriver(finer_job.join_shards), doing=doing).results
     finer = LabelFindings.of(finer_job, shards)
     for label, again in zip(found, finer, strict=True):
         if (

@@ -69,7 +69,7 @@ def _outcome(
     run: Run, label: LabelFindings, in_use: list[str], settings: SelectSettings
 ) -> Outcome:
     assert label.sample
-    with run.step("pairs"):
+    with run.step("pairs", "Comparing pairs"):
         label = replace(label, sample=shuffled(label.sample, label.findings[WHOLE], settings.seed))
         screened = screen_outcome([label], settings.for_scan())
         features = screened.tables["features"]

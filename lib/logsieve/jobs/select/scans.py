@@ -72,7 +72,7 @@ def _search_crosses(
     features, crosses = found[0].job.features, []
     plain = [f.name for f in features if f.column.shape == "single" and not f.parents]
     named = [{parent.name for parent in feature.parents} for feature in features]
-    with run.step("pairs"):
+    with run.step("pairs", "Comparing pairs"):
         for label in found:
             assert label.sample
             scale = label.scales[WHOLE]

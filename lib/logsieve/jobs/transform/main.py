@@ -118,7 +118,7 @@ def run_apply(
     opening = log_settings(settings).model_copy(update={"out": settings.out})
     run = Run("transform apply", data, opening, None, launch)
     spark = run.spark
-    with run.step("open"):
+    with run.step("open", "Opening the input"):
         loaded = fitted._fitted if fitted else storage.load(spark, settings.fitted or "")
         pipeline = loaded.pipeline
         reading = log_settings(settings, known_name(pipeline))

@@ -65,14 +65,14 @@ def run_snapshot(
     fitted: Fitted | None = None,
 ) -> Saved:
     run = Run("transform snapshot", data, log_settings(settings), None, launch)
-    with run.step("open"):
+    with run.step("open", "Opening the input"):
         loaded = fitted._fitted if fitted else storage.load(run.spark, settings.fitted or "")
     pipeline = loaded.pipeline
     if not (pipeline.enriching or pipeline.joined or pipeline.derive):
         raise InputError("The fit has no --history, --join or --derive, so it needs no snapshot.")
     out = FileDirectory(run.spark, settings.out or "", "a snapshot", settings.overwrite)
     with out.publishing():
-        with run.step("open"):
+        with run.step("open", "Opening the input"):
             run.log = log = _opened(run, data, settings, pipeline)
         recipe, size = served_recipe(log, pipeline), 0
         for at, part in enumerate(recipe):
