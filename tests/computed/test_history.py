@@ -195,6 +195,21 @@ def test_a_text_file_gives_the_values_of_a_typed_one(spark, tmp_path):
     pd.testing.assert_frame_equal(made, added(spark, log, **options))
 
 
+def test_a_text_column_of_numbers_and_words_is_not_added_up_in_silence(spark, tmp_path):
+    log, path = drawn(1), tmp_path / "log.csv"
+    log["code"] = [f"{row % 40}{'A' * (row % 10 == 0)}" for row in log.row]
+    log["size"] = ["big" if row % 100 == 0 else row for row in log.row]
+    log.to_csv(path, index=False)
+    options = {"history": "user of code", "history_window": "1d"}
+    with pytest.raises(logsieve.InputError, match=r"'code' has 40 words .* --categorical"):
+        added(spark, path, **options)
+    made = added(spark, path, categorical="code", **options)
+    pd.testing.assert_frame_equal(made, added(spark, log.drop(columns="size"), **options))
+    settings = RecipeSettings(history="user of size", time="t", history_window="all")
+    [warning] = open_log(spark, path, settings).cautions
+    assert warning.startswith("Column 'size' has 4 words ('big') among its numbers")
+
+
 def test_milliseconds_and_dates_written_as_numbers_are_times(spark):
     log, options = drawn(1).dropna(subset="t"), {"history": "user", "history_window": "1h"}
     written = pd.to_datetime(log.t, unit="s").dt.strftime("%Y%m%d%H%M%S").astype(int)

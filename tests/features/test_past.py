@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from logsieve.columns.spec import Column
 from logsieve.computed.surveys import SurveyJob
 from logsieve.errors import InputError
 from logsieve.features.history import online, waiting
@@ -222,7 +223,10 @@ def test_the_states_of_a_survey_and_of_a_snapshot_merge_in_any_order(seed):
     streams, current = [0, 0], [Current("c", "key", {"k": "key"}, {})]
     snapshot = SnapshotJob([history], streams, current, [], 0, 0)
     hours = Stream({"total": (Window.named("all"), "total")}, rng.choice(["x", "lag"]))
-    survey = SurveyJob("time", ["key"], ["lag"], None, History("one", "hour", "hour", [hours]))
+    code = Column("code", "code", "integer", from_text=True)
+    prior = History("one", "hour", "hour", [hours])
+    survey = SurveyJob("time", ["key"], ["lag"], None, prior, [code])
+    tables = [one.append_column("code", [rng.choice(["1", "2.5", "1A"], 60)]) for one in tables]
     whole = pa.concat_tables(tables)
     asks = asked(whole["key"].to_numpy(), np.abs(whole["time"].to_numpy()))
 
@@ -236,7 +240,8 @@ def test_the_states_of_a_survey_and_of_a_snapshot_merge_in_any_order(seed):
             ]
         hours = Past(survey.prior.streams[0].layout, state.events)
         hours = hours.at(*asked(whole["one"].to_numpy(), whole["hour"].to_numpy()))
-        return [state.tally, state.first, state.last, state.wait, sorted(state.sampled[0]), hours]
+        times = state.first, state.last, state.wait, sorted(state.sampled[0])
+        return [state.tally, *times, hours, state.spellings]
 
     for job in (snapshot, survey):
         a, b, c = (decode(encode(job.accumulate(as_rows(table)))) for table in tables)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from logsieve.columns.spec import Column
 from logsieve.computed.surveys import Survey
 from logsieve.engine.job import Shard
-from logsieve.jobs.discover.task import Addresses, FetchJob
+from logsieve.jobs.discover.task import PLACE, Fetched, FetchJob
 from logsieve.jobs.diversity.task import EnsembleJob
 from logsieve.jobs.evaluate.exact_auc import ExactAucJob
 from logsieve.jobs.evaluate.measures.assessment import ClassRules
@@ -120,9 +120,7 @@ STRETCHES = Stretches(Periods(SHOWN, width=1, is_named=False), (1, 3))
 JOBS["groups in time"] = JOBS["groups"].for_intervals(STRETCHES)
 JOBS["joined"] = JOBS["binary"].join(None, UnlabelledJob.of(JOBS["binary"], ROLES["binary"]))
 # The fetched column must depend on the address alone.
-ADDRESSES = Addresses(STRETCHES.periods, [])
-WANTED = np.sort(ADDRESSES(pa.table({"shown": [1, 3]}))["address"])
-JOBS["fetched"] = FetchJob(ADDRESSES, WANTED, [SHOWN])
+JOBS["fetched"] = FetchJob([column(PLACE, "integer")])
 JOBS["equal rows"] = RowsJob({"key": "key", "label": "label", "count": "count"}, repeats)
 # Which rows a sample holds depends on the chunks, so only the order of merges is free.
 SAMPLING = job_for(ROLES["classes"], FEATURES[:1], sample_rows=5)
@@ -156,6 +154,7 @@ def chunk(seed, rows):
             "chance": holed(rng.random(rows).round(1)),
             "other": holed(rng.random(rows)),
             **{name: rng.integers(0, 3, rows) for name in ("key", "label", "count")},
+            PLACE: rng.integers(-1, 9, rows),
         }
     )
 
@@ -177,6 +176,8 @@ def meaning(state):
     """What a state says, without the choices that are free: its origins and its levels' order."""
     if isinstance(state, Levels):
         state = state.take(pa.compute.sort_indices(state.keys).to_numpy().astype(int))
+    if isinstance(state, Fetched):
+        state = sorted({*zip(state.places.tolist(), state.values[0].tolist(), strict=True)})
     if isinstance(state, Sparse):
         keys = zip(state.keys.take(state.dimension).tolist(), state.values.tolist(), strict=True)
         levels = Levels(pa.array([repr(key) for key in keys], pa.string()), state.cells)

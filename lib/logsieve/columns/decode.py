@@ -35,6 +35,11 @@ class Coded:
     def is_present(self) -> Mask:
         return self.codes < len(self.keys) - 1
 
+    @property
+    def rows(self) -> Floats:
+        """The number of rows of each key."""
+        return np.bincount(self.codes, minlength=len(self.keys)).astype(np.float64)
+
 
 def read_coded(chunk: Chunk, column: Column) -> Coded:
     array = chunk.column(column.slot)

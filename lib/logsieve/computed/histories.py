@@ -38,6 +38,7 @@ from logsieve.features.history.windows import Window, seconds_of
 from logsieve.features.stages import RowStage
 from logsieve.kernels.arrays import Floats, Ints
 from logsieve.kernels.hashing import Hashes
+from logsieve.measures.inferred_type import check_words
 from logsieve.measures.task import resolve_target
 from logsieve.options.enriching import NEEDS_LABEL_DELAY, Enriching, History
 from logsieve.options.log import LogSettings
@@ -89,7 +90,11 @@ def with_histories(
     plans, survey = _surveyed(log, definitions, settings, kept)
     time, ticks = definitions[0].time, plans[0].history.time
     _check_times(definitions, survey)
-    log = replace(log, scans=[*log.scans, "history"], rows=survey.tally.rows_read)
+    way_out = " If it is a category, name it with --categorical."
+    cautions = [*log.cautions, *check_words(survey.spellings, "--history", way_out)]
+    log = replace(
+        log, scans=[*log.scans, "history"], rows=survey.tally.rows_read, cautions=cautions
+    )
     if label := next((one.label for one in definitions if one.label), None):
         found, options = _label_as_found(log, label, survey, settings)
         definitions = [replace(one, label=one.label and found) for one in definitions]
@@ -270,7 +275,12 @@ def _surveyed(
     if roles and (roles.impressions or settings.task in ("regression", "ranking")):
         roles = None
     roles = roles and replace(roles, weight=None)
-    job = SurveyJob(first.time, [*seconds.makes, *keys, *known], sorted(lags), roles, prior)
+    added = (one.subject.name for one in definitions if one.subject and not one.is_category)
+    # A run that has drawn a sample has screened its columns already.
+    texts = [
+        c for name in dict.fromkeys(added) if (c := log.single(name, "")).from_text and not kept
+    ]
+    job = SurveyJob(first.time, [*seconds.makes, *keys, *known], sorted(lags), roles, prior, texts)
     log = replace(log.computing([seconds]), kept=())
     surveys = kept.surveys if kept else {}
     if not (survey := surveys.get(repr(job))):

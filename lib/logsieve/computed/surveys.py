@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 
 from logsieve import limits
 from logsieve.columns.chunk import Chunk
+from logsieve.columns.decode import read_coded
 from logsieve.columns.spec import Column
+from logsieve.columns.spelling import parse
 from logsieve.engine.job import Job, Shard
 from logsieve.errors import InputError
 from logsieve.features.clocks import NO_TIME
@@ -26,6 +28,7 @@ from logsieve.state.codec import Storable
 from logsieve.state.contract import State
 from logsieve.state.entries import Roles, read_entries
 from logsieve.state.sieve import Sieve
+from logsieve.state.spellings import Spellings
 from logsieve.state.subjects import SubjectStates
 from logsieve.state.tally import Tally
 
@@ -47,6 +50,8 @@ class Survey(Storable, State, tag="Survey"):
     # A random sample of rows, in the order of their `draw`s. `sampled` has a row for each slot.
     draw: Floats
     sampled: Ints
+    # By the name of each text that is read as a number.
+    spellings: dict[str, Spellings]
 
     @property
     def nbytes(self) -> int:
@@ -66,6 +71,7 @@ class Survey(Storable, State, tag="Survey"):
             [np.concatenate(own, -1) for own in zip(*(part.hours for part in parts), strict=True)],
             draw[kept],
             np.concatenate([part.sampled for part in parts], 1)[:, kept],
+            {n: Spellings.merge([part.spellings[n] for part in parts]) for n in parts[0].spellings},
         )
 
     @property
@@ -82,11 +88,14 @@ class SurveyJob(Job[Survey, Survey]):
     lags: Sequence[str]
     label: Roles | None
     prior: History | None
+    # The texts that are read as numbers.
+    numbers: Sequence[Column] = ()
 
     @property
     def columns(self) -> list[Column]:
         slots = [self.time, *self.sampled, *self.lags, *(self.prior.needs if self.prior else ())]
-        return [Column(s, s, "integer") for s in slots] + (self.label.columns if self.label else [])
+        label = self.label.columns if self.label else []
+        return [*(Column(s, s, "integer") for s in slots), *label, *self.numbers]
 
     def accumulate(self, chunk: Chunk) -> Survey:
         assert isinstance(chunk, Rows)
@@ -106,14 +115,28 @@ class SurveyJob(Job[Survey, Survey]):
         ]
         first, last = times.min(initial=FOREVER, where=times != NO_TIME), times.max()
         wait = int(max(waits, default=0))
+        spellings = {one.name: _spellings(chunk, one) for one in self.numbers}
         return Survey(
-            tally, label, int(first), int(last), wait, hours, draw[rows], np.array(sampled)
+            tally,
+            label,
+            int(first),
+            int(last),
+            wait,
+            hours,
+            draw[rows],
+            np.array(sampled),
+            spellings,
         )
 
     def summarise(self, state: Survey, shard: Shard) -> Survey:
         if not self.prior:
             return state
         return replace(state, hours=_fields(self.prior, state.events))
+
+
+def _spellings(chunk: Chunk, column: Column) -> Spellings:
+    coded = read_coded(chunk, column)
+    return Spellings.of(coded.keys, parse(coded.keys, column).spelling, coded.rows)
 
 
 def _fields(prior: History, events: Events) -> list[Ints | Floats]:

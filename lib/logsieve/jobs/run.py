@@ -162,8 +162,9 @@ class Run:
         if not drawn:
             return None
         copies = copies_in(drawn, rows)
-        self.record["copies"] = copies.share if copies else 0.0
-        self.warnings += [copies.warning] if copies else []
+        if "copies" not in self.record:  # A later scan may read only a part of the log.
+            self.record["copies"] = copies.share if copies else 0.0
+            self.warnings += [copies.warning] if copies else []
         return copies
 
     def tables(self, outcomes: Sequence[Outcome], declared: Sequence[Table]) -> dict[str, pa.Table]:

@@ -1,15 +1,16 @@
 """Decides, once the scan has seen every value, whether a text column held numbers."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from logsieve.columns.spec import Column
 from logsieve.columns.spelling import Spelling, is_dressed_number
-from logsieve.errors import counted, listing
+from logsieve.errors import InputError, counted, listing
 from logsieve.state.spellings import MOST_WORDS, Spellings
 
 # Words among numbers count as missing if they are at most this share of the values, or just one.
-STRAY_SHARE = 0.05
+_STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def read_as(
     strays = f"{counted(words, 'value')} that no {noun} matches ({listing(spellings.words, 3)})"
     # A column of hashes is not numeric just because one common hash happens to be all digits.
     varied = distinct_numbers > len(spellings.words)
-    if not has_levels or (varied and _are_few(words, numbers + words)):
+    if not has_levels or (varied and are_few(words, numbers + words)):
         way_out = "--missing confirms that; --categorical keeps them"
         return InferredType(found, f"has {strays}, read as missing. {way_out}.")
     # The words are the first in sort order, where digits come before letters.
@@ -56,12 +57,33 @@ def read_as(
     return InferredType("text")
 
 
-def _are_few(strays: float, values: float) -> bool:
-    return strays <= max(1, STRAY_SHARE * values)
+def check_words(
+    read_as_numbers: Mapping[str, Spellings], reader: str = "a transform", way_out: str = ""
+) -> list[str]:
+    """Return a warning for each numeric column with a few words in it. Refuse one with many."""
+    warnings, mistakes = [], []
+    for name, spellings in sorted(read_as_numbers.items()):
+        words = spellings.rows[Spelling.WORD]
+        values = spellings.rows.sum() - spellings.rows[Spelling.MISSING]
+        found = f"Column {name!r} has {counted(words, 'word')} ({listing(spellings.words, 3)})"
+        if not are_few(words, values):
+            mistakes.append(
+                f"{found} in {counted(values, 'value')}, where {reader} needs numbers. If they "
+                f"mean missing, name them with --missing.{way_out}"
+            )
+        elif words:
+            warnings.append(f"{found} among its numbers, read as missing. --missing confirms that.")
+    if mistakes:
+        raise InputError("\n".join(mistakes))
+    return warnings
+
+
+def are_few(strays: float, values: float) -> bool:
+    return strays <= max(1, _STRAY_SHARE * values)
 
 
 def _stray_codes(codes: float, numbers: float) -> str | None:
-    if codes == numbers or not _are_few(codes, numbers):
+    if codes == numbers or not are_few(codes, numbers):
         return None
     return (
         f"is read as a category, since it has {counted(codes, 'value')} such as 007, 1e5 or an "

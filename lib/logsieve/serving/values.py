@@ -19,7 +19,7 @@ from logsieve.columns.decode import contiguous
 from logsieve.columns.reading import FEW_VALUES, LevelTexts, Reading, is_text, type_of
 from logsieve.errors import InputError, counted, listing, suggestion
 from logsieve.features.stages import Made
-from logsieve.measures.inferred_type import STRAY_SHARE
+from logsieve.measures.inferred_type import are_few
 
 _EPOCH = datetime(1970, 1, 1)
 _LARGEST = int(sys.float_info.max)
@@ -154,7 +154,7 @@ def check_words(reading: Reading, array: pa.Array) -> None:
     found = f"Column {reading.name!r} has {counted(len(words), 'word')} ({examples})"
     found += " where a step needs numbers"
     values = len(words) + np.count_nonzero(~np.isnan(reading.numbers(array)))
-    if len(words) > max(1, STRAY_SHARE * values):
+    if not are_few(len(words), values):
         raise InputError(f"{found}. If they mean missing, pass None.")
     warnings.warn(f"{found}, read as missing.", stacklevel=2)
 

@@ -98,7 +98,8 @@ class Decoded:
         if feature.as_category:
             found["levels"] = Levels.of(keys, cells)
         if self._parsed:
-            found["spellings"] = Spellings.of(keys, self._parsed.spelling, cells)
+            rows = cells.by_row("rows", len(keys))
+            found["spellings"] = Spellings.of(keys, self._parsed.spelling, rows)
             values, present = self._parsed.values, self._parsed.is_number
         elif feature.as_number:
             values, present = keys.fill_null(0).to_numpy(), keys.is_valid().to_numpy(False)

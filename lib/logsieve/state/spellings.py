@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from logsieve.columns.spelling import Spelling
 from logsieve.kernels.arrays import Floats, Ints, sum_by
-from logsieve.state.cells import Cells, Relabel
+from logsieve.state.cells import Relabel
 from logsieve.state.codec import Storable
 from logsieve.state.contract import Statistic
 
@@ -26,8 +26,8 @@ class Spellings(Storable, Statistic, tag="Spellings"):
     words: list[str]
 
     @staticmethod
-    def of(keys: pa.Array, spelling: Ints, cells: Cells) -> Spellings:
-        rows = cells.by_row("rows", len(keys))
+    def of(keys: pa.Array, spelling: Ints, rows: Floats) -> Spellings:
+        """`rows` has the number of rows of each key."""
         words = keys.filter((spelling == Spelling.WORD) & (rows > 0))
         if len(words) > MOST_WORDS:
             words = words.take(pc.bottom_k_unstable(words, MOST_WORDS))

@@ -27,7 +27,7 @@ class Watched:
         self.values, kinds, consider = {}, set(), Search.consider
 
         def watching(search, candidates):
-            self.sampled = search.column.__self__
+            self.search, self.sampled = search, search.column.__self__
             for one in candidates:
                 if (kind := (one.family, one.op, one.operator)) not in kinds:
                     kinds.add(kind)
@@ -153,8 +153,11 @@ def test_the_search_holds_out_the_latest_fifth(watched):
 
 def test_the_driver_reads_the_keys_and_times_of_a_text_file(spark, tmp_path):
     log = clicks(2_000, idle=0).drop_duplicates("ts", ignore_index=True)
+    # Most of these codes look like numbers, but they are a category.
+    log["item"] = log.item.str[1:].replace({"3": "2A", "4": "2B"})
     log.to_csv(path := tmp_path / "log.csv", index=False)
     watched = Watched(lambda: logsieve.discover(path, "click", label_delay="0s", top=2))
+    assert any("_past_item_distinct" in one.name for one in watched.search.tried)
     [gap] = (one for one in watched.values if one.family == "gap")
     expected = log.groupby(list(gap.key)).ts.diff().dt.total_seconds()
     in_order = np.argsort(watched.sampled.seconds)

@@ -101,11 +101,8 @@ def _computed(candidates: Iterable[Candidate]) -> dict[str, list[str]]:
         "history": (one.history for one in histories),
         "history_window": windows,
         "derive": (f"{one.name}={one.sql}" for one in parts if one.sql),
-        "categorical": (
-            one.parts[0].name
-            for one in histories
-            if one.family == "distinct" and not one.parts[0].is_category
-        ),
+        # Also for a category: in a text file, its first values may all look like numbers.
+        "categorical": (one.parts[0].name for one in histories if one.family == "distinct"),
     }
     return {name: list(dict.fromkeys(values)) for name, values in options.items()}
 

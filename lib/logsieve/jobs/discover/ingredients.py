@@ -105,7 +105,10 @@ def _without_unusable(run: Run, job: ScreenJob, settings: DiscoverSettings) -> S
     arrival = run.log.find(settings.label_time, "--label-time").name if settings.label_time else ""
     job = replace(job, features=[one for one in job.features if one.name != arrival])
     if not (job := for_a_model(run, job, settings.in_use)).features:
-        raise InputError(f"No column is left to build on. The input has {listing(run.log.names)}.")
+        raise InputError(
+            f"No column is left to build on. The input has {listing(run.log.names)}, and "
+            "`discover` takes no list, vector or map. Make columns of their items with --derive."
+        )
     return job
 
 

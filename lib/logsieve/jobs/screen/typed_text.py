@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from logsieve.columns.spec import Column, backticked
 from logsieve.errors import listing
-from logsieve.measures.inferred_type import STRAY_SHARE
+from logsieve.measures.inferred_type import are_few
 from logsieve.sources.header import Header
 from logsieve.sources.log import Log
 
@@ -56,7 +56,7 @@ def note_on_strings(name: str, sql_name: str, levels: Sequence[str]) -> str | No
     for noun, sql_type, pattern in _FORMS:
         matching = [level for level in levels if re.fullmatch(pattern, level.strip())]
         strays = len(levels) - len(matching)
-        if len(matching) >= _LEAST_VALUES and strays <= max(1, STRAY_SHARE * len(levels)):
+        if len(matching) >= _LEAST_VALUES and are_few(strays, len(levels)):
             new_name = re.sub(r"\W+", "_", f"{name} {sql_type}")
             derive = shlex.quote(f"{new_name}=try_cast({sql_name} as {sql_type})")
             return (

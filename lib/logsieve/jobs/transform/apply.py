@@ -16,10 +16,10 @@ from logsieve.errors import InputError, listing
 from logsieve.features.steps.inputs import as_typed, type_for
 from logsieve.features.steps.pipeline import Pipeline
 from logsieve.jobs.transform.columns import FittedPipeline, Steps, with_stage
-from logsieve.jobs.transform.fit.fitting import check_words
 from logsieve.jobs.transform.fit.task import FitJob
 from logsieve.jobs.transform.held_out.recognising import Recognised, recognise
 from logsieve.jobs.transform.recipe import with_recipe
+from logsieve.measures.inferred_type import check_words
 from logsieve.options.features import Features
 from logsieve.sources.features import reading_warnings
 from logsieve.sources.log import Log

@@ -1,15 +1,14 @@
 """Fits a pipeline: one scan for the steps on the log's columns, and one per link of a chain."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from logsieve.columns.spec import Column
-from logsieve.columns.spelling import Spelling
-from logsieve.errors import INPUT_CHANGED, InputError, counted, listing
+from logsieve.errors import INPUT_CHANGED, InputError, listing
 from logsieve.features.steps.pipeline import (
     EMBEDDINGS,
     SUPERVISED,
@@ -29,10 +28,9 @@ from logsieve.jobs.transform.held_out.dealing import Dealt, deal
 from logsieve.jobs.transform.held_out.rows import FOLD
 from logsieve.jobs.transform.options import FitSettings
 from logsieve.jobs.transform.steps import MOST_NEW_COLUMNS, MOST_ONE_HOT, claim_names
-from logsieve.measures.inferred_type import STRAY_SHARE
+from logsieve.measures.inferred_type import check_words
 from logsieve.redaction import redacted
 from logsieve.sources.log import Log
-from logsieve.state.spellings import Spellings
 
 _SCANS = {
     "scan": "Scanning",
@@ -207,25 +205,6 @@ def _doubts(
             else "most of its levels lie in one fold each, so out of fold they are unseen. Deal "
             "the rows by a finer --unit"
         )
-
-
-def check_words(read_as_numbers: Mapping[str, Spellings]) -> list[str]:
-    """Return a warning for each numeric column with a few words in it. Refuse one with many."""
-    warnings, mistakes = [], []
-    for name, spellings in sorted(read_as_numbers.items()):
-        words = spellings.rows[Spelling.WORD]
-        values = spellings.rows.sum() - spellings.rows[Spelling.MISSING]
-        found = f"Column {name!r} has {counted(words, 'word')} ({listing(spellings.words, 3)})"
-        if words > max(1, STRAY_SHARE * values):
-            mistakes.append(
-                f"{found} in {counted(values, 'value')}, where a transform needs numbers. If they "
-                "mean missing, name them with --missing."
-            )
-        elif words:
-            warnings.append(f"{found} among its numbers, read as missing. --missing confirms that.")
-    if mistakes:
-        raise InputError("\n".join(mistakes))
-    return warnings
 
 
 def _refuse_overflow(transform: Transform, fitted: Params) -> None:

@@ -88,7 +88,7 @@ class FitJob(Job[LabelStates, FitSummary]):
             held.states["totals"] = {WHOLE: Totals(entries.totals())}
             sides.append((held, entries))
 
-        reader = _Reader(chunk, *sides[0])
+        reader = _Reader(chunk, sides[0][0])
         fine = {
             request.subject
             for request in self.requests
@@ -150,8 +150,8 @@ class FitJob(Job[LabelStates, FitSummary]):
 class _Reader:
     """Reads a chunk's columns, and counts the spellings of text that it reads as numbers."""
 
-    def __init__(self, chunk: Chunk, held: SubjectStates, entries: Entries) -> None:
-        self._chunk, self._states, self._entries = chunk, held.states, entries
+    def __init__(self, chunk: Chunk, held: SubjectStates) -> None:
+        self._chunk, self._states = chunk, held.states
         self._last: tuple[Column, Coded] | None = None
 
     def coded(self, column: Column) -> Coded:
@@ -164,7 +164,7 @@ class _Reader:
             return read_floats(self._chunk, column)
         coded = self.coded(column)
         parsed = parse(coded.keys, column)
-        spellings = Spellings.of(coded.keys, parsed.spelling, self._entries.count(coded.codes))
+        spellings = Spellings.of(coded.keys, parsed.spelling, coded.rows)
         self._states[f"spellings {column.name}"] = {WHOLE: spellings}
         return parsed.floats().take(coded.codes)
 
