@@ -160,11 +160,11 @@ def planted(rows=100_000, seed=0):
     return Task(rows, "click", in_use, {"label_delay": "0s"}, made)
 
 
-def without_time(name):
+def without_time(name, seed):
     rows, y = data_sets()[name]
     rows = rows.drop(columns="duration", errors="ignore")  # It is known only after the call.
     rows = rows.rename(columns=lambda column: f"f{column}".replace(".", "_"))
-    shuffled = rows.assign(y=y.astype(int)).sample(frac=1, random_state=0, ignore_index=True)
+    shuffled = rows.assign(y=y.astype(int)).sample(frac=1, random_state=seed, ignore_index=True)
     return Task(shuffled, "y", list(rows), {"time": "none"})
 
 
@@ -198,7 +198,7 @@ def all_planted(found):
     return harness.report("planted histories found", caught, least=len(PLANTED))
 
 
-def compared(name, task, openfe=None):
+def compared(name, task):
     """Return whether each target is met, and whether the promised interval held."""
     met = []
     with tempfile.TemporaryDirectory() as folder:
@@ -209,19 +209,36 @@ def compared(name, task, openfe=None):
             by_hand = round(task.lift(task.by_hand)[0], 2)
             print(f"  {len(task.by_hand)} hand-made features lift by {by_hand}%")
             met.append(harness.report("lift, %", lift, least=task.target or by_hand))
-        if openfe:
-            x, y, end = task.rows[task.in_use], task.rows[task.label], task.earlier
-            theirs, seconds = by_openfe(x[:end], y, x[end:], openfe, folder)
-            met.append(harness.report("seconds, against OpenFE's", taken, most=round(seconds)))
-            least, error = task.lift(theirs)
-            print(f"  OpenFE's 30 features lift by {least:.2f}% ± {error:.2f}")
-            met.append(harness.report("lift, against OpenFE's, %", lift, least=round(least, 2)))
     met += [all_planted(found)] if name == "planted" else []
     if found.empty:
         return met, []
     promised, low, high = 100 * found[["total_lift", "ci_low", "ci_high"]].iloc[-1]
     print(f"  it promised {promised:.2f}% ({low:.2f} to {high:.2f})")
     return met, [low <= lift <= high]
+
+
+def against_openfe(name, openfe, shuffles):
+    """One split of a small table says little, so the figures are means over some shuffles."""
+    figures = []
+    for seed in range(shuffles):
+        task, theirs, seconds = without_time(name, seed), {}, 0
+        x, y, end = task.rows[task.in_use], task.rows[task.label], task.earlier
+        with tempfile.TemporaryDirectory() as folder:
+            _, made, taken = discovered(task, folder)
+            if openfe:
+                theirs, seconds = by_openfe(x[:end], y, x[end:], openfe, folder)
+        (lift, error), (least, their_error) = task.lift(made), task.lift(theirs)
+        print(f"{name}, shuffle {seed}: {lift:.2f}% ± {error:.2f} in {taken:.0f} s")
+        if openfe:
+            print(f"  OpenFE: {least:.2f}% ± {their_error:.2f} in {seconds:.0f} s")
+        figures.append([lift, taken, least, seconds])
+    lift, taken, least, seconds = np.mean(figures, axis=0)
+    if not openfe:
+        return []
+    return [
+        harness.report("seconds, against OpenFE's", taken, most=round(seconds)),
+        harness.report("lift, against OpenFE's, %", lift, least=round(least, 2)),
+    ]
 
 
 def shorter_logs(runs):
@@ -296,16 +313,18 @@ if __name__ == "__main__":
     parser.add_argument("--openfe", metavar="PYTHON", help="a Python that has the package openfe")
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--shuffles", type=int, default=5, help="of each table without a time")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     harness.start_spark()
     met, held = [], []
     for name in given.only:
-        if name in (*WITH_TIME, *WITHOUT_TIME):
-            task = WITH_TIME[name]() if name in WITH_TIME else without_time(name)
-            # With a time OpenFE reads later rows, so its lift would mean nothing.
-            own, covered = compared(name, task, given.openfe if name in WITHOUT_TIME else None)
+        # With a time OpenFE reads later rows, so its lift would mean nothing.
+        if name in WITH_TIME:
+            own, covered = compared(name, WITH_TIME[name]())
             met, held = met + own, held + covered
+        elif name in WITHOUT_TIME:
+            met += against_openfe(name, given.openfe, given.shuffles)
     for name, task in shorter_logs(given.runs) if "intervals" in given.only else ():
         held += compared(name, task)[1]
     met += [harness.report("intervals that held", np.mean(held), least=0.9)] if held else []
