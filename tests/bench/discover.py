@@ -313,7 +313,7 @@ if __name__ == "__main__":
     parser.add_argument("--openfe", metavar="PYTHON", help="a Python that has the package openfe")
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--shuffles", type=int, default=5, help="of each table without a time")
+    parser.add_argument("--shuffles", type=int, default=3, help="of each table without a time")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     harness.start_spark()
