@@ -58,6 +58,8 @@ from logsieve.sources.rows import RowSource
 
 # A key with fewer rows than this is quick enough in one task.
 LEAST_HEAVY_ROWS = 200_000
+# With fewer rows in a sample than this, a key may only seem heavy.
+LEAST_SAMPLED = 10
 _TILES_PER_REDUCER, _MOST_TILES = 2, 1_024
 _TOLERATED_SHORT, _TOLERATED_EARLY = 0.25, 0.5
 # The year 5000 in seconds. A time in milliseconds since 1970 lies beyond it.
@@ -345,7 +347,7 @@ def _tiles(log: RowSource, times: Ints, keys: Hashes) -> Tiles | None:
     least = (
         max(rows / count / _TILES_PER_REDUCER, LEAST_HEAVY_ROWS) if count > 1 else LEAST_HEAVY_ROWS
     )
-    if not len(heavy := distinct[sizes >= max(least * len(keys) / rows, 10)]):
+    if not len(heavy := distinct[sizes >= max(least * len(keys) / rows, LEAST_SAMPLED)]):
         return None
     times = np.sort(times[np.isin(keys, heavy) & (times != NO_TIME)])
     tiles = min(_TILES_PER_REDUCER * count, _MOST_TILES)

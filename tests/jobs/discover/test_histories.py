@@ -211,6 +211,17 @@ def test_a_pair_is_tried_though_every_pair_of_a_drifting_key_seems_to_persist(sp
     assert {"user_id", "genre"} in map(set, tried)
 
 
+def test_long_windows_count_no_ids_for_heavy_keys(spark):
+    log = clicks(2_000, idle=0)
+    limits = {"LEAST_HEAVY_ROWS": 150, "_MOST_HEAVY_ROWS": 500, "_MOST_LEVELS": 20}
+    with mock.patch.multiple("logsieve.jobs.discover.funnel", **limits):
+        watched = Watched(lambda: logsieve.discover(log, "click", label_delay="0s", top=2))
+    tried = {one.name for one in watched.search.tried}
+    assert "item_past_user_id_distinct_all" not in tried
+    assert "item_past_user_id_distinct_last10" in tried
+    assert {"item_past_genre_distinct_all", "user_id_past_item_distinct_all"} <= tried
+
+
 def test_the_parts_of_a_time_that_is_a_number(spark):
     times = pd.Series(pd.date_range("2024-02-26 22:47", periods=40, freq="317min"))
     seconds, at = times.astype("datetime64[s]").astype("int64"), times.dt

@@ -10,6 +10,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from logsieve.computed.histories import LEAST_HEAVY_ROWS, LEAST_SAMPLED
 from logsieve.features.history.windows import seconds_of
 from logsieve.jobs.ablate.training import time_left
 from logsieve.jobs.discover import candidates as make
@@ -37,6 +38,7 @@ _NUMBERS, _CATEGORIES = 14, 10
 # A cross with more levels than this is offered only as its frequency or its target mean.
 _MOST_LEVELS = 1_000
 _LEVELS_FOR_A_MEAN = 10
+_MOST_HEAVY_ROWS = 1_000_000
 
 
 @dataclass
@@ -169,9 +171,10 @@ class Funnel:
                 yield from (make.of_column(key, subject, "sum", window) for window in windows)
                 for measure, window in product(("min", "max"), ("last10", "all")):
                     yield make.of_column(key, subject, measure, window)
-            spans = ["last10", "all", *(w for w in self.windows if w[0].isdigit())]
-            for subject, window in product((one for one in ids if one.name not in key), spans):
-                yield make.of_column(key, subject, "distinct", window)
+            spans = ["all", *(w for w in self.windows if w[0].isdigit())]
+            for subject in (one for one in ids if one.name not in key):
+                for window in ["last10", *(spans if self._can_count(key, subject) else ())]:
+                    yield make.of_column(key, subject, "distinct", window)
         if self._label_adds_up:
             yield from self._residuals(keys)
         for one in self.search.fit.chosen:
@@ -222,6 +225,16 @@ class Funnel:
         """Whether a pair says more than one of its keys. An item and its category do not."""
         columns = self._of_key(pair)
         return self._levels(columns) > 1.02 * max(self._levels([one]) for one in columns)
+
+    def _can_count(self, key: Key, subject: Candidate) -> bool:
+        """Whether a reducer can hold a subject's distinct values over a key's long windows.
+
+        Each tile of a heavy key gets all those values, so their number must not grow with the log.
+        """
+        sizes = np.bincount(self._codes(self._of_key(key)))
+        rows = sizes * (self.sampled.log_rows / sizes.sum())
+        heavy_rows = rows[(rows >= LEAST_HEAVY_ROWS) & (sizes >= LEAST_SAMPLED)].sum()
+        return bool(heavy_rows <= _MOST_HEAVY_ROWS) or self._levels([subject]) <= _MOST_LEVELS
 
     def _is_free(self, key: Key) -> bool:
         """Whether the names of a key's histories are not those of other columns."""

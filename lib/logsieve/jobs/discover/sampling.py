@@ -66,6 +66,8 @@ class Sampled:
     found: LabelFindings
     examples: Examples
     addresses: Addresses | None
+    # The usable rows of the whole log.
+    log_rows: int
     _columns: dict[Candidate, Raw]
 
     @staticmethod
@@ -88,7 +90,7 @@ class Sampled:
         for one in columns.columns:
             codes, values = packed[one.name].codes, packed[one.name].values
             own[one] = Raw(codes, None if values is None else values.take(codes))
-        return Sampled(run, recipe, found, examples, addresses, own)
+        return Sampled(run, recipe, found, examples, addresses, screened.tally.rows_used, own)
 
     @property
     def sample(self) -> Sample:
