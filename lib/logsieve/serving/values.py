@@ -153,7 +153,7 @@ def check_words(reading: Reading, array: pa.Array) -> None:
     examples = listing(words.unique().tolist(), 3)
     found = f"Column {reading.name!r} has {counted(len(words), 'word')} ({examples})"
     found += " where a step needs numbers"
-    values = len(words) + np.count_nonzero(~np.isnan(reading.numbers(array)))
+    values = len(words) + int(np.count_nonzero(~np.isnan(reading.numbers(array))))
     if not are_few(len(words), values):
         raise InputError(f"{found}. If they mean missing, pass None.")
     warnings.warn(f"{found}, read as missing.", stacklevel=2)
