@@ -207,11 +207,10 @@ class History(Exchange):
 
     def answers(self, requests: Iterator[pa.Table]) -> Iterator[pa.Table | None]:
         tables = list(requests)
-        events = [[stream.layout.nothing()] for stream in self.streams]
+        of_tiles: list[list[pa.Table]] = [[] for _ in self.streams]
         for table in tables:
             if ROW not in table.column_names:
-                index = int(table.schema.metadata[b"stream"])
-                events[index].append(self.streams[index].layout.from_table(table))
+                of_tiles[int(table.schema.metadata[b"stream"])].append(table)
         asking = [table for table in tables if ROW in table.column_names]
         light = [table for table in asking if self.key in table.column_names]
         heavy = [table for table in asking if self.key not in table.column_names]
@@ -236,14 +235,17 @@ class History(Exchange):
             back = np.empty(len(order), np.intp)
             back[(np.cumsum(is_asked) - 1)[order]] = np.arange(len(order))
             key, time = key[own], time[own]
-            for stream, parts in zip(self.streams, events, strict=True):
+            # Events are large, so those of only one stream are unpacked at a time.
+            for stream, sent in zip(self.streams, of_tiles, strict=True):
+                parts = [stream.layout.nothing(), *map(stream.layout.from_table, sent)]
                 if light:
                     parts.append(
                         stream.events(key, time, {s: joined(s) for s in stream.needs}, own)
                     )
-                past = Past(stream.layout, Events.together([p for p in parts if len(p)] or parts))
-                parts.clear()
+                parts = [Events.together([part for part in parts if len(part)] or parts)]
+                past = Past(stream.layout, parts.pop())
                 found += [narrowed(values).take(back) for values in past.at(*asks)]
+                del past
 
         whole = pa.table([row[is_asked], *found], [ROW, *self.makes]) if found else None
         counts = [int(own.sum()) for own in pieces(is_asked, map(len, [*light, *heavy]))]
