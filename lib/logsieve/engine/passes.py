@@ -23,7 +23,7 @@ from logsieve.columns.chunk import Chunk, number_of
 from logsieve.columns.spec import FLAW_SLOT
 from logsieve.engine.batches import Batches
 from logsieve.engine.parcels import Parcel, parcels_in, to_bytes
-from logsieve.engine.tasks import mistakes_marked
+from logsieve.engine.tasks import give_back_memory, mistakes_marked
 from logsieve.errors import INPUT_CHANGED, InputError
 from logsieve.features.lookups import Lookup
 from logsieve.features.stages import ROW, Exchange, Makers, Rows, as_arrow
@@ -183,6 +183,7 @@ class Shuffle:
                     yield Parcel(to, 0, unit, number, place, to_bytes(table)).as_rows()
 
     def answer(self, batches: Batches) -> Batches:
+        give_back_memory()
         with mistakes_marked():
             for (_, unit), own in groupby(parcels_in(batches), lambda one: (one.to, one.unit)):
                 parcels = _answered(None if unit == _CARRIED else self.stages[unit], own)

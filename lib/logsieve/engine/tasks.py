@@ -196,6 +196,12 @@ def _prepare_worker() -> None:
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
+def give_back_memory() -> None:
+    """Return what earlier tasks freed. Arrow's buffers and large arrays cannot reuse it."""
+    with suppress(AttributeError, OSError, TypeError):  # Another C library.
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _blobs(state: State, shard_keys: Sequence[int], part: int) -> Batches:
     is_large = state.nbytes > _COMPRESSED_FROM * len(shard_keys)
     for key, share in zip(shard_keys, state.split(len(shard_keys)), strict=True):
