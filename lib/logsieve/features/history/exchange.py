@@ -235,17 +235,21 @@ class History(Exchange):
             back = np.empty(len(order), np.intp)
             back[(np.cumsum(is_asked) - 1)[order]] = np.arange(len(order))
             key, time = key[own], time[own]
-            # Events are large, so those of only one stream are unpacked at a time.
-            for stream, sent in zip(self.streams, of_tiles, strict=True):
+
+            def unpacked(stream: Stream, sent: list[pa.Table]) -> Events:
                 parts = [stream.layout.nothing(), *map(stream.layout.from_table, sent)]
                 if light:
                     parts.append(
                         stream.events(key, time, {s: joined(s) for s in stream.needs}, own)
                     )
-                parts = [Events.together([part for part in parts if len(part)] or parts)]
-                past = Past(stream.layout, parts.pop())
-                found += [narrowed(values).take(back) for values in past.at(*asks)]
-                del past
+                return Events.together([part for part in parts if len(part)] or parts)
+
+            # Events are large, so those of only one stream are held at a time.
+            found = [
+                narrowed(values).take(back)
+                for stream, sent in zip(self.streams, of_tiles, strict=True)
+                for values in Past(stream.layout, unpacked(stream, sent)).at(*asks)
+            ]
 
         whole = pa.table([row[is_asked], *found], [ROW, *self.makes]) if found else None
         counts = [int(own.sum()) for own in pieces(is_asked, map(len, [*light, *heavy]))]
